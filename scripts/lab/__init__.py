@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Boots real kernels in QEMU, joined by soft RDMA. Documentation/lab.md is the manual."""
+
+from .config import Config
+from .errors import CommandFailed, DeadlineMissed, GuestDied, KernelComplaint, LabError
+from .guest import Guest, Job, Result
+from .links import Link
+from .testbed import Lab
+from .waiting import wait_until
+
+__all__ = ["CommandFailed", "Config", "DeadlineMissed", "Guest", "GuestDied", "Job",
+           "KernelComplaint", "Lab", "LabError", "Link", "Result", "wait_until"]

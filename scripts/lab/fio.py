@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs fio in a guest and reads its report."""
+
+import json
+import signal
+from dataclasses import dataclass
+
+from .guest import Guest
+
+DEFAULTS = {"ioengine": "libaio", "direct": 1}
+VERIFY = {"verify": "crc32c", "verify_fatal": 1, "verify_state_save": 0}
+
+
+@dataclass(frozen=True)
+class Report:
+    error: int  # an errno; EILSEQ for wrong data
+    reads: int
+    writes: int
+    iops: float
+    longest_s: float
+
+
+class Fio:
+    """A running job. The options are fio's own; True stands for one that takes no value."""
+
+    def __init__(self, guest: Guest, device: str, **options: object) -> None:
+        chosen: dict[str, object] = {"name": "job", "filename": device, **DEFAULTS, **options}
+        words = [f"--{name}" if value is True else f"--{name}={value}"
+                 for name, value in chosen.items()]
+        self.job = guest.start("exec fio --output-format=json --thread --group_reporting "
+                               + " ".join(words))
+
+    def wait(self, *, timeout: float | None = None, check: bool = True) -> Report:
+        """With `check`, an I/O error or wrong data raises CommandFailed."""
+        return _parse(self.job.wait(timeout=timeout, check=check).stdout)
+
+    def stop(self, *, timeout: float | None = None, check: bool = True) -> Report:
+        """End the job early, once its I/O in flight has completed."""
+        self.job.signal(signal.SIGINT)
+        report = self.wait(timeout=timeout, check=False)
+        # The signal alone makes fio's status non-zero, so the report decides.
+        return self.wait() if check and report.error else report
+
+
+def run(guest: Guest, device: str, **options: object) -> Report:
+    return Fio(guest, device, **options).wait()
+
+
+def _parse(output: str) -> Report:
+    job = json.JSONDecoder().raw_decode(output, output.index("{\n"))[0]["jobs"][0]
+    read, write = job["read"], job["write"]
+    return Report(job["error"], read["total_ios"], write["total_ios"], read["iops"] + write["iops"],
+                  max(read["lat_ns"]["max"], write["lat_ns"]["max"]) / 1e9)

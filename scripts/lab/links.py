@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The links between client and server, and the faults that can be put on them."""
+
+from dataclasses import dataclass
+
+from .config import Config
+from .guest import Guest
+
+IPV4_NETWORKS = ("192.0.2", "198.51.100")
+HOST_NUMBERS = {"server": 1, "client": 2}
+NETEM_QUEUE_PACKETS = 100_000
+
+
+@dataclass
+class End:
+    """One end of a link: a network interface and the RDMA device on it."""
+
+    guest: Guest
+    driver: str
+    index: int
+    role: str
+    shaped: bool = False
+
+    @property
+    def interface(self) -> str:
+        return f"{self.role}{self.index}"
+
+    @property
+    def rdma_device(self) -> str:
+        return f"{self.driver}_{self.interface}"
+
+    @property
+    def mac(self) -> str:
+        return f"02:00:00:00:{self.index:02x}:{HOST_NUMBERS[self.role]:02x}"
+
+    @property
+    def ipv4(self) -> str:
+        return f"{IPV4_NETWORKS[self.index]}.{HOST_NUMBERS[self.role]}"
+
+    @property
+    def ipv6(self) -> str:
+        return f"2001:db8:{self.index + 1}::{HOST_NUMBERS[self.role]}"
+
+    def counter(self, name: str) -> int:
+        """One of the interface's statistics, like rx_packets or tx_bytes."""
+        return int(self.guest.read(f"/sys/class/net/{self.interface}/statistics/{name}"))
+
+    def shape(self, netem: str) -> None:
+        """Apply netem options to what this end sends, in place of any before."""
+        self.shaped = True
+        # A replaced netem keeps its old rate unless it is given another.
+        self.guest.run(f"tc qdisc replace dev {self.interface} root "
+                       f"netem limit {NETEM_QUEUE_PACKETS} {netem}"
+                       + ("" if "rate" in netem else " rate 0bit"))
+
+    def silence(self) -> None:
+        """Drop all that this end sends. The other direction still works."""
+        self.shape("loss 100%")
+
+    def heal(self) -> None:
+        if self.shaped and self.guest.powered:
+            self.guest.run(f"tc qdisc del dev {self.interface} root")
+        self.shaped = False
+
+    def add_rdma_device(self) -> None:
+        self.guest.run(self.add_rdma_command())
+
+    def delete_rdma_device(self) -> None:
+        self.guest.run(f"rdma link delete {self.rdma_device}")
+
+    def has_rdma_device(self) -> bool:
+        return self.guest.exists(f"/sys/class/infiniband/{self.rdma_device}")
+
+    def add_rdma_command(self) -> str:
+        return f"rdma link add {self.rdma_device} type {self.driver} netdev {self.interface}"
+
+
+class Link:
+    def __init__(self, config: Config, index: int, client: Guest, server: Guest) -> None:
+        self.config = config
+        self.index = index
+        self.server = End(server, config.driver, index, "server")
+        self.client = (self.server if config.topology == "loopback"
+                       else End(client, config.driver, index, "client"))
+        self.ends = [self.server] if self.client is self.server else [self.server, self.client]
+        self.has_carrier = True
+        self.lost_carrier = False  # at some time since its RDMA devices were made
+
+    def __repr__(self) -> str:
+        return f"<link {self.index}>"
+
+    @property
+    def path(self) -> str:
+        """As map_device and add_path take it."""
+        return f"ip:{self.client.ipv4},ip:{self.server.ipv4}"
+
+    @property
+    def path6(self) -> str:
+        return f"ip:{self.client.ipv6},ip:{self.server.ipv6}"
+
+    def silence(self) -> None:
+        """Drop every packet, with the carrier up."""
+        self.shape("loss 100%")
+
+    def lose(self, percent: float) -> None:
+        self.shape(f"loss {percent}%")
+
+    def delay(self, round_trip_ms: float) -> None:
+        self.shape(f"delay {round_trip_ms / 2}ms")
+
+    def limit_rate(self, mbit_per_s: float) -> None:
+        self.shape(f"rate {mbit_per_s}mbit")
+
+    def shape(self, netem: str) -> None:
+        for end in self.ends:
+            end.shape(netem)
+
+    def drop_carrier(self) -> None:
+        """Pull the cable. A veth pair has none, so there the server's end is set down."""
+        self.has_carrier = False
+        self.lost_carrier = True
+        self._apply_carrier()
+
+    def heal(self) -> None:
+        """Undo every fault but a deleted RDMA device."""
+        for end in self.ends:
+            end.heal()
+        if not self.has_carrier:
+            self.has_carrier = True
+            self._apply_carrier()
+
+    def routing_commands(self, end: End) -> list[str]:
+        """The `ip` commands that lead from one end to the other. Setting it down undoes them."""
+        if self.client is self.server:
+            return []
+        peer = self.client if end is self.server else self.server
+        commands = []
+        for source, destination in ((end.ipv4, peer.ipv4), (end.ipv6, peer.ipv6)):
+            if not self.config.arp:
+                commands.append(f"neigh replace {destination} lladdr {peer.mac} "
+                                f"dev {end.interface} nud permanent")
+            if self.config.topology == "single":
+                commands.append(f"route replace {destination} dev {end.interface} src {source} "
+                                "table 10")
+        return commands
+
+    def _apply_carrier(self) -> None:
+        if self.config.topology == "pair":
+            for end in self.ends:
+                if end.guest.powered:
+                    end.guest.qemu.set_carrier(self.index, self.has_carrier)
+        elif self.has_carrier:
+            self.server.guest.run(ip_batch([f"link set {self.server.interface} up",
+                                            *self.routing_commands(self.server)]))
+        else:
+            self.server.guest.run(f"ip link set {self.server.interface} down")
+
+
+def ip_batch(commands: list[str], options: str = "") -> str:
+    return "\n".join([f"ip {options} -batch - <<END", *commands, "END"])

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's own checkers, run on this project's modules."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from . import host, kbuild, kernels, packages
+from .errors import BuildFailed
+
+TOOLS_SERIES = "6.12"
+
+
+def lint() -> None:
+    checks: list[Callable[[], None]] = [_checkpatch, _kernel_doc]
+    checks += [partial(_compile_with_sparse, series) for series in kernels.STOCK_IMAGES]
+    findings = []
+    for check in checks:
+        try:
+            check()
+        except BuildFailed as error:
+            findings.append(str(error))
+    if findings:
+        raise BuildFailed("\n".join(findings))
+
+
+def _c_files() -> list[Path]:
+    source = kbuild.product_source()
+    files = sorted(source / file for file in kbuild.source_files(source)
+                   if file.suffix in (".c", ".h"))
+    if not files:
+        raise BuildFailed(f"{source} has no C files")
+    return files
+
+
+def _checkpatch() -> None:
+    tree = packages.kernel_source(TOOLS_SERIES)
+    host.progress("checkpatch --strict")
+    # From the top of the checkout, where it finds a .checkpatch.conf.
+    host.run("xargs", "-0", "-n4", "-P2", tree / "scripts/checkpatch.pl", "--no-tree", "--strict",
+             "--quiet", "--terse", "--show-types", "--file",
+             stdin="\0".join(map(str, _c_files())), cwd=host.REPOSITORY)
+
+
+def _kernel_doc() -> None:
+    tree = packages.kernel_source(TOOLS_SERIES)
+    host.progress("kernel-doc")
+    if output := host.run(tree / "scripts/kernel-doc", "-Werror", "-none", *_c_files()):
+        raise BuildFailed(output)
+
+
+def _compile_with_sparse(series: str) -> None:
+    # C=2 checks every file every time, where C=1 would pass over those already compiled.
+    kbuild.build_product(kernels.prepare(series), variant="lint", options=("W=1", "C=2"))

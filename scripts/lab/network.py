@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sets up a freshly booted guest's interfaces, addresses and RDMA devices."""
+
+from .config import Config
+from .guest import Guest
+from .links import End, Link, ip_batch
+from .qemu import MTU
+
+DRIVER_MODULES = {"rxe": "rdma_rxe", "siw": "siw"}
+INTERFACE_MODULES = {"single": "veth", "pair": "virtio_net", "loopback": "dummy"}
+SETTINGS = {"ipv4/conf/all/accept_local": 1, "ipv4/conf/all/rp_filter": 0,
+            "ipv4/conf/default/rp_filter": 0, "ipv6/conf/default/accept_dad": 0,
+            "ipv6/conf/default/router_solicitations": 0, "ipv6/conf/all/keep_addr_on_down": 1}
+
+
+def setup_script(config: Config, guest: Guest, links: list[Link]) -> str:
+    ends = [(link, end) for link in links for end in link.ends if end.guest is guest]
+    commands = ["link set lo up"]
+    for link, end in ends:
+        commands += _create_interface(config, link, end)
+    for link, end in ends:
+        commands += [f"link set {end.interface} address {end.mac} mtu {MTU} up",
+                     f"address add {end.ipv4}/24 dev {end.interface}",
+                     f"address add {end.ipv6}/64 dev {end.interface} nodad"]
+    for link, end in ends:
+        commands += link.routing_commands(end)
+    return "\n".join([
+        *(f"echo {value} >/proc/sys/net/{name}" for name, value in SETTINGS.items()),
+        # rxe keeps the CRC code that it finds first. Not every kernel or CPU has the fast one.
+        "modprobe -q crc32-pclmul || true",
+        f"modprobe -a {INTERFACE_MODULES[config.topology]} sch_netem rdma_cm "
+        f"{DRIVER_MODULES[config.driver]}",
+        ip_batch(commands),
+        *(_leave_by_the_wire() if config.topology == "single" else []),
+        *(end.add_rdma_command() for _, end in ends)])
+
+
+def _create_interface(config: Config, link: Link, end: End) -> list[str]:
+    if config.topology == "pair":
+        return [f"link set eth{link.index} name {end.interface}"]
+    if config.topology == "loopback":
+        return [f"link add {end.interface} type dummy"]
+    if end is link.server:
+        return [f"link add {end.interface} type veth peer name {link.client.interface}"]
+    return []
+
+
+def _leave_by_the_wire() -> list[str]:
+    """Both ends are local, so table 10 must come before `local` or packets would never leave."""
+    rules = ["rule add pref 100 lookup local", "rule del pref 0",
+             "rule add pref 10 iif lo lookup 10"]
+    return [ip_batch(rules, family) for family in ("-4", "-6")]

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One QEMU process. Every connection to it is an inherited socket, which nothing else can reach."""
+
+import json
+import socket
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import host, initramfs
+from .accelerator import QEMU_COMMAND, kvm_works
+from .config import Config
+from .errors import LabError
+from .kernels import Kernel
+
+MEMORY_MIB = 2048
+MTU = 9000
+HUNG_TASK_S = 60
+
+
+@dataclass
+class Hardware:
+    """What stays the same when a guest boots again."""
+
+    config: Config
+    kernel: Kernel
+    shared: Path
+    console: Path
+    nics: dict[str, socket.socket] = field(default_factory=dict)  # by MAC address
+    disks: dict[str, Path] = field(default_factory=dict)  # by serial number
+
+
+class Qemu:
+    def __init__(self, hardware: Hardware) -> None:
+        command = [*QEMU_COMMAND, *_processor(hardware), *_system(hardware), *_devices(hardware)]
+        self.agent, agent = socket.socketpair()
+        self.terminal, terminal = socket.socketpair()
+        self._monitor, monitor = socket.socketpair()
+        far_ends = {"agent": agent, "terminal": terminal, "monitor": monitor}
+        for name, end in far_ends.items():
+            command += ["-chardev", f"socket,id={name},fd={end.fileno()}"]
+        command += ["-mon", "monitor,mode=control", "-device", "virtio-serial-pci,max_ports=2",
+                    "-device", "virtconsole,chardev=terminal",
+                    "-device", "virtserialport,chardev=agent,name=agent"]
+        with agent, terminal, monitor, hardware.console.open("ab") as console:
+            self._process = subprocess.Popen(
+                command, env=host.environment(), start_new_session=True,
+                stdin=subprocess.DEVNULL, stdout=console, stderr=console,
+                pass_fds=[end.fileno() for end in (*far_ends.values(), *hardware.nics.values())])
+        self._monitor.settimeout(30)
+        self._replies = self._monitor.makefile("rb")
+        self._negotiated = False
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._replies.close()
+        self._monitor.close()
+        self.terminal.close()
+
+    def set_carrier(self, nic: int, up: bool) -> None:
+        if not self._negotiated:
+            self._execute("qmp_capabilities")
+            self._negotiated = True
+        self._execute("set_link", name=f"nic{nic}", up=up)
+
+    def _execute(self, command: str, **arguments: object) -> None:
+        self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
+        for reply in map(json.loads, self._replies):
+            if "return" in reply:
+                return
+            if "error" in reply:
+                raise LabError(f"QEMU refused {command}: {reply['error']['desc']}")
+        raise LabError(f"QEMU exited during {command}")
+
+
+def _processor(hardware: Hardware) -> list[str]:
+    # With ERMS or FSRM the kernel copies memory a byte at a time, as TCG sees it.
+    emulated = ["-cpu", "max,-erms,-fsrm,-la57"]
+    if hardware.config.count:
+        return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1", *emulated]
+    if kvm_works(hardware.kernel):
+        return ["-accel", "kvm", "-smp", "2", "-cpu", "host"]
+    return ["-accel", "tcg,thread=multi", "-smp", "2", *emulated]
+
+
+def _system(hardware: Hardware) -> list[str]:
+    config = hardware.config
+    # A counting guest's clock leaps whenever it waits for the host.
+    hung_task_s = 0 if config.count else HUNG_TASK_S
+    parameters = ["console=ttyS0 loglevel=4 printk.devkmsg=on panic=-1 panic_on_warn=1 oops=panic",
+                  f"sysctl.kernel.hung_task_timeout_secs={hung_task_s} hung_task_panic=1",
+                  "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests"]
+    if not (config.measuring or config.debug):
+        parameters.append("slub_debug=FZPU")
+    share = "security_model=none,multidevs=remap"
+    return ["-m", str(MEMORY_MIB), "-serial", "stdio", "-kernel", str(hardware.kernel.image),
+            "-initrd", str(initramfs.prepare(hardware.kernel)), "-append", " ".join(parameters),
+            "-virtfs", f"local,path=/,mount_tag=host,readonly=on,{share}",
+            "-virtfs", f"local,path={hardware.shared},mount_tag=lab,{share}"]
+
+
+def _devices(hardware: Hardware) -> list[str]:
+    options = []
+    for index, (mac, wire) in enumerate(hardware.nics.items()):
+        options += ["-netdev", f"dgram,id=wire{index},local.type=fd,local.str={wire.fileno()}",
+                    "-device", f"virtio-net-pci,id=nic{index},netdev=wire{index},mac={mac},"
+                               f"host_mtu={MTU},rx_queue_size=1024,romfile="]
+    for index, (serial, file) in enumerate(hardware.disks.items()):
+        options += ["-drive", f"if=none,id=disk{index},format=raw,discard=unmap,file={file}",
+                    "-device", f"virtio-blk-pci,drive=disk{index},serial={serial}"]
+    return options

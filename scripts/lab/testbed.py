@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The lab itself: a client, a server and the links between them."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from . import cache, cleanup, host, kernels, module_tree, network
+from .config import Config
+from .guest import Guest
+from .links import IPV4_NETWORKS, Link
+from .qemu import Hardware
+from .wire import Drain, make_wire
+
+
+class Lab:
+    """Boots on entering a `with` block. Unless the topology is "pair", `client` is `server`.
+
+    `disks` gives the server virtio disks that outlive a reboot, as MiB by serial number. Without
+    `product`, this project's modules are neither built nor available.
+    """
+
+    def __init__(self, config: Config = Config(), *, disks: Mapping[str, int] | None = None,
+                 product: bool = True) -> None:
+        self.config = config
+        self._kernel = kernels.prepare(config.kernel)
+        self._drains: dict[Guest, Drain] = {}
+        with ExitStack() as resources:
+            self._folder = resources.enter_context(cache.scratch_folder())
+            self.shared = self._folder / "shared"  # /run/lab in the guests, and writable
+            module_tree.assemble(self._kernel, self.shared, product=product)
+            (self.shared / "checkout").write_text(str(host.REPOSITORY))
+            names = ("server", "client") if config.topology == "pair" else ("guest",)
+            self.guests = [self._make_guest(name) for name in names]
+            self.server, self.client = self.guests[0], self.guests[-1]
+            count = 1 if config.topology == "loopback" else len(IPV4_NETWORKS)
+            self.links = [Link(config, index, self.client, self.server) for index in range(count)]
+            if config.topology == "pair":
+                self._lay_wires(resources)
+            self._attach_disks(disks or {})
+            self._resources = resources.pop_all()
+
+    def __enter__(self) -> "Lab":
+        host.progress(f"booting {self.config}")
+        try:
+            self.boot(*self.guests)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def boot(self, *guests: Guest) -> None:
+        """Boot guests that are off. Their links come up healthy, and no service is loaded."""
+        for guest in guests:
+            guest.power_on()
+        for guest in guests:
+            guest.wait_booted()
+        for job in [guest.start(network.setup_script(self.config, guest, self.links))
+                    for guest in guests]:
+            job.wait()
+        for guest in guests:
+            if self.config.debug:
+                guest.write(cleanup.KMEMLEAK, "scan=off")
+            if guest in self._drains:
+                self._drains.pop(guest).stop()
+
+    def kill(self, guest: Guest) -> None:
+        """Cut a guest's power, without a word to its peer."""
+        guest.power_off()
+        if guest not in self._drains:
+            self._drains[guest] = Drain(list(guest.hardware.nics.values()))
+        for end in (end for link in self.links for end in link.ends if end.guest is guest):
+            end.heal()
+
+    def reboot(self, guest: Guest) -> None:
+        self.kill(guest)
+        self.boot(guest)
+
+    def check_kernels(self) -> None:
+        """Raise if a kernel has complained or died since the last reset."""
+        for guest in self.guests:
+            guest.check_kernel()
+
+    def check_leaks(self) -> None:
+        """Raise if kmemleak finds anything. Only the debug kernel can tell."""
+        if self.config.debug:
+            for guest in self.guests:
+                cleanup.check_leaks(guest)
+
+    def reset(self) -> None:
+        """Undo faults, jobs, mappings, exports and disks, and unload this project's modules."""
+        self.boot(*(guest for guest in self.guests if not guest.powered))
+        cleanup.reset(self.guests, self.links)
+        self.check_kernels()
+        for guest in self.guests:
+            guest.console.forget()
+
+    def retire(self) -> None:
+        """After a reset, unload the RDMA driver too, and look for leaks."""
+        for guest in self.guests:
+            cleanup.unload_driver(guest, self.links)
+        self.check_leaks()
+        self.check_kernels()
+
+    def keep_consoles(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for guest in self.guests:
+            shutil.copy(guest.console.file, folder)
+
+    def close(self) -> None:
+        for guest in self.guests:
+            guest.power_off()
+        while self._drains:
+            self._drains.popitem()[1].stop()
+        self._resources.close()
+
+    def _make_guest(self, name: str) -> Guest:
+        return Guest(name, Hardware(self.config, self._kernel, self.shared,
+                                    self._folder / f"{name}.console"))
+
+    def _lay_wires(self, resources: ExitStack) -> None:
+        for link in self.links:
+            for end, wire in zip(link.ends, make_wire()):
+                end.guest.hardware.nics[end.mac] = resources.enter_context(wire)
+
+    def _attach_disks(self, sizes: Mapping[str, int]) -> None:
+        for serial, size_mib in sizes.items():
+            file = self._folder / f"{serial}.disk"
+            with file.open("wb") as disk:
+                disk.truncate(size_mib << 20)
+            self.server.hardware.disks[serial] = file
