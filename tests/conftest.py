@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Documentation/lab.md explains how to write a test."""
+
+pytest_plugins = ["support.guests", "support.seeds", "support.services"]

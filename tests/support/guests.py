@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The `lab` fixture: boots each configuration once, and hands every test a clean one."""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from lab import Config, DeadlineMissed, Lab, LabError, cleanup
+
+PERSISTENT_DISKS = {"first": 64, "second": 64}
+AFTER_FAILURE_LIMIT_S = 20
+
+NEXT_CONFIG = pytest.StashKey[Config | None]()
+FAILED = pytest.StashKey[bool]()
+
+
+class Keeper:
+    """Holds the one lab that is up."""
+
+    def __init__(self, product):
+        self.product = product
+        self.lab = None
+
+    def provide(self, config):
+        if self.lab and self.lab.config != config:
+            self.discard()
+        if not self.lab:
+            self.lab = Lab(config, disks=PERSISTENT_DISKS, product=self.product).__enter__()
+            self.lab.reset()
+        return self.lab
+
+    def discard(self):
+        if self.lab:
+            self.lab.close()
+            self.lab = None
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add each test's further configurations")
+    parser.addoption("--on", action="append", type=Config.parse, metavar="CONFIG",
+                     help="run on this configuration, like 6.1-siw-pair, whatever a test asks for")
+    parser.addoption("--consoles", type=Path, help="where failed tests leave their consoles")
+    parser.addoption("--no-product", action="store_true", help="do not build the modules")
+
+
+def configs_of(node, full):
+    marker = node.get_closest_marker("runs_on")
+    if not marker:
+        return [Config()]
+    names = [*marker.args, *(marker.kwargs.get("full", []) if full else [])]
+    return list(dict.fromkeys(map(Config.parse, names)))
+
+
+def config_of(item):
+    return item.callspec.params.get("config") if hasattr(item, "callspec") else None
+
+
+def pytest_generate_tests(metafunc):
+    if "config" in metafunc.fixturenames:
+        configs = metafunc.config.option.on or configs_of(metafunc.definition, full=True)
+        metafunc.parametrize("config", configs, ids=str)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not (config.option.full or config.option.on):
+        further = [item for item in items
+                   if config_of(item) not in (None, *configs_of(item, full=False))]
+        config.hook.pytest_deselected(items=further)
+        items[:] = [item for item in items if item not in further]
+
+    def order(item):
+        # The commonest first and the slowest last, so that a failure shows early.
+        wanted = config_of(item)
+        return (1, wanted.debug, wanted != Config(), wanted) if wanted else (0,)
+
+    items.sort(key=order)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item):
+    """Runs once the test's body has passed, so that a complaint is the test's own failure."""
+    if lab := getattr(item, "funcargs", {}).get("lab"):
+        lab.check_kernels()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item, nextitem):
+    item.stash[NEXT_CONFIG] = config_of(nextitem)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    lab = (getattr(item, "funcargs", None) or {}).get("lab")
+    if report.failed and lab and call.when != "teardown":
+        item.stash[FAILED] = True
+        for guest in lab.guests:
+            report.sections.append((f"end of {guest.name}'s console", guest.console.tail()))
+        report.sections.append(("consoles", keep_consoles(item, lab, call.excinfo.value)))
+
+
+def keep_consoles(item, lab, error):
+    if isinstance(error, DeadlineMissed):
+        for guest in lab.guests:
+            cleanup.show_blocked_tasks(guest)
+    lab.keep_consoles(console_folder(item))
+    return f"kept in {console_folder(item)}"
+
+
+def console_folder(item):
+    root = item.config.option.consoles or item.config.rootpath / "build/consoles"
+    return root / re.sub(r"[^\w.-]+", "_", f"{item.path.stem}.{item.name}").strip("_")
+
+
+@pytest.fixture(scope="session")
+def keeper(pytestconfig):
+    keeper = Keeper(product=not pytestconfig.option.no_product)
+    yield keeper
+    keeper.discard()
+
+
+@pytest.fixture
+def lab(request, keeper, config):
+    item = request.node
+    shutil.rmtree(console_folder(item), ignore_errors=True)
+    try:
+        lab = keeper.provide(config)
+    except BaseException:
+        keeper.discard()
+        raise
+    yield lab
+    if NEXT_CONFIG not in item.stash:  # the run was interrupted
+        return
+    last = item.stash[NEXT_CONFIG] != config
+    try:
+        if item.stash.get(FAILED, False):
+            last = last or not recovers(lab)
+        else:
+            lab.reset()
+            if last:
+                lab.retire()
+    except Exception as error:
+        last = True
+        pytest.fail(f"while cleaning up {config}: {error}\n"
+                    f"consoles {keep_consoles(item, lab, error)}", pytrace=False)
+    finally:
+        if last:
+            keeper.discard()
+
+
+def recovers(lab):
+    """After a failure, a reset gets a short chance, and its own failure is no news."""
+    limits = {guest: guest.timeout for guest in lab.guests}
+    with suppress(LabError, OSError):
+        for guest in limits:
+            guest.timeout = AFTER_FAILURE_LIMIT_S
+        lab.reset()
+        for guest, limit in limits.items():
+            guest.timeout = limit
+        return True
+    return False
