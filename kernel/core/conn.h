@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A connection: one queue pair, one completion queue and the loop that polls it.
+ *
+ * The poll runs in softirq context, on one CPU at a time, so what only it touches needs no lock.
+ */
+#ifndef IBTRS_CORE_CONN_H
+#define IBTRS_CORE_CONN_H
+
+#include <linux/irq_poll.h>
+#include <rdma/rdma_cm.h>
+
+#include "link.h"
+
+#define IBTRS_POLL_BATCH 16
+
+enum ibtrs_conn_flags {
+	IBTRS_CONN_KICKED,
+	IBTRS_CONN_HEARD,		/* since the watchdog's last tick */
+	IBTRS_CONN_SPOKE,
+	IBTRS_CONN_HEARTBEAT_DUE,
+};
+
+struct ibtrs_conn {
+	struct ibtrs_link *link;
+	/* Ends every poll, so that what a whole batch of completions caused is sent together. */
+	void (*polled)(struct ibtrs_conn *conn);
+	unsigned int index;
+	bool measures_rtt;
+	unsigned long flags;
+
+	struct rdma_cm_id *cm_id;
+	struct ib_qp *qp;
+	struct ib_cq *cq;
+
+	spinlock_t lock;		/* guards all that is sent; taken with softirqs off */
+	bool stopped;
+	unsigned int outstanding;	/* requests that wait for the peer; read without the lock */
+
+	/* The watchdog's own. */
+	bool watched;
+	u32 silent_ms;
+
+	struct irq_poll poll;
+	struct ib_wc completions[IBTRS_POLL_BATCH];
+};
+
+void ibtrs_conn_init(struct ibtrs_conn *conn, struct ibtrs_link *link, unsigned int index,
+		     void (*polled)(struct ibtrs_conn *conn));
+int ibtrs_conn_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap);
+void ibtrs_conn_cm_event(struct ibtrs_conn *conn, const struct rdma_cm_event *event);
+void ibtrs_conn_kick(struct ibtrs_conn *conn);
+void ibtrs_conn_heartbeat(struct ibtrs_conn *conn);
+void ibtrs_conn_stop(struct ibtrs_conn *conn);
+void ibtrs_conn_close(struct ibtrs_conn *conn);
+
+static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flags flag)
+{
+	if (!test_bit(flag, &conn->flags))
+		set_bit(flag, &conn->flags);
+}
+
+static inline void ibtrs_conn_add_outstanding(struct ibtrs_conn *conn, int n)
+{
+	WRITE_ONCE(conn->outstanding, conn->outstanding + n);
+}
+
+/* Work may be posted only while this holds, under the lock. */
+static inline bool ibtrs_conn_usable(const struct ibtrs_conn *conn)
+{
+	return !conn->stopped && !ibtrs_link_failed(conn->link);
+}
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A link is one life of a path: a protection domain and its connections, from the first connect
+ * to the first failure. It never recovers. A path that reconnects makes a new one.
+ *
+ * Anything may fail a link, from any context. Its owner then takes it apart in this order:
+ *
+ *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
+ *   2. ibtrs_link_close(): the queue pairs are gone, so no device touches memory for it.
+ *   3. The protocol frees registrations and buffers, and takes its requests back.
+ *   4. ibtrs_link_leave_device().
+ */
+#ifndef IBTRS_CORE_LINK_H
+#define IBTRS_CORE_LINK_H
+
+#include <linux/spinlock.h>
+#include <linux/timer.h>
+#include <rdma/ib_verbs.h>
+
+#include "address.h"
+#include "stats.h"
+#include "wire/records.h"
+
+#define IBTRS_REASON_SIZE	128
+#define IBTRS_RTT_SAMPLES	4
+#define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
+
+struct ibtrs_conn;
+struct ibtrs_link;
+struct ibtrs_mailbox;
+
+struct ibtrs_link_ops {
+	/* Called once, with interrupts off. */
+	void (*failed)(struct ibtrs_link *link);
+	/* Whether no other link of the session works. Called from a timer. */
+	bool (*is_last)(struct ibtrs_link *link);
+};
+
+struct ibtrs_link {
+	const struct ibtrs_link_ops *ops;
+	struct ibtrs_stats __percpu *stats;
+	struct ibtrs_mailbox *mailbox;		/* set before the link carries traffic */
+
+	struct ib_device *device;
+	struct ib_pd *pd;
+	struct list_head device_entry;		/* under the domains' mutex */
+	bool iwarp;
+
+	unsigned int nr_conns;			/* one past the highest index in use */
+	struct ibtrs_conn *conns[IBTRS_MAX_CONNS];
+
+	/* Written by connection 0's poll. */
+	u32 rtt_us;
+	u32 rtt_samples[IBTRS_RTT_SAMPLES];
+	unsigned int nr_rtt_samples;
+
+	spinlock_t lock;			/* guards everything below */
+	int error;				/* also read without the lock */
+	char reason[IBTRS_REASON_SIZE];
+	struct timer_list watchdog;
+	const char *awaited;			/* during the handshake only */
+	unsigned long deadline;
+	struct ibtrs_timers timers;
+};
+
+static inline bool ibtrs_link_failed(const struct ibtrs_link *link)
+{
+	return READ_ONCE(link->error);
+}
+
+static inline void ibtrs_link_count(struct ibtrs_link *link, enum ibtrs_stat stat, u64 n)
+{
+	ibtrs_stats_add(link->stats, stat, n);
+}
+
+void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
+		     struct ibtrs_stats __percpu *stats);
+__printf(3, 4) int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...);
+int ibtrs_link_violation(struct ibtrs_link *link, const char *what);
+int ibtrs_link_unmappable(struct ibtrs_link *link);
+void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
+void ibtrs_link_stop(struct ibtrs_link *link);
+void ibtrs_link_close(struct ibtrs_link *link);
+
+/* watchdog.c */
+void ibtrs_watchdog_tick(struct timer_list *timer);
+void ibtrs_link_await(struct ibtrs_link *link, unsigned int ms, const char *what);
+void ibtrs_link_watch(struct ibtrs_link *link, const struct ibtrs_timers *timers);
+bool ibtrs_link_is_quiet(struct ibtrs_link *link);
+void ibtrs_link_note_rtt(struct ibtrs_link *link, u32 rtt_us);
+
+/* domain.c */
+int ibtrs_link_join_device(struct ibtrs_link *link, struct rdma_cm_id *cm_id);
+void ibtrs_link_leave_device(struct ibtrs_link *link);
+int ibtrs_domain_module_init(void);
+void ibtrs_domain_module_exit(void);
+
+#endif

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A session's messages, in both directions, once and in order.
+ *
+ * One connection at a time carries them. When the carrier changes, all that is unacknowledged is
+ * sent again and the receiver drops what it has had. A message is acknowledged only after its
+ * delivery, so the window also bounds what a receiver holds for a slow service.
+ */
+#ifndef IBTRS_CORE_MAILBOX_H
+#define IBTRS_CORE_MAILBOX_H
+
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+
+#include "channel.h"
+
+struct ibtrs_letter;
+
+struct ibtrs_mailbox {
+	void (*deliver)(struct ibtrs_mailbox *mailbox, const void *data, size_t size);
+	struct work_struct delivery;
+	wait_queue_head_t room;
+
+	spinlock_t lock;		/* guards everything below; nests inside a connection's */
+	bool closed;
+	struct ibtrs_conn *carrier;	/* also read without the lock */
+
+	struct list_head outbox;
+	struct ibtrs_letter *unsent;
+	size_t outbox_bytes;
+	u64 last_queued;
+	u64 last_sent;
+	atomic64_t last_acked;
+
+	struct list_head inbox;
+	u64 last_received;
+	atomic64_t last_delivered;
+	atomic64_t last_reported;
+};
+
+void ibtrs_mailbox_init(struct ibtrs_mailbox *mailbox,
+			void (*deliver)(struct ibtrs_mailbox *, const void *, size_t));
+void ibtrs_mailbox_close(struct ibtrs_mailbox *mailbox);
+void ibtrs_mailbox_reopen(struct ibtrs_mailbox *mailbox);
+void ibtrs_mailbox_set_carrier(struct ibtrs_mailbox *mailbox, struct ibtrs_link *link);
+int ibtrs_mailbox_send(struct ibtrs_mailbox *mailbox, const void *data, size_t size, bool wait);
+bool ibtrs_mailbox_wait_sent(struct ibtrs_mailbox *mailbox, unsigned long timeout);
+
+/* For channels. */
+void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft);
+bool ibtrs_mailbox_ack_due(struct ibtrs_conn *conn);
+u64 ibtrs_mailbox_take_ack(struct ibtrs_link *link, bool alone);
+int ibtrs_mailbox_acknowledge(struct ibtrs_link *link, u64 ack);
+int ibtrs_mailbox_receive(struct ibtrs_link *link, const struct ibtrs_frame *frame,
+			  struct ibtrs_record *record);
+
+int ibtrs_mailbox_module_init(void);
+void ibtrs_mailbox_module_exit(void);
+
+/* The link whose connection 0 carries the messages. Stable for whoever sets the carrier. */
+static inline struct ibtrs_link *ibtrs_mailbox_carrier(struct ibtrs_mailbox *mailbox)
+{
+	return mailbox->carrier ? mailbox->carrier->link : NULL;
+}
+
+#endif

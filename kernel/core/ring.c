@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/gfp.h>
+#include <linux/slab.h>
+
+#include "ring.h"
+#include "wire/frame.h"
+
+/*
+ * Some adapters receive into one piece only, so a buffer is contiguous. The frame size is the most
+ * that the page allocator still treats as an ordinary request.
+ */
+static_assert(IBTRS_FRAME_SIZE <= PAGE_SIZE << PAGE_ALLOC_COSTLY_ORDER);
+
+static int init_buffer(struct ibtrs_buffer *buffer, struct ib_pd *pd,
+		       enum dma_data_direction direction)
+{
+	/* Zeroed, because the padding between payloads is sent as it is. */
+	buffer->data = kzalloc_node(IBTRS_FRAME_SIZE, GFP_KERNEL | __GFP_NOWARN,
+				    ibdev_to_node(pd->device));
+	if (!buffer->data)
+		return -ENOMEM;
+	buffer->sge.addr = ib_dma_map_single(pd->device, buffer->data, IBTRS_FRAME_SIZE, direction);
+	if (ib_dma_mapping_error(pd->device, buffer->sge.addr)) {
+		kfree(buffer->data);
+		return -ENOMEM;
+	}
+	buffer->sge.length = IBTRS_FRAME_SIZE;
+	buffer->sge.lkey = pd->local_dma_lkey;
+	buffer->recv_wr.wr_cqe = &buffer->cqe;
+	buffer->recv_wr.sg_list = &buffer->sge;
+	buffer->recv_wr.num_sge = 1;
+	return 0;
+}
+
+/* After an error the ring must still be freed. */
+int ibtrs_ring_init(struct ibtrs_ring *ring, struct ib_pd *pd, unsigned int size,
+		    enum dma_data_direction direction,
+		    void (*done)(struct ib_cq *cq, struct ib_wc *wc))
+{
+	ring->direction = direction;
+	ring->buffers = kvcalloc(size, sizeof(*ring->buffers), GFP_KERNEL);
+	if (!ring->buffers)
+		return -ENOMEM;
+	for (; ring->size < size; ring->size++) {
+		struct ibtrs_buffer *buffer = &ring->buffers[ring->size];
+
+		if (init_buffer(buffer, pd, direction))
+			return -ENOMEM;
+		buffer->cqe.done = done;
+	}
+	return 0;
+}
+
+void ibtrs_ring_free(struct ibtrs_ring *ring, struct ib_device *device)
+{
+	while (ring->size) {
+		struct ibtrs_buffer *buffer = &ring->buffers[--ring->size];
+
+		ib_dma_unmap_single(device, buffer->sge.addr, IBTRS_FRAME_SIZE, ring->direction);
+		kfree(buffer->data);
+	}
+	kvfree(ring->buffers);
+	ring->buffers = NULL;
+}

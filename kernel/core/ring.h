@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A ring of frame buffers, mapped for one device for as long as the ring lives. */
+#ifndef IBTRS_CORE_RING_H
+#define IBTRS_CORE_RING_H
+
+#include <rdma/ib_verbs.h>
+
+struct ibtrs_buffer {
+	struct ib_cqe cqe;
+	u8 *data;
+	struct ib_sge sge;
+	struct ib_recv_wr recv_wr;
+	u32 frame;			/* the number of the frame that it last sent */
+};
+
+struct ibtrs_ring {
+	struct ibtrs_buffer *buffers;
+	unsigned int size;
+	enum dma_data_direction direction;
+};
+
+int ibtrs_ring_init(struct ibtrs_ring *ring, struct ib_pd *pd, unsigned int size,
+		    enum dma_data_direction direction,
+		    void (*done)(struct ib_cq *cq, struct ib_wc *wc));
+void ibtrs_ring_free(struct ibtrs_ring *ring, struct ib_device *device);
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Limits and addresses, which both sides of the transport share. */
+#ifndef IBTRS_COMMON_H
+#define IBTRS_COMMON_H
+
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/socket.h>
+#include <linux/types.h>
+#include <rdma/ib.h>
+
+#define IBTRS_RELEASE		"0.1.0"
+
+#define IBTRS_NAME_SIZE		64	/* of a session's name, with its terminator */
+#define IBTRS_MAX_PATHS		16	/* in a session */
+#define IBTRS_MAX_HEADER	128	/* bytes in a request's header */
+#define IBTRS_MAX_MESSAGE	16384	/* bytes in a message */
+#define IBTRS_MAX_IO_SIZE	1048576	/* bytes of data in a request; a session may have less */
+#define IBTRS_ADDR_TEXT_SIZE	64
+
+/**
+ * enum ibtrs_dir - which way a request's data moves
+ * @IBTRS_READ: to the client. A read may run more than once.
+ * @IBTRS_WRITE: to the server. Within one server-side session a write runs at most once.
+ */
+enum ibtrs_dir {
+	IBTRS_READ,
+	IBTRS_WRITE,
+};
+
+/**
+ * union ibtrs_addr - one end of a path
+ * @sa: its family, which is AF_UNSPEC for no address
+ * @in: for AF_INET
+ * @in6: for AF_INET6
+ * @ib: for AF_IB
+ */
+union ibtrs_addr {
+	struct sockaddr sa;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+	struct sockaddr_ib ib;
+};
+
+/**
+ * struct ibtrs_route - the two ends of a path
+ * @src: the client's address, or none to let the routing table choose
+ * @dst: the server's address
+ */
+struct ibtrs_route {
+	union ibtrs_addr src;
+	union ibtrs_addr dst;
+};
+
+/**
+ * struct ibtrs_prefix - a range of addresses
+ * @base: the first of them
+ * @bits: how many leading bits they share
+ */
+struct ibtrs_prefix {
+	union ibtrs_addr base;
+	unsigned int bits;
+};
+
+int ibtrs_parse_route(const char *text, struct ibtrs_route *route);
+int ibtrs_parse_prefix(const char *text, struct ibtrs_prefix *prefix);
+const char *ibtrs_format_addr(const union ibtrs_addr *addr, char text[IBTRS_ADDR_TEXT_SIZE]);
+const char *ibtrs_format_prefix(const struct ibtrs_prefix *prefix, char text[IBTRS_ADDR_TEXT_SIZE]);
+bool ibtrs_addr_equal(const union ibtrs_addr *a, const union ibtrs_addr *b);
+bool ibtrs_prefix_contains(const struct ibtrs_prefix *prefix, const union ibtrs_addr *addr);
+
+#endif

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Parsing what users write to sysfs. Each parser logs one line when it refuses something, so its
+ * caller only passes the error on.
+ */
+#ifndef IBTRS_TEXT_H
+#define IBTRS_TEXT_H
+
+#include <linux/moduleparam.h>
+#include <linux/printk.h>
+#include <linux/types.h>
+
+/* Log why a write is refused, and evaluate to @err. */
+#define ibtrs_refuse(err, fmt, ...) ({ pr_err(fmt "\n", ##__VA_ARGS__); (err); })
+
+#define IBTRS_NAME_RULE "1 to 63 of A-Za-z0-9_.:@- that start with a letter or digit"
+
+/**
+ * struct ibtrs_option - one key of a key=value list
+ * @key: its name. An entry without one ends the table.
+ * @required: refuse a list without it
+ * @repeats: it may be given more than once
+ * @parse: takes its value, which is printable and not empty, and logs its own refusal
+ */
+struct ibtrs_option {
+	const char *key;
+	bool required;
+	bool repeats;
+	int (*parse)(char *value, void *result);
+};
+
+/**
+ * struct ibtrs_param - a module parameter with a range
+ * @value: its default, then what the user gave
+ * @min: the least value accepted
+ * @max: the greatest
+ */
+struct ibtrs_param {
+	unsigned int value;
+	unsigned int min;
+	unsigned int max;
+};
+
+extern const struct kernel_param_ops ibtrs_param_ops;
+
+#define ibtrs_module_param(name, param) module_param_cb(name, &ibtrs_param_ops, &(param), 0444)
+
+char *ibtrs_copy_text(const char *file, const char *buf, size_t count);
+int ibtrs_parse_options(const char *file, char *text, const struct ibtrs_option *options,
+			const char *usage, void *result);
+int ibtrs_parse_int(const char *what, const char *text, int min, int max, int *value);
+int ibtrs_parse_name(const char *what, const char *text, char *name);
+int ibtrs_store_int(const char *file, const char *buf, size_t count, int min, int max, int *value);
+int ibtrs_store_trigger(const char *file, const char *buf, size_t count, bool *force);
+bool ibtrs_name_valid(const char *name);
+void ibtrs_make_printable(char *text);
+
+#endif
