@@ -1,4 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Documentation/lab.md explains how to write a test."""
 
+import pytest
+
+pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.guests", "support.seeds", "support.services"]

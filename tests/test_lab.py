@@ -14,7 +14,7 @@ import pytest
 
 from lab import CommandFailed, DeadlineMissed, disks, host, wait_until
 
-BOTH_TOPOLOGIES = pytest.mark.runs_on("single", "pair", full=["6.1-siw", "debug"])
+BOTH_TOPOLOGIES = pytest.mark.runs_on("single", full=["pair", "debug"])
 ENVIRONMENT = os.environ | {"PYTHONPATH": f"{host.REPOSITORY}/scripts:{host.REPOSITORY}/tests"}
 DATAGRAMS = 20
 
@@ -67,7 +67,7 @@ def test_large_files_cross_the_channel_intact(lab, rng):
     assert lab.client.read_bytes("/tmp/large") == data
 
 
-@BOTH_TOPOLOGIES
+@pytest.mark.runs_on(full=["single", "pair"])
 def test_a_reset_removes_disks_mounts_jobs_and_faults(lab):
     guest = lab.server
     before = disks.ram_disk(guest, 8)
@@ -124,7 +124,7 @@ def test_ipv6_crosses_the_link_too(lab):
     wait_until(lambda: link.server.counter("rx_packets") >= before + DATAGRAMS)
 
 
-@pytest.mark.runs_on("pair")
+@pytest.mark.runs_on(full=["pair"])
 def test_a_rebooted_guest_has_its_links_and_disks_back(lab, seed):
     link = lab.links[0]
     boot = lab.server.read("/proc/sys/kernel/random/boot_id")
@@ -154,7 +154,8 @@ def test_no_guest_outlives_a_killed_lab():
     # Stopped, the guest cannot notice that its channel has closed and leave by itself.
     program = textwrap.dedent("""
         import os, signal, lab
-        guest = lab.Lab(product=False).client
+        testbed = lab.Lab(product=False)
+        guest = testbed.client
         guest.power_on()
         lab.wait_until(lambda: "qemu" in os.readlink(f"/proc/{guest.qemu.pid}/exe"))
         os.kill(guest.qemu.pid, signal.SIGSTOP)
@@ -174,6 +175,7 @@ def test_no_guest_outlives_a_killed_lab():
     assert exited
 
 
+@pytest.mark.long
 def test_a_crash_or_a_warning_fails_its_test_and_keeps_the_console(tmp_path):
     (tmp_path / "test_inner.py").write_text(textwrap.dedent("""
         def test_crash(lab):

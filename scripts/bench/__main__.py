@@ -12,14 +12,14 @@ from pathlib import Path
 from lab import Config, LabError, accelerator, host, kernels
 from lab.config import DRIVERS
 
-from . import failover, slow_path, throughput
+from . import failover, memory, slow_path, throughput
 from .contenders import CONTENDERS
 from .plan import Plan
 from .results import Table
 
 TABLES: dict[str, Callable[[Plan], Table]] = {
     "count": throughput.counted, "wall": throughput.wall_clock, "failover": failover.measure,
-    "slow-path": slow_path.measure}
+    "slow-path": slow_path.measure, "memory": memory.measure}
 
 
 def parse_arguments() -> argparse.Namespace:

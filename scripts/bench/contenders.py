@@ -19,8 +19,12 @@ class Contender(ABC):
         self.lab = lab
 
     @abstractmethod
+    def serve(self, backing: str, links: list[Link]) -> None:
+        """Load the modules of both ends, and offer a disk."""
+
+    @abstractmethod
     def attach(self, backing: str, links: list[Link]) -> str:
-        """Serve a disk, with a path on each link in this order, and return the client's device."""
+        """Connect, with a path on each link in this order, and return the client's device."""
 
     @abstractmethod
     def detach(self) -> None:
@@ -32,12 +36,14 @@ class Contender(ABC):
 
 
 class Ibtrs(Contender):
-    def attach(self, backing: str, links: list[Link]) -> str:
-        server, client = ibnbd.Server(self.lab.server), ibnbd.Client(self.lab.client)
+    def serve(self, backing: str, links: list[Link]) -> None:
+        server = ibnbd.Server(self.lab.server)
         server.load()
-        client.load()
         server.export("bench", backing)
-        self._disk = client.map("bench", links)
+        ibnbd.Client(self.lab.client).load()
+
+    def attach(self, backing: str, links: list[Link]) -> str:
+        self._disk = ibnbd.Client(self.lab.client).map("bench", links)
         self.session = self._disk.session
         return self._disk.device
 
@@ -51,10 +57,12 @@ class Ibtrs(Contender):
 class Rnbd(Contender):
     always_invalidate = "Y"
 
-    def attach(self, backing: str, links: list[Link]) -> str:
+    def serve(self, backing: str, links: list[Link]) -> None:
         self.lab.server.modprobe("rtrs_server", always_invalidate=self.always_invalidate)
         self.lab.server.modprobe("rnbd_server")
         self.lab.client.modprobe("rnbd_client")
+
+    def attach(self, backing: str, links: list[Link]) -> str:
         paths = " ".join(f"path={link.path}" for link in links)
         self.lab.client.write("/sys/class/rnbd-client/ctl/map_device",
                               f"sessname=bench {paths} device_path={backing}")
@@ -82,27 +90,8 @@ class Nvme(Contender):
     TARGET = f"{disks.CONFIGFS}/nvmet"
     SUBSYSTEM = f"{TARGET}/subsystems/{NQN}"
 
-    def attach(self, backing: str, links: list[Link]) -> str:
-        self._serve(backing, links)
-        client = self.lab.client
-        client.modprobe("nvme_rdma")
-        self._controllers = {link: self._connect(link) for link in links}
-        names = wait_until(lambda: [name for name in client.listdir("/sys/block")
-                                    if re.fullmatch(r"nvme\d+n\d+", name)], "the namespace")
-        wait_until(lambda: client.exists(f"/dev/{names[0]}"), "the namespace's device")
-        return f"/dev/{names[0]}"
-
-    def detach(self) -> None:
-        for controller in self._controllers.values():
-            controller.write("delete_controller", 1)
-        self.lab.server.run(f"""
-            rm {self.TARGET}/ports/*/subsystems/*
-            rmdir {self.TARGET}/ports/* {self.SUBSYSTEM}/namespaces/1 {self.SUBSYSTEM}""")
-
-    def connected(self, link: Link) -> bool:
-        return self._controllers[link].read("state") == "live"
-
-    def _serve(self, backing: str, links: list[Link]) -> None:
+    def serve(self, backing: str, links: list[Link]) -> None:
+        self.lab.client.modprobe("nvme_rdma")
         server = self.lab.server
         server.modprobe("nvmet_rdma")
         server.run(f"""
@@ -121,6 +110,24 @@ class Nvme(Contender):
                 echo {self.PORT} >addr_trsvcid
                 ln -s {self.SUBSYSTEM} subsystems/""")
 
+    def attach(self, backing: str, links: list[Link]) -> str:
+        client = self.lab.client
+        self._controllers = {link: self._connect(link) for link in links}
+        names = wait_until(lambda: [name for name in client.listdir("/sys/block")
+                                    if re.fullmatch(r"nvme\d+n\d+", name)], "the namespace")
+        wait_until(lambda: client.exists(f"/dev/{names[0]}"), "the namespace's device")
+        return f"/dev/{names[0]}"
+
+    def detach(self) -> None:
+        for controller in self._controllers.values():
+            controller.write("delete_controller", 1)
+        self.lab.server.run(f"""
+            rm {self.TARGET}/ports/*/subsystems/*
+            rmdir {self.TARGET}/ports/* {self.SUBSYSTEM}/namespaces/1 {self.SUBSYSTEM}""")
+
+    def connected(self, link: Link) -> bool:
+        return self._controllers[link].read("state") == "live"
+
     def _connect(self, link: Link) -> Folder:
         reply = self.lab.client.run(f"""
             exec 3<>/dev/nvme-fabrics
@@ -133,6 +140,9 @@ class Nvme(Contender):
 
 class Local(Contender):
     """The backing disk alone, which shows the cost of fio and the block layer."""
+
+    def serve(self, backing: str, links: list[Link]) -> None:
+        """There is no other end."""
 
     def attach(self, backing: str, links: list[Link]) -> str:
         return backing if self.lab.client is self.lab.server else backing_disk(self.lab, True)
@@ -156,9 +166,13 @@ def backing_disk(lab: Lab, on_client: bool = False) -> str:
 
 
 @contextmanager
-def attached(name: str, lab: Lab, links: list[Link]) -> Iterator[Contender]:
+def attached(name: str, lab: Lab, links: list[Link],
+             before_connecting: Callable[[], object] = lambda: None) -> Iterator[Contender]:
     contender = CONTENDERS[name](lab)
-    contender.device = contender.attach(backing_disk(lab), links)
+    backing = backing_disk(lab)
+    contender.serve(backing, links)
+    before_connecting()
+    contender.device = contender.attach(backing, links)
     wait_until(lambda: all(map(contender.connected, links)), f"{name}'s paths")
     for guest in lab.guests:
         guest.run("""

@@ -16,7 +16,7 @@ RETURN = "path back after the link returns"
 TUNED_STALL = "I/O stall, tuned"
 PATIENCE_S = 180
 FLOW_BYTES = 1 << 20
-TUNINGS_MS = ((100, 500), (50, 250), (20, 100), (10, 50), (5, 25), (2, 10))
+TUNINGS_MS = ((100, 500), (50, 250), (20, 100), (10, 50))
 SOAK_S = 20
 
 
@@ -76,16 +76,12 @@ def _tune(contender: Ibtrs, name: str, repeats: int, table: Table) -> None:
     session = contender.session
     best = int(session.read("heartbeat_ms")), int(session.read("path_timeout_ms"))
     for tuning in TUNINGS_MS:
-        try:
-            _set_timers(contender, *tuning)
-        except OSError:
-            break  # below what the module accepts
+        _set_timers(contender, *tuning)
         if _fails_falsely(contender):
             break
         progress(f"{name}: no false failover at path_timeout_ms={tuning[1]}")
         best = tuning
     _set_timers(contender, *best)
-    session.write("reconnect", 1)
     session.wait_connected()
     for _ in range(repeats):
         table.add(TUNED_STALL, name, _cut_busy_link(contender).stall_s)

@@ -18,7 +18,7 @@ class Plan:
 
     @property
     def transports(self) -> list[str]:
-        """For the multipath tables, where neither invalidation nor a local disk matters."""
+        """For the tables in which neither invalidation nor a local disk matters."""
         return [name for name in self.contenders if name not in ("rnbd-noinv", "null_blk")]
 
     def lab(self, topology: str, *, count: bool = False) -> Lab:

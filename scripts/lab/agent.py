@@ -108,6 +108,22 @@ class Agent:
         finally:
             os.close(file)
 
+    def write_short_of_memory(self, path: str, data: bytes, nth: int) -> tuple[int, int]:
+        """Fail the write's nth allocation. Returns its errno, and what is left of the count."""
+        file = os.open(path, os.O_WRONLY)
+        countdown = os.open("/proc/thread-self/fail-nth", os.O_RDWR)
+        error = 0
+        os.write(countdown, b"%d" % nth)
+        try:
+            os.write(file, data)
+        except OSError as failure:
+            error = failure.errno
+        left = int(os.pread(countdown, 32, 0))
+        os.write(countdown, b"0")
+        os.close(countdown)
+        os.close(file)
+        return error, left
+
     def listdir(self, path: str) -> list[str]:
         return sorted(os.listdir(path))
 

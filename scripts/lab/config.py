@@ -17,6 +17,7 @@ class Config:
     arp: bool = False  # no static neighbours
     fast: bool = False  # no slab debugging, for measurements
     count: bool = False  # guest time counts instructions; implies `fast`
+    wide: bool = False  # 512 possible CPUs, two of them present
 
     def __post_init__(self) -> None:
         if self.count and self.topology == "pair":
@@ -53,4 +54,4 @@ class Config:
         return self.fast or self.count
 
 
-FLAGS = ("arp", "fast", "count")
+FLAGS = ("arp", "fast", "count", "wide")

@@ -117,9 +117,10 @@ class Guest:
         script = textwrap.dedent(script)
         return self._spawn(["/bin/bash", "-e", "-o", "pipefail", "-c", script], script, on_output)
 
-    def python(self, code: str, *arguments: object, timeout: float | None = None) -> str:
-        """Like `run`, for Python. The arguments become sys.argv[1:]."""
-        return self.start_python(code, *arguments).wait(timeout=timeout).stdout.removesuffix("\n")
+    def start_program(self, file: str, *arguments: object) -> Job:
+        """Start a Python program, named from the top of the checkout."""
+        command = ["/usr/bin/python3", "-S", "-u", file, *map(str, arguments)]
+        return self._spawn(command, " ".join(command))
 
     def start_python(self, code: str, *arguments: object) -> Job:
         code = textwrap.dedent(code)
@@ -136,6 +137,11 @@ class Guest:
         """Write exactly this, adding no newline. Raises OSError with the guest's errno."""
         data = value if isinstance(value, bytes) else str(value).encode()
         self._call("write", path, data, timeout=timeout)
+
+    def write_short_of_memory(self, path: str, value: str, nth: int) -> tuple[int, int]:
+        """Write with the nth allocation failing. Returns the errno, and how many were reached."""
+        error, left = self._call("write_short_of_memory", path, value.encode(), nth)
+        return error, nth - left
 
     def listdir(self, path: str) -> list[str]:
         return list(self._call("listdir", path))

@@ -8,6 +8,7 @@ from . import ibtrs
 from .guest import Guest
 from .links import Link
 from .sysfs import Folder, format_options
+from .waiting import wait_until
 
 CLIENT_ROOT = "/sys/kernel/ibnbd_client"
 SERVER_ROOT = "/sys/kernel/ibnbd_server"
@@ -47,6 +48,10 @@ class Disk(Folder):
     @property
     def session(self) -> ibtrs.ClientSession:
         return ibtrs.client_session(self.guest, self.read("session"))
+
+    def wait_state(self, beginning: str) -> str:
+        wait_until(lambda: self.state.startswith(beginning), f"{self.name} to be {beginning}")
+        return self.state
 
     def unmap(self, *, force: bool = False) -> None:
         self.write("unmap", "force" if force else 1)

@@ -37,10 +37,15 @@ class Path(Folder):
     def connected(self) -> bool:
         return self.read("state") == "connected"
 
-    def wait_connected(self, timeout: float = 30) -> None:
+    @property
+    def phase(self) -> str:
+        """The state machine's state, on the client."""
+        return self.read("detail").partition(":")[0]
+
+    def wait_connected(self, timeout: float = 60) -> None:
         wait_until(lambda: self.connected, f"{self.name} to connect", timeout=timeout)
 
-    def wait_disconnected(self, timeout: float = 30) -> None:
+    def wait_disconnected(self, timeout: float = 60) -> None:
         wait_until(lambda: not self.connected, f"{self.name} to disconnect", timeout=timeout)
 
     def rdma(self) -> RdmaStats:
@@ -82,7 +87,7 @@ class ClientSession(Session):
     def add_path(self, path: Link | str) -> None:
         self.write("add_path", path if isinstance(path, str) else path.path)
 
-    def wait_connected(self, timeout: float = 30) -> None:
+    def wait_connected(self, timeout: float = 60) -> None:
         """Wait for every path: mapping a disk needs only one."""
         for path in self.paths():
             path.wait_connected(timeout)

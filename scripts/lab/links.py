@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The links between client and server, and the faults that can be put on them."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .config import Config
@@ -45,6 +47,11 @@ class End:
         """One of the interface's statistics, like rx_packets or tx_bytes."""
         return int(self.guest.read(f"/sys/class/net/{self.interface}/statistics/{name}"))
 
+    def netem_counter(self, name: str) -> int:
+        """Of the shaping in force: `drops` so far, or `qlen`, the packets that it is holding."""
+        qdiscs = json.loads(self.guest.run(f"tc -s -j qdisc show dev {self.interface}"))
+        return next(int(qdisc[name]) for qdisc in qdiscs if qdisc["kind"] == "netem")
+
     def shape(self, netem: str) -> None:
         """Apply netem options to what this end sends, in place of any before."""
         self.shaped = True
@@ -52,6 +59,17 @@ class End:
         self.guest.run(f"tc qdisc replace dev {self.interface} root "
                        f"netem limit {NETEM_QUEUE_PACKETS} {netem}"
                        + ("" if "rate" in netem else " rate 0bit"))
+
+    def count_dscp(self, tos: int) -> Callable[[], int]:
+        """Start counting the IPv4 packets sent with this traffic class, in place of any shaping."""
+        self.shaped = True
+        device = f"dev {self.interface}"
+        self.guest.run(f"""
+            tc qdisc replace {device} root handle 1: prio bands 2 priomap {'0 ' * 16}
+            tc qdisc add {device} parent 1:2 netem
+            tc filter add {device} parent 1: protocol ip u32 match ip tos {tos:#x} 0xfc flowid 1:2
+            """)
+        return lambda: self.netem_counter("packets")
 
     def silence(self) -> None:
         """Drop all that this end sends. The other direction still works."""
@@ -120,6 +138,12 @@ class Link:
         self.has_carrier = False
         self.lost_carrier = True
         self._apply_carrier()
+
+    def forget_neighbours(self) -> None:
+        """Leave the addresses to ARP, with a cold cache, until the lab is reset."""
+        for end in self.ends:
+            end.guest.run(f"ip neigh flush dev {end.interface} nud all")
+            end.guest.defer(ip_batch(self.routing_commands(end)))
 
     def heal(self) -> None:
         """Undo every fault but a deleted RDMA device."""

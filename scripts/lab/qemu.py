@@ -101,6 +101,8 @@ def _system(hardware: Hardware) -> list[str]:
                   "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests"]
     if not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")
+    if config.wide:
+        parameters.append("possible_cpus=512")
     share = "security_model=none,multidevs=remap"
     return ["-m", str(MEMORY_MIB), "-serial", "stdio", "-kernel", str(hardware.kernel.image),
             "-initrd", str(initramfs.prepare(hardware.kernel)), "-append", " ".join(parameters),

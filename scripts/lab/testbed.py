@@ -11,6 +11,7 @@ from .config import Config
 from .guest import Guest
 from .links import IPV4_NETWORKS, Link
 from .qemu import Hardware
+from .waiting import wait_until
 from .wire import Drain, make_wire
 
 
@@ -75,6 +76,12 @@ class Lab:
             self._drains[guest] = Drain(list(guest.hardware.nics.values()))
         for end in (end for link in self.links for end in link.ends if end.guest is guest):
             end.heal()
+
+    def shut_down(self, guest: Guest) -> None:
+        """Have the kernel power off in good order, which runs its reboot notifiers."""
+        guest.start("echo o >/proc/sysrq-trigger")
+        wait_until(lambda: not guest.qemu.running, f"{guest.name} to power off")
+        self.kill(guest)
 
     def reboot(self, guest: Guest) -> None:
         self.kill(guest)

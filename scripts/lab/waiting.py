@@ -10,7 +10,7 @@ from .errors import DeadlineMissed
 T = TypeVar("T")
 
 
-def wait_until(condition: Callable[[], T | None], what: str = "", *, timeout: float = 30,
+def wait_until(condition: Callable[[], T | None], what: str = "", *, timeout: float = 60,
                interval: float = 0.05) -> T:
     """Return the condition's first true value, or raise DeadlineMissed naming `what`."""
     deadline = time.monotonic() + timeout

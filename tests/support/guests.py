@@ -39,7 +39,7 @@ class Keeper:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="add each test's further configurations")
+    parser.addoption("--full", action="store_true", help="add long tests and more configurations")
     parser.addoption("--on", action="append", type=Config.parse, metavar="CONFIG",
                      help="run on this configuration, like 6.1-siw-pair, whatever a test asks for")
     parser.addoption("--consoles", type=Path, help="where failed tests leave their consoles")
@@ -68,7 +68,8 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     if not (config.option.full or config.option.on):
         further = [item for item in items
-                   if config_of(item) not in (None, *configs_of(item, full=False))]
+                   if item.get_closest_marker("long")
+                   or config_of(item) not in (None, *configs_of(item, full=False))]
         config.hook.pytest_deselected(items=further)
         items[:] = [item for item in items if item not in further]
 

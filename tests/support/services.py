@@ -5,6 +5,8 @@ import pytest
 
 from lab import disks, ibnbd
 
+from .traffic import Traffic
+
 
 @pytest.fixture
 def server(lab):
@@ -21,14 +23,43 @@ def client(lab):
 
 
 @pytest.fixture
-def export(lab, server):
-    """A RAM disk of 64 MiB, exported to anyone as "disk"."""
-    return server.export("disk", disks.ram_disk(lab.server))
+def backing(lab):
+    """A RAM disk of 64 MiB on the server."""
+    return disks.ram_disk(lab.server)
+
+
+@pytest.fixture
+def export(server, backing):
+    """That disk, exported to anyone as "disk"."""
+    return server.export("disk", backing)
+
+
+@pytest.fixture
+def attach(lab, server, client):
+    """Exports one of the server's devices and maps it, with a connected path on every link."""
+    def attach(backing, name="disk", links=lab.links, **export_options):
+        server.export(name, backing, **export_options)
+        mapped = client.map(name, [] if client.disks() else links)
+        mapped.session.wait_connected()
+        return mapped
+
+    return attach
 
 
 @pytest.fixture
 def disk(lab, client, export):
-    """That export, mapped with a connected path on every link."""
+    """That export, mapped as the session "lab" with a connected path on every link."""
     mapped = client.map(export.name, lab.links)
     mapped.session.wait_connected()
     return mapped
+
+
+@pytest.fixture
+def traffic(lab, disk, seed):
+    return Traffic(lab, disk, seed)
+
+
+@pytest.fixture
+def full(pytestconfig):
+    """Whether this is `make test-full`, in which loops run longer."""
+    return pytestconfig.option.full

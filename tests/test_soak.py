@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Random faults, overlapping, under I/O that is checked against a model, and ordered messages."""
+
+import time
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from support import special_disks
+from support.traffic import Traffic
+
+
+class Faults:
+    """Each is in force inside its `with` block. The seed alone decides which come, and when."""
+
+    def __init__(self, lab, traffic, stallable, rng):
+        self.lab = lab
+        self.traffic = traffic
+        self.stallable = stallable
+        self.rng = rng
+        self.of_a_link = [self.silence, self.one_way_silence, self.loss, self.reordering,
+                          self.disconnection, self.removal, self.no_rdma_device]
+        self.others = [self.stalled_disk, self.offline_cpu, self.other_policy, self.reconnection]
+
+    def draw(self):
+        """A fault on one link or on both, and perhaps one elsewhere."""
+        links = self.rng.sample(self.lab.links, self.rng.choice([1, 1, 2]))
+        drawn = [(self.rng.choice(self.of_a_link), link) for link in links]
+        if self.rng.random() < 0.5:
+            drawn.insert(0, (self.rng.choice(self.others),))
+        return drawn
+
+    @contextmanager
+    def shaped(self, target, netem):
+        target.shape(netem)
+        yield
+        target.heal()
+
+    def silence(self, link):
+        return self.shaped(link, "loss 100%")
+
+    def one_way_silence(self, link):
+        return self.shaped(self.rng.choice(link.ends), "loss 100%")
+
+    def loss(self, link):
+        return self.shaped(link, f"loss {self.rng.choice([1, 5, 30])}%")
+
+    def reordering(self, link):
+        return self.shaped(link, "delay 20ms 15ms duplicate 2%")
+
+    @contextmanager
+    def disconnection(self, link):
+        for path in self.traffic.paths(link):
+            path.disconnect()
+        yield
+        for path in self.traffic.paths(link):
+            path.reconnect()
+
+    @contextmanager
+    def removal(self, link):
+        for path in self.traffic.paths(link):
+            path.remove()
+        yield
+        for session in self.traffic.sessions:
+            session.add_path(link)
+
+    @contextmanager
+    def no_rdma_device(self, link):
+        end = self.rng.choice(link.ends)
+        end.delete_rdma_device()
+        yield
+        end.add_rdma_device()
+
+    @contextmanager
+    def stalled_disk(self):
+        self.stallable.suspend()
+        yield
+        self.stallable.resume()
+
+    @contextmanager
+    def offline_cpu(self):
+        self.lab.client.write("/sys/devices/system/cpu/cpu1/online", 0)
+        yield
+        self.lab.client.write("/sys/devices/system/cpu/cpu1/online", 1)
+
+    @contextmanager
+    def other_policy(self):
+        self.set_policy(self.rng.choice(["min-inflight", "min-latency"]))
+        yield
+        self.set_policy("round-robin")
+
+    @contextmanager
+    def reconnection(self):
+        for session in self.traffic.sessions:
+            session.write("reconnect", 1)
+        yield
+
+    def set_policy(self, policy):
+        for session in self.traffic.sessions:
+            session.write("mp_policy", policy)
+
+
+@pytest.mark.runs_on("debug", full=["6.12-rxe", "6.1-siw"])
+def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed, full):
+    stallable = special_disks.stallable(lab.server)
+    traffic = Traffic(lab, attach(stallable.device), seed)
+    faults = Faults(lab, traffic, stallable, rng)
+    for number in range(15 if full else 4):
+        with ExitStack() as in_force:
+            for fault, *target in faults.draw():
+                print(f"round {number}: {fault.__name__}", *target)
+                in_force.enter_context(fault(*target))
+            time.sleep(rng.uniform(0, 2.5))
+        traffic.advance()
+    traffic.finish()
