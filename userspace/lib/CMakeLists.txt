@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0
+add_library(ibtrs STATIC
+    src/address.cpp
+    src/attribute_table.cpp
+    src/attributes.cpp
+    src/config.cpp
+    src/config_file.cpp
+    src/control.cpp
+    src/doctor.cpp
+    src/error.cpp
+    src/events.cpp
+    src/files.cpp
+    src/modules.cpp
+    src/plan.cpp
+    src/reader.cpp
+    src/refusals.cpp
+    src/route.cpp
+    src/stats.cpp
+    src/strict_json.cpp
+    src/sysfs.cpp
+    src/system.cpp
+    src/text.cpp)
+add_library(ibtrs::ibtrs ALIAS ibtrs)
+set_target_properties(ibtrs PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(ibtrs PUBLIC cxx_std_20)
+target_compile_options(ibtrs PRIVATE -fno-semantic-interposition)
+target_include_directories(ibtrs PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(ibtrs PRIVATE
+    fmt::fmt PkgConfig::kmod $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ibtrs)
+write_basic_package_version_file(ibtrs-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS ibtrs EXPORT ibtrs-targets)
+install(DIRECTORY include/ibtrs TYPE INCLUDE)
+install(EXPORT ibtrs-targets NAMESPACE ibtrs:: DESTINATION ${package_folder})
+install(FILES ibtrs-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/ibtrs-config-version.cmake
+    DESTINATION ${package_folder})

@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: GPL-2.0
+include(CMakeFindDependencyMacro)
+find_dependency(fmt)
+find_dependency(PkgConfig)
+pkg_check_modules(kmod REQUIRED QUIET IMPORTED_TARGET libkmod)
+include(${CMAKE_CURRENT_LIST_DIR}/ibtrs-targets.cmake)

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ibtrs {
+
+/// The folder that an attribute lives in.
+enum class Place {
+    client_session,
+    client_path,
+    client_stats,
+    server_session,
+    server_path,
+    server_stats,
+    block_server,
+    block_export,
+    block_client,
+    block_device,
+    core_parameters,
+    client_parameters,
+    server_parameters,
+    block_server_parameters,
+};
+
+struct PlaceInfo {
+    Place place;
+    std::string_view module;
+    std::string_view folder; ///< below the root of sysfs, with <placeholders>
+};
+
+enum class Access { read_only, read_write };
+
+enum class Type {
+    text,
+    name,
+    wwid,
+    device,
+    integer,
+    boolean,
+    choice, ///< only the first word counts
+    address,
+    path,
+    allow_list,
+    user_list,
+    action, ///< reads as a usage line
+    statistics,
+    link,
+};
+
+struct Choice {
+    std::string_view name;
+    std::string_view aliases{}; ///< separated by blanks
+};
+
+struct Range {
+    std::int64_t least = 0;
+    std::int64_t most = std::numeric_limits<std::int64_t>::max();
+
+    bool bounded() const { return most != Range{}.most; }
+};
+
+struct Attribute {
+    Place place;
+    std::string_view file;
+    Access access;
+    Type type;
+    std::string_view meaning;
+    Range range{};
+    std::span<const Choice> choices{};
+    std::string_view initial{};
+    std::string_view json_key{}; ///< where the file's name lacks a unit or would mislead
+
+    std::string_view key() const { return json_key.empty() ? file : json_key; }
+};
+
+/// Every file that the modules put in sysfs.
+std::span<const Attribute> attributes();
+std::span<const PlaceInfo> places();
+
+/// Throws std::logic_error for a file that is not in the table.
+const Attribute &attribute(Place place, std::string_view file);
+
+/// The attributes of a place that hold a writable number or choice.
+std::vector<const Attribute *> settings_of(Place place);
+
+/// What an attribute takes, in words: "a whole number from 0 to 255".
+std::string accepted_values(const Attribute &attribute);
+
+/// Checks a person's value, and spells it as the kernel does. An error names it as `object`.
+std::string checked_value(const Attribute &attribute, std::string_view value,
+                          std::string_view object);
+
+/// The same for the name of a session or an export.
+std::string checked_name(std::string_view name, std::string_view object);
+
+} // namespace ibtrs

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/control.h"
+#include "ibtrs/model.h"
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ibtrs {
+
+inline constexpr int config_version = 1;
+inline constexpr std::size_t max_config_bytes = std::size_t{16} << 20;
+inline constexpr std::size_t max_config_depth = 8;
+
+struct DeviceConfig {
+    std::string export_name;
+    std::string access;
+    std::int64_t no_path_timeout_s = 0;
+
+    bool operator==(const DeviceConfig &) const = default;
+};
+
+struct SessionConfig {
+    std::string name;
+    std::vector<PathSpec> paths;
+    std::int64_t port = 0;
+    std::string protocol;
+    Settings settings; ///< all of them, but user_queue_depth only if there is a cap
+    std::vector<DeviceConfig> devices;
+
+    bool operator==(const SessionConfig &) const = default;
+};
+
+/// What is absent is left as it is, whereas an empty list asks for none.
+struct Config {
+    std::optional<std::int64_t> listen_port;
+    std::optional<std::vector<ExportSpec>> exports;
+    std::optional<std::vector<SessionConfig>> sessions;
+
+    bool operator==(const Config &) const = default;
+};
+
+/// Leaves out sessions with no disk: they belong to other services.
+Config config_of(const Snapshot &snapshot);
+ExportSpec spec_of(const Export &exported);
+
+std::string format_config(const Config &config);
+
+/// Checks all of a file's content. An error starts with `origin`, and names a line or a key.
+Config parse_config(std::string_view bytes, const std::string &origin,
+                    const Resolver &resolve = {});
+
+} // namespace ibtrs

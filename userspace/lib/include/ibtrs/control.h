@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/error.h"
+#include "ibtrs/model.h"
+#include "ibtrs/system.h"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ibtrs {
+
+/// Values by the name of their attribute.
+using Settings = std::map<std::string, std::string, std::less<>>;
+
+struct ExportSpec {
+    std::string name;
+    std::string device;
+    std::vector<std::string> allow;
+    std::string access = "rw";
+    bool shared = false;
+    bool rtrs = false;
+    std::optional<std::string> wwid;
+
+    bool operator==(const ExportSpec &) const = default;
+};
+
+struct MapSpec {
+    std::string session;
+    std::string export_name;
+    std::vector<PathSpec> paths; ///< may be empty if the session exists
+    std::string access = "rw";
+    std::optional<std::int64_t> port;
+    std::optional<std::string> protocol;
+    std::optional<std::int64_t> tos;
+    std::optional<std::int64_t> poll_queues;
+};
+
+enum class Force : bool { no, yes };
+
+Settings settings_of(const ClientSession &session);
+
+/// Throws Error unless the timeout is long enough for the heartbeat.
+void check_heartbeat(const Settings &settings, const std::string &object);
+
+/// Changes the system. Every value is checked before any is written, and a refusal is thrown as an
+/// Error that explains it.
+class Control {
+public:
+    explicit Control(System system) : system_(std::move(system)) {}
+
+    /// Puts the old values back if the kernel refuses one.
+    void set_session(std::string_view session, const Settings &settings) const;
+    void reconnect_session(std::string_view session) const;
+
+    void add_path(std::string_view session, const PathSpec &path) const;
+    void reconnect_path(const ClientPath &path) const;
+    // These need force for the last connected path of a session.
+    void remove_path(const ClientPath &path, Force force) const;
+    void disconnect_path(Side side, const Path &path, Force force) const;
+
+    void reset_stats(Side side, const Path &path) const;
+    void set_timing(const ClientPath &path, bool enabled) const;
+
+    /// Loads the block server. Throws if it already listens on another port.
+    void start_server(std::optional<std::int64_t> port) const;
+    void add_export(const ExportSpec &spec) const;
+    void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
+    void rescan_export(std::string_view name) const;
+    void remove_export(std::string_view name, Force force) const;
+
+    /// Loads the block client.
+    Device map(const MapSpec &spec) const;
+    void set_device(const Device &device, const Settings &settings) const;
+    void unmap(const Device &device, Force force) const;
+
+    const System &system() const { return system_; }
+
+private:
+    int write(const std::string &file, std::string_view value) const;
+    void write_or_throw(const std::string &file, std::string_view value,
+                        const std::string &object) const;
+    void require_module(const std::string &module, const std::string &parameters) const;
+    void protect_last_path(Side side, const Path &path, Force force) const;
+
+    System system_;
+};
+
+} // namespace ibtrs

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/model.h"
+#include "ibtrs/system.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ibtrs {
+
+struct Finding {
+    std::string check;    ///< modules, rdma_device, port, route, mtu, session, path or device
+    std::string severity; ///< ok, warning or problem
+    std::string message;
+    std::optional<std::string> next_step;
+};
+
+/// Examines the host, what runs on it, and paths that are yet to be used. Sends nothing.
+std::vector<Finding> diagnose(const System &system, const Snapshot &running,
+                              const std::vector<PathSpec> &planned_paths);
+
+} // namespace ibtrs

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/attributes.h"
+#include "ibtrs/model.h"
+#include "ibtrs/stats.h"
+
+#include <type_traits>
+
+// Each describe() lists a record's members once, for reading sysfs, writing JSON and generating
+// the schema alike. A visitor has:
+//   record(name)                         called first
+//   file(attribute, member)              a member that is an attribute's value
+//   explained(attribute, member, key, reason)   an attribute that reads "<state>[: <reason>]"
+//   field(key, member, meaning)          any other member
+
+namespace ibtrs {
+
+template <typename Record> using Of = std::type_identity<Record>;
+
+void describe_path(auto &visit, Place place) {
+    visit.field("session", &Path::session, "The session that the path belongs to.");
+    visit.field("name", &Path::name, "The name of the path, fixed for its life.");
+    visit.file(attribute(place, "state"), &Path::state);
+    visit.file(attribute(place, "src_addr"), &Path::source);
+    visit.file(attribute(place, "dst_addr"), &Path::destination);
+    visit.file(attribute(place, "hca_name"), &Path::hca_name);
+    visit.file(attribute(place, "hca_port"), &Path::hca_port);
+}
+
+void describe(auto &visit, Of<ServerPath>) {
+    visit.record("server_path");
+    describe_path(visit, Place::server_path);
+}
+
+void describe(auto &visit, Of<ClientPath>) {
+    constexpr Place place = Place::client_path;
+    visit.record("client_path");
+    describe_path(visit, place);
+    visit.file(attribute(place, "spec"), &ClientPath::spec);
+    visit.explained(attribute(place, "detail"), &ClientPath::phase, "last_failure",
+                    &ClientPath::last_failure);
+    visit.file(attribute(place, "rtt_us"), &ClientPath::rtt_us);
+}
+
+void describe(auto &visit, Of<ClientSession>) {
+    using S = ClientSession;
+    constexpr Place place = Place::client_session;
+    visit.record("client_session");
+    visit.field("name", &S::name, "The name of the session.");
+    visit.file(attribute(place, "state"), &S::state);
+    visit.file(attribute(place, "protocol"), &S::protocol);
+    visit.file(attribute(place, "port"), &S::port);
+    visit.file(attribute(place, "peer_hostname"), &S::peer_hostname);
+    visit.file(attribute(place, "queue_depth"), &S::queue_depth);
+    visit.file(attribute(place, "max_io_size"), &S::max_io_size_bytes);
+    visit.file(attribute(place, "mp_policy"), &S::mp_policy);
+    visit.file(attribute(place, "max_reconnect_attempts"), &S::max_reconnect_attempts);
+    visit.file(attribute(place, "reconnect_delay_ms"), &S::reconnect_delay_ms);
+    visit.file(attribute(place, "heartbeat_ms"), &S::heartbeat_ms);
+    visit.file(attribute(place, "path_timeout_ms"), &S::path_timeout_ms);
+    visit.file(attribute(place, "tos"), &S::tos);
+    visit.file(attribute(place, "user_queue_depth"), &S::user_queue_depth);
+    visit.field("paths", &S::paths, "Its paths.");
+}
+
+void describe(auto &visit, Of<ServerSession>) {
+    using S = ServerSession;
+    constexpr Place place = Place::server_session;
+    visit.record("server_session");
+    visit.field("name", &S::name, "The client's name for the session, then @ and a short id.");
+    visit.file(attribute(place, "name"), &S::client_name);
+    visit.file(attribute(place, "state"), &S::state);
+    visit.file(attribute(place, "protocol"), &S::protocol);
+    visit.file(attribute(place, "peer_hostname"), &S::peer_hostname);
+    visit.file(attribute(place, "queue_depth"), &S::queue_depth);
+    visit.field("paths", &S::paths, "Its paths.");
+}
+
+void describe(auto &visit, Of<ExportUser>) {
+    visit.record("export_user");
+    visit.field("session", &ExportUser::session, "The name of the session on this server.");
+    visit.field("access", &ExportUser::access, "rw or ro.");
+}
+
+void describe(auto &visit, Of<Export>) {
+    constexpr Place place = Place::block_export;
+    visit.record("export");
+    visit.field("name", &Export::name, "The name that clients ask for.");
+    visit.file(attribute(place, "device"), &Export::device);
+    visit.file(attribute(place, "access"), &Export::access);
+    visit.file(attribute(place, "shared"), &Export::shared);
+    visit.file(attribute(place, "rtrs"), &Export::rtrs);
+    visit.file(attribute(place, "size"), &Export::size_bytes);
+    visit.file(attribute(place, "wwid"), &Export::wwid);
+    visit.file(attribute(place, "wwid_source"), &Export::wwid_source);
+    visit.file(attribute(place, "allow"), &Export::allow);
+    visit.file(attribute(place, "sessions"), &Export::sessions);
+}
+
+void describe(auto &visit, Of<Device>) {
+    constexpr Place place = Place::block_device;
+    visit.record("device");
+    visit.field("name", &Device::name, "The kernel's name for the disk, like ibnbd0.");
+    visit.field("node", &Device::node, "Its file in /dev.");
+    visit.file(attribute(place, "session"), &Device::session);
+    visit.file(attribute(place, "export"), &Device::export_name);
+    visit.file(attribute(place, "access"), &Device::access);
+    visit.explained(attribute(place, "state"), &Device::state, "failure", &Device::failure);
+    visit.field("size_bytes", &Device::size_bytes, "The size of the disk.");
+    visit.file(attribute(place, "wwid"), &Device::wwid);
+    visit.file(attribute(place, "no_path_timeout_s"), &Device::no_path_timeout_s);
+}
+
+void describe(auto &visit, Of<LatencyBucket>) {
+    visit.record("latency_bucket");
+    visit.field("below_us", &LatencyBucket::below_us, "The bound, which the last bucket lacks.");
+    visit.field("requests", &LatencyBucket::requests, "Requests in this bucket alone.");
+}
+
+void describe(auto &visit, Of<Latency>) {
+    visit.record("latency");
+    visit.field("requests", &Latency::requests, "Requests that were timed.");
+    visit.field("p50_us", &Latency::p50_us, "An upper bound on the median.");
+    visit.field("p90_us", &Latency::p90_us, "An upper bound on the 90th percentile.");
+    visit.field("p99_us", &Latency::p99_us, "An upper bound on the 99th percentile.");
+    visit.field("p999_us", &Latency::p999_us, "An upper bound on the 99.9th percentile.");
+    visit.field("max_us", &Latency::max_us, "The slowest request.");
+    visit.field("buckets", &Latency::buckets, "The histogram, in rising order.");
+}
+
+void describe(auto &visit, Of<ScatterlistBucket>) {
+    using B = ScatterlistBucket;
+    visit.record("scatterlist_bucket");
+    visit.field("below_entries", &B::below_entries, "The bound, which the last bucket lacks.");
+    visit.field("requests", &B::requests, "Requests in this bucket alone.");
+}
+
+template <typename Record> void describe_measured_path(auto &visit) {
+    visit.field("side", &Record::side, "client or server.");
+    visit.field("session", &Record::session, "The name of the session.");
+    visit.field("path", &Record::path, "The name of the path.");
+    visit.field("state", &Record::state, "connected or disconnected.");
+    visit.field("rtt_us", &Record::rtt_us, "The round-trip time. Client only.");
+    visit.field("in_flight", &Record::in_flight, "Requests that await their answer.");
+}
+
+void describe(auto &visit, Of<PathStats>) {
+    using S = PathStats;
+    visit.record("path_stats");
+    describe_measured_path<S>(visit);
+    visit.field("reads", &S::reads, "Read requests.");
+    visit.field("read_bytes", &S::read_bytes, "Their payload.");
+    visit.field("writes", &S::writes, "Write requests.");
+    visit.field("write_bytes", &S::write_bytes, "Their payload.");
+    visit.field("failed_over", &S::failed_over, "Requests moved off this path. Client only.");
+    visit.field("reconnects_succeeded", &S::reconnects_succeeded, "Client only.");
+    visit.field("reconnects_failed", &S::reconnects_failed, "Client only.");
+    visit.field("completions_per_poll_max", &S::completions_per_poll_max, "The most in one poll.");
+    visit.field("completions_per_poll_mean", &S::completions_per_poll_mean, "The mean.");
+    visit.field("messages_received", &S::messages_received, "Messages from the peer.");
+    visit.field("messages_received_bytes", &S::messages_received_bytes, "Their payload.");
+    visit.field("messages_sent", &S::messages_sent, "Messages to the peer.");
+    visit.field("messages_sent_bytes", &S::messages_sent_bytes, "Their payload.");
+    visit.field("read_latency", &S::read_latency, "Client only, and empty until timing is on.");
+    visit.field("write_latency", &S::write_latency, "The same for writes.");
+    visit.field("scatterlists", &S::scatterlists, "Requests by scatterlist length. Client only.");
+    visit.field("migrations_from_cpu", &S::migrations_from_cpu,
+                "By CPU: its requests that completed on another. Client only.");
+    visit.field("migrations_to_cpu", &S::migrations_to_cpu,
+                "By CPU: requests of another that completed on it. Client only.");
+    visit.field("transport", &S::transport, "The counters of stats/transport, by name.");
+}
+
+void describe(auto &visit, Of<PathRates>) {
+    using R = PathRates;
+    visit.record("path_rates");
+    describe_measured_path<R>(visit);
+    visit.field("reads_per_s", &R::reads_per_s, "Read requests a second.");
+    visit.field("writes_per_s", &R::writes_per_s, "Write requests a second.");
+    visit.field("read_bytes_per_s", &R::read_bytes_per_s, "Bytes read a second.");
+    visit.field("write_bytes_per_s", &R::write_bytes_per_s, "Bytes written a second.");
+    visit.field("p50_us", &R::p50_us, "An upper bound on the interval's median latency.");
+    visit.field("p99_us", &R::p99_us, "The same for the 99th percentile.");
+}
+
+} // namespace ibtrs

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace ibtrs {
+
+/// Reads no more than `most` bytes, so that an endless file ends too. "-" is standard input.
+std::string read_file(const std::string &path, std::size_t most);
+
+/// Whatever fails, even the power, the file holds all of its old content or all of the new.
+/// It keeps its mode, and a symbolic link to it stays one.
+void replace_file(const std::string &path, std::string_view content);
+
+} // namespace ibtrs

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// States are text rather than enumerations, so that one from a newer module passes through.
+// The attribute table says what each member means, and fields.h ties the two together.
+
+namespace ibtrs {
+
+/// What a path has on both sides.
+struct Path {
+    std::string session;
+    std::string name;
+    std::string state;
+    std::optional<std::string> source;
+    std::optional<std::string> destination;
+    std::optional<std::string> hca_name;
+    std::optional<std::int64_t> hca_port;
+
+    bool connected() const { return state == "connected"; }
+};
+
+struct ServerPath : Path {};
+
+struct ClientPath : Path {
+    std::string spec;
+    std::string phase;
+    std::optional<std::string> last_failure;
+    std::optional<std::int64_t> rtt_us;
+};
+
+struct ClientSession {
+    std::string name;
+    std::string state;
+    std::string protocol;
+    std::int64_t port = 0;
+    std::optional<std::string> peer_hostname;
+    std::int64_t queue_depth = 0;
+    std::int64_t max_io_size_bytes = 0;
+    std::string mp_policy;
+    std::int64_t max_reconnect_attempts = 0;
+    std::int64_t reconnect_delay_ms = 0;
+    std::int64_t heartbeat_ms = 0;
+    std::int64_t path_timeout_ms = 0;
+    std::int64_t tos = 0;
+    std::int64_t user_queue_depth = 0;
+    std::vector<ClientPath> paths;
+};
+
+struct ServerSession {
+    std::string name; ///< "<client's name>@<short id>"
+    std::string client_name;
+    std::string state;
+    std::string protocol;
+    std::optional<std::string> peer_hostname;
+    std::int64_t queue_depth = 0;
+    std::vector<ServerPath> paths;
+};
+
+struct ExportUser {
+    std::string session;
+    std::string access;
+};
+
+struct Export {
+    std::string name;
+    std::string device;
+    std::string access;
+    bool shared = false;
+    bool rtrs = false;
+    std::int64_t size_bytes = 0;
+    std::optional<std::string> wwid;
+    std::string wwid_source;
+    std::vector<std::string> allow;
+    std::vector<ExportUser> sessions;
+};
+
+struct Device {
+    std::string name; ///< "ibnbd0"
+    std::string node; ///< "/dev/ibnbd0"
+    std::string session;
+    std::string export_name;
+    std::string access;
+    std::string state;
+    std::optional<std::string> failure;
+    std::int64_t size_bytes = 0;
+    std::optional<std::string> wwid;
+    std::int64_t no_path_timeout_s = 0;
+};
+
+struct Snapshot {
+    std::vector<ClientSession> client_sessions;
+    std::vector<Device> devices;
+    std::optional<std::int64_t> listen_port;
+    std::vector<ServerSession> server_sessions;
+    std::vector<Export> exports;
+};
+
+enum class Side { client, server };
+
+} // namespace ibtrs

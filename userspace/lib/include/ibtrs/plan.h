@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/config.h"
+#include "ibtrs/control.h"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ibtrs {
+
+struct Step {
+    std::string action; ///< "add_export"
+    std::string object; ///< "export vol0"; a failure skips the later steps on the same object
+    std::string detail;
+    std::function<void(const Control &)> run;
+
+    std::string outcome = "planned"; ///< later "done", "failed" or "skipped"
+    std::optional<Error> error{};
+};
+
+/// The steps that lead from what runs to what is wanted: none if they agree.
+/// Throws Error for whatever is already known to fail.
+std::vector<Step> plan(const System &system, const Snapshot &running, const Config &wanted,
+                       Force force);
+
+/// Goes on after a failure, so that one dead server does not keep the others unmapped.
+void carry_out(std::vector<Step> &steps, const Control &control);
+
+} // namespace ibtrs

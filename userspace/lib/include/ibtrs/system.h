@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/address.h"
+#include "ibtrs/route.h"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ibtrs {
+
+/// All that the library takes from the machine, so that a test can stand in for any part.
+struct System {
+    /// Any root but /sys is not this kernel's, so the functions that ask the kernel stay unset.
+    static System at(const std::string &root = "/sys");
+
+    std::string root;
+    bool live = false;
+    std::function<int(const std::string &path, std::string_view value)> write;
+    Resolver resolve;
+
+    std::function<void(const std::string &name, const std::string &parameters)> load_module;
+    std::function<bool(const std::string &name)> module_is_installed;
+    std::function<std::optional<Route>(const PathSpec &path)> find_route;
+    std::function<bool(const std::string &path)> is_block_device;
+};
+
+} // namespace ibtrs

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/address.h"
+
+#include "ibtrs/error.h"
+#include "ibtrs/text.h"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <net/if.h>
+#include <netdb.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+namespace ibtrs {
+namespace {
+
+constexpr std::string_view host_letters = "abcdefghijklmnopqrstuvwxyz0123456789-_.";
+constexpr std::size_t longest_host_name = 253;
+
+bool has_only_host_letters(std::string_view text) {
+    return !text.empty() && lower_case(text).find_first_not_of(host_letters) == std::string::npos;
+}
+
+/// The resolver would take a mistyped "192.0.2" or "010.0.0.1" as some other address.
+bool is_host_name(std::string_view text) {
+    const auto labels = split(text, ".");
+    if (!has_only_host_letters(text) || text.size() > longest_host_name || labels.empty()) {
+        return false;
+    }
+    return labels.back().find_first_not_of("0123456789") != std::string_view::npos &&
+           !lower_case(labels.back()).starts_with("0x");
+}
+
+std::vector<Address> addresses_of(std::string_view text, const Resolver &resolve) {
+    text = trim(text);
+    if (auto address = parse_address(text)) {
+        return {*address};
+    }
+    if (resolve && is_host_name(text)) {
+        return resolve(std::string(text));
+    }
+    throw Error(Failure::invalid, in_quotes(text), "is not an address or a host name",
+                "Write it like 192.0.2.1, ip:2001:db8::1, gid:fe80::2:c903:1:2 or a host's name.");
+}
+
+std::string network_text(Address address, std::size_t bits) {
+    for (std::size_t bit = bits; bit < address.size() * 8; ++bit) {
+        address.bytes.at(bit / 8) &= static_cast<std::uint8_t>(~(0x80U >> (bit % 8)));
+    }
+    address.zone.clear();
+    return fmt::format("{}/{}", address.bare(), bits);
+}
+
+std::vector<std::string> networks_of(std::string_view entry, const Resolver &resolve) {
+    if (lower_case(entry) == "any") {
+        return {"any"};
+    }
+    const auto slash = entry.find('/');
+    if (slash == std::string_view::npos) {
+        std::vector<std::string> hosts;
+        for (const Address &address : addresses_of(entry, resolve)) {
+            hosts.push_back(network_text(address, address.size() * 8));
+        }
+        return hosts;
+    }
+    const auto address = parse_address(entry.substr(0, slash));
+    const auto bits = parse_number<std::size_t>(trim(entry.substr(slash + 1)));
+    if (!address || !bits || *bits > address->size() * 8) {
+        throw Error(Failure::invalid, in_quotes(entry), "is not a network",
+                    "Write it like 192.0.2.0/24, 2001:db8::/32 or gid:fe80::/64.");
+    }
+    return {network_text(*address, *bits)};
+}
+
+} // namespace
+
+std::string Address::bare() const {
+    std::array<char, INET6_ADDRSTRLEN> digits{};
+    ::inet_ntop(family == Family::ipv4 ? AF_INET : AF_INET6, bytes.data(), digits.data(),
+                digits.size());
+    return fmt::format("{}{}{}{}", family == Family::gid ? "gid:" : "", digits.data(),
+                       zone.empty() ? "" : "%", zone);
+}
+
+std::string Address::text() const {
+    return family == Family::gid ? bare() : "ip:" + bare();
+}
+
+std::string PathSpec::text() const {
+    return source ? source->text() + "," + destination.text() : destination.text();
+}
+
+std::vector<Address> resolve_host(const std::string &host) {
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo *first = nullptr;
+    if (const int status = ::getaddrinfo(host.c_str(), nullptr, &hints, &first)) {
+        throw Error(Failure::not_found, "host " + host,
+                    fmt::format("cannot be resolved: {}", ::gai_strerror(status)),
+                    "Check the name, or give an IP address.");
+    }
+    const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(first, ::freeaddrinfo);
+    std::vector<Address> addresses;
+    for (const addrinfo *entry = first; entry != nullptr; entry = entry->ai_next) {
+        std::array<char, NI_MAXHOST> digits{};
+        ::getnameinfo(entry->ai_addr, entry->ai_addrlen, digits.data(), digits.size(), nullptr, 0,
+                      NI_NUMERICHOST);
+        if (auto address = parse_address(digits.data())) {
+            addresses.push_back(*address);
+        }
+    }
+    return addresses;
+}
+
+std::optional<Address> parse_address(std::string_view text) {
+    text = trim(text);
+    const std::string prefix = lower_case(text.substr(0, 4));
+    Address address;
+    if (prefix == "gid:") {
+        address.family = Address::Family::gid;
+        text.remove_prefix(4);
+    } else {
+        text.remove_prefix(prefix.starts_with("ip:") ? 3 : 0);
+        if (text.find(':') != std::string_view::npos) {
+            address.family = Address::Family::ipv6;
+        }
+    }
+    if (const auto percent = text.find('%'); percent != std::string_view::npos) {
+        address.zone = text.substr(percent + 1);
+        text = text.substr(0, percent);
+        if (address.family != Address::Family::ipv6 || address.zone.size() >= IF_NAMESIZE ||
+            !has_only_host_letters(address.zone)) {
+            return std::nullopt;
+        }
+    }
+    const int family = address.family == Address::Family::ipv4 ? AF_INET : AF_INET6;
+    if (text.find('\0') != std::string_view::npos ||
+        ::inet_pton(family, std::string(text).c_str(), address.bytes.data()) != 1) {
+        return std::nullopt;
+    }
+    return address;
+}
+
+PathSpec parse_path(std::string_view text, const Resolver &resolve) {
+    const auto separator = text.find_first_of(",@");
+    const bool has_source = separator != std::string_view::npos;
+    const auto sources =
+        has_source ? addresses_of(text.substr(0, separator), resolve) : std::vector<Address>{};
+    for (const Address &destination :
+         addresses_of(has_source ? text.substr(separator + 1) : text, resolve)) {
+        if (!has_source) {
+            return {std::nullopt, destination};
+        }
+        const auto source = std::ranges::find(sources, destination.family, &Address::family);
+        if (source != sources.end()) {
+            return {*source, destination};
+        }
+    }
+    throw Error(Failure::invalid, "path " + in_quotes(text), "joins addresses of different kinds",
+                "Make the source and the destination both IPv4, both IPv6 or both GIDs.");
+}
+
+std::vector<std::string> parse_allow_list(const std::vector<std::string> &lists,
+                                          const Resolver &resolve) {
+    std::vector<std::string> entries;
+    const auto has = [&](std::string_view entry) {
+        return std::ranges::find(entries, entry) != entries.end();
+    };
+    for (const std::string &list : lists) {
+        for (const std::string_view entry : split(list, ",")) {
+            for (std::string &network : networks_of(entry, resolve)) {
+                if (!has(network)) {
+                    entries.push_back(std::move(network));
+                }
+            }
+            if (entries.size() > max_allow_entries) {
+                throw Error(Failure::limit, "the allow-list",
+                            fmt::format("has more than {} entries", max_allow_entries),
+                            "Join addresses into networks.");
+            }
+        }
+    }
+    if (entries.empty() || (entries.size() > 1 && has("any"))) {
+        throw Error(Failure::invalid, "the allow-list",
+                    entries.empty() ? "is empty" : "mixes \"any\" with other entries",
+                    "List the clients' networks, or give \"any\" alone to let in everyone.");
+    }
+    return entries;
+}
+
+} // namespace ibtrs

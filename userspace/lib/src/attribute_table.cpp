@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/attributes.h"
+
+#include <array>
+
+namespace ibtrs {
+namespace table {
+namespace {
+
+using enum Place;
+using enum Type;
+constexpr Access ro = Access::read_only;
+constexpr Access rw = Access::read_write;
+
+constexpr auto folders = std::to_array<PlaceInfo>({
+    {client_session, "ibtrs_client", "kernel/ibtrs_client/<session>"},
+    {client_path, "ibtrs_client", "kernel/ibtrs_client/<session>/paths/<path>"},
+    {client_stats, "ibtrs_client", "kernel/ibtrs_client/<session>/paths/<path>/stats"},
+    {server_session, "ibtrs_server", "kernel/ibtrs_server/<session>"},
+    {server_path, "ibtrs_server", "kernel/ibtrs_server/<session>/paths/<path>"},
+    {server_stats, "ibtrs_server", "kernel/ibtrs_server/<session>/paths/<path>/stats"},
+    {block_server, "ibnbd_server", "kernel/ibnbd_server"},
+    {block_export, "ibnbd_server", "kernel/ibnbd_server/exports/<export>"},
+    {block_client, "ibnbd_client", "kernel/ibnbd_client"},
+    {block_device, "ibnbd_client", "block/ibnbd<k>/ibnbd"},
+    {core_parameters, "ibtrs_core", "module/ibtrs_core/parameters"},
+    {client_parameters, "ibtrs_client", "module/ibtrs_client/parameters"},
+    {server_parameters, "ibtrs_server", "module/ibtrs_server/parameters"},
+    {block_server_parameters, "ibnbd_server", "module/ibnbd_server/parameters"},
+});
+
+constexpr auto policies = std::to_array<Choice>(
+    {{"round-robin", "rr 0"}, {"min-inflight", "mi 1"}, {"min-latency", "ml 2"}});
+constexpr auto protocols = std::to_array<Choice>({{"native"}, {"rtrs"}});
+constexpr auto accesses = std::to_array<Choice>({{"rw"}, {"ro"}});
+constexpr auto up_or_down = std::to_array<Choice>({{"connected"}, {"disconnected"}});
+constexpr auto session_states =
+    std::to_array<Choice>({{"connected"}, {"degraded"}, {"disconnected"}});
+constexpr auto phases = std::to_array<Choice>(
+    {{"connecting"}, {"connected"}, {"reconnecting"}, {"disconnected"}, {"removing"}});
+constexpr auto device_states =
+    std::to_array<Choice>({{"running"}, {"waiting"}, {"unreachable"}, {"failed"}});
+constexpr auto wwid_sources = std::to_array<Choice>({{"operator"}, {"disk"}, {"none"}});
+
+constexpr Range ports{1, 65535};
+
+constexpr std::string_view about_hca_name = "The RDMA device in use. Empty until known.";
+constexpr std::string_view about_hca_port = "That device's port. Empty until known.";
+constexpr std::string_view about_polls =
+    "``<most> <mean>`` completions handled in one poll.";
+constexpr std::string_view about_messages =
+    "``<received> <bytes> <sent> <bytes>``, counting messages.";
+constexpr std::string_view about_reset_all =
+    "Write 1 to reset every counter of the path. Gauges are never reset.";
+constexpr std::string_view about_transport =
+    "A ``<name> <value>`` line for each of frames_sent, frames_received, send_ring_full, "
+    "recv_ring_empty, credit_stalls, credit_updates, acks_alone, acks_piggybacked, recv_refills, "
+    "small_mr_used, small_mr_depleted, large_mr_used, large_mr_depleted, mapping_failures, "
+    "connect_races, stale_connections, duplicates, protocol_errors, work_requests, doorbells, "
+    "completions and copied_bytes.";
+
+// A row is: place, file, access, type, meaning, range, choices, initial value, JSON key.
+// clang-format off
+constexpr auto rows = std::to_array<Attribute>({
+    {client_session, "state", ro, choice,
+     "Whether all, some or none of the paths are connected.", {}, session_states},
+    {client_session, "protocol", ro, choice, "The wire protocol.", {}, protocols, "native"},
+    {client_session, "port", ro, integer, "The server's port.", ports, {}, "1234"},
+    {client_session, "peer_hostname", ro, text, "The host name that the server gave."},
+    {client_session, "queue_depth", ro, integer, "The most requests in flight, as negotiated."},
+    {client_session, "max_io_size", ro, integer, "The largest request in bytes, as negotiated.",
+     {}, {}, {}, "max_io_size_bytes"},
+    {client_session, "mp_policy", rw, choice,
+     "How a request's path is chosen. The file reads like ``min-latency (ML: 2)``.",
+     {}, policies, "min-latency"},
+    {client_session, "max_reconnect_attempts", rw, integer,
+     "How often a failed path is tried again. -1 is for ever.", {-1, 9999}, {}, "-1"},
+    {client_session, "reconnect_delay_ms", rw, integer,
+     "The longest pause between attempts to connect.", {100, 600'000}, {}, "2000"},
+    {client_session, "heartbeat_ms", rw, integer,
+     "The silence after which a heartbeat is sent. The server follows it.",
+     {10, 60'000}, {}, "200"},
+    {client_session, "path_timeout_ms", rw, integer,
+     "The silence that fails a path, at least twice the heartbeat. The last connected path gets "
+     "ten times as long.", {50, 600'000}, {}, "1000"},
+    {client_session, "tos", rw, integer,
+     "The traffic class of new connections, which RoCE with PFC needs.", {0, 255}, {}, "0"},
+    {client_session, "user_queue_depth", rw, integer,
+     "A cap on requests in flight, up to the negotiated queue depth, where it starts.", {1}},
+    {client_session, "add_path", rw, action,
+     "Write ``[<source>,]<destination>`` to add a path, which connects in the background. An "
+     "address is ``ip:<IPv4 or IPv6>``, ``gid:<GID>`` or a bare IP address, and @ may stand for "
+     "the comma. EEXIST for a duplicate, ENOSPC past 16 paths."},
+    {client_session, "reconnect", rw, action, "Write 1 to reconnect every path."},
+
+    {client_path, "state", ro, choice,
+     "Whether the path carries I/O. The file can be polled.", {}, up_or_down},
+    {client_path, "detail", ro, choice,
+     "The state of the path's state machine. In the file, a colon and the last failure may follow.",
+     {}, phases, {}, "phase"},
+    {client_path, "spec", ro, path, "The path as it was configured."},
+    {client_path, "src_addr", ro, address, "The client's address. Empty until known."},
+    {client_path, "dst_addr", ro, address, "The server's address."},
+    {client_path, "hca_name", ro, text, about_hca_name},
+    {client_path, "hca_port", ro, integer, about_hca_port},
+    {client_path, "rtt_us", ro, integer, "The round-trip time in microseconds."},
+    {client_path, "disconnect", rw, action,
+     "Write 1 to take the path down until it is told to reconnect. Returns when it is down."},
+    {client_path, "reconnect", rw, action, "Write 1 to connect the path anew, in the background."},
+    {client_path, "remove_path", rw, action,
+     "Write 1 to remove the path, even if it is the last. Returns when it is gone."},
+
+    {client_stats, "rdma", rw, statistics,
+     "``<reads> <read bytes> <writes> <write bytes> <in flight> <failed over>``."},
+    {client_stats, "rdma_lat", rw, statistics,
+     "Lines ``< N ms: <reads> <writes>`` for N = 1, 2, 4 up to 65536, then ``>= 65536 ms:`` and "
+     "``maximum ms:``. Timing is off at first: 1 also turns it on, and 0 turns it off."},
+    {client_stats, "rdma_lat_us", rw, statistics,
+     "As rdma_lat, with ``us`` for ``ms`` and N from 1 up to 67108864."},
+    {client_stats, "sg_entries", rw, statistics,
+     "Requests by scatterlist length: lines ``0: <n>`` to ``4: <n>``, then ``< 8:``, ``< 16:``, "
+     "``< 32:``, ``>= 32:`` and ``total:``."},
+    {client_stats, "cpu_migration", rw, statistics,
+     "Completions on another CPU than the submitter's: a ``from:`` line and a ``to:`` line, with "
+     "a column for each possible CPU."},
+    {client_stats, "reconnects", rw, statistics, "``<succeeded> <failed>``."},
+    {client_stats, "wc_completion", rw, statistics, about_polls},
+    {client_stats, "user_ib_msgs", rw, statistics, about_messages},
+    {client_stats, "transport", rw, statistics, about_transport},
+    {client_stats, "reset_all", rw, action, about_reset_all},
+
+    {server_session, "name", ro, name,
+     "The client's name for the session. Two clients may use one name, so the folder's name adds "
+     "@ and eight hexadecimal digits.", {}, {}, {}, "client_name"},
+    {server_session, "state", ro, choice,
+     "Whether any path is connected. A session with none waits out its lease.", {}, up_or_down},
+    {server_session, "protocol", ro, choice, "The wire protocol.", {}, protocols},
+    {server_session, "peer_hostname", ro, text, "The host name that the client gave."},
+    {server_session, "queue_depth", ro, integer, "The most requests in flight, as negotiated."},
+
+    {server_path, "state", ro, choice, "Whether the path carries I/O.", {}, up_or_down},
+    {server_path, "src_addr", ro, address, "The client's address."},
+    {server_path, "dst_addr", ro, address, "The server's address."},
+    {server_path, "hca_name", ro, text, about_hca_name},
+    {server_path, "hca_port", ro, integer, about_hca_port},
+    {server_path, "disconnect", rw, action, "Write 1 to close the path. The client may come back."},
+
+    {server_stats, "rdma", rw, statistics,
+     "``<reads> <read bytes> <writes> <write bytes> <in flight>``."},
+    {server_stats, "wc_completion", rw, statistics, about_polls},
+    {server_stats, "user_ib_msgs", rw, statistics, about_messages},
+    {server_stats, "transport", rw, statistics, about_transport},
+    {server_stats, "reset_all", rw, action, about_reset_all},
+
+    {block_server, "add_export", rw, action,
+     "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1]`` "
+     "to export a disk. A writable export claims the device, so a mounted one gives EBUSY. EEXIST "
+     "if the name is taken, ENOENT or ENOTBLK if the device is no disk."},
+
+    {block_export, "device", ro, device, "The exported block device, as it was given."},
+    {block_export, "access", ro, choice, "Whether clients may write.", {}, accesses, "rw"},
+    {block_export, "shared", ro, boolean,
+     "Whether several sessions may write at once.", {}, {}, "0"},
+    {block_export, "rtrs", ro, boolean,
+     "Whether mainline RNBD clients are admitted.", {}, {}, "0"},
+    {block_export, "size", ro, integer, "The size in bytes.", {}, {}, {}, "size_bytes"},
+    {block_export, "wwid", ro, wwid,
+     "What proves to a client that this is the same disk after a reboot. Empty if there is none."},
+    {block_export, "wwid_source", ro, choice, "Where the wwid comes from.", {}, wwid_sources},
+    {block_export, "allow", rw, allow_list,
+     "The source addresses that may use the export. A change takes effect at once."},
+    {block_export, "sessions", ro, user_list,
+     "Who has the export open. The file has a ``<session> <rw|ro>`` line for each."},
+    {block_export, "rescan", rw, action, "Write 1 to tell clients the device's present size."},
+    {block_export, "remove", rw, action,
+     "Write 1 to remove the export, which gives EBUSY while it is in use, or ``force``."},
+
+    {block_client, "map_device", rw, action,
+     "Write ``session=S path=P [path=P...] export=N [access=rw|ro] [port=N] "
+     "[protocol=native|rtrs] [poll_queues=N] [tos=N]`` to map an export. It needs one working "
+     "path, returns when the disk exists, and can be interrupted. No path is needed if the session "
+     "exists. A session closes with its last disk. Errors: ENOENT (no such export or session), "
+     "EEXIST (mapped already), EACCES (not allowed), EROFS, EBUSY (another writer), EUSERS (the "
+     "server's session limit), ENODEV (no RDMA device), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
+    {block_client, "devices/<session>/<export>", ro, link, "Leads to the mapped disk."},
+
+    {block_device, "session", ro, name, "The session that carries the disk's I/O."},
+    {block_device, "export", ro, name, "The server's name for the disk."},
+    {block_device, "access", ro, choice, "Whether the disk can be written.", {}, accesses, "rw"},
+    {block_device, "wwid", ro, wwid, "The export's wwid. Empty if there is none."},
+    {block_device, "state", ro, choice,
+     "I/O runs, waits for a path, fails until a path returns, or fails for good. In the file, a "
+     "colon and the reason follow ``failed``.", {}, device_states},
+    {block_device, "no_path_timeout_s", rw, integer,
+     "How long I/O waits with no path. 0 fails it at once, and -1 waits for ever.",
+     {-1, 2'147'483}, {}, "600"},
+    {block_device, "unmap", rw, action,
+     "Write 1 to remove the disk, which gives EBUSY while it is open, or ``force``."},
+
+    {core_parameters, "recv_ring", ro, integer, "Receive buffers for each connection."},
+    {core_parameters, "send_ring", ro, integer, "Send buffers for each connection."},
+    {core_parameters, "inline_size", ro, integer,
+     "The largest I/O, in bytes, that travels inside a frame."},
+    {core_parameters, "unsignalled_count", ro, integer,
+     "The most sends in a row that ask for no completion."},
+    {core_parameters, "unsignalled_bytes", ro, integer, "The most bytes in such a row."},
+    {core_parameters, "retry_count", ro, integer, "How often the adapter sends a packet again."},
+
+    {client_parameters, "queue_depth", ro, integer, "The queue depth that a session asks for."},
+    {client_parameters, "connections_per_path", ro, integer,
+     "A cap on a path's connections, of which there is otherwise one for each CPU."},
+    {client_parameters, "small_mr_pool", ro, integer, "The size of a pool of small registrations."},
+    {client_parameters, "large_mr_pool", ro, integer, "The size of a pool of large registrations."},
+
+    {server_parameters, "queue_depth", ro, integer, "The deepest queue that a session is granted."},
+    {server_parameters, "max_sessions", ro, integer, "The most sessions at one time."},
+    {server_parameters, "pool_limit_mb", ro, integer,
+     "The limit, in MiB, of the pages that all sessions share for large I/O."},
+    {server_parameters, "lease_s", ro, integer,
+     "How long a session with no path is kept.", {}, {}, "60"},
+
+    {block_server_parameters, "port", ro, integer,
+     "The port that the block server listens on.", ports, {}, "1234", "listen_port"},
+});
+// clang-format on
+
+} // namespace
+} // namespace table
+
+std::span<const Attribute> attributes() {
+    return table::rows;
+}
+
+std::span<const PlaceInfo> places() {
+    return table::folders;
+}
+
+} // namespace ibtrs

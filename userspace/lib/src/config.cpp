@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/config.h"
+
+#include <algorithm>
+#include <map>
+
+namespace ibtrs {
+
+ExportSpec spec_of(const Export &exported) {
+    return {.name = exported.name,
+            .device = exported.device,
+            .allow = parse_allow_list(exported.allow),
+            .access = exported.access,
+            .shared = exported.shared,
+            .rtrs = exported.rtrs,
+            // Pinning the disk's own wwid would make a replacement pass for the same disk.
+            .wwid = exported.wwid_source == "operator" ? exported.wwid : std::nullopt};
+}
+
+Config config_of(const Snapshot &snapshot) {
+    Config config{snapshot.listen_port, std::vector<ExportSpec>{}, std::vector<SessionConfig>{}};
+    for (const Export &exported : snapshot.exports) {
+        config.exports->push_back(spec_of(exported));
+    }
+    std::map<std::string, std::vector<DeviceConfig>> devices;
+    for (const Device &device : snapshot.devices) {
+        devices[device.session].push_back(
+            {device.export_name, device.access, device.no_path_timeout_s});
+    }
+    for (const ClientSession &session : snapshot.client_sessions) {
+        if (!devices.contains(session.name)) {
+            continue;
+        }
+        SessionConfig saved{session.name, {}, session.port, session.protocol,
+                            settings_of(session), devices[session.name]};
+        for (const ClientPath &path : session.paths) {
+            saved.paths.push_back(parse_path(path.spec));
+        }
+        // No cap must stay no cap when the next negotiation gives another depth.
+        if (session.user_queue_depth >= session.queue_depth) {
+            saved.settings.erase("user_queue_depth");
+        }
+        config.sessions->push_back(std::move(saved));
+    }
+    return config;
+}
+
+} // namespace ibtrs

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/attributes.h"
+#include "ibtrs/config.h"
+#include "ibtrs/text.h"
+#include "strict_json.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <set>
+
+namespace ibtrs {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A value and where it stands, like "sessions[0].tos". Its errors name that place.
+class Node {
+public:
+    Node(const Json &value, std::string key) : value_(&value), key_(std::move(key)) {}
+
+    const std::string &key() const { return key_; }
+
+    [[noreturn]] void refuse(const std::string &cause, const std::string &next_step) const {
+        throw Error(Failure::invalid, key_.empty() ? "the top level" : key_, cause, next_step);
+    }
+
+    void expect_keys(const std::vector<std::string_view> &known) const {
+        expect_object();
+        for (const auto &item : value_->items()) {
+            if (std::ranges::find(known, item.key()) == known.end()) {
+                refuse("has the unknown key " + in_quotes(item.key()),
+                       fmt::format("The keys here are {}.", fmt::join(known, ", ")));
+            }
+        }
+    }
+
+    /// A null counts as absent.
+    std::optional<Node> find(std::string_view name) const {
+        expect_object();
+        const auto found = value_->find(std::string(name));
+        if (found == value_->end() || found->is_null()) {
+            return std::nullopt;
+        }
+        return Node(*found, fmt::format("{}{}{}", key_, key_.empty() ? "" : ".", name));
+    }
+
+    Node at(std::string_view name) const {
+        auto found = find(name);
+        if (!found) {
+            refuse("lacks the key " + in_quotes(name), "Add it. `ibtrsctl save` shows the form.");
+        }
+        return *found;
+    }
+
+    std::vector<Node> items() const {
+        if (!value_->is_array()) {
+            refuse("is not a list", "Put its entries between [ and ].");
+        }
+        std::vector<Node> nodes;
+        for (const Json &item : *value_) {
+            nodes.emplace_back(item, fmt::format("{}[{}]", key_, nodes.size()));
+        }
+        return nodes;
+    }
+
+    /// A lone string stands for a list of one.
+    std::vector<Node> items_or_self() const {
+        return value_->is_string() ? std::vector{*this} : items();
+    }
+
+    std::string text() const {
+        if (!value_->is_string()) {
+            refuse("is not a string", "Put it in quotes.");
+        }
+        return value_->get<std::string>();
+    }
+
+    /// 200, 200.0 and "200" are all the same.
+    std::string scalar() const {
+        if (value_->is_number_float()) {
+            return fmt::to_string(value_->get<double>());
+        }
+        return value_->is_string() ? text() : value_->dump();
+    }
+
+    std::string checked(const Attribute &attribute) const {
+        const bool is_text = attribute.type == Type::name || attribute.type == Type::wwid ||
+                             attribute.type == Type::device;
+        return checked_value(attribute, is_text ? text() : scalar(), key_);
+    }
+
+    /// The member that an attribute describes, or its initial value.
+    std::string setting(Place place, std::string_view file) const {
+        const Attribute &row = attribute(place, file);
+        const auto member = find(row.key());
+        return member ? member->checked(row) : std::string(row.initial);
+    }
+
+    /// Runs a parser that knows nothing of keys, and adds this one to its complaint.
+    auto parsed(const auto &parse) const {
+        try {
+            return parse();
+        } catch (const Error &error) {
+            refuse(fmt::format("is wrong: {}", error.what()), error.next_step);
+        }
+    }
+
+private:
+    void expect_object() const {
+        if (!value_->is_object()) {
+            refuse("is not an object", "Put its keys between { and }.");
+        }
+    }
+
+    const Json *value_;
+    std::string key_;
+};
+
+/// Parses a list whose entries must differ in `identity`.
+auto distinct_entries(const std::vector<Node> &nodes, const auto &parse, const auto &identity) {
+    std::vector<decltype(parse(nodes.front()))> entries;
+    std::set<std::string> seen;
+    for (const Node &node : nodes) {
+        entries.push_back(parse(node));
+        const std::string name = std::invoke(identity, entries.back());
+        if (!seen.insert(name).second) {
+            node.refuse("repeats " + in_quotes(name), "Keep one of the two.");
+        }
+    }
+    return entries;
+}
+
+std::string name_at(const Node &node, std::string_view key) {
+    return node.at(key).checked(attribute(Place::block_device, "session"));
+}
+
+ExportSpec parse_export(const Node &node, const Resolver &resolve) {
+    constexpr Place place = Place::block_export;
+    node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid"});
+    ExportSpec spec;
+    spec.name = name_at(node, "name");
+    spec.device = node.at("device").checked(attribute(place, "device"));
+    const Node allow = node.at("allow");
+    std::vector<std::string> lists;
+    for (const Node &entry : allow.items_or_self()) {
+        lists.push_back(entry.text());
+    }
+    spec.allow = allow.parsed([&] { return parse_allow_list(lists, resolve); });
+    spec.access = node.setting(place, "access");
+    spec.shared = node.setting(place, "shared") == "1";
+    spec.rtrs = node.setting(place, "rtrs") == "1";
+    if (const auto wwid = node.find("wwid")) {
+        spec.wwid = wwid->checked(attribute(place, "wwid"));
+    }
+    return spec;
+}
+
+DeviceConfig parse_device(const Node &node) {
+    node.expect_keys({"export", "access", "no_path_timeout_s"});
+    return {name_at(node, "export"), node.setting(Place::block_device, "access"),
+            std::stoll(node.setting(Place::block_device, "no_path_timeout_s"))};
+}
+
+std::vector<PathSpec> parse_paths(const Node &list, const Resolver &resolve) {
+    const auto nodes = list.items_or_self();
+    if (nodes.size() > max_paths) {
+        list.refuse(fmt::format("has more than {} entries", max_paths), "Give fewer.");
+    }
+    const auto parse = [&](const Node &node) {
+        const std::string text = node.text();
+        return node.parsed([&] { return parse_path(text, resolve); });
+    };
+    return distinct_entries(nodes, parse, &PathSpec::text);
+}
+
+SessionConfig parse_session(const Node &node, const Resolver &resolve) {
+    constexpr Place place = Place::client_session;
+    std::vector<std::string_view> keys{"name", "paths", "port", "protocol", "devices"};
+    for (const Attribute *setting : settings_of(place)) {
+        keys.push_back(setting->key());
+    }
+    node.expect_keys(keys);
+
+    SessionConfig session;
+    session.name = name_at(node, "name");
+    session.paths = parse_paths(node.at("paths"), resolve);
+    session.port = std::stoll(node.setting(place, "port"));
+    session.protocol = node.setting(place, "protocol");
+    for (const Attribute *setting : settings_of(place)) {
+        if (std::string value = node.setting(place, setting->file); !value.empty()) {
+            session.settings[std::string(setting->file)] = std::move(value);
+        }
+    }
+    check_heartbeat(session.settings, node.key());
+    const Node devices = node.at("devices");
+    session.devices = distinct_entries(devices.items(), parse_device, &DeviceConfig::export_name);
+    if (session.devices.empty()) {
+        devices.refuse("is empty", "A session closes with its last device: list one, or drop it.");
+    }
+    return session;
+}
+
+Config parse_top_level(const Node &top, const Resolver &resolve) {
+    // First, since the keys of a later version would be unknown too.
+    const Node version = top.at("version");
+    if (trim(version.scalar()) != std::to_string(config_version)) {
+        version.refuse("cannot be " + in_quotes(version.scalar()),
+                       fmt::format("This release reads version {}.", config_version));
+    }
+    top.expect_keys({"$schema", "version", "listen_port", "exports", "sessions"});
+    Config config;
+    if (top.find("listen_port")) {
+        config.listen_port = std::stoll(top.setting(Place::block_server_parameters, "port"));
+    }
+    if (const auto exports = top.find("exports")) {
+        config.exports = distinct_entries(
+            exports->items(), [&](const Node &node) { return parse_export(node, resolve); },
+            &ExportSpec::name);
+    }
+    if (const auto sessions = top.find("sessions")) {
+        config.sessions = distinct_entries(
+            sessions->items(), [&](const Node &node) { return parse_session(node, resolve); },
+            &SessionConfig::name);
+    }
+    return config;
+}
+
+Json parse_json(const std::string &text, const std::string &origin) {
+    if (trim(text).empty()) {
+        throw Error(Failure::bad_config, origin, "is empty", "`ibtrsctl save` shows the form.");
+    }
+    const auto not_json = [](const std::string &object, std::string_view message) {
+        // The library's own prefix ends with a dash or a bracket, and its quotation can be huge.
+        const auto dash = message.find(" - ");
+        message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
+        return Error(Failure::bad_config, object,
+                     "is not JSON: " + printable(message.substr(0, 160)),
+                     "Check the quotes, commas and brackets up to there.");
+    };
+    try {
+        return Json::parse(text);
+    } catch (const Json::parse_error &error) {
+        const auto before = std::string_view(text).substr(0, error.byte - 1);
+        throw not_json(fmt::format("{}: line {}", origin, 1 + std::ranges::count(before, '\n')),
+                       error.what());
+    } catch (const Json::out_of_range &error) {
+        throw not_json(origin, error.what());
+    }
+}
+
+Json export_json(const ExportSpec &spec) {
+    Json json;
+    json["name"] = spec.name;
+    json["device"] = spec.device;
+    json["allow"] = spec.allow;
+    json["access"] = spec.access;
+    json["shared"] = spec.shared;
+    json["rtrs"] = spec.rtrs;
+    if (spec.wwid) {
+        json["wwid"] = *spec.wwid;
+    }
+    return json;
+}
+
+Json session_json(const SessionConfig &session) {
+    Json json;
+    json["name"] = session.name;
+    json["paths"] = Json::array();
+    for (const PathSpec &path : session.paths) {
+        json["paths"].push_back(path.text());
+    }
+    json["port"] = session.port;
+    json["protocol"] = session.protocol;
+    for (const Attribute *setting : settings_of(Place::client_session)) {
+        if (const auto found = session.settings.find(setting->file);
+            found != session.settings.end()) {
+            json[std::string(setting->key())] = setting->type == Type::integer
+                                                    ? Json(std::stoll(found->second))
+                                                    : Json(found->second);
+        }
+    }
+    for (const DeviceConfig &device : session.devices) {
+        Json &entry = json["devices"].emplace_back();
+        entry["export"] = device.export_name;
+        entry["access"] = device.access;
+        entry["no_path_timeout_s"] = device.no_path_timeout_s;
+    }
+    return json;
+}
+
+} // namespace
+
+Config parse_config(std::string_view bytes, const std::string &origin, const Resolver &resolve) {
+    const Json json = parse_json(strict_json(bytes, origin), origin);
+    try {
+        return parse_top_level(Node(json, ""), resolve);
+    } catch (const Error &error) {
+        throw Error(Failure::bad_config, origin + ": " + error.object, error.cause,
+                    error.next_step);
+    }
+}
+
+std::string format_config(const Config &config) {
+    Json json;
+    json["version"] = config_version;
+    if (config.listen_port) {
+        json["listen_port"] = *config.listen_port;
+    }
+    const auto add_list = [&](const char *key, const auto &entries, const auto &to_json) {
+        if (entries) {
+            Json &list = json[key] = Json::array();
+            for (const auto &entry : *entries) {
+                list.push_back(to_json(entry));
+            }
+        }
+    };
+    add_list("exports", config.exports, export_json);
+    add_list("sessions", config.sessions, session_json);
+    return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+} // namespace ibtrs

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/control.h"
+
+#include "ibtrs/fields.h"
+#include "ibtrs/reader.h"
+#include "ibtrs/sysfs.h"
+#include "ibtrs/text.h"
+#include "layout.h"
+#include "refusals.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace ibtrs {
+namespace {
+
+struct SettingsCollector {
+    const ClientSession &session;
+    Settings settings{};
+
+    void record(std::string_view) {}
+    void field(std::string_view, auto, std::string_view) {}
+    template <typename Value> void file(const Attribute &attribute, Value ClientSession::*member) {
+        if constexpr (!std::is_same_v<Value, std::optional<std::string>>) {
+            if (attribute.access == Access::read_write) {
+                settings[std::string(attribute.file)] = fmt::to_string(session.*member);
+            }
+        }
+    }
+};
+
+std::int64_t number_in(const Settings &settings, const std::string &file) {
+    return parse_number<std::int64_t>(settings.at(file)).value();
+}
+
+Settings checked_settings(Place place, const Settings &settings) {
+    const auto known = settings_of(place);
+    Settings checked;
+    for (const auto &[file, value] : settings) {
+        const auto row = std::ranges::find(known, file, &Attribute::file);
+        if (row == known.end()) {
+            throw Error(Failure::invalid, in_quotes(file), "is not a setting",
+                        "Name a writable attribute that holds a number or a choice.");
+        }
+        checked[file] = checked_value(**row, value, file);
+    }
+    return checked;
+}
+
+/// The files that differ, in an order that keeps the timeout long enough at every step.
+std::vector<std::string> files_to_write(const Settings &current, const Settings &wanted) {
+    std::vector<std::string> files;
+    for (const auto &[file, value] : wanted) {
+        if (value != current.at(file)) {
+            const bool first =
+                file == "path_timeout_ms" && number_in(wanted, file) > number_in(current, file);
+            files.insert(first ? files.begin() : files.end(), file);
+        }
+    }
+    return files;
+}
+
+std::string checked_option(Place place, std::string_view file, std::string_view value) {
+    return fmt::format(" {}={}", file, checked_value(attribute(place, file), value, file));
+}
+
+std::string map_options(const MapSpec &spec) {
+    std::string options = "session=" + checked_name(spec.session, "a session's name");
+    for (const PathSpec &path : spec.paths) {
+        options += " path=" + path.text();
+    }
+    // A mainline server is asked for a device's path.
+    options += " export=";
+    options += spec.protocol == "rtrs" && spec.export_name.starts_with('/')
+                   ? checked_value(attribute(Place::block_export, "device"), spec.export_name,
+                                   "the server's device")
+                   : checked_name(spec.export_name, "an export's name");
+    options += checked_option(Place::block_device, "access", spec.access);
+    if (spec.port) {
+        options += checked_option(Place::client_session, "port", std::to_string(*spec.port));
+    }
+    if (spec.protocol) {
+        options += checked_option(Place::client_session, "protocol", *spec.protocol);
+    }
+    if (spec.tos) {
+        options += checked_option(Place::client_session, "tos", std::to_string(*spec.tos));
+    }
+    if (spec.poll_queues) {
+        options += fmt::format(" poll_queues={}", *spec.poll_queues);
+    }
+    return options;
+}
+
+std::string allow_text(const std::vector<std::string> &allow) {
+    return fmt::to_string(fmt::join(parse_allow_list(allow), ","));
+}
+
+std::string path_object(const Path &path) {
+    return fmt::format("path {} of session {}", path.name, path.session);
+}
+
+} // namespace
+
+Settings settings_of(const ClientSession &session) {
+    SettingsCollector collector{session};
+    describe(collector, Of<ClientSession>{});
+    return collector.settings;
+}
+
+void check_heartbeat(const Settings &settings, const std::string &object) {
+    const std::int64_t heartbeat = number_in(settings, "heartbeat_ms");
+    const std::int64_t timeout = number_in(settings, "path_timeout_ms");
+    if (timeout < 2 * heartbeat) {
+        throw Error(Failure::invalid, object,
+                    fmt::format("cannot have path_timeout_ms {} with heartbeat_ms {}", timeout,
+                                heartbeat),
+                    "Make the timeout at least twice the heartbeat.");
+    }
+}
+
+int Control::write(const std::string &file, std::string_view value) const {
+    return system_.write(system_.root + file, value);
+}
+
+void Control::write_or_throw(const std::string &file, std::string_view value,
+                             const std::string &object) const {
+    if (const int error_number = write(file, value)) {
+        throw explain_refusal(object, file.substr(file.rfind('/') + 1), error_number);
+    }
+}
+
+void Control::require_module(const std::string &module, const std::string &parameters) const {
+    if (Folder::open(system_.root + "/kernel/" + module)) {
+        return;
+    }
+    if (!system_.load_module) {
+        throw Error(Failure::no_module, "module " + module, "is not present in " + system_.root,
+                    "Modules are loaded only when the sysfs root is /sys.");
+    }
+    system_.load_module(module, parameters);
+}
+
+void Control::set_session(std::string_view session, const Settings &settings) const {
+    Settings wanted = checked_settings(Place::client_session, settings);
+    const ClientSession found = Reader(system_.root).client_session(session);
+    const std::string object = "session " + found.name;
+    if (wanted.contains("user_queue_depth") &&
+        number_in(wanted, "user_queue_depth") > found.queue_depth) {
+        throw Error(Failure::invalid, object,
+                    "cannot have user_queue_depth " + wanted["user_queue_depth"],
+                    fmt::format("Give at most its queue depth, {}.", found.queue_depth));
+    }
+    const Settings current = settings_of(found);
+    wanted.insert(current.begin(), current.end());
+    check_heartbeat(wanted, object);
+
+    const std::string folder = layout::session(Side::client, session) + "/";
+    const auto files = files_to_write(current, wanted);
+    for (auto file = files.begin(); file != files.end(); ++file) {
+        if (const int error_number = write(folder + *file, wanted[*file])) {
+            for (auto done = std::make_reverse_iterator(file); done != files.rend(); ++done) {
+                write(folder + *done, current.at(*done));
+            }
+            throw explain_refusal(object, *file, error_number);
+        }
+    }
+}
+
+void Control::reconnect_session(std::string_view session) const {
+    const std::string name = Reader(system_.root).client_session(session).name;
+    write_or_throw(layout::session(Side::client, name) + "/reconnect", "1", "session " + name);
+}
+
+void Control::add_path(std::string_view session, const PathSpec &path) const {
+    const std::string name = Reader(system_.root).client_session(session).name;
+    if (const int error = write(layout::session(Side::client, name) + "/add_path", path.text())) {
+        throw explain_add_path(name, path, error);
+    }
+}
+
+void Control::protect_last_path(Side side, const Path &path, Force force) const {
+    const auto is_last = [&](const auto &session) {
+        const auto works = [](const Path &other) { return other.connected(); };
+        return session && std::ranges::count_if(session->paths, works) == 1 &&
+               std::ranges::find_if(session->paths, works)->name == path.name;
+    };
+    Reader reader(system_.root);
+    if (force == Force::no &&
+        (side == Side::client ? is_last(reader.find_client_session(path.session))
+                              : is_last(reader.find_server_session(path.session)))) {
+        throw Error(Failure::needs_force, "path " + path.name,
+                    "is the last working path of session " + path.session,
+                    "Bring up another first, or add --force to stall the session's I/O.");
+    }
+}
+
+void Control::reconnect_path(const ClientPath &path) const {
+    write_or_throw(layout::path(Side::client, path) + "/reconnect", "1", path_object(path));
+}
+
+void Control::remove_path(const ClientPath &path, Force force) const {
+    protect_last_path(Side::client, path, force);
+    write_or_throw(layout::path(Side::client, path) + "/remove_path", "1", path_object(path));
+}
+
+void Control::disconnect_path(Side side, const Path &path, Force force) const {
+    protect_last_path(side, path, force);
+    write_or_throw(layout::path(side, path) + "/disconnect", "1", path_object(path));
+}
+
+void Control::reset_stats(Side side, const Path &path) const {
+    write_or_throw(layout::path(side, path) + "/stats/reset_all", "1", path_object(path));
+}
+
+void Control::set_timing(const ClientPath &path, bool enabled) const {
+    write_or_throw(layout::path(Side::client, path) + "/stats/rdma_lat_us", enabled ? "1" : "0",
+                   path_object(path));
+}
+
+void Control::start_server(std::optional<std::int64_t> port) const {
+    require_module("ibnbd_server", port ? fmt::format("port={}", *port) : "");
+    if (const auto actual = Reader(system_.root).listen_port(); port && actual && port != actual) {
+        throw server_on_other_port(*actual, *port);
+    }
+}
+
+void Control::add_export(const ExportSpec &spec) const {
+    constexpr Place place = Place::block_export;
+    std::string options = "name=" + checked_name(spec.name, "an export's name");
+    options += checked_option(place, "device", spec.device);
+    options += " allow=" + allow_text(spec.allow);
+    options += checked_option(place, "access", spec.access);
+    options += spec.shared ? " shared=1" : "";
+    options += spec.rtrs ? " rtrs=1" : "";
+    options += spec.wwid ? checked_option(place, "wwid", *spec.wwid) : "";
+    start_server(std::nullopt);
+    if (const int error_number = write("/kernel/ibnbd_server/add_export", options)) {
+        throw explain_add_export(spec, error_number);
+    }
+}
+
+void Control::set_allow_list(std::string_view name, const std::vector<std::string> &allow) const {
+    const Export found = Reader(system_.root).export_named(name);
+    write_or_throw(layout::exported(name) + "/allow", allow_text(allow), "export " + found.name);
+}
+
+void Control::rescan_export(std::string_view name) const {
+    const Export found = Reader(system_.root).export_named(name);
+    write_or_throw(layout::exported(name) + "/rescan", "1", "export " + found.name);
+}
+
+void Control::remove_export(std::string_view name, Force force) const {
+    const Export found = Reader(system_.root).export_named(name);
+    if (const int error =
+            write(layout::exported(name) + "/remove", force == Force::yes ? "force" : "1")) {
+        throw error == EBUSY ? export_in_use(found)
+                             : explain_refusal("export " + found.name, "remove", error);
+    }
+}
+
+Device Control::map(const MapSpec &spec) const {
+    const std::string options = map_options(spec);
+    Reader reader(system_.root);
+    if (spec.paths.size() > max_paths) {
+        throw explain_map(system_, spec, ENOSPC);
+    }
+    if (spec.paths.empty() && !reader.find_client_session(spec.session)) {
+        throw Error(Failure::not_found, "session " + spec.session, "does not exist",
+                    "Give --path to open it.");
+    }
+    require_module("ibnbd_client", "");
+    if (const int error_number = write("/kernel/ibnbd_client/map_device", options)) {
+        throw explain_map(system_, spec, error_number);
+    }
+    return reader.device(fmt::format("{}/{}", trim(spec.session), trim(spec.export_name)));
+}
+
+void Control::set_device(const Device &device, const Settings &settings) const {
+    for (const auto &[file, value] : checked_settings(Place::block_device, settings)) {
+        write_or_throw(layout::device(device) + "/" + file, value, "device " + device.name);
+    }
+}
+
+void Control::unmap(const Device &device, Force force) const {
+    const std::string object = "device " + device.name;
+    const int error = write(layout::device(device) + "/unmap", force == Force::yes ? "force" : "1");
+    if (error == EBUSY) {
+        throw Error(Failure::busy, object, "is open",
+                    "Unmount it and stop what uses it, or add --force to fail their I/O.", error);
+    }
+    if (error != 0) {
+        throw explain_refusal(object, "unmap", error);
+    }
+}
+
+} // namespace ibtrs

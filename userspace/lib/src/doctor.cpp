@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/doctor.h"
+
+#include "ibtrs/error.h"
+#include "ibtrs/sysfs.h"
+#include "ibtrs/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <span>
+
+namespace ibtrs {
+namespace {
+
+/// RoCE's payloads are powers of two, and its headers take up to this much of a frame.
+constexpr std::int64_t roce_header_bytes = 96;
+constexpr std::int64_t usual_roce_payload = 1024;
+
+struct Advice {
+    std::string_view keyword;
+    std::string_view next_step;
+};
+
+constexpr auto path_advice = std::to_array<Advice>({
+    {"refused", "Check that the server's module is loaded, and listens on the session's port."},
+    {"listen", "Check that the server's module is loaded, and listens on the session's port."},
+    {"rdma device", "Give the route's interface an RDMA device: rdma link add"},
+    {"limit", "Close sessions on the server, or raise max_sessions of ibtrs_server."},
+    {"protocol", "Check that both hosts run compatible releases, and see both kernel logs."},
+    {"", "Check the link, the server, and that the MTU is the same all the way: ping -M do -s SIZE"},
+});
+
+constexpr auto device_advice = std::to_array<Advice>({
+    {"another disk", "Check which disk the server exports under this name before you map it again."},
+    {"another writer", "Another client wrote to it meanwhile. Unmount it, then map it again."},
+    {"unflushed writes", "The server lost writes. Map it again, and check its file system."},
+    {"not allowed", "Add this host to the export's allow-list, then map it again."},
+    {"", "Unmap it with --force, and map it again once the export is there."},
+});
+
+std::string advice_for(std::span<const Advice> table, std::string_view reason) {
+    const std::string lowered = lower_case(reason);
+    return std::string(std::ranges::find_if(table, [&](const Advice &advice) {
+                           return lowered.find(advice.keyword) != std::string::npos;
+                       })->next_step);
+}
+
+/// Drivers answer EINVAL for what does not apply to them, like an unused GID's interface.
+std::string read_if_there(const std::string &folder, std::string_view file) {
+    try {
+        const auto opened = Folder::open(folder);
+        return opened ? opened->read(file).value_or("") : "";
+    } catch (const Error &) {
+        return "";
+    }
+}
+
+std::vector<std::string> subfolders_of(const std::string &path) {
+    const auto folder = Folder::open(path);
+    return folder ? folder->subfolders() : std::vector<std::string>{};
+}
+
+class Doctor {
+public:
+    explicit Doctor(const System &system) : system_(system) {}
+
+    std::vector<Finding> examine(const Snapshot &running, const std::vector<PathSpec> &planned) && {
+        check_modules();
+        check_rdma_devices();
+        check_routes(planned, "the given paths");
+        for (const ClientSession &session : running.client_sessions) {
+            check_session(session);
+        }
+        for (const ServerSession &session : running.server_sessions) {
+            if (session.state != "connected") {
+                warning("session", fmt::format("the client of session {} is away", session.name),
+                        "Run ibtrsctl doctor there. The session ends when its lease does.");
+            }
+        }
+        for (const Device &device : running.devices) {
+            check_device(device);
+        }
+        return std::move(findings_);
+    }
+
+private:
+    void ok(const char *check, std::string message) {
+        findings_.push_back({check, "ok", std::move(message), std::nullopt});
+    }
+    void warning(const char *check, std::string message, std::string next_step) {
+        findings_.push_back({check, "warning", std::move(message), std::move(next_step)});
+    }
+    void problem(const char *check, std::string message, std::string next_step) {
+        findings_.push_back({check, "problem", std::move(message), std::move(next_step)});
+    }
+
+    void check_modules() {
+        std::vector<std::string> missing;
+        for (const std::string module : {"ibnbd_client", "ibnbd_server"}) {
+            if (Folder::open(system_.root + "/kernel/" + module)) {
+                ok("modules", module + " is loaded");
+            } else if (system_.module_is_installed && system_.module_is_installed(module)) {
+                ok("modules", module + " is installed, and is loaded when needed");
+            } else {
+                missing.push_back(module);
+            }
+        }
+        const std::string install = "Install the modules for this kernel, and run depmod.";
+        // A host needs only the module of its role.
+        if (missing.size() == 1) {
+            warning("modules", missing[0] + " is neither loaded nor installed", install);
+        } else if (!missing.empty()) {
+            problem("modules", "neither ibnbd_client nor ibnbd_server is installed", install);
+        }
+    }
+
+    void check_rdma_devices() {
+        const std::string devices = system_.root + "/class/infiniband";
+        const auto names = subfolders_of(devices);
+        bool any_active = false;
+        for (const std::string &device : names) {
+            const std::string ports = fmt::format("{}/{}/ports", devices, device);
+            for (const std::string &port : subfolders_of(ports)) {
+                any_active |= check_port(fmt::format("{}/{}", ports, port),
+                                         fmt::format("{} port {}", device, port));
+            }
+        }
+        if (names.empty()) {
+            problem("rdma_device", "there is no RDMA device",
+                    "Load the adapter's driver, or make a soft one: "
+                    "rdma link add rxe0 type rxe netdev INTERFACE");
+        } else if (!any_active) {
+            problem("rdma_device", "no RDMA port is active", "Bring up one of the ports above.");
+        }
+    }
+
+    bool check_port(const std::string &folder, const std::string &port) {
+        constexpr int gids_to_try = 16; // further ones belong to VLANs, found by their lower device
+        const std::string state = read_if_there(folder, "state"); // "4: ACTIVE"
+        const bool active = state.ends_with("ACTIVE");
+        const bool infiniband = read_if_there(folder, "link_layer") == "InfiniBand";
+        has_infiniband_ |= infiniband;
+        for (int gid = 0; gid < gids_to_try; ++gid) {
+            const auto interface = read_if_there(folder, fmt::format("gid_attrs/ndevs/{}", gid));
+            if (!interface.empty()) {
+                rdma_interfaces_.insert(interface);
+            }
+        }
+        if (active) {
+            ok("port", port + " is active");
+        } else {
+            warning("port", fmt::format("{} is {}", port, lower_case(state.substr(state.find(' ') + 1))),
+                    infiniband && state.ends_with("INIT")
+                        ? "Start a subnet manager, like opensm."
+                        : "Check the cable and the switch, and set the interface up.");
+        }
+        return active;
+    }
+
+    std::string interface_file(const std::string &interface, std::string_view file) const {
+        return read_if_there(system_.root + "/class/net/" + interface, file);
+    }
+
+    bool has_rdma(const std::string &interface, int depth = 0) const {
+        constexpr std::string_view lower = "lower_";
+        constexpr int deepest_stack = 8;
+        // IPoIB interfaces, of type 32, are not listed with their port's GIDs.
+        if (rdma_interfaces_.contains(interface) ||
+            (has_infiniband_ && interface_file(interface, "type") == "32")) {
+            return true;
+        }
+        return depth < deepest_stack &&
+               std::ranges::any_of(subfolders_of(system_.root + "/class/net/" + interface),
+                                   [&](const std::string &name) {
+                                       return name.starts_with(lower) &&
+                                              has_rdma(name.substr(lower.size()), depth + 1);
+                                   });
+    }
+
+    void check_routes(const std::vector<PathSpec> &paths, const std::string &owner) {
+        std::set<std::int64_t> mtus;
+        for (const PathSpec &path : paths) {
+            if (path.destination.family == Address::Family::gid) {
+                if (!has_infiniband_) {
+                    problem("route", path.text() + " needs an InfiniBand port",
+                            "On RoCE and iWARP, use IP addresses.");
+                }
+            } else if (!system_.find_route) {
+                warning("route", "the route of " + path.text() + " was not checked",
+                        "Routes are checked only when the sysfs root is /sys.");
+            } else if (const auto mtu = check_route(path)) {
+                mtus.insert(*mtu);
+            }
+        }
+        if (mtus.size() > 1) {
+            warning("mtu", fmt::format("the MTUs of {} differ: {}", owner, fmt::join(mtus, ", ")),
+                    "If that is not meant, even them out: ip link set INTERFACE mtu N");
+        }
+    }
+
+    /// Returns the MTU of a route that can work.
+    std::optional<std::int64_t> check_route(const PathSpec &path) {
+        const auto route = system_.find_route(path);
+        if (!route) {
+            problem("route", path.text() + " has no route",
+                    path.source ? "Check that the source is this host's, and see: ip route"
+                                : "Add an address on that network, or a route: ip route");
+            return std::nullopt;
+        }
+        if (route->local) {
+            ok("route", path.text() + " leads to this host");
+            return std::nullopt;
+        }
+        const std::string leaves = fmt::format("{} leaves by {}", path.text(), route->interface);
+        const std::string state = interface_file(route->interface, "operstate");
+        if (state.ends_with("down")) {
+            problem("route", leaves + ", which has no link", "Check the cable and the switch.");
+            return std::nullopt;
+        }
+        if (!has_rdma(route->interface)) {
+            problem("route", leaves + ", which has no RDMA device",
+                    "Use an address on an RDMA network, or make a soft device: "
+                    "rdma link add rxe0 type rxe netdev " + route->interface);
+            return std::nullopt;
+        }
+        ok("route", leaves);
+        return check_mtu(*route, leaves);
+    }
+
+    std::optional<std::int64_t> check_mtu(const Route &route, const std::string &leaves) {
+        const auto mtu = parse_number<std::int64_t>(interface_file(route.interface, "mtu"));
+        if (!mtu) {
+            return std::nullopt;
+        }
+        if (route.mtu && route.mtu < mtu) {
+            warning("mtu",
+                    fmt::format("{} with MTU {}, but its route takes {}", leaves, *mtu, *route.mtu),
+                    "RoCE follows the interface and never fragments. Make the two the same.");
+        } else if (*mtu < usual_roce_payload + roce_header_bytes) {
+            warning("mtu", fmt::format("{}, whose MTU of {} makes packets tiny", leaves, *mtu),
+                    "Raise it on both hosts and the switch: ip link set INTERFACE mtu N");
+        } else {
+            ok("mtu", fmt::format("{} with MTU {}", leaves, *mtu));
+        }
+        return mtu;
+    }
+
+    void check_session(const ClientSession &session) {
+        if (session.paths.empty()) {
+            problem("session", fmt::format("session {} has no path", session.name),
+                    fmt::format("Add one: ibtrsctl path add {} PATH", session.name));
+        }
+        std::vector<PathSpec> specs;
+        for (const ClientPath &path : session.paths) {
+            specs.push_back(parse_path(path.spec));
+            check_path(path);
+        }
+        check_routes(specs, "session " + session.name);
+    }
+
+    void check_path(const ClientPath &path) {
+        std::string message =
+            fmt::format("path {} of session {} is {}", path.name, path.session, path.phase);
+        if (path.last_failure) {
+            message += "; its last failure: " + *path.last_failure;
+        }
+        if (path.connected()) {
+            ok("path", message);
+        } else if (path.phase == "disconnected") {
+            problem("path", message,
+                    fmt::format("It stays down until: ibtrsctl path reconnect {} {}", path.session,
+                                path.name));
+        } else {
+            problem("path", message, advice_for(path_advice, path.last_failure.value_or("")));
+        }
+    }
+
+    void check_device(const Device &device) {
+        const std::string message = fmt::format("device {} is {}", device.name, device.state);
+        if (device.state == "running") {
+            ok("device", message);
+        } else if (device.failure) {
+            problem("device", fmt::format("device {} failed: {}", device.name, *device.failure),
+                    advice_for(device_advice, *device.failure));
+        } else {
+            problem("device", message,
+                    fmt::format("It needs a path of session {}, and export {} on the server.",
+                                device.session, device.export_name));
+        }
+    }
+
+    const System &system_;
+    std::set<std::string> rdma_interfaces_;
+    bool has_infiniband_ = false;
+    std::vector<Finding> findings_;
+};
+
+} // namespace
+
+std::vector<Finding> diagnose(const System &system, const Snapshot &running,
+                              const std::vector<PathSpec> &planned_paths) {
+    return Doctor(system).examine(running, planned_paths);
+}
+
+} // namespace ibtrs

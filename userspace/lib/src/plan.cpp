@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/plan.h"
+
+#include "ibtrs/attributes.h"
+#include "ibtrs/reader.h"
+#include "refusals.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+
+namespace ibtrs {
+namespace {
+
+using Steps = std::vector<Step>;
+
+constexpr std::chrono::seconds new_path_patience(15);
+
+template <typename Record>
+std::map<std::string, const Record *> by_name(const std::vector<Record> &records) {
+    std::map<std::string, const Record *> index;
+    for (const Record &record : records) {
+        index[record.name] = &record;
+    }
+    return index;
+}
+
+template <typename Record>
+const Record *look_up(const std::map<std::string, const Record *> &index, const std::string &name) {
+    const auto found = index.find(name);
+    return found == index.end() ? nullptr : found->second;
+}
+
+/// An allow-list can change in place. Anything else needs the export made again.
+bool needs_replacing(const Export &running, ExportSpec wanted) {
+    const ExportSpec current = spec_of(running);
+    wanted.allow = current.allow;
+    return wanted != current;
+}
+
+bool same_entries(const std::vector<std::string> &left, const std::vector<std::string> &right) {
+    return std::is_permutation(left.begin(), left.end(), right.begin(), right.end());
+}
+
+Settings with_no_cap_spelled_out(Settings settings, const ClientSession &session) {
+    settings.emplace("user_queue_depth", std::to_string(session.queue_depth));
+    return settings;
+}
+
+/// A path that was just added needs a moment before the one that it replaces can go.
+void remove_when_spare(const Control &control, const ClientPath &path, Force force) {
+    const auto deadline = std::chrono::steady_clock::now() + new_path_patience;
+    const auto must_wait = [&] {
+        bool coming = false;
+        for (const auto &other : Reader(control.system().root).client_session(path.session).paths) {
+            if (other.name != path.name && other.connected()) {
+                return false;
+            }
+            coming = coming || (other.name != path.name && other.phase != "disconnected");
+        }
+        return coming;
+    };
+    while (path.connected() && must_wait() && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+    control.remove_path(path, force);
+}
+
+/// Steps run in this order: unmap, remove exports, add exports, then each session. So one host can
+/// be its own client, and two exports can swap their disks.
+class Planner {
+public:
+    Planner(const System &system, const Snapshot &running, Force force)
+        : system_(system), running_(running), force_(force),
+          sessions_(by_name(running.client_sessions)) {}
+
+    Steps plan(const Config &wanted) && {
+        if (wanted.sessions) {
+            plan_unmaps(*wanted.sessions);
+        }
+        if (wanted.listen_port) {
+            plan_server(*wanted.listen_port);
+        }
+        if (wanted.exports) {
+            plan_export_removals(*wanted.exports);
+            plan_exports(*wanted.exports);
+        }
+        if (wanted.sessions) {
+            for (const SessionConfig &session : *wanted.sessions) {
+                plan_session(session);
+            }
+        }
+        return std::move(steps_);
+    }
+
+private:
+    void add(const char *action, const std::string &object, std::string detail,
+             std::function<void(const Control &)> run) {
+        steps_.push_back({action, object, std::move(detail), std::move(run)});
+    }
+
+    bool can_stay(const Device &device, const SessionConfig *wanted) const {
+        const ClientSession *session = look_up(sessions_, device.session);
+        return wanted != nullptr && session != nullptr && session->port == wanted->port &&
+               session->protocol == wanted->protocol &&
+               std::ranges::any_of(wanted->devices, [&](const DeviceConfig &config) {
+                   return config.export_name == device.export_name &&
+                          config.access == device.access;
+               });
+    }
+
+    void plan_unmaps(const std::vector<SessionConfig> &sessions) {
+        const auto wanted = by_name(sessions);
+        for (const Device &device : running_.devices) {
+            if (can_stay(device, look_up(wanted, device.session))) {
+                kept_[device.session][device.export_name] = &device;
+                continue;
+            }
+            unmapped_exports_.insert(device.export_name);
+            add("unmap", "session " + device.session,
+                fmt::format("{} ({})", device.export_name, device.node),
+                [device, force = force_](const Control &control) { control.unmap(device, force); });
+        }
+    }
+
+    void plan_server(std::int64_t port) {
+        if (!running_.listen_port) {
+            add("start_server", "the block server", fmt::format("port {}", port),
+                [port](const Control &control) { control.start_server(port); });
+        } else if (running_.listen_port != port) {
+            throw server_on_other_port(*running_.listen_port, port);
+        }
+        listen_port_ = port;
+    }
+
+    void plan_export_removals(const std::vector<ExportSpec> &exports) {
+        const auto wanted = by_name(exports);
+        for (const Export &running : running_.exports) {
+            const ExportSpec *spec = look_up(wanted, running.name);
+            if (spec != nullptr && !needs_replacing(running, *spec)) {
+                continue;
+            }
+            if (force_ == Force::no &&
+                running.sessions.size() > unmapped_exports_.count(running.name)) {
+                throw export_in_use(running);
+            }
+            add("remove_export", "export " + running.name, running.device,
+                [name = running.name, force = force_](const Control &control) {
+                    control.remove_export(name, force);
+                });
+        }
+    }
+
+    void plan_exports(const std::vector<ExportSpec> &exports) {
+        const auto existing = by_name(running_.exports);
+        for (const ExportSpec &spec : exports) {
+            const Export *running = look_up(existing, spec.name);
+            if (running == nullptr || needs_replacing(*running, spec)) {
+                plan_new_export(spec,
+                                running != nullptr ? std::optional(spec_of(*running)) : std::nullopt);
+            } else if (!same_entries(spec_of(*running).allow, spec.allow)) {
+                add("set_export", "export " + spec.name,
+                    fmt::format("allow={}", fmt::join(spec.allow, ",")),
+                    [spec](const Control &control) {
+                        control.set_allow_list(spec.name, spec.allow);
+                    });
+            }
+        }
+    }
+
+    void plan_new_export(const ExportSpec &spec, const std::optional<ExportSpec> &replaced) {
+        if (system_.is_block_device && !system_.is_block_device(spec.device)) {
+            throw Error(Failure::not_found, "export " + spec.name,
+                        fmt::format("cannot use {}, which is no block device", spec.device),
+                        "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
+        }
+        add("add_export", "export " + spec.name, spec.device,
+            [spec, replaced, port = listen_port_](const Control &control) {
+                control.start_server(port);
+                try {
+                    control.add_export(spec);
+                } catch (const Error &) {
+                    if (replaced) {
+                        control.add_export(*replaced);
+                    }
+                    throw;
+                }
+            });
+    }
+
+    void plan_session(const SessionConfig &wanted) {
+        const auto &kept = kept_[wanted.name];
+        // With no disk left, the session closes, and the first mapping opens it anew.
+        const ClientSession *running = kept.empty() ? nullptr : look_up(sessions_, wanted.name);
+        if (running != nullptr) {
+            // Before the paths, so that new ones connect with the new tos.
+            plan_settings(wanted, running);
+            plan_paths(wanted, *running);
+        } else if (wanted.paths.empty()) {
+            throw Error(Failure::bad_config, "session " + wanted.name, "has no path to open it on",
+                        "List at least one under \"paths\".");
+        }
+        for (const DeviceConfig &device : wanted.devices) {
+            const Device *mapped = look_up(kept, device.export_name);
+            const bool opens = running == nullptr && &device == &wanted.devices.front();
+            if (mapped == nullptr) {
+                plan_map(wanted, device, opens);
+            }
+            if (opens) {
+                plan_settings(wanted, nullptr);
+            }
+            plan_timeout(wanted.name, device, mapped);
+        }
+    }
+
+    void plan_settings(const SessionConfig &wanted, const ClientSession *running) {
+        const Settings current = running != nullptr ? settings_of(*running) : Settings{};
+        std::vector<std::string> changes;
+        for (const auto &[file, value] : running != nullptr
+                                             ? with_no_cap_spelled_out(wanted.settings, *running)
+                                             : wanted.settings) {
+            const bool differs = running != nullptr
+                                     ? value != current.at(file)
+                                     : value != attribute(Place::client_session, file).initial;
+            if (differs) {
+                changes.push_back(fmt::format("{}={}", file, value));
+            }
+        }
+        if (changes.empty()) {
+            return;
+        }
+        add("set_session", "session " + wanted.name, fmt::to_string(fmt::join(changes, " ")),
+            [name = wanted.name, settings = wanted.settings](const Control &control) {
+                const ClientSession session = Reader(control.system().root).client_session(name);
+                control.set_session(name, with_no_cap_spelled_out(settings, session));
+            });
+    }
+
+    void plan_paths(const SessionConfig &wanted, const ClientSession &running) {
+        std::vector<PathSpec> missing = wanted.paths;
+        std::vector<ClientPath> surplus;
+        for (const ClientPath &path : running.paths) {
+            if (std::erase(missing, parse_path(path.spec)) == 0) {
+                surplus.push_back(path);
+            }
+        }
+        // Working paths go last, and none before its successor unless the session is full.
+        std::ranges::stable_sort(surplus, std::greater{}, &Path::connected);
+        const auto remove_one = [&] {
+            add("remove_path", "session " + wanted.name, surplus.back().name,
+                [path = surplus.back(), force = force_](const Control &control) {
+                    remove_when_spare(control, path, force);
+                });
+            surplus.pop_back();
+        };
+        std::size_t count = running.paths.size();
+        for (const PathSpec &path : missing) {
+            if (count < max_paths || surplus.empty()) {
+                ++count;
+            } else {
+                remove_one();
+            }
+            add("add_path", "session " + wanted.name, path.text(),
+                [name = wanted.name, path](const Control &control) { control.add_path(name, path); });
+        }
+        while (!surplus.empty()) {
+            remove_one();
+        }
+    }
+
+    void plan_map(const SessionConfig &session, const DeviceConfig &device, bool opens) {
+        MapSpec spec;
+        spec.session = session.name;
+        spec.export_name = device.export_name;
+        spec.access = device.access;
+        if (opens) {
+            spec.paths = session.paths;
+            spec.port = session.port;
+            spec.protocol = session.protocol;
+            spec.tos = std::stoll(session.settings.at("tos"));
+        }
+        add("map", "session " + session.name,
+            fmt::format("{} ({})", device.export_name, device.access),
+            [spec](const Control &control) { control.map(spec); });
+    }
+
+    void plan_timeout(const std::string &session, const DeviceConfig &wanted,
+                      const Device *mapped) {
+        const Attribute &row = attribute(Place::block_device, "no_path_timeout_s");
+        const std::string value = std::to_string(wanted.no_path_timeout_s);
+        if (mapped != nullptr ? mapped->no_path_timeout_s == wanted.no_path_timeout_s
+                              : value == row.initial) {
+            return;
+        }
+        add("set_device", "session " + session,
+            fmt::format("{} {}={}", wanted.export_name, row.file, value),
+            [name = session + "/" + wanted.export_name,
+             settings = Settings{{std::string(row.file), value}}](const Control &control) {
+                control.set_device(Reader(control.system().root).device(name), settings);
+            });
+    }
+
+    const System &system_;
+    const Snapshot &running_;
+    Force force_;
+    std::map<std::string, const ClientSession *> sessions_;
+    std::map<std::string, std::map<std::string, const Device *>> kept_; ///< by session and export
+    std::multiset<std::string> unmapped_exports_;
+    std::optional<std::int64_t> listen_port_;
+    Steps steps_;
+};
+
+} // namespace
+
+Steps plan(const System &system, const Snapshot &running, const Config &wanted, Force force) {
+    return Planner(system, running, force).plan(wanted);
+}
+
+void carry_out(Steps &steps, const Control &control) {
+    std::set<std::string> failed_objects;
+    for (Step &step : steps) {
+        if (failed_objects.contains(step.object)) {
+            step.outcome = "skipped";
+            continue;
+        }
+        try {
+            step.run(control);
+            step.outcome = "done";
+        } catch (const Error &error) {
+            step.outcome = "failed";
+            step.error = error;
+            failed_objects.insert(step.object);
+        }
+    }
+}
+
+} // namespace ibtrs

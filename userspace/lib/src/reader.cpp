@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/reader.h"
+
+#include "ibtrs/error.h"
+#include "ibtrs/fields.h"
+#include "ibtrs/sysfs.h"
+#include "ibtrs/text.h"
+#include "layout.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace ibtrs {
+namespace {
+
+using Warnings = std::vector<std::string>;
+
+constexpr std::int64_t sector_bytes = 512;
+
+/// A file is missing or malformed, as it is for a moment while its object comes or goes.
+struct Unreadable : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+std::string_view first_word(std::string_view text) {
+    text = trim(text);
+    return text.substr(0, text.find_first_of(" \t\n:"));
+}
+
+bool parse_member(const Attribute &attribute, std::string_view text, std::string &value) {
+    value = attribute.type == Type::choice ? first_word(text) : text;
+    return !value.empty();
+}
+
+bool parse_member(const Attribute &, std::string_view text, std::int64_t &value) {
+    const auto number = parse_number<std::int64_t>(first_word(text));
+    value = number.value_or(0);
+    return number.has_value();
+}
+
+bool parse_member(const Attribute &, std::string_view text, bool &value) {
+    value = first_word(text) == "1";
+    return value || first_word(text) == "0";
+}
+
+bool parse_member(const Attribute &, std::string_view text, std::vector<std::string> &entries) {
+    const auto pieces = split(text, ",\n");
+    entries.assign(pieces.begin(), pieces.end());
+    return true;
+}
+
+bool parse_member(const Attribute &, std::string_view text, std::vector<ExportUser> &users) {
+    for (const std::string_view line : split(text, "\n")) {
+        if (const auto words = split(line); words.size() >= 2) {
+            users.push_back({std::string(words[0]), std::string(words[1])});
+        }
+    }
+    return true;
+}
+
+template <typename Value>
+bool parse_member(const Attribute &attribute, std::string_view text, std::optional<Value> &value) {
+    return text.empty() || parse_member(attribute, text, value.emplace());
+}
+
+/// Hands a file's text to `parse`, which says whether it made sense.
+std::string read_parsed(const Folder &folder, std::string_view file, const auto &parse) {
+    auto text = folder.read(file);
+    if (!text) {
+        throw Unreadable(fmt::format("{}/{} is missing", folder.path(), file));
+    }
+    if (!parse(*text)) {
+        throw Unreadable(fmt::format("{}/{} holds {}", folder.path(), file, in_quotes(*text)));
+    }
+    return std::move(*text);
+}
+
+template <typename Record> struct RecordReader {
+    const Folder &folder;
+    Record value{};
+
+    void record(std::string_view) {}
+    void field(std::string_view, auto, std::string_view) {}
+
+    std::string file(const Attribute &attribute, auto member) {
+        return read_parsed(folder, attribute.file, [&](std::string_view text) {
+            return parse_member(attribute, text, value.*member);
+        });
+    }
+
+    void explained(const Attribute &attribute, auto member, std::string_view, auto reason) {
+        const std::string text = file(attribute, member);
+        const std::string_view line = std::string_view(text).substr(0, text.find('\n'));
+        if (const auto colon = line.find(':'); colon != std::string_view::npos) {
+            value.*reason = trim(line.substr(colon + 1));
+        }
+    }
+};
+
+template <typename Record> Record read_record(const Folder &folder) {
+    RecordReader<Record> reader{folder};
+    describe(reader, Of<Record>{});
+    return std::move(reader.value);
+}
+
+/// Empty if the folder is gone, or with a warning if it stays unreadable.
+template <typename Read>
+auto read_object(const std::string &path, Warnings &warnings, const Read &read)
+    -> std::optional<std::invoke_result_t<Read, const Folder &>> {
+    // Patience is for the first such object only, or a whole tree of them would take minutes.
+    int tries_left = warnings.empty() ? 20 : 1;
+    while (const auto folder = Folder::open(path)) {
+        try {
+            return read(*folder);
+        } catch (const Unreadable &unreadable) {
+            if (tries_left-- == 0) {
+                warnings.emplace_back(unreadable.what());
+                break;
+            }
+            std::this_thread::sleep_for(std::chrono::milliseconds(tries_left));
+        }
+    }
+    return std::nullopt;
+}
+
+/// Calls `find` with the name of each subfolder.
+template <typename Find> auto read_each(const std::string &path, const Find &find) {
+    std::vector<typename std::invoke_result_t<Find, std::string>::value_type> objects;
+    if (const auto parent = Folder::open(path)) {
+        for (const std::string &name : parent->subfolders()) {
+            if (auto object = find(name)) {
+                objects.push_back(std::move(*object));
+            }
+        }
+    }
+    return objects;
+}
+
+/// Whatever a caller gives, it must not lead out of its folder.
+bool is_one_folder(std::string_view name) {
+    constexpr std::size_t longest = 255;
+    return !name.empty() && name.size() <= longest && !name.starts_with('.') &&
+           name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
+}
+
+template <typename Record>
+std::optional<Record> read_named(const std::string &parent, std::string_view name,
+                                 Warnings &warnings) {
+    if (!is_one_folder(name)) {
+        return std::nullopt;
+    }
+    auto record = read_object(fmt::format("{}/{}", parent, name), warnings, read_record<Record>);
+    if (record) {
+        record->name = name;
+    }
+    return record;
+}
+
+template <typename Session>
+std::optional<Session> read_session(const std::string &parent, std::string_view name,
+                                    Warnings &warnings) {
+    using AnyPath = typename decltype(Session::paths)::value_type;
+    auto session = read_named<Session>(parent, name, warnings);
+    if (session) {
+        const std::string paths = fmt::format("{}/{}/paths", parent, name);
+        session->paths = read_each(paths, [&](const std::string &path) {
+            return read_named<AnyPath>(paths, path, warnings);
+        });
+        for (Path &path : session->paths) {
+            path.session = name;
+        }
+    }
+    return session;
+}
+
+std::optional<Device> read_device(const std::string &root, std::string_view name,
+                                  Warnings &warnings) {
+    constexpr std::string_view prefix = "ibnbd";
+    if (!name.starts_with(prefix) || !parse_number<unsigned>(name.substr(prefix.size()))) {
+        return std::nullopt;
+    }
+    const auto folder = fmt::format("{}/block/{}/ibnbd", root, name);
+    return read_object(folder, warnings, [&](const Folder &opened) {
+        auto device = read_record<Device>(opened);
+        device.name = name;
+        device.node = "/dev/" + device.name;
+        read_parsed(opened, "../size", [&](std::string_view text) {
+            const auto sectors = parse_number<std::int64_t>(text);
+            return sectors && !__builtin_mul_overflow(*sectors, sector_bytes, &device.size_bytes);
+        });
+        return device;
+    });
+}
+
+std::optional<PathStats> read_stats(const std::string &root, Side side, const Path &path,
+                                    Warnings &warnings) {
+    const Place place = side == Side::client ? Place::client_stats : Place::server_stats;
+    return read_object(root + layout::path(side, path) + "/stats", warnings,
+                       [&](const Folder &folder) {
+        PathStats stats;
+        stats.side = side == Side::client ? "client" : "server";
+        stats.session = path.session;
+        stats.path = path.name;
+        stats.state = path.state;
+        for (const Attribute &row : attributes()) {
+            if (row.place == place && row.type == Type::statistics) {
+                read_parsed(folder, row.file, [&](std::string_view text) {
+                    return parse_stats_file(row.file, text, stats);
+                });
+            }
+        }
+        return stats;
+    });
+}
+
+Error not_understood(std::string object, const std::string &warning) {
+    return {Failure::unsupported, std::move(object), "cannot be read: " + warning,
+            "Try again. If it stays so, use the ibtrsctl that came with the modules."};
+}
+
+template <typename Find>
+auto required(const Find &find, const Warnings &warnings, std::string_view kind,
+              std::string_view name) {
+    const std::size_t earlier = warnings.size();
+    if (auto object = find()) {
+        return std::move(*object);
+    }
+    const std::string object = fmt::format("{} {}", kind, name);
+    if (warnings.size() > earlier) {
+        throw not_understood(object, warnings.back());
+    }
+    throw Error(Failure::not_found, object, "does not exist",
+                fmt::format("See those that do: ibtrsctl {} list", kind));
+}
+
+} // namespace
+
+Snapshot Reader::snapshot() {
+    return {client_sessions(), devices(), listen_port(), server_sessions(), exports()};
+}
+
+Snapshot Reader::complete_snapshot() {
+    const std::size_t earlier = warnings_.size();
+    Snapshot all = snapshot();
+    if (warnings_.size() > earlier) {
+        throw not_understood("the running configuration", warnings_.back());
+    }
+    return all;
+}
+
+std::vector<ClientSession> Reader::client_sessions() {
+    return read_each(root_ + layout::sessions(Side::client),
+                     [this](const std::string &name) { return find_client_session(name); });
+}
+
+std::vector<ServerSession> Reader::server_sessions() {
+    return read_each(root_ + layout::sessions(Side::server),
+                     [this](const std::string &name) { return find_server_session(name); });
+}
+
+std::vector<Export> Reader::exports() {
+    const std::string parent = root_ + layout::exports();
+    return read_each(parent, [&](const std::string &name) {
+        return read_named<Export>(parent, name, warnings_);
+    });
+}
+
+std::vector<Device> Reader::devices() {
+    return read_each(root_ + "/block", [this](const std::string &name) {
+        return read_device(root_, name, warnings_);
+    });
+}
+
+std::optional<std::int64_t> Reader::listen_port() {
+    const auto folder = Folder::open(root_ + "/module/ibnbd_server/parameters");
+    return folder ? parse_number<std::int64_t>(folder->read("port").value_or("")) : std::nullopt;
+}
+
+std::optional<ClientSession> Reader::find_client_session(std::string_view name) {
+    return read_session<ClientSession>(root_ + layout::sessions(Side::client), name, warnings_);
+}
+
+std::optional<ServerSession> Reader::find_server_session(std::string_view name) {
+    return read_session<ServerSession>(root_ + layout::sessions(Side::server), name, warnings_);
+}
+
+std::optional<Device> Reader::find_device(std::string_view name) {
+    constexpr std::string_view dev = "/dev/";
+    const auto slash = name.find('/');
+    if (name.starts_with(dev) || slash == std::string_view::npos) {
+        return read_device(root_, name.substr(name.starts_with(dev) ? dev.size() : 0), warnings_);
+    }
+    for (Device &device : devices()) {
+        if (device.session == name.substr(0, slash) &&
+            device.export_name == name.substr(slash + 1)) {
+            return std::move(device);
+        }
+    }
+    return std::nullopt;
+}
+
+ClientSession Reader::client_session(std::string_view name) {
+    return required([&] { return find_client_session(name); }, warnings_, "session", name);
+}
+
+Export Reader::export_named(std::string_view name) {
+    return required([&] { return read_named<Export>(root_ + layout::exports(), name, warnings_); },
+                    warnings_, "export", name);
+}
+
+Device Reader::device(std::string_view name) {
+    return required([&] { return find_device(name); }, warnings_, "device", name);
+}
+
+std::optional<PathStats> Reader::stats(const ClientPath &path) {
+    auto stats = read_stats(root_, Side::client, path, warnings_);
+    if (stats) {
+        stats->rtt_us = path.rtt_us;
+    }
+    return stats;
+}
+
+std::optional<PathStats> Reader::stats(const ServerPath &path) {
+    return read_stats(root_, Side::server, path, warnings_);
+}
+
+template <typename AnyPath>
+const AnyPath &select_path(const std::vector<AnyPath> &paths, std::string_view session,
+                           std::string_view wanted, const Resolver &resolve) {
+    if (const auto named = std::ranges::find(paths, wanted, &Path::name); named != paths.end()) {
+        return *named;
+    }
+    const PathSpec spec = parse_path(wanted, resolve);
+    std::vector<const AnyPath *> matches;
+    for (const AnyPath &path : paths) {
+        // A path that never connected has no source yet, but for the one it was given.
+        auto source = parse_address(path.source.value_or(""));
+        if constexpr (std::is_same_v<AnyPath, ClientPath>) {
+            source = source ? source : parse_path(path.spec).source;
+        }
+        if (parse_address(path.destination.value_or("")) == spec.destination &&
+            (!spec.source || source == spec.source)) {
+            matches.push_back(&path);
+        }
+    }
+    if (matches.size() != 1) {
+        throw Error(matches.empty() ? Failure::not_found : Failure::invalid,
+                    fmt::format("session {}", session),
+                    fmt::format("has {} path {}", matches.empty() ? "no" : "more than one", wanted),
+                    fmt::format("Take a name from: ibtrsctl path list {}", session));
+    }
+    return *matches.front();
+}
+
+template const ClientPath &select_path(const std::vector<ClientPath> &, std::string_view,
+                                       std::string_view, const Resolver &);
+template const ServerPath &select_path(const std::vector<ServerPath> &, std::string_view,
+                                       std::string_view, const Resolver &);
+
+} // namespace ibtrs

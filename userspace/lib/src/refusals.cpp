@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "refusals.h"
+
+#include "ibtrs/attributes.h"
+#include "ibtrs/reader.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <set>
+#include <system_error>
+
+namespace ibtrs {
+namespace {
+
+/// The ends of the paths that a mapping used, in words.
+struct Ends {
+    std::string clients;
+    std::string servers;
+    std::string doctor_command = "ibtrsctl doctor";
+};
+
+Ends ends_of(const System &system, const MapSpec &spec) {
+    std::vector<PathSpec> paths = spec.paths;
+    if (const auto session = Reader(system.root).find_client_session(spec.session)) {
+        for (const ClientPath &path : session->paths) {
+            paths.push_back(parse_path(path.spec));
+        }
+    }
+    std::set<std::string> clients;
+    std::set<std::string> servers;
+    for (const PathSpec &path : paths) {
+        auto source = path.source;
+        if (!source && system.find_route && path.destination.family != Address::Family::gid) {
+            source = system.find_route(path).value_or(Route{}).source;
+        }
+        clients.insert(source ? source->bare() : "this host");
+        servers.insert(path.destination.bare());
+    }
+    Ends ends{fmt::to_string(fmt::join(clients, " or ")), fmt::to_string(fmt::join(servers, ", "))};
+    for (const PathSpec &path : spec.paths) {
+        ends.doctor_command += " --path " + path.text();
+    }
+    return ends;
+}
+
+} // namespace
+
+Error explain_refusal(const std::string &object, std::string_view file, int error_number) {
+    if (error_number == ENODEV || error_number == ENOENT) {
+        return {Failure::not_found, object, "went away meanwhile",
+                "See what is left: ibtrsctl status", error_number};
+    }
+    Failure failure = Failure::failed;
+    if (error_number == EINVAL || error_number == ERANGE) {
+        failure = Failure::invalid;
+    } else if (error_number == ENOSPC) {
+        failure = Failure::limit;
+    } else if (error_number == EOPNOTSUPP || error_number == EPROTONOSUPPORT) {
+        failure = Failure::unsupported;
+    }
+    return {failure, object,
+            fmt::format("was refused by the kernel at {}: {}", file,
+                        std::generic_category().message(error_number)),
+            "Its log names the cause: dmesg | tail", error_number};
+}
+
+Error explain_add_path(std::string_view session, const PathSpec &path, int error_number) {
+    const std::string object = fmt::format("session {}", session);
+    const std::string list = fmt::format("ibtrsctl path list {}", session);
+    switch (error_number) {
+    case EEXIST:
+        return {Failure::exists, object, "already has the path " + path.text(),
+                "See its paths: " + list, error_number};
+    case ENOSPC:
+        return {Failure::limit, object, fmt::format("has {} paths, the most it can", max_paths),
+                "Remove one of those in: " + list, error_number};
+    default:
+        return explain_refusal(object, "add_path", error_number);
+    }
+}
+
+Error explain_add_export(const ExportSpec &spec, int error_number) {
+    const auto error = [&](Failure failure, const std::string &cause, const char *next_step) {
+        return Error(failure, "export " + spec.name, cause, next_step, error_number);
+    };
+    const std::string cannot_use = fmt::format("cannot use {}, which ", spec.device);
+    switch (error_number) {
+    case EEXIST:
+        return error(Failure::exists, "exists already", "Choose another name, or remove it first.");
+    case ENOENT:
+    case ENXIO:
+        return error(Failure::not_found, cannot_use + "does not exist", "See the disks: lsblk");
+    case ENOTBLK:
+        return error(Failure::invalid, cannot_use + "is not a block device",
+                     "To export a file, attach it to a loop device first.");
+    case EBUSY:
+        return error(Failure::busy, cannot_use + "is mounted, exported or otherwise claimed",
+                     "Release it, or export it with --access ro.");
+    case EROFS:
+    case EACCES:
+        return error(Failure::refused, cannot_use + "is read-only", "Export it with --access ro.");
+    case EPROTONOSUPPORT:
+        return error(Failure::unsupported, "cannot admit RNBD clients: the modules lack rtrs",
+                     "Leave out --rtrs.");
+    default:
+        return explain_refusal("export " + spec.name, "add_export", error_number);
+    }
+}
+
+Error explain_map(const System &system, const MapSpec &spec, int error_number) {
+    const Ends ends = ends_of(system, spec);
+    const auto of_export = [&](Failure failure, const std::string &cause, const std::string &next) {
+        return Error(failure, "export " + spec.export_name, cause, next, error_number);
+    };
+    const auto of_session = [&](Failure failure, const std::string &cause,
+                                const std::string &next) {
+        return Error(failure, "session " + spec.session, cause, next, error_number);
+    };
+    const std::string ask_doctor = "Find out why: " + ends.doctor_command;
+    switch (error_number) {
+    case ENOENT:
+        return of_export(Failure::not_found, "does not exist on " + ends.servers,
+                         "See those that do, on the server: ibtrsctl export list");
+    case EACCES:
+        return of_export(Failure::refused, "does not allow " + ends.clients,
+                         fmt::format("Extend its list, on the server: ibtrsctl export set {} "
+                                     "--allow LIST", spec.export_name));
+    case EROFS:
+        return of_export(Failure::refused, "is read-only", "Map it with --access ro.");
+    case EBUSY:
+        return of_export(Failure::busy, "has another writer",
+                         "Unmap it there, map it with --access ro, or export it with --shared.");
+    case EEXIST:
+        return of_export(Failure::exists, "is already mapped on session " + spec.session,
+                         "See where: ibtrsctl device list");
+    case ECONNREFUSED:
+        return of_session(Failure::unreachable,
+                          fmt::format("finds no server listening on {}", ends.servers),
+                          "Check that the server has an export, and that --port is its port.");
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+        return of_session(Failure::unreachable, "cannot reach " + ends.servers, ask_doctor);
+    case ETIMEDOUT:
+        return of_session(Failure::unreachable, "got no answer from " + ends.servers, ask_doctor);
+    case EADDRNOTAVAIL:
+    case ENODEV:
+        return of_session(Failure::unreachable, "has no RDMA device that leads to " + ends.servers,
+                          ask_doctor);
+    case EUSERS:
+        return of_session(Failure::limit, "is one more than the server takes",
+                          "Use a session that exists, or raise max_sessions of ibtrs_server.");
+    case ENOSPC:
+        return of_session(Failure::limit, fmt::format("would have more than {} paths", max_paths),
+                          "Give fewer.");
+    case EPROTONOSUPPORT:
+        return of_session(Failure::unsupported, "needs a protocol that the modules lack",
+                          "Use --protocol native, with the same release on both hosts.");
+    case EOPNOTSUPP:
+        return of_session(Failure::unsupported, "cannot have poll queues with these modules",
+                          "Leave out --poll-queues.");
+    default:
+        return explain_refusal("export " + spec.export_name, "map_device", error_number);
+    }
+}
+
+Error export_in_use(const Export &exported) {
+    std::vector<std::string> sessions;
+    sessions.reserve(exported.sessions.size());
+    for (const ExportUser &user : exported.sessions) {
+        sessions.push_back(user.session);
+    }
+    return {Failure::busy, "export " + exported.name,
+            fmt::format("is in use{}{}", sessions.empty() ? "" : " by ", fmt::join(sessions, ", ")),
+            "Unmap it on the clients, or add --force to fail their I/O.", EBUSY};
+}
+
+Error server_on_other_port(std::int64_t actual, std::int64_t wanted) {
+    return {Failure::busy, "the block server",
+            fmt::format("already listens on port {}, not {}", actual, wanted),
+            "Its port is fixed while it is loaded: remove its exports, then rmmod ibnbd_server."};
+}
+
+} // namespace ibtrs

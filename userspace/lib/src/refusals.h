@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/control.h"
+
+// Turns the errno of a refused write into the cause and the next step.
+
+namespace ibtrs {
+
+Error explain_refusal(const std::string &object, std::string_view file, int error_number);
+Error explain_add_path(std::string_view session, const PathSpec &path, int error_number);
+Error explain_add_export(const ExportSpec &spec, int error_number);
+Error explain_map(const System &system, const MapSpec &spec, int error_number);
+Error export_in_use(const Export &exported);
+Error server_on_other_port(std::int64_t actual, std::int64_t wanted);
+
+} // namespace ibtrs

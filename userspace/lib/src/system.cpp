@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/system.h"
+
+#include "ibtrs/error.h"
+#include "ibtrs/modules.h"
+#include "ibtrs/sysfs.h"
+
+#include <sys/stat.h>
+
+namespace ibtrs {
+
+System System::at(const std::string &root) {
+    if (!Folder::open(root)) {
+        throw Error(Failure::not_found, "the sysfs root " + root, "is not a folder",
+                    "Name the folder that holds kernel/ and block/, usually /sys.");
+    }
+    System system;
+    system.root = root;
+    system.live = root == "/sys" || root == "/sys/";
+    system.write = write_attribute;
+    system.resolve = resolve_host;
+    if (system.live) {
+        system.load_module = ibtrs::load_module;
+        system.module_is_installed = ibtrs::module_is_installed;
+        system.find_route = ibtrs::find_route;
+        system.is_block_device = [](const std::string &path) {
+            struct stat status {};
+            return ::stat(path.c_str(), &status) == 0 && S_ISBLK(status.st_mode);
+        };
+    }
+    return system;
+}
+
+} // namespace ibtrs
