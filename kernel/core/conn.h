@@ -21,7 +21,9 @@ enum ibtrs_conn_flags {
 	IBTRS_CONN_HEARTBEAT_DUE,
 };
 
+/* It comes first in a protocol's own structure, which is freed through it. */
 struct ibtrs_conn {
+	struct rcu_head rcu;
 	struct ibtrs_link *link;
 	/* Ends every poll, so that what a whole batch of completions caused is sent together. */
 	void (*polled)(struct ibtrs_conn *conn);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/export.h>
+#include <linux/slab.h>
 
 #include "conn.h"
 #include "link.h"
@@ -88,3 +89,16 @@ void ibtrs_link_close(struct ibtrs_link *link)
 	}
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_close);
+
+void ibtrs_link_free_conns(struct ibtrs_link *link)
+{
+	unsigned int i;
+
+	for (i = 0; i < link->nr_conns; i++) {
+		struct ibtrs_conn *conn = link->conns[i];
+
+		if (conn)
+			kfree_rcu(conn, rcu);
+	}
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_free_conns);

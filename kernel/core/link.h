@@ -8,7 +8,7 @@
  *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
  *   2. ibtrs_link_close(): the queue pairs are gone, so no device touches memory for it.
  *   3. The protocol frees registrations and buffers, and takes its requests back.
- *   4. ibtrs_link_leave_device().
+ *   4. ibtrs_link_leave_device() and ibtrs_link_free_conns().
  */
 #ifndef IBTRS_CORE_LINK_H
 #define IBTRS_CORE_LINK_H
@@ -22,6 +22,7 @@
 #include "wire/records.h"
 
 #define IBTRS_REASON_SIZE	128
+#define IBTRS_LOCAL_STEP_MS	30000	/* for a step of the handshake that no peer is part of */
 #define IBTRS_RTT_SAMPLES	4
 #define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
 
@@ -81,6 +82,7 @@ int ibtrs_link_unmappable(struct ibtrs_link *link);
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
 void ibtrs_link_stop(struct ibtrs_link *link);
 void ibtrs_link_close(struct ibtrs_link *link);
+void ibtrs_link_free_conns(struct ibtrs_link *link);
 
 /* watchdog.c */
 void ibtrs_watchdog_tick(struct timer_list *timer);

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Connecting a link, step by step, in a thread of its own. The link's watchdog gives each step a
+ * deadline, and whatever goes wrong fails the link, which ends the step.
+ */
+#include <linux/sched/mm.h>
+
+#include "core/params.h"
+#include "link.h"
+#include "path.h"
+
+#define MAX_READS_IN_FLIGHT 16
+
+static void fail_to_resolve(struct ibtrs_link *link, int err)
+{
+	if (err == -ENODEV)
+		ibtrs_link_fail(link, err, "no RDMA device serves this address");
+	else if (err == -EADDRNOTAVAIL)
+		ibtrs_link_fail(link, err, "the source address is not one of this host's");
+	else if (err == -ENOMEM)
+		ibtrs_link_fail(link, err, "out of memory");
+	else if (err == -ETIMEDOUT)
+		ibtrs_link_fail(link, -EHOSTUNREACH, "nobody answers for the address");
+	else
+		ibtrs_link_fail(link, -EHOSTUNREACH, "no route to the address (%pe)", ERR_PTR(err));
+}
+
+static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+{
+	struct ibtrs_conn *conn = cm_id->context;
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
+	const struct rdma_conn_param *answer = &event->param.conn;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ESTABLISHED:
+	case RDMA_CM_EVENT_REJECTED:
+		link->session->protocol->answered(conn, event->event == RDMA_CM_EVENT_ESTABLISHED,
+						  answer->private_data,
+						  answer->private_data ? answer->private_data_len : 0);
+		fallthrough;
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		complete(&link->step);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		fail_to_resolve(&link->base, event->status);
+		break;
+	default:
+		ibtrs_conn_cm_event(conn, event);
+	}
+	return 0;
+}
+
+static int end_of_step(struct ibtrs_clt_link *link)
+{
+	/* Idle, because a silent peer is no reason to count as load or as a hung task. */
+	wait_for_completion_state(&link->step, TASK_IDLE);
+	return READ_ONCE(link->base.error);
+}
+
+static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
+{
+	struct ibtrs_route route = link->path->route;
+	bool has_src = route.src.sa.sa_family != AF_UNSPEC;
+	struct rdma_cm_id *cm_id;
+	int err;
+
+	/* The routing table may choose only once: a path is one pair of addresses. */
+	if (conn->index) {
+		ibtrs_addr_from_cm(&route.src, &link->base.conns[0]->cm_id->route.addr.src_addr);
+		has_src = true;
+	}
+	ibtrs_addr_set_port(&route.src, 0);
+	ibtrs_addr_set_port(&route.dst, link->session->port);
+
+	cm_id = rdma_create_id(&init_net, on_cm_event, conn, ibtrs_port_space(&route.dst),
+			       IB_QPT_RC);
+	if (IS_ERR(cm_id))
+		return ibtrs_link_fail(&link->base, PTR_ERR(cm_id), "out of memory");
+	conn->cm_id = cm_id;
+	rdma_set_service_type(cm_id, READ_ONCE(link->session->tos));
+
+	/* The resolver has the shorter deadline, because its error says more. */
+	ibtrs_link_await(&link->base, 2 * link->step_ms, "a route");
+	err = rdma_resolve_addr(cm_id, has_src ? &route.src.sa : NULL, &route.dst.sa, link->step_ms);
+	if (!err && !end_of_step(link)) {
+		err = rdma_resolve_route(cm_id, link->step_ms);
+		if (!err)
+			end_of_step(link);
+	}
+	if (err)
+		fail_to_resolve(&link->base, err);
+	return READ_ONCE(link->base.error);
+}
+
+static int settle_on_device(struct ibtrs_clt_link *link, struct rdma_cm_id *cm_id)
+{
+	struct ibtrs_clt_path_report *report = &link->path->report;
+	int err = ibtrs_link_join_device(&link->base, cm_id);
+
+	if (err)
+		return err;
+	spin_lock_bh(&link->session->lock);
+	ibtrs_addr_from_cm(&report->src, &cm_id->route.addr.src_addr);
+	strscpy(report->hca_name, cm_id->device->name, sizeof(report->hca_name));
+	report->hca_port = cm_id->port_num;
+	spin_unlock_bh(&link->session->lock);
+	return 0;
+}
+
+static int connect(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
+{
+	u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE];
+	struct rdma_conn_param param = {
+		.private_data = private_data,
+		.private_data_len = sizeof(private_data),
+		.responder_resources = min(link->base.device->attrs.max_qp_rd_atom,
+					   MAX_READS_IN_FLIGHT),
+		.flow_control = 1,
+		.retry_count = ibtrs_params.retry_count.value,
+	};
+	int err;
+
+	ibtrs_link_await(&link->base, IBTRS_LOCAL_STEP_MS, "the RDMA device");
+	err = link->session->protocol->prepare(conn, private_data);
+	if (err)
+		return err;
+
+	ibtrs_link_await(&link->base, link->step_ms, "the server to accept");
+	err = rdma_connect(conn->cm_id, &param);
+	if (err == -ECONNREFUSED)
+		link->session->protocol->answered(conn, false, NULL, 0);
+	else if (err)
+		ibtrs_link_fail(&link->base, err == -ENOMEM ? err : -EHOSTUNREACH,
+				"could not connect: %pe", ERR_PTR(err));
+	return end_of_step(link);
+}
+
+static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
+{
+	struct ibtrs_conn *conn = link->session->protocol->new_conn(link, index);
+	int err;
+
+	if (!conn)
+		return ibtrs_link_fail(&link->base, -ENOMEM, "out of memory");
+	conn->measures_rtt = !index;
+	ibtrs_link_add_conn(&link->base, conn);
+
+	err = resolve(link, conn);
+	if (!err && !index)
+		err = settle_on_device(link, conn->cm_id);
+	return err ?: connect(link, conn);
+}
+
+int ibtrs_clt_dial(void *data)
+{
+	unsigned int noio = memalloc_noio_save();
+	struct ibtrs_clt_link *link = data;
+	unsigned int index;
+	int err;
+
+	err = add_conn(link, 0);
+	if (!err) {
+		ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
+		link->session->protocol->greet(link);
+		err = end_of_step(link);
+	}
+	for (index = 1; !err && index < link->granted.connections; index++)
+		err = add_conn(link, index);
+	if (!err) {
+		/* Pairs with the state machine, which then reads all that was set up here. */
+		smp_store_release(&link->dialled, true);
+		ibtrs_clt_path_poke(link->path);
+	}
+	memalloc_noio_restore(noio);
+	return 0;
+}

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The client's side of a link, and the table of operations that a wire protocol provides. */
+#ifndef IBTRS_CLIENT_LINK_H
+#define IBTRS_CLIENT_LINK_H
+
+#include "core/conn.h"
+#include "session.h"
+
+#define IBTRS_CLT_PRIVATE_DATA_SIZE 56
+
+/* Freed after an RCU grace period, like its connections. */
+struct ibtrs_clt_link {
+	struct ibtrs_link base;
+	struct ibtrs_clt_session *session;
+	struct ibtrs_clt_path *path;
+	struct rcu_head rcu;
+
+	/* Fixed before it dials. */
+	u8 session_id[IBTRS_ID_SIZE];
+	u64 generation;
+	struct ibtrs_terms asked;
+	unsigned int step_ms;
+
+	/* The handshake's results, each complete before the step that reads it. */
+	struct completion step;			/* also completed by a failure */
+	struct ibtrs_terms granted;
+	bool session_gone;
+	bool dialled;
+
+	/* The path's work item's own. */
+	struct task_struct *dialler;
+	bool joined;
+};
+
+struct ibtrs_clt_protocol {
+	const char *name;
+
+	/* Setting up, in the dialler's thread. An error means that the link has failed. */
+	struct ibtrs_conn *(*new_conn)(struct ibtrs_clt_link *link, unsigned int index);
+	int (*prepare)(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE]);
+	void (*answered)(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size);
+	/* Once connection 0 is up: set link->granted, then complete link->step. */
+	void (*greet)(struct ibtrs_clt_link *link);
+
+	void (*set_timers)(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers);
+	void (*say_goodbye)(struct ibtrs_clt_link *link);
+
+	/* Queue a request for the next commit. Returns false if the link has failed. */
+	bool (*submit)(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
+	void (*commit)(struct ibtrs_conn *conn);
+
+	/* The queue pair is gone: unmap every request, and free all but the connection itself. */
+	void (*release_conn)(struct ibtrs_conn *conn);
+};
+
+extern const struct ibtrs_clt_protocol ibtrs_clt_native;
+
+static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *conn)
+{
+	return container_of(conn->link, struct ibtrs_clt_link, base);
+}
+
+static inline struct ibtrs_conn *ibtrs_clt_conn_for(struct ibtrs_clt_link *link, unsigned int queue)
+{
+	unsigned int nr_conns = link->base.nr_conns;
+
+	return link->base.conns[likely(queue < nr_conns) ? queue : queue % nr_conns];
+}
+
+/* The link at @index if it works. Under RCU, or either of the session's locks. */
+static inline struct ibtrs_clt_link *ibtrs_clt_link_at(struct ibtrs_clt_session *session,
+						       unsigned int index)
+{
+	struct ibtrs_clt_link *link;
+
+	link = rcu_dereference_check(session->links[index], lockdep_is_held(&session->mutex) ||
+							    lockdep_is_held(&session->lock));
+	return link && !ibtrs_link_failed(&link->base) ? link : NULL;
+}
+
+#define ibtrs_clt_for_each_link(link, session, i)					\
+	for (unsigned int i = 0; i < READ_ONCE((session)->nr_indexes); i++)		\
+		if (!((link) = ibtrs_clt_link_at(session, i))) {} else
+
+/* link.c */
+struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);
+void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
+
+/* dial.c */
+int ibtrs_clt_dial(void *link);
+
+#endif

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IBTRS_CLIENT_PATH_H
+#define IBTRS_CLIENT_PATH_H
+
+#include "session.h"
+
+enum ibtrs_clt_path_state {
+	IBTRS_CLT_CONNECTING = 1,
+	IBTRS_CLT_CONNECTED,
+	IBTRS_CLT_RECONNECTING,
+	IBTRS_CLT_DISCONNECTED,
+	IBTRS_CLT_REMOVING,
+};
+
+enum ibtrs_clt_path_event {
+	IBTRS_CLT_NOTHING,
+	IBTRS_CLT_LINK_UP,
+	IBTRS_CLT_LINK_LOST,
+	IBTRS_CLT_GAVE_UP,
+	IBTRS_CLT_ORDER_DISCONNECT,
+	IBTRS_CLT_ORDER_RECONNECT,
+	IBTRS_CLT_ORDER_REMOVE,
+	IBTRS_CLT_NR_EVENTS
+};
+
+/* What sysfs shows of a path's last attempt. */
+struct ibtrs_clt_path_report {
+	union ibtrs_addr src;
+	char hca_name[IB_DEVICE_NAME_MAX];
+	u32 hca_port;
+	int error;
+	char reason[IBTRS_REASON_SIZE];
+};
+
+struct ibtrs_clt_path {
+	struct kobject kobj;
+	struct ibtrs_clt_session *session;	/* counted */
+	unsigned int index;
+	struct ibtrs_route route;
+	u8 id[IBTRS_ID_SIZE];
+
+	struct ibtrs_stats __percpu *stats;
+	struct ibtrs_clt_stats __percpu *io_stats;
+	bool timed;
+	atomic_t reconnects;
+	atomic_t failed_reconnects;
+
+	/* The state machine's own. Others only read the state. */
+	struct work_struct work;
+	struct timer_list pause;
+	enum ibtrs_clt_path_state state;
+	struct ibtrs_clt_link *link;
+	u64 generation;
+	unsigned int retries;			/* since it was last up, or told to connect */
+
+	/* Under session->lock. */
+	enum ibtrs_clt_path_event order;
+	bool claimed;				/* by whoever removes it */
+	unsigned int failures;			/* counted like retries */
+	struct ibtrs_clt_path_report report;
+};
+
+/* path.c */
+void ibtrs_clt_path_release(struct kobject *kobj);
+bool ibtrs_clt_path_claim(struct ibtrs_clt_path *path);
+void ibtrs_clt_path_remove(struct ibtrs_clt_path *path);
+void ibtrs_clt_remove_paths(struct ibtrs_clt_session *session);
+
+/* path_state.c */
+void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path);
+void ibtrs_clt_path_poke(struct ibtrs_clt_path *path);
+void ibtrs_clt_path_order(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event order);
+const char *ibtrs_clt_path_state_name(enum ibtrs_clt_path_state state);
+
+/* path_sysfs.c */
+extern const struct kobj_type ibtrs_clt_path_type;
+
+static inline struct ibtrs_clt_path *ibtrs_clt_path_of(const struct kobject *kobj)
+{
+	return container_of(kobj, struct ibtrs_clt_path, kobj);
+}
+
+static inline const char *ibtrs_clt_path_name(const struct ibtrs_clt_path *path)
+{
+	return kobject_name(&path->kobj);
+}
+
+static inline bool ibtrs_clt_path_connected(const struct ibtrs_clt_path *path)
+{
+	return READ_ONCE(path->state) == IBTRS_CLT_CONNECTED;
+}
+
+#endif

@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A path's state machine. One work item drives it, so nothing here races with anything else here.
+ *
+ *   connecting     it has never been up, and is dialling or pausing between attempts
+ *   connected      its link carries requests
+ *   reconnecting   like connecting, after it has been up or was told to reconnect
+ *   disconnected   told to stay down, or out of attempts
+ *   removing       on its way out
+ *
+ * Every transition but the one to connected first ends the link, if there is one.
+ */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "link.h"
+#include "path.h"
+#include "trace.h"
+
+#define FIRST_PAUSE_MS 100U
+
+/* An event with no entry is ignored. */
+static const enum ibtrs_clt_path_state transitions[][IBTRS_CLT_NR_EVENTS] = {
+	[IBTRS_CLT_CONNECTING] = {
+		[IBTRS_CLT_LINK_UP]		= IBTRS_CLT_CONNECTED,
+		[IBTRS_CLT_LINK_LOST]		= IBTRS_CLT_CONNECTING,
+		[IBTRS_CLT_GAVE_UP]		= IBTRS_CLT_DISCONNECTED,
+		[IBTRS_CLT_ORDER_DISCONNECT]	= IBTRS_CLT_DISCONNECTED,
+		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_CONNECTING,
+		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
+	},
+	[IBTRS_CLT_CONNECTED] = {
+		[IBTRS_CLT_LINK_LOST]		= IBTRS_CLT_RECONNECTING,
+		[IBTRS_CLT_GAVE_UP]		= IBTRS_CLT_DISCONNECTED,
+		[IBTRS_CLT_ORDER_DISCONNECT]	= IBTRS_CLT_DISCONNECTED,
+		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_RECONNECTING,
+		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
+	},
+	[IBTRS_CLT_RECONNECTING] = {
+		[IBTRS_CLT_LINK_UP]		= IBTRS_CLT_CONNECTED,
+		[IBTRS_CLT_LINK_LOST]		= IBTRS_CLT_RECONNECTING,
+		[IBTRS_CLT_GAVE_UP]		= IBTRS_CLT_DISCONNECTED,
+		[IBTRS_CLT_ORDER_DISCONNECT]	= IBTRS_CLT_DISCONNECTED,
+		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_RECONNECTING,
+		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
+	},
+	[IBTRS_CLT_DISCONNECTED] = {
+		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_RECONNECTING,
+		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
+	},
+	[IBTRS_CLT_REMOVING] = {},
+};
+
+const char *ibtrs_clt_path_state_name(enum ibtrs_clt_path_state state)
+{
+	static const char *const names[] = {
+		[IBTRS_CLT_CONNECTING]		= "connecting",
+		[IBTRS_CLT_CONNECTED]		= "connected",
+		[IBTRS_CLT_RECONNECTING]	= "reconnecting",
+		[IBTRS_CLT_DISCONNECTED]	= "disconnected",
+		[IBTRS_CLT_REMOVING]		= "removing",
+	};
+
+	return names[state];
+}
+
+/* Until a session has been up, whoever opens it reports why not. */
+static bool worth_logging(const struct ibtrs_clt_path *path)
+{
+	return READ_ONCE(path->session->was_up) && !READ_ONCE(path->session->closing);
+}
+
+static void note_failure(struct ibtrs_clt_path *path, int err, const char *reason)
+{
+	bool was_connected = path->state == IBTRS_CLT_CONNECTED;
+	struct ibtrs_clt_session *session = path->session;
+
+	if (worth_logging(path) && (was_connected || err != path->report.error))
+		pr_warn_ratelimited("%s: path %s %s: %s\n", ibtrs_clt_name(session),
+				    ibtrs_clt_path_name(path),
+				    was_connected ? "failed" : "cannot connect", reason);
+	if (path->state == IBTRS_CLT_RECONNECTING)
+		atomic_inc(&path->failed_reconnects);
+
+	spin_lock_bh(&session->lock);
+	path->failures += !was_connected;
+	path->report.error = err;
+	strscpy(path->report.reason, reason, sizeof(path->report.reason));
+	spin_unlock_bh(&session->lock);
+}
+
+static void forget_failures(struct ibtrs_clt_path *path)
+{
+	path->retries = 0;
+	spin_lock_bh(&path->session->lock);
+	path->failures = 0;
+	spin_unlock_bh(&path->session->lock);
+}
+
+/* The jitter keeps the clients of a restarted server from all calling at once. */
+static void pause_before_retry(struct ibtrs_clt_path *path)
+{
+	unsigned int longest = READ_ONCE(path->session->reconnect_delay_ms);
+	unsigned int ms = min(FIRST_PAUSE_MS << min(path->retries, 16U), longest);
+
+	path->retries++;
+	mod_timer(&path->pause, jiffies + msecs_to_jiffies(ms - get_random_u32() % (ms / 4)));
+}
+
+static enum ibtrs_clt_path_event lost_or_gave_up(const struct ibtrs_clt_path *path)
+{
+	int most = READ_ONCE(path->session->max_reconnect_attempts);
+
+	return most >= 0 && path->retries >= most ? IBTRS_CLT_GAVE_UP : IBTRS_CLT_LINK_LOST;
+}
+
+/* Returns whether to dial again at once: the session has been renewed, and so may now succeed. */
+static bool end_link(struct ibtrs_clt_path *path)
+{
+	struct ibtrs_clt_link *link = path->link;
+	bool renewed;
+
+	if (!link)
+		return false;
+	path->link = NULL;
+	ibtrs_link_fail(&link->base, -ESHUTDOWN, "closed");
+	ibtrs_clt_link_dismantle(link);
+	renewed = link->session_gone && ibtrs_clt_start_over(link);
+	kfree_rcu(link, rcu);
+	return renewed;
+}
+
+static void announce(struct ibtrs_clt_path *path, enum ibtrs_clt_path_state old)
+{
+	struct ibtrs_clt_session *session = path->session;
+
+	if (path->state == old) {
+		wake_up_all(&session->changed);
+		return;
+	}
+	trace_ibtrs_clt_path_state(path, old);
+	sysfs_notify(&path->kobj, NULL, "state");
+	kobject_uevent(&path->kobj, KOBJ_CHANGE);
+	mutex_lock(&session->mutex);
+	ibtrs_clt_session_announce(session);
+	mutex_unlock(&session->mutex);
+}
+
+static void come_up(struct ibtrs_clt_path *path)
+{
+	if (path->state == IBTRS_CLT_RECONNECTING) {
+		atomic_inc(&path->reconnects);
+		pr_info_ratelimited("%s: path %s is connected again\n",
+				    ibtrs_clt_name(path->session), ibtrs_clt_path_name(path));
+	}
+	forget_failures(path);
+}
+
+static void handle(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event event)
+{
+	enum ibtrs_clt_path_state old = path->state, new = transitions[old][event];
+
+	if (!new)
+		return;
+	if (event == IBTRS_CLT_LINK_UP)
+		come_up(path);
+	else if (event == IBTRS_CLT_ORDER_RECONNECT)
+		forget_failures(path);
+	else if (event == IBTRS_CLT_GAVE_UP && worth_logging(path))
+		pr_err("%s: path %s stays down after %u attempts to reconnect\n",
+		       ibtrs_clt_name(path->session), ibtrs_clt_path_name(path), path->retries);
+
+	WRITE_ONCE(path->state, new);
+	del_timer_sync(&path->pause);
+	if (new != IBTRS_CLT_CONNECTED && !end_link(path) && event == IBTRS_CLT_LINK_LOST)
+		pause_before_retry(path);
+	announce(path, old);
+}
+
+static enum ibtrs_clt_path_event take_order(struct ibtrs_clt_path *path)
+{
+	enum ibtrs_clt_path_event order;
+
+	spin_lock_bh(&path->session->lock);
+	order = path->order;
+	path->order = IBTRS_CLT_NOTHING;
+	spin_unlock_bh(&path->session->lock);
+	return order;
+}
+
+static bool should_dial(struct ibtrs_clt_path *path)
+{
+	return (path->state == IBTRS_CLT_CONNECTING || path->state == IBTRS_CLT_RECONNECTING) &&
+	       !path->link && !timer_pending(&path->pause) && !READ_ONCE(path->session->closing);
+}
+
+/* Events are derived from how things stand, so that none can be lost or come late. */
+static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
+{
+	enum ibtrs_clt_path_event order = take_order(path);
+	struct ibtrs_clt_link *link;
+
+	if (order)
+		return order;
+	if (should_dial(path)) {
+		path->link = ibtrs_clt_link_start(path);
+		if (!path->link) {
+			note_failure(path, -ENOMEM, "out of memory");
+			return lost_or_gave_up(path);
+		}
+	}
+
+	link = path->link;
+	if (!link)
+		return IBTRS_CLT_NOTHING;
+	/* Pairs with the end of ibtrs_clt_dial(). */
+	if (!link->joined && smp_load_acquire(&link->dialled) && !ibtrs_link_failed(&link->base) &&
+	    !ibtrs_clt_join(link))
+		return IBTRS_CLT_LINK_UP;
+	/* Pairs with ibtrs_link_fail(), which wrote the reason first. */
+	if (!smp_load_acquire(&link->base.error))
+		return IBTRS_CLT_NOTHING;
+	note_failure(path, link->base.error, link->base.reason);
+	return lost_or_gave_up(path);
+}
+
+static void run(struct work_struct *work)
+{
+	struct ibtrs_clt_path *path = container_of(work, struct ibtrs_clt_path, work);
+	unsigned int noio = memalloc_noio_save();
+	enum ibtrs_clt_path_event event;
+
+	while ((event = next_event(path)))
+		handle(path, event);
+	memalloc_noio_restore(noio);
+}
+
+void ibtrs_clt_path_poke(struct ibtrs_clt_path *path)
+{
+	queue_work(ibtrs_clt_wq, &path->work);
+}
+
+static void end_of_pause(struct timer_list *timer)
+{
+	ibtrs_clt_path_poke(container_of(timer, struct ibtrs_clt_path, pause));
+}
+
+/* The last order counts, but none overrides a removal. Flush the work to wait for it. */
+void ibtrs_clt_path_order(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event order)
+{
+	spin_lock_bh(&path->session->lock);
+	if (path->order != IBTRS_CLT_ORDER_REMOVE)
+		path->order = order;
+	spin_unlock_bh(&path->session->lock);
+	ibtrs_clt_path_poke(path);
+}
+
+void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path)
+{
+	path->state = IBTRS_CLT_CONNECTING;
+	INIT_WORK(&path->work, run);
+	timer_setup(&path->pause, end_of_pause, 0);
+}

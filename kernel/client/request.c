@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A request's way to a link, from one link to the next, and back to its service. */
+#include <linux/export.h>
+
+#include "path.h"
+#include "request.h"
+#include "stats.h"
+#include "trace.h"
+
+static bool is_cancelled(const struct ibtrs_clt_request *request)
+{
+	return request->tag.group && READ_ONCE(request->tag.group->cancelled);
+}
+
+static bool park(struct ibtrs_clt_request *request)
+{
+	struct ibtrs_clt_session *session = request->session;
+	bool parked;
+
+	spin_lock_bh(&session->lock);
+	parked = !ibtrs_clt_working_link(session, NULL);
+	if (parked)
+		list_add_tail(&request->entry, &session->parked);
+	spin_unlock_bh(&session->lock);
+	return parked;
+}
+
+/* Hand a request to a connection, or park it. Returns false if it is cancelled. Under RCU. */
+static bool route(struct ibtrs_clt_request *request)
+{
+	struct ibtrs_clt_session *session = request->session;
+	struct ibtrs_conn *conn;
+
+	if (unlikely(is_cancelled(request)))
+		return false;
+	do {
+		conn = ibtrs_clt_choose(session, request->tag.queue);
+	} while (conn ? !session->protocol->submit(conn, request) : !park(request));
+	return true;
+}
+
+static bool start(struct ibtrs_clt_request *request)
+{
+	bool routed;
+
+	request->sequence++;
+	request->attempt = 0;
+	request->cpu = raw_smp_processor_id();
+	trace_ibtrs_clt_submit(request);
+
+	rcu_read_lock();
+	routed = route(request);
+	rcu_read_unlock();
+	return routed;
+}
+
+/* One registration must be able to cover the data. */
+static bool is_whole(const struct ibtrs_clt_tag *tag)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+	u64 size = 0;
+
+	for_each_sg(tag->sg, sg, tag->nr_sg, i) {
+		if (i && offset_in_page(sg->offset))
+			return false;
+		if (i + 1 < tag->nr_sg && offset_in_page(sg->offset + sg->length))
+			return false;
+		size += sg->length;
+	}
+	return size == tag->size;
+}
+
+/**
+ * ibtrs_clt_submit() - queue a request
+ * @tag: the request
+ *
+ * It may wait for ibtrs_clt_commit(), so that a batch shares one frame.
+ *
+ * Context: any but a hard interrupt's.
+ * Return: 0 if its @done will be called, or -EMSGSIZE, -EINVAL or -ECANCELED.
+ */
+int ibtrs_clt_submit(struct ibtrs_clt_tag *tag)
+{
+	struct ibtrs_clt_request *request = ibtrs_clt_request_of(tag);
+
+	if (tag->size > request->session->terms.max_io_size || tag->header_size > IBTRS_MAX_HEADER)
+		return -EMSGSIZE;
+	if (!is_whole(tag))
+		return -EINVAL;
+	request->is_cancel = false;
+	return start(request) ? 0 : -ECANCELED;
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_submit);
+
+/**
+ * ibtrs_clt_commit() - send what has been submitted to a queue
+ * @session: the session
+ * @queue: the queue
+ *
+ * Context: any but a hard interrupt's.
+ */
+void ibtrs_clt_commit(struct ibtrs_clt_session *session, unsigned int queue)
+{
+	struct ibtrs_clt_link *link;
+
+	rcu_read_lock();
+	ibtrs_clt_for_each_link(link, session, i)
+		session->protocol->commit(ibtrs_clt_conn_for(link, queue));
+	rcu_read_unlock();
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_commit);
+
+static void cancel_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+{
+	ibtrs_clt_put_tag(tag);
+}
+
+/* The server answers a cancel when the slot's last request has ended, or can no longer start. */
+void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request)
+{
+	struct ibtrs_clt_session *session = request->session;
+
+	request->tag = (struct ibtrs_clt_tag){ .done = cancel_done, .priv = request->tag.priv };
+	request->abandoned = false;
+	request->is_cancel = true;
+	start(request);
+	ibtrs_clt_commit(session, 0);
+}
+
+static void finish(struct ibtrs_clt_request *request, int err, u32 size)
+{
+	trace_ibtrs_clt_complete(request, err);
+	request->tag.done(&request->tag, err, size);
+}
+
+/* The server has answered, and the request's pages are the caller's again. */
+void ibtrs_clt_complete(struct ibtrs_clt_request *request)
+{
+	if (!request->is_cancel)
+		ibtrs_clt_count_request(ibtrs_clt_link_of(request->conn)->path, request);
+	WRITE_ONCE(request->conn, NULL);
+	finish(request, request->status, request->result_size);
+}
+
+static void fail(struct ibtrs_clt_request *request, int err)
+{
+	request->abandoned = err == -ECANCELED && request->attempt;
+	local_bh_disable();
+	finish(request, err, 0);
+	local_bh_enable();
+}
+
+static void commit_all(struct ibtrs_clt_session *session)
+{
+	struct ibtrs_clt_link *link;
+	unsigned int queue;
+
+	ibtrs_clt_for_each_link(link, session, i) {
+		for (queue = 0; queue < link->base.nr_conns; queue++)
+			session->protocol->commit(link->base.conns[queue]);
+	}
+}
+
+/*
+ * Under RCU from before the requests left their last place, so that ibtrs_clt_cancel() either
+ * finds each in its next place or is noticed here.
+ */
+static void reroute(struct ibtrs_clt_session *session, struct list_head *requests)
+{
+	struct ibtrs_clt_request *request, *next;
+
+	list_for_each_entry_safe(request, next, requests, entry) {
+		if (!route(request))
+			fail(request, -ECANCELED);
+	}
+	commit_all(session);
+}
+
+/* No device can touch memory for @link any more, and its connections have let go of everything. */
+void ibtrs_clt_fail_over(struct ibtrs_clt_link *link)
+{
+	struct ibtrs_clt_session *session = link->session;
+	unsigned int slot;
+	LIST_HEAD(requests);
+
+	rcu_read_lock();
+	for (slot = 0; slot < session->nr_slots; slot++) {
+		struct ibtrs_clt_request *request = session->requests[slot];
+		struct ibtrs_conn *conn = READ_ONCE(request->conn);
+
+		if (!conn || conn->link != &link->base)
+			continue;
+		trace_ibtrs_clt_failover(request, link->path);
+		ibtrs_link_count(&link->base, IBTRS_STAT_FAILED_OVER, 1);
+		WRITE_ONCE(request->conn, NULL);
+		WRITE_ONCE(request->awaited_on, NULL);
+		list_add_tail(&request->entry, &requests);
+	}
+	reroute(session, &requests);
+	rcu_read_unlock();
+}
+
+static void take_parked(struct ibtrs_clt_session *session, struct list_head *requests)
+{
+	spin_lock_bh(&session->lock);
+	list_splice_init(&session->parked, requests);
+	spin_unlock_bh(&session->lock);
+}
+
+/* What still has no link is parked again. */
+void ibtrs_clt_resume_parked(struct ibtrs_clt_session *session)
+{
+	LIST_HEAD(requests);
+
+	lockdep_assert_held(&session->mutex);
+	rcu_read_lock();
+	take_parked(session, &requests);
+	reroute(session, &requests);
+	rcu_read_unlock();
+}
+
+void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session)
+{
+	struct ibtrs_clt_request *request, *next;
+	LIST_HEAD(requests);
+
+	take_parked(session, &requests);
+	list_for_each_entry_safe(request, next, &requests, entry)
+		fail(request, request->attempt ? -ECONNRESET : -ENOTCONN);
+}
+
+/**
+ * ibtrs_clt_cancel() - give up on a group's requests
+ * @session: their session
+ * @group: the group
+ *
+ * Each completes soon, with its answer or with -ECANCELED, without waiting for the server. One
+ * that has been sent may still run there. A link that holds one is reconnected, because nothing
+ * else takes the pages back from the device: give a healthy server time to answer first.
+ *
+ * Context: process context, but not the session's event callback.
+ */
+void ibtrs_clt_cancel(struct ibtrs_clt_session *session, struct ibtrs_clt_group *group)
+{
+	unsigned int slot;
+
+	WRITE_ONCE(group->cancelled, true);
+	synchronize_rcu();
+
+	mutex_lock(&session->mutex);
+	ibtrs_clt_resume_parked(session);
+	mutex_unlock(&session->mutex);
+
+	rcu_read_lock();
+	for (slot = 0; slot < session->nr_slots; slot++) {
+		struct ibtrs_clt_request *request = session->requests[slot];
+		struct ibtrs_conn *conn = READ_ONCE(request->conn);
+
+		if (conn && READ_ONCE(request->tag.group) == group)
+			ibtrs_link_fail(conn->link, -ECANCELED, "a request on it was cancelled");
+	}
+	rcu_read_unlock();
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_cancel);

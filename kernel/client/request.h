@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A request is a slot of the session. Once submitted it belongs either to the parked list or to
+ * one connection, and only that connection's poll, or the teardown after it, takes it away.
+ */
+#ifndef IBTRS_CLIENT_REQUEST_H
+#define IBTRS_CLIENT_REQUEST_H
+
+#include "link.h"
+
+struct ibtrs_clt_registration;
+
+struct ibtrs_clt_request {
+	struct ibtrs_clt_session *session;
+	struct list_head entry;
+	struct ibtrs_conn *conn;
+	u64 sequence;
+	u32 attempt;			/* how often this sequence has been sent */
+	u16 slot;
+	bool is_cancel;
+	bool abandoned;			/* given up while the server may still hold it */
+	int cpu;
+	ktime_t started;		/* 0 unless its path is timed */
+	int status;
+	u32 result_size;
+
+	/* The native protocol's. */
+	struct ibtrs_conn *awaited_on;	/* set from its sending until its reply */
+	struct ibtrs_clt_registration *registration;
+
+	struct ibtrs_clt_tag tag;
+};
+
+static inline struct ibtrs_clt_request *ibtrs_clt_request_of(struct ibtrs_clt_tag *tag)
+{
+	return container_of(tag, struct ibtrs_clt_request, tag);
+}
+
+/* request.c */
+void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request);
+void ibtrs_clt_complete(struct ibtrs_clt_request *request);
+void ibtrs_clt_fail_over(struct ibtrs_clt_link *link);
+void ibtrs_clt_resume_parked(struct ibtrs_clt_session *session);
+void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session);
+
+/* tag.c */
+int ibtrs_clt_tags_init(struct ibtrs_clt_session *session, size_t private_size);
+void ibtrs_clt_tags_free(struct ibtrs_clt_session *session);
+void ibtrs_clt_tags_limit(struct ibtrs_clt_session *session, unsigned int depth);
+
+#endif

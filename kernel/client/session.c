@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Opening and closing a session. */
+#include <linux/export.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "path.h"
+#include "request.h"
+
+#define DEFAULT_HEARTBEAT_MS		200
+#define DEFAULT_TIMEOUT_MS		1000
+#define DEFAULT_RECONNECT_DELAY_MS	2000
+#define PATIENT_ATTEMPTS		3
+#define FAREWELL_JIFFIES		(HZ / 2)
+
+/* Makes the check for a free name and its use one step. */
+static DEFINE_MUTEX(names_mutex);
+
+static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, size_t size)
+{
+	struct ibtrs_clt_session *session = container_of(mailbox, typeof(*session), mailbox);
+
+	if (session->ops->message)
+		session->ops->message(session->priv, data, size);
+}
+
+void ibtrs_clt_session_release(struct kobject *kobj)
+{
+	struct ibtrs_clt_session *session = container_of(kobj, struct ibtrs_clt_session, kobj);
+
+	ibtrs_clt_tags_free(session);
+	free_percpu(session->turn);
+	mutex_destroy(&session->mutex);
+	kfree(session);
+}
+
+static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_clt_config *config)
+{
+	kobject_init(&session->kobj, &ibtrs_clt_session_type);
+	session->kobj.kset = ibtrs_clt_kset;
+	session->protocol = &ibtrs_clt_native;
+	session->ops = config->ops;
+	session->priv = config->priv;
+	session->port = config->port;
+	session->tos = config->tos;
+	session->policy = IBTRS_CLT_MIN_LATENCY;
+	session->max_reconnect_attempts = -1;
+	session->reconnect_delay_ms = DEFAULT_RECONNECT_DELAY_MS;
+	session->timers.heartbeat_ms = DEFAULT_HEARTBEAT_MS;
+	session->timers.timeout_ms = DEFAULT_TIMEOUT_MS;
+	get_random_bytes(session->id, sizeof(session->id));
+
+	mutex_init(&session->mutex);
+	spin_lock_init(&session->lock);
+	init_waitqueue_head(&session->changed);
+	init_waitqueue_head(&session->tag_freed);
+	INIT_LIST_HEAD(&session->parked);
+	ibtrs_mailbox_init(&session->mailbox, deliver_message);
+	session->announced_state = ibtrs_clt_session_state(session);
+}
+
+static int publish(struct ibtrs_clt_session *session, const char *name)
+{
+	struct kobject *namesake;
+	int err;
+
+	mutex_lock(&names_mutex);
+	namesake = kset_find_obj(ibtrs_clt_kset, name);
+	err = namesake ? -EEXIST : kobject_add(&session->kobj, NULL, "%s", name);
+	mutex_unlock(&names_mutex);
+	kobject_put(namesake);
+	if (err)
+		return err;
+
+	session->paths_dir = kobject_create_and_add("paths", &session->kobj);
+	return session->paths_dir ? 0 : -ENOMEM;
+}
+
+/**
+ * ibtrs_clt_open() - make a session, and start to connect its paths
+ * @config: what to open. It is not needed afterwards.
+ *
+ * Return: the session, or ERR_PTR(): -EINVAL for a bad name or no path, -EEXIST for a name in use,
+ * or what ibtrs_clt_add_path() returns.
+ */
+struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
+{
+	struct ibtrs_clt_session *session;
+	unsigned int i;
+	int err;
+
+	if (!ibtrs_name_valid(config->name) || !config->nr_routes)
+		return ERR_PTR(-EINVAL);
+	session = kzalloc(sizeof(*session), GFP_KERNEL);
+	if (!session)
+		return ERR_PTR(-ENOMEM);
+	init_session(session, config);
+
+	/* Until it is complete, sysfs must not add a path. */
+	mutex_lock(&session->mutex);
+	session->turn = alloc_percpu(unsigned int);
+	err = session->turn ? ibtrs_clt_tags_init(session, config->tag_private_size) : -ENOMEM;
+	if (!err)
+		err = publish(session, config->name);
+	if (!err)
+		kobject_uevent(&session->kobj, KOBJ_ADD);
+	session->closing = err;
+	mutex_unlock(&session->mutex);
+
+	for (i = 0; !err && i < config->nr_routes; i++)
+		err = ibtrs_clt_add_path(session, &config->routes[i]);
+	if (err) {
+		ibtrs_clt_close(session);
+		return ERR_PTR(err);
+	}
+	return session;
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_open);
+
+/* An error that a second try would only repeat. */
+static bool is_final(int err)
+{
+	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -ENODEV ||
+	       err == -EPROTONOSUPPORT || err == -EADDRNOTAVAIL;
+}
+
+/* The server's own word says more than a path that never reached it. */
+static bool is_verdict(int err)
+{
+	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -EPROTONOSUPPORT;
+}
+
+/* Returns 0 if a path works, -EINPROGRESS if one still may, or else the most telling failure. */
+static int connect_outcome(struct ibtrs_clt_session *session, char *why, size_t size)
+{
+	int err = -EHOSTUNREACH;
+	bool trying = false;
+	unsigned int i;
+
+	lockdep_assert_held(&session->lock);
+	strscpy(why, "every path is disconnected", size);
+	for (i = 0; i < session->nr_indexes; i++) {
+		struct ibtrs_clt_path *path = session->paths[i];
+
+		if (!path)
+			continue;
+		if (ibtrs_clt_path_connected(path))
+			return 0;
+		if (READ_ONCE(path->state) < IBTRS_CLT_DISCONNECTED &&
+		    path->failures < (is_final(path->report.error) ? 1 : PATIENT_ATTEMPTS))
+			trying = true;
+		if (path->failures && !is_verdict(err)) {
+			err = path->report.error;
+			snprintf(why, size, "%s: %s", ibtrs_clt_path_name(path),
+				 path->report.reason);
+		}
+	}
+	return trying ? -EINPROGRESS : err;
+}
+
+static bool connect_settled(struct ibtrs_clt_session *session, int *err, char *why, size_t size)
+{
+	spin_lock_bh(&session->lock);
+	*err = connect_outcome(session, why, size);
+	spin_unlock_bh(&session->lock);
+	return *err != -EINPROGRESS;
+}
+
+/**
+ * ibtrs_clt_wait_connected() - wait until one path works, or none is likely to
+ * @session: the session, whose paths keep trying whatever the result
+ * @why: takes the cause of an error, in words
+ * @size: its size
+ *
+ * Return: 0, -EINTR, or why a path failed: -ECONNREFUSED, -EACCES, -EUSERS (the server is full),
+ * -EPROTONOSUPPORT, -EHOSTUNREACH, -ETIMEDOUT and -ENODEV are the usual causes.
+ */
+int ibtrs_clt_wait_connected(struct ibtrs_clt_session *session, char *why, size_t size)
+{
+	int err;
+
+	if (wait_event_interruptible(session->changed, connect_settled(session, &err, why, size))) {
+		strscpy(why, "interrupted", size);
+		return -EINTR;
+	}
+	return err;
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_wait_connected);
+
+/**
+ * ibtrs_clt_query() - get a session's limits
+ * @session: a session that has been connected
+ * @limits: the result
+ */
+void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits *limits)
+{
+	mutex_lock(&session->mutex);
+	limits->queue_depth = session->terms.queue_depth;
+	limits->max_io_size = session->terms.max_io_size;
+	limits->nr_queues = session->terms.connections;
+	mutex_unlock(&session->mutex);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_query);
+
+/**
+ * ibtrs_clt_send() - queue a message for the server
+ * @session: the session
+ * @data: the message, which is copied
+ * @size: at most %IBTRS_MAX_MESSAGE
+ * @wait: sleep, interruptibly, while too much is unacknowledged
+ *
+ * Context: process context.
+ * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, or -ECONNRESET during a reset.
+ */
+int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t size, bool wait)
+{
+	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_send);
+
+/* Spare the server its lease. It answers by disconnecting, and a dead one costs a moment. */
+static void say_goodbye(struct ibtrs_clt_session *session)
+{
+	struct ibtrs_clt_link *link;
+	unsigned int told = 0;
+
+	if (READ_ONCE(session->nr_joined))
+		ibtrs_mailbox_wait_sent(&session->mailbox, FAREWELL_JIFFIES);
+
+	mutex_lock(&session->mutex);
+	WRITE_ONCE(session->closing, true);
+	ibtrs_clt_for_each_link(link, session, i) {
+		session->protocol->say_goodbye(link);
+		told = session->nr_joined;
+	}
+	mutex_unlock(&session->mutex);
+	if (told)
+		wait_event_timeout(session->changed, READ_ONCE(session->nr_joined) < told,
+				   FAREWELL_JIFFIES);
+}
+
+/**
+ * ibtrs_clt_close() - end a session and free it
+ * @session: a session whose tags have all been put
+ *
+ * No callback runs after this returns.
+ */
+void ibtrs_clt_close(struct ibtrs_clt_session *session)
+{
+	say_goodbye(session);
+	ibtrs_clt_remove_paths(session);
+	ibtrs_mailbox_close(&session->mailbox);
+	kobject_put(session->paths_dir);
+	if (session->kobj.state_in_sysfs)
+		kobject_del(&session->kobj);
+	kobject_put(&session->kobj);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_close);
+
+const char *ibtrs_clt_session_state(struct ibtrs_clt_session *session)
+{
+	bool some_up = false, some_down = false;
+	unsigned int i;
+
+	spin_lock_bh(&session->lock);
+	for (i = 0; i < session->nr_indexes; i++) {
+		if (session->paths[i] && ibtrs_clt_path_connected(session->paths[i]))
+			some_up = true;
+		else if (session->paths[i])
+			some_down = true;
+	}
+	spin_unlock_bh(&session->lock);
+	if (!some_up)
+		return "disconnected";
+	return some_down ? "degraded" : "connected";
+}
+
+/* Tell user space and waiters that a path has changed, come or gone. */
+void ibtrs_clt_session_announce(struct ibtrs_clt_session *session)
+{
+	const char *state = ibtrs_clt_session_state(session);
+
+	lockdep_assert_held(&session->mutex);
+	if (strcmp(state, session->announced_state)) {
+		WRITE_ONCE(session->announced_state, state);
+		sysfs_notify(&session->kobj, NULL, "state");
+		kobject_uevent(&session->kobj, KOBJ_CHANGE);
+	}
+	wake_up_all(&session->changed);
+}
