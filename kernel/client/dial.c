@@ -101,6 +101,11 @@ static int settle_on_device(struct ibtrs_clt_link *link, struct rdma_cm_id *cm_i
 
 	if (err)
 		return err;
+	/* Data that starts within a page touches one more. */
+	link->max_pages = min_t(u32, cm_id->device->attrs.max_fast_reg_page_list_len,
+				IBTRS_MAX_IO_SIZE / PAGE_SIZE + 1);
+	link->asked.max_io_size = min_t(u32, link->asked.max_io_size, link->max_pages * PAGE_SIZE);
+
 	spin_lock_bh(&link->session->lock);
 	ibtrs_addr_from_cm(&report->src, &cm_id->route.addr.src_addr);
 	strscpy(report->hca_name, cm_id->device->name, sizeof(report->hca_name));

@@ -23,6 +23,7 @@ struct ibtrs_clt_link {
 
 	/* The handshake's results, each complete before the step that reads it. */
 	struct completion step;			/* also completed by a failure */
+	unsigned int max_pages;			/* in one registration */
 	struct ibtrs_terms granted;
 	bool session_gone;
 	bool dialled;

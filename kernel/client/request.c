@@ -46,7 +46,7 @@ static bool start(struct ibtrs_clt_request *request)
 	request->sequence++;
 	request->attempt = 0;
 	request->cpu = raw_smp_processor_id();
-	trace_ibtrs_clt_submit(request);
+	trace_ibtrs_clt_submit(request, 0);
 
 	rcu_read_lock();
 	routed = route(request);
@@ -83,11 +83,13 @@ static bool is_whole(const struct ibtrs_clt_tag *tag)
 int ibtrs_clt_submit(struct ibtrs_clt_tag *tag)
 {
 	struct ibtrs_clt_request *request = ibtrs_clt_request_of(tag);
+	struct ibtrs_clt_session *session = request->session;
 
-	if (tag->size > request->session->terms.max_io_size || tag->header_size > IBTRS_MAX_HEADER)
-		return -EMSGSIZE;
 	if (!is_whole(tag))
 		return -EINVAL;
+	if (tag->size > session->terms.max_io_size || tag->header_size > IBTRS_MAX_HEADER ||
+	    ibtrs_clt_pages_touched(tag) > session->max_pages)
+		return -EMSGSIZE;
 	request->is_cancel = false;
 	return start(request) ? 0 : -ECANCELED;
 }
@@ -191,7 +193,7 @@ void ibtrs_clt_fail_over(struct ibtrs_clt_link *link)
 
 		if (!conn || conn->link != &link->base)
 			continue;
-		trace_ibtrs_clt_failover(request, link->path);
+		trace_ibtrs_clt_failover(request, link->base.error);
 		ibtrs_link_count(&link->base, IBTRS_STAT_FAILED_OVER, 1);
 		WRITE_ONCE(request->conn, NULL);
 		WRITE_ONCE(request->awaited_on, NULL);

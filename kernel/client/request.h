@@ -36,6 +36,11 @@ static inline struct ibtrs_clt_request *ibtrs_clt_request_of(struct ibtrs_clt_ta
 	return container_of(tag, struct ibtrs_clt_request, tag);
 }
 
+static inline unsigned int ibtrs_clt_pages_touched(const struct ibtrs_clt_tag *tag)
+{
+	return tag->size ? DIV_ROUND_UP(offset_in_page(tag->sg->offset) + tag->size, PAGE_SIZE) : 0;
+}
+
 /* request.c */
 void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request);
 void ibtrs_clt_complete(struct ibtrs_clt_request *request);

@@ -197,6 +197,7 @@ void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits 
 	mutex_lock(&session->mutex);
 	limits->queue_depth = session->terms.queue_depth;
 	limits->max_io_size = session->terms.max_io_size;
+	limits->max_pages = session->max_pages;
 	limits->nr_queues = session->terms.connections;
 	mutex_unlock(&session->mutex);
 }

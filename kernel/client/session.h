@@ -67,6 +67,7 @@ struct ibtrs_clt_session {
 	struct ibtrs_timers timers;
 	u8 id[IBTRS_ID_SIZE];
 	struct ibtrs_terms terms;		/* all 0 until the first path has connected */
+	unsigned int max_pages;
 	unsigned int user_queue_depth;
 	unsigned int nr_joined;			/* links that may hold requests */
 

@@ -105,6 +105,15 @@ static inline bool ibtrs_channel_has_sent(const struct ibtrs_channel *channel, u
 	return (s32)(READ_ONCE(channel->frames_completed) - frame) > 0;
 }
 
+/* Whether the frame that is being read has invalidated @key. */
+static inline bool ibtrs_channel_take_invalidation(struct ibtrs_channel *channel, u32 key)
+{
+	if (!channel->key_invalidated || channel->invalidated_key != key)
+		return false;
+	channel->key_invalidated = false;
+	return true;
+}
+
 static inline u32 ibtrs_draft_records_size(const struct ibtrs_draft *draft)
 {
 	return IBTRS_RECORDS_SIZE - draft->records.left;

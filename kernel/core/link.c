@@ -61,6 +61,16 @@ void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn)
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_add_conn);
 
+unsigned int ibtrs_link_outstanding(struct ibtrs_link *link)
+{
+	unsigned int i, total = 0;
+
+	for (i = 0; i < link->nr_conns; i++)
+		total += READ_ONCE(link->conns[i]->outstanding);
+	return total;
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_outstanding);
+
 /* The link must have failed. Like the next step, this may be repeated. */
 void ibtrs_link_stop(struct ibtrs_link *link)
 {

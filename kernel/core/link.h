@@ -80,6 +80,7 @@ __printf(3, 4) int ibtrs_link_fail(struct ibtrs_link *link, int err, const char 
 int ibtrs_link_violation(struct ibtrs_link *link, const char *what);
 int ibtrs_link_unmappable(struct ibtrs_link *link);
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
+unsigned int ibtrs_link_outstanding(struct ibtrs_link *link);
 void ibtrs_link_stop(struct ibtrs_link *link);
 void ibtrs_link_close(struct ibtrs_link *link);
 void ibtrs_link_free_conns(struct ibtrs_link *link);

@@ -49,7 +49,7 @@ enum ibtrs_stat {
 };
 
 enum ibtrs_stats_file {
-	IBTRS_STATS_RDMA,
+	IBTRS_STATS_RDMA = 1,
 	IBTRS_STATS_WC_COMPLETION,
 	IBTRS_STATS_MESSAGES,
 	IBTRS_STATS_TRANSPORT,

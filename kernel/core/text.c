@@ -129,6 +129,24 @@ int ibtrs_parse_int(const char *what, const char *text, int min, int max, int *v
 EXPORT_SYMBOL_GPL(ibtrs_parse_int);
 
 /**
+ * ibtrs_parse_switch() - parse "1" or "0"
+ * @what: its name, for the log
+ * @text: printable text
+ * @on: which it was
+ *
+ * Return: 0 or -EINVAL.
+ */
+int ibtrs_parse_switch(const char *what, const char *text, bool *on)
+{
+	*on = !strcmp(text, "1");
+	if (!*on && strcmp(text, "0"))
+		return ibtrs_refuse(-EINVAL, "%s: \"%.64s\" means nothing here; use 1 or 0", what,
+				    text);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(ibtrs_parse_switch);
+
+/**
  * ibtrs_name_valid() - whether text may name a session or an export
  * @name: the text
  *
@@ -213,6 +231,42 @@ int ibtrs_store_trigger(const char *file, const char *buf, size_t count, bool *f
 	return err;
 }
 EXPORT_SYMBOL_GPL(ibtrs_store_trigger);
+
+/**
+ * ibtrs_show_trigger() - show the usage line of a file that starts an action
+ * @kobj: its folder
+ * @attribute: the file
+ * @buf: the page to fill
+ *
+ * Return: the line's length.
+ */
+ssize_t ibtrs_show_trigger(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	return sysfs_emit(buf, "Usage: echo 1 > %s\n", attribute->attr.name);
+}
+EXPORT_SYMBOL_GPL(ibtrs_show_trigger);
+
+/**
+ * ibtrs_store_switch() - parse a write of "1" or "0"
+ * @file: the file's name, for the log
+ * @buf: what was written
+ * @count: how many bytes
+ * @on: which it was
+ *
+ * Return: 0 or a negative errno.
+ */
+int ibtrs_store_switch(const char *file, const char *buf, size_t count, bool *on)
+{
+	char *text = ibtrs_copy_text(file, buf, count);
+	int err = PTR_ERR_OR_ZERO(text);
+
+	if (!err) {
+		err = ibtrs_parse_switch(file, text, on);
+		kfree(text);
+	}
+	return err;
+}
+EXPORT_SYMBOL_GPL(ibtrs_store_switch);
 
 /**
  * ibtrs_make_printable() - make a peer's text safe for sysfs and the log

@@ -31,6 +31,7 @@ enum ibtrs_record_type {
 	IBTRS_REC_REQUEST,
 	IBTRS_REC_REPLY,
 	IBTRS_REC_MESSAGE,
+	IBTRS_REC_LAST = IBTRS_REC_MESSAGE,
 };
 
 /* What a client asks for in HELLO, and what the server grants in WELCOME. */

@@ -66,11 +66,13 @@ struct ibtrs_clt_config {
  * struct ibtrs_clt_limits - what was negotiated. It holds for the session's life.
  * @queue_depth: the number of ordinary tags
  * @max_io_size: the most data in one request
+ * @max_pages: the most pages that it may touch
  * @nr_queues: how many queues work in parallel
  */
 struct ibtrs_clt_limits {
 	unsigned int queue_depth;
 	unsigned int max_io_size;
+	unsigned int max_pages;
 	unsigned int nr_queues;
 };
 

@@ -6,6 +6,7 @@
 #ifndef IBTRS_TEXT_H
 #define IBTRS_TEXT_H
 
+#include <linux/kobject.h>
 #include <linux/moduleparam.h>
 #include <linux/printk.h>
 #include <linux/types.h>
@@ -45,13 +46,22 @@ extern const struct kernel_param_ops ibtrs_param_ops;
 
 #define ibtrs_module_param(name, param) module_param_cb(name, &ibtrs_param_ops, &(param), 0444)
 
+/* Entries for a table of attributes, which use the functions <name>_show() and <name>_store(). */
+#define IBTRS_FILE_RO(name)	(&(&(struct kobj_attribute)__ATTR_RO(name))->attr)
+#define IBTRS_FILE_RW(name)	(&(&(struct kobj_attribute)__ATTR_RW(name))->attr)
+#define IBTRS_FILE_TRIGGER(name) \
+	(&(&(struct kobj_attribute)__ATTR(name, 0644, ibtrs_show_trigger, name##_store))->attr)
+
+ssize_t ibtrs_show_trigger(struct kobject *kobj, struct kobj_attribute *attribute, char *buf);
 char *ibtrs_copy_text(const char *file, const char *buf, size_t count);
 int ibtrs_parse_options(const char *file, char *text, const struct ibtrs_option *options,
 			const char *usage, void *result);
 int ibtrs_parse_int(const char *what, const char *text, int min, int max, int *value);
+int ibtrs_parse_switch(const char *what, const char *text, bool *on);
 int ibtrs_parse_name(const char *what, const char *text, char *name);
 int ibtrs_store_int(const char *file, const char *buf, size_t count, int min, int max, int *value);
 int ibtrs_store_trigger(const char *file, const char *buf, size_t count, bool *force);
+int ibtrs_store_switch(const char *file, const char *buf, size_t count, bool *on);
 bool ibtrs_name_valid(const char *name);
 void ibtrs_make_printable(char *text);
 

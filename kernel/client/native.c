@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The native protocol's handshake and control records. */
+#include <linux/slab.h>
+#include <linux/utsname.h>
+
+#include "native.h"
+#include "path.h"
+
+static_assert(IBTRS_CONNECT_SIZE == IBTRS_CLT_PRIVATE_DATA_SIZE);
+
+static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
+{
+	static const struct {
+		int err;
+		const char *why;
+	} verdicts[] = {
+		[IBTRS_MALFORMED] = { -EPROTO, "the server did not understand the request" },
+		[IBTRS_TRY_AGAIN] = { -EAGAIN, "the server is busy" },
+		[IBTRS_TOO_MANY_SESSIONS] = { -EUSERS, "the server has reached its max_sessions" },
+		[IBTRS_TOO_MANY_PATHS] = { -ENOSPC, "the server has too many paths of this session" },
+		[IBTRS_SESSION_GONE] = { -ESTALE, "this server does not know the session" },
+		[IBTRS_DUPLICATE_PATH] = { -EEXIST, "another path has the same two addresses" },
+		[IBTRS_NOT_ALLOWED] = { -EACCES, "the source address is not allowed by the server" },
+		[IBTRS_STALE_ATTEMPT] = { -EAGAIN, "the server has given this attempt up" },
+	};
+
+	if (verdict >= ARRAY_SIZE(verdicts) || !verdicts[verdict].err)
+		return ibtrs_link_fail(&link->base, -ECONNREFUSED, "the server refused, with code %u",
+				       verdict);
+	link->session_gone = verdict == IBTRS_SESSION_GONE;
+	return ibtrs_link_fail(&link->base, verdicts[verdict].err, "%s", verdicts[verdict].why);
+}
+
+static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size)
+{
+	struct ibtrs_answer answer = {};
+	int err = ibtrs_decode_answer(data, size, &answer);
+
+	if (err == -EPROTONOSUPPORT)
+		ibtrs_link_fail(conn->link, err, "the server speaks version %u, and this client %u",
+				answer.version.major, IBTRS_VERSION_MAJOR);
+	else if (err == -ENOMSG && accepted)
+		ibtrs_link_fail(conn->link, -EPROTONOSUPPORT, "the server speaks another protocol");
+	else if (!accepted && (err || answer.verdict == IBTRS_ACCEPTED))
+		ibtrs_link_fail(conn->link, -ECONNREFUSED,
+				"connection refused: no IBTRS server listens on port %u",
+				ibtrs_clt_link_of(conn)->session->port);
+	else if (err)
+		ibtrs_link_violation(conn->link, "a malformed answer to the connect");
+	else if (answer.verdict != IBTRS_ACCEPTED)
+		turned_away(ibtrs_clt_link_of(conn), answer.verdict);
+	else
+		ibtrs_channel_set_credits(ibtrs_conn_channel(conn), answer.credits, true);
+}
+
+static bool within(const struct ibtrs_terms *granted, const struct ibtrs_terms *asked)
+{
+	return granted->max_io_size <= asked->max_io_size &&
+	       granted->inline_size <= asked->inline_size &&
+	       granted->queue_depth <= asked->queue_depth &&
+	       granted->connections <= asked->connections;
+}
+
+static int take_welcome(struct ibtrs_clt_channel *channel, struct ibtrs_record *record)
+{
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(&channel->base.conn);
+	struct ibtrs_welcome welcome;
+
+	if (!READ_ONCE(channel->awaits_welcome) || !ibtrs_decode_welcome(record, &welcome))
+		return ibtrs_link_violation(&link->base, "a malformed or misplaced WELCOME");
+	if (welcome.verdict != IBTRS_ACCEPTED)
+		return turned_away(link, welcome.verdict);
+	if (!within(&welcome.terms, &link->asked))
+		return ibtrs_link_violation(&link->base, "more was granted than was asked for");
+
+	ibtrs_make_printable(welcome.terms.hostname);
+	link->granted = welcome.terms;
+	WRITE_ONCE(channel->awaits_welcome, false);
+	complete(&link->step);
+	return 0;
+}
+
+/* A record of a later version is passed over. */
+static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
+		       struct ibtrs_record *record)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
+
+	if (likely(record->type == IBTRS_REC_REPLY))
+		return ibtrs_clt_native_reply(channel, frame, record);
+	if (record->type == IBTRS_REC_WELCOME)
+		return take_welcome(channel, record);
+	if (record->type <= IBTRS_REC_LAST)
+		return ibtrs_link_violation(base->conn.link, "a record that only a client may send");
+	return 0;
+}
+
+static bool goes_now(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
+		     enum ibtrs_record_type type, u32 most_size)
+{
+	return test_bit(type, &channel->records_due) && ibtrs_draft_fits(draft, most_size, 0) &&
+	       __test_and_clear_bit(type, &channel->records_due);
+}
+
+static void fill_control(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
+{
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(&channel->base.conn);
+
+	if (goes_now(channel, draft, IBTRS_REC_HELLO,
+		     IBTRS_HELLO_SIZE + IBTRS_WIRE_HOSTNAME_SIZE + IBTRS_WIRE_NAME_SIZE)) {
+		struct ibtrs_hello hello = { .terms = link->asked };
+
+		strscpy(hello.terms.hostname, init_utsname()->nodename, IBTRS_WIRE_HOSTNAME_SIZE);
+		strscpy(hello.name, ibtrs_clt_name(link->session), IBTRS_WIRE_NAME_SIZE);
+		ibtrs_encode_hello(&draft->records, &hello);
+		WRITE_ONCE(channel->awaits_welcome, true);
+	}
+	if (goes_now(channel, draft, IBTRS_REC_TIMERS, IBTRS_TIMERS_SIZE))
+		ibtrs_encode_timers(&draft->records, &channel->timers);
+	if (goes_now(channel, draft, IBTRS_REC_GOODBYE, IBTRS_GOODBYE_SIZE))
+		ibtrs_encode_goodbye(&draft->records);
+}
+
+static void fill(struct ibtrs_channel *base, struct ibtrs_draft *draft)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
+
+	if (unlikely(channel->records_due))
+		fill_control(channel, draft);
+	ibtrs_clt_native_fill(channel, draft);
+}
+
+static const struct ibtrs_channel_ops channel_ops = {
+	.fill = fill,
+	.record = take_record,
+	.polled = ibtrs_clt_native_polled,
+};
+
+static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type type,
+			 const struct ibtrs_timers *timers)
+{
+	struct ibtrs_conn *conn = link->base.conns[0];
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+
+	spin_lock_bh(&conn->lock);
+	__set_bit(type, &channel->records_due);
+	if (timers)
+		channel->timers = *timers;
+	/* A ping goes along, so that a new link's round trip is known at once. */
+	set_bit(IBTRS_CONN_HEARTBEAT_DUE, &conn->flags);
+	ibtrs_channel_flush(&channel->base);
+	spin_unlock_bh(&conn->lock);
+}
+
+static void greet(struct ibtrs_clt_link *link)
+{
+	send_control(link, IBTRS_REC_HELLO, NULL);
+}
+
+static void set_timers(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers)
+{
+	send_control(link, IBTRS_REC_TIMERS, timers);
+}
+
+static void say_goodbye(struct ibtrs_clt_link *link)
+{
+	send_control(link, IBTRS_REC_GOODBYE, NULL);
+}
+
+static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int index)
+{
+	struct ibtrs_clt_channel *channel = kzalloc(sizeof(*channel), GFP_KERNEL);
+
+	if (!channel)
+		return NULL;
+	ibtrs_channel_init(&channel->base, &link->base, index, &channel_ops);
+	INIT_LIST_HEAD(&channel->inline_queue);
+	INIT_LIST_HEAD(&channel->registered_queue);
+	INIT_LIST_HEAD(&channel->to_invalidate);
+	INIT_LIST_HEAD(&channel->answered);
+	INIT_LIST_HEAD(&channel->to_resend);
+	return &channel->base.conn;
+}
+
+static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE])
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
+	struct ibtrs_connect connect = { .index = conn->index, .generation = link->generation };
+	int err;
+
+	err = ibtrs_clt_mr_pools_init(&channel->pools, link) ?:
+	      ibtrs_channel_create(&channel->base, ibtrs_clt_mr_pools_wrs(&channel->pools), 1);
+	if (err)
+		return err;
+
+	connect.credits = channel->base.recv_ring.size;
+	memcpy(connect.session_id, link->session_id, IBTRS_ID_SIZE);
+	memcpy(connect.path_id, link->path->id, IBTRS_ID_SIZE);
+	ibtrs_encode_connect(private_data, &connect);
+	return 0;
+}
+
+static void release_conn(struct ibtrs_conn *conn)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+
+	ibtrs_clt_mr_pools_free(&channel->pools);
+	ibtrs_channel_free(&channel->base);
+}
+
+const struct ibtrs_clt_protocol ibtrs_clt_native = {
+	.name = "native",
+	.new_conn = new_conn,
+	.prepare = prepare,
+	.answered = answered,
+	.greet = greet,
+	.set_timers = set_timers,
+	.say_goodbye = say_goodbye,
+	.submit = ibtrs_clt_native_submit,
+	.commit = ibtrs_clt_native_commit,
+	.release_conn = release_conn,
+};

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The native protocol's requests and replies.
+ *
+ * Inline data is copied, so such a request ends with its reply. A registered one ends when, as
+ * well, its key is invalid and the frame that carried the key has completed: until then the device
+ * may repeat the registration.
+ */
+#include <linux/nospec.h>
+
+#include "native.h"
+#include "path.h"
+#include "wire/status.h"
+
+bool ibtrs_clt_native_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *request)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
+	bool is_inline = request->tag.size <= link->granted.inline_size;
+	bool usable;
+
+	spin_lock_bh(&conn->lock);
+	usable = ibtrs_conn_usable(conn);
+	if (likely(usable)) {
+		WRITE_ONCE(request->conn, conn);
+		request->started = READ_ONCE(link->path->timed) ? ktime_get() : 0;
+		list_add_tail(&request->entry,
+			      is_inline ? &channel->inline_queue : &channel->registered_queue);
+		ibtrs_conn_add_outstanding(conn, 1);
+	}
+	spin_unlock_bh(&conn->lock);
+	return usable;
+}
+
+void ibtrs_clt_native_commit(struct ibtrs_conn *conn)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+
+	if (list_empty(&channel->inline_queue) && list_empty(&channel->registered_queue))
+		return;
+	spin_lock_bh(&conn->lock);
+	ibtrs_channel_flush(&channel->base);
+	spin_unlock_bh(&conn->lock);
+}
+
+/* @record says where the data is, and the rest is filled in here. */
+static void put_request(struct ibtrs_draft *draft, struct ibtrs_clt_request *request,
+			struct ibtrs_request *record)
+{
+	const struct ibtrs_clt_tag *tag = &request->tag;
+
+	record->slot = request->slot;
+	record->sequence = request->sequence;
+	record->attempt = ++request->attempt;
+	record->size = tag->size;
+	record->header_size = tag->header_size;
+	if (unlikely(request->is_cancel))
+		record->op = IBTRS_OP_CANCEL;
+	else
+		record->op = tag->dir == IBTRS_WRITE ? IBTRS_OP_WRITE : IBTRS_OP_READ;
+	ibtrs_encode_request(&draft->records, record, tag->header);
+
+	list_del(&request->entry);
+	/* The poll takes no lock to look at a request that it awaits. */
+	smp_store_release(&request->awaited_on, request->conn);
+}
+
+static bool put_inline(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
+		       struct ibtrs_clt_request *request)
+{
+	const struct ibtrs_clt_tag *tag = &request->tag;
+	u32 size = tag->dir == IBTRS_WRITE ? tag->size : 0;
+	struct ibtrs_request record = {};
+
+	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + tag->header_size, size))
+		return false;
+	if (size) {
+		record.address = ibtrs_draft_add_payload(draft, size, IBTRS_PAYLOAD_ALIGN);
+		sg_copy_to_buffer(tag->sg, tag->nr_sg, draft->payload + record.address, size);
+		ibtrs_link_count(channel->base.conn.link, IBTRS_STAT_COPIED_BYTES, size);
+	}
+	put_request(draft, request, &record);
+	return true;
+}
+
+static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
+			   struct ibtrs_clt_request *request)
+{
+	struct ibtrs_request record = { .registered = true };
+	struct ib_send_wr *wr;
+
+	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + request->tag.header_size, 0))
+		return false;
+	wr = ibtrs_clt_register(&channel->pools, channel->base.conn.link, request);
+	if (!wr)
+		return false;
+	ibtrs_channel_chain(&channel->base, wr);
+	draft->signalled = true;
+	request->registration->frame = draft->number;
+
+	record.address = request->registration->mr->iova;
+	record.key = request->registration->mr->rkey;
+	put_request(draft, request, &record);
+	return true;
+}
+
+void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
+{
+	struct ibtrs_clt_registration *registration;
+	struct ibtrs_clt_request *request, *next;
+
+	list_for_each_entry(registration, &channel->to_invalidate, entry)
+		ibtrs_channel_chain(&channel->base, ibtrs_clt_invalidate(registration));
+	INIT_LIST_HEAD(&channel->to_invalidate);
+
+	/* These first: they need little room, which inline data could otherwise always fill. */
+	list_for_each_entry_safe(request, next, &channel->registered_queue, entry) {
+		if (!put_registered(channel, draft, request))
+			break;
+	}
+	list_for_each_entry_safe(request, next, &channel->inline_queue, entry) {
+		if (!put_inline(channel, draft, request))
+			break;
+	}
+}
+
+static struct ibtrs_clt_request *awaited_request(struct ibtrs_conn *conn,
+						 const struct ibtrs_reply *reply)
+{
+	struct ibtrs_clt_session *session = ibtrs_clt_link_of(conn)->session;
+	struct ibtrs_clt_request *request;
+
+	if (reply->slot >= session->nr_slots)
+		return NULL;
+	request = session->requests[array_index_nospec(reply->slot, session->nr_slots)];
+	/* Pairs with put_request(). */
+	if (smp_load_acquire(&request->awaited_on) != conn ||
+	    request->sequence != reply->sequence || request->attempt != reply->attempt)
+		return NULL;
+	return request;
+}
+
+static bool suits(const struct ibtrs_reply *reply, const struct ibtrs_clt_request *request)
+{
+	const struct ibtrs_clt_tag *tag = &request->tag;
+
+	if (tag->dir == IBTRS_READ)
+		return !reply->resend && reply->size <= tag->size;
+	return !reply->size && (!reply->resend || (tag->size && !request->registration));
+}
+
+int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
+			   struct ibtrs_record *record)
+{
+	struct ibtrs_link *link = channel->base.conn.link;
+	struct ibtrs_clt_registration *registration;
+	struct ibtrs_clt_request *request;
+	struct ibtrs_reply reply;
+
+	if (!ibtrs_decode_reply(record, &reply))
+		return ibtrs_link_violation(link, "a malformed reply");
+	request = awaited_request(&channel->base.conn, &reply);
+	if (!request || !suits(&reply, request))
+		return ibtrs_link_violation(link, "a reply that fits no request");
+
+	registration = request->registration;
+	if (registration) {
+		if (ibtrs_channel_take_invalidation(&channel->base, registration->mr->rkey))
+			registration->key_state = IBTRS_CLT_KEY_INVALID;
+	} else if (reply.size) {
+		const void *data = ibtrs_frame_payload(frame, reply.offset, reply.size);
+
+		if (!data)
+			return ibtrs_link_violation(link, "a reply's data lies outside its frame");
+		sg_copy_from_buffer(request->tag.sg, request->tag.nr_sg, data, reply.size);
+		ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, reply.size);
+	}
+
+	WRITE_ONCE(request->awaited_on, NULL);
+	request->status = ibtrs_status_to_errno(reply.status);
+	request->result_size = reply.size;
+	list_add_tail(&request->entry, reply.resend ? &channel->to_resend : &channel->answered);
+	return 0;
+}
+
+/* Take an answered request's registration one step on. Returns whether it is gone. */
+static bool retire(struct ibtrs_clt_channel *channel, struct ibtrs_clt_registration *registration)
+{
+	if (registration->key_state == IBTRS_CLT_KEY_VALID) {
+		registration->key_state = IBTRS_CLT_KEY_INVALIDATING;
+		list_add_tail(&registration->entry, &channel->to_invalidate);
+	}
+	if (registration->key_state != IBTRS_CLT_KEY_INVALID ||
+	    !ibtrs_channel_has_sent(&channel->base, registration->frame))
+		return false;
+	ibtrs_clt_unregister(registration);
+	return true;
+}
+
+void ibtrs_clt_native_polled(struct ibtrs_channel *base)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
+	struct ibtrs_clt_request *request, *next;
+	LIST_HEAD(finished);
+
+	if (list_empty(&channel->answered) && list_empty(&channel->to_resend))
+		return;
+
+	spin_lock(&base->conn.lock);
+	list_for_each_entry_safe(request, next, &channel->answered, entry) {
+		if (!request->registration || retire(channel, request->registration)) {
+			list_move_tail(&request->entry, &finished);
+			ibtrs_conn_add_outstanding(&base->conn, -1);
+		}
+	}
+	list_splice_init(&channel->to_resend, &channel->registered_queue);
+	if (!list_empty(&channel->registered_queue) || !list_empty(&channel->to_invalidate))
+		ibtrs_channel_flush(base);
+	spin_unlock(&base->conn.lock);
+
+	/* Without the lock, because a service may submit from its callback. */
+	list_for_each_entry_safe(request, next, &finished, entry)
+		ibtrs_clt_complete(request);
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /sys/kernel/ibtrs_client/<session>/paths/<path>/ */
+#include <linux/module.h>
+
+#include "link.h"
+#include "path.h"
+#include "stats.h"
+
+static struct ibtrs_clt_path_report report_of(struct kobject *kobj)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	struct ibtrs_clt_path_report report;
+
+	spin_lock_bh(&path->session->lock);
+	report = path->report;
+	spin_unlock_bh(&path->session->lock);
+	return report;
+}
+
+static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	bool connected = ibtrs_clt_path_connected(ibtrs_clt_path_of(kobj));
+
+	return sysfs_emit(buf, "%s\n", connected ? "connected" : "disconnected");
+}
+
+static ssize_t detail_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	enum ibtrs_clt_path_state state = READ_ONCE(ibtrs_clt_path_of(kobj)->state);
+	struct ibtrs_clt_path_report report = report_of(kobj);
+
+	return sysfs_emit(buf, "%s%s%s\n", ibtrs_clt_path_state_name(state),
+			  report.error ? ": " : "", report.reason);
+}
+
+static ssize_t spec_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	const struct ibtrs_route *route = &ibtrs_clt_path_of(kobj)->route;
+	char src[IBTRS_ADDR_TEXT_SIZE], dst[IBTRS_ADDR_TEXT_SIZE];
+
+	ibtrs_format_addr(&route->src, src);
+	return sysfs_emit(buf, "%s%s%s\n", src, *src ? "," : "",
+			  ibtrs_format_addr(&route->dst, dst));
+}
+
+static ssize_t src_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibtrs_clt_path_report report = report_of(kobj);
+	char text[IBTRS_ADDR_TEXT_SIZE];
+
+	return sysfs_emit(buf, "%s\n", ibtrs_format_addr(&report.src, text));
+}
+
+static ssize_t dst_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	char text[IBTRS_ADDR_TEXT_SIZE];
+
+	return sysfs_emit(buf, "%s\n", ibtrs_format_addr(&ibtrs_clt_path_of(kobj)->route.dst, text));
+}
+
+static ssize_t hca_name_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibtrs_clt_path_report report = report_of(kobj);
+
+	return sysfs_emit(buf, "%s\n", report.hca_name);
+}
+
+static ssize_t hca_port_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	u32 port = report_of(kobj).hca_port;
+
+	return port ? sysfs_emit(buf, "%u\n", port) : sysfs_emit(buf, "\n");
+}
+
+static ssize_t rtt_us_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	struct ibtrs_clt_link *link;
+	u32 rtt_us;
+
+	rcu_read_lock();
+	link = ibtrs_clt_link_at(path->session, path->index);
+	rtt_us = link ? READ_ONCE(link->base.rtt_us) : IBTRS_RTT_UNKNOWN;
+	rcu_read_unlock();
+	return sysfs_emit(buf, "%u\n", rtt_us == IBTRS_RTT_UNKNOWN ? 0 : rtt_us);
+}
+
+/* Returns when the old link is gone, so that the state read next is no longer the old one. */
+static ssize_t give_order(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
+			  size_t count, enum ibtrs_clt_path_event order)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	int err = ibtrs_store_trigger(attribute->attr.name, buf, count, NULL);
+
+	if (err)
+		return err;
+	ibtrs_clt_path_order(path, order);
+	flush_work(&path->work);
+	return count;
+}
+
+static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				const char *buf, size_t count)
+{
+	return give_order(kobj, attribute, buf, count, IBTRS_CLT_ORDER_DISCONNECT);
+}
+
+static ssize_t reconnect_store(struct kobject *kobj, struct kobj_attribute *attribute,
+			       const char *buf, size_t count)
+{
+	return give_order(kobj, attribute, buf, count, IBTRS_CLT_ORDER_RECONNECT);
+}
+
+static ssize_t remove_path_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				 const char *buf, size_t count)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	int err = ibtrs_store_trigger(attribute->attr.name, buf, count, NULL);
+
+	if (err)
+		return err;
+	/* The claim keeps the path and its session. Once they go, only this keeps the code. */
+	if (ibtrs_clt_path_claim(path)) {
+		__module_get(THIS_MODULE);
+		sysfs_remove_file_self(kobj, &attribute->attr);
+		ibtrs_clt_path_remove(path);
+		module_put(THIS_MODULE);
+	}
+	return count;
+}
+
+static struct attribute *path_attrs[] = {
+	IBTRS_FILE_RO(detail),
+	IBTRS_FILE_TRIGGER(disconnect),
+	IBTRS_FILE_RO(dst_addr),
+	IBTRS_FILE_RO(hca_name),
+	IBTRS_FILE_RO(hca_port),
+	IBTRS_FILE_TRIGGER(reconnect),
+	IBTRS_FILE_TRIGGER(remove_path),
+	IBTRS_FILE_RO(rtt_us),
+	IBTRS_FILE_RO(spec),
+	IBTRS_FILE_RO(src_addr),
+	IBTRS_FILE_RO(state),
+	NULL
+};
+
+static const struct attribute_group path_group = { .attrs = path_attrs };
+static const struct attribute_group *path_groups[] = { &path_group, &ibtrs_clt_stats_group, NULL };
+
+const struct kobj_type ibtrs_clt_path_type = {
+	.release = ibtrs_clt_path_release,
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = path_groups,
+};
