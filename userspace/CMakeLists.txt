@@ -29,8 +29,6 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(ibtrsctl)
-add_subdirectory(generate)
-add_subdirectory(bench)
 if(IBTRS_TESTS)
     enable_testing()
     add_subdirectory(tests)

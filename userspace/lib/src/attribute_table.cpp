@@ -71,7 +71,7 @@ constexpr auto rows = std::to_array<Attribute>({
     {client_session, "max_io_size", ro, integer, "The largest request in bytes, as negotiated.",
      {}, {}, {}, "max_io_size_bytes"},
     {client_session, "mp_policy", rw, choice,
-     "How a request's path is chosen. The file reads like ``min-latency (ML: 2)``.",
+     "How a request's path is chosen.",
      {}, policies, "min-latency"},
     {client_session, "max_reconnect_attempts", rw, integer,
      "How often a failed path is tried again. -1 is for ever.", {-1, 9999}, {}, "-1"},

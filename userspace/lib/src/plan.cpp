@@ -319,20 +319,23 @@ Steps plan(const System &system, const Snapshot &running, const Config &wanted, 
     return Planner(system, running, force).plan(wanted);
 }
 
-void carry_out(Steps &steps, const Control &control) {
+void carry_out(Steps &steps, const Control &control,
+               const std::function<void(const Step &)> &after_each) {
     std::set<std::string> failed_objects;
     for (Step &step : steps) {
-        if (failed_objects.contains(step.object)) {
-            step.outcome = "skipped";
-            continue;
-        }
+        step.outcome = "skipped";
         try {
-            step.run(control);
-            step.outcome = "done";
+            if (!failed_objects.contains(step.object)) {
+                step.run(control);
+                step.outcome = "done";
+            }
         } catch (const Error &error) {
             step.outcome = "failed";
             step.error = error;
             failed_objects.insert(step.object);
+        }
+        if (after_each) {
+            after_each(step);
         }
     }
 }

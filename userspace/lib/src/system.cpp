@@ -7,6 +7,8 @@
 
 #include <sys/stat.h>
 
+#include <memory>
+
 namespace ibtrs {
 
 System System::at(const std::string &root) {
@@ -16,16 +18,18 @@ System System::at(const std::string &root) {
     }
     System system;
     system.root = root;
-    system.live = root == "/sys" || root == "/sys/";
     system.write = write_attribute;
     system.resolve = resolve_host;
-    if (system.live) {
+    if (root == "/sys" || root == "/sys/") {
         system.load_module = ibtrs::load_module;
         system.module_is_installed = ibtrs::module_is_installed;
         system.find_route = ibtrs::find_route;
         system.is_block_device = [](const std::string &path) {
             struct stat status {};
             return ::stat(path.c_str(), &status) == 0 && S_ISBLK(status.st_mode);
+        };
+        system.listen = [] {
+            return std::bind_front(&EventListener::next, std::make_shared<EventListener>());
         };
     }
     return system;

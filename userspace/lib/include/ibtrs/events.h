@@ -4,6 +4,7 @@
 #include "ibtrs/descriptor.h"
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,5 +36,8 @@ public:
 private:
     Descriptor socket_;
 };
+
+/// Works like EventListener::next().
+using EventSource = std::function<std::optional<Event>(std::chrono::steady_clock::time_point)>;
 
 } // namespace ibtrs

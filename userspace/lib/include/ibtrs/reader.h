@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace ibtrs {
@@ -43,6 +44,7 @@ public:
     std::optional<PathStats> stats(const ServerPath &path);
 
     const std::vector<std::string> &warnings() const { return warnings_; }
+    std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
 
 private:
     std::string root_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ibtrs/address.h"
+#include "ibtrs/events.h"
 #include "ibtrs/route.h"
 
 #include <functional>
@@ -17,7 +18,6 @@ struct System {
     static System at(const std::string &root = "/sys");
 
     std::string root;
-    bool live = false;
     std::function<int(const std::string &path, std::string_view value)> write;
     Resolver resolve;
 
@@ -25,6 +25,7 @@ struct System {
     std::function<bool(const std::string &name)> module_is_installed;
     std::function<std::optional<Route>(const PathSpec &path)> find_route;
     std::function<bool(const std::string &path)> is_block_device;
+    std::function<EventSource()> listen;
 };
 
 } // namespace ibtrs

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrsctl/command.h"
+#include "ibtrsctl/selection.h"
+#include "ibtrsctl/units.h"
+
+#include <fmt/format.h>
+
+namespace ibtrsctl {
+namespace {
+
+Lines device_table(const DeviceList &list) {
+    std::vector<Row> rows{
+        heading({"DEVICE", "SESSION", "EXPORT", "ACCESS", "SIZE", "TIMEOUT", "STATE"})};
+    for (const Device &device : list.devices) {
+        const std::int64_t timeout = device.no_path_timeout_s;
+        rows.push_back({device.node, device.session, device.export_name, device.access,
+                        format_bytes(static_cast<double>(device.size_bytes)),
+                        timeout < 0 ? "never" : fmt::format("{} s", timeout),
+                        state_text(device.state) + (device.failure ? ": " + *device.failure : "")});
+    }
+    return aligned(rows, 4, 6);
+}
+
+void run_map(Context &context) {
+    const Arguments &given = context.arguments;
+    const MapSpec spec{.session = given.at("SESSION"),
+                       .export_name = given.at("EXPORT"),
+                       .paths = given.paths(context.system.resolve),
+                       .access = given.value_of(Place::block_device, "access").value_or("rw"),
+                       .port = given.number_of(Place::client_session, "port"),
+                       .protocol = given.value_of(Place::client_session, "protocol"),
+                       .tos = given.number_of(Place::client_session, "tos"),
+                       .poll_queues = given.number("--poll-queues", {})};
+    context.show(DeviceList{{context.control.map(spec)}},
+                 [](const DeviceList &list) { return Lines{list.devices.front().node}; });
+}
+
+void run_unmap(Context &context) {
+    const Device device = context.reader.device(context.arguments.at("DEVICE"));
+    context.control.unmap(device, context.arguments.force());
+    context.confirm(Removal{"device", device.name});
+}
+
+void run_device_list(Context &context) {
+    const auto name = context.arguments.find("DEVICE");
+    Reader &reader = context.reader;
+    context.show(DeviceList{name ? std::vector{reader.device(*name)} : reader.devices()},
+                 device_table);
+}
+
+void run_device_set(Context &context) {
+    const Settings settings = context.arguments.settings(Place::block_device);
+    const Device device = context.reader.device(context.arguments.at("DEVICE"));
+    context.control.set_device(device, settings);
+    context.confirm(DeviceList{{context.reader.device(device.name)}});
+}
+
+} // namespace
+
+Commands device_commands() {
+    constexpr Place session = Place::client_session;
+    return {{.name = "map",
+             .summary = "Map a server's export, and print the new device.",
+             .description = "Loads the client's modules if need be. A new session needs one "
+                            "working path, and its others keep trying. Further exports can share "
+                            "the session, which closes with its last disk.",
+             .parameters = {required(positional("SESSION", "The session to open or to share.",
+                                                Offer::sessions)),
+                            required(positional("EXPORT", "The server's name for the disk.")),
+                            repeated(option("--path", "PATH",
+                                            "[SOURCE,]DESTINATION, as addresses or host names. "
+                                            "Needed for a new session.",
+                                            Offer::hosts)),
+                            option_for(attribute(Place::block_device, "access")),
+                            option_for(attribute(session, "port")),
+                            option_for(attribute(session, "protocol")),
+                            option_for(attribute(session, "tos")),
+                            option("--poll-queues", "N",
+                                   "Queues for polled I/O, if the modules have them.")},
+             .example = "store vol0 --path 192.0.2.1 --path 198.51.100.1",
+             .kind = "device_list",
+             .run = run_map},
+            {.name = "unmap",
+             .summary = "Remove a mapped disk.",
+             .description = "Refuses while the disk is open.",
+             .parameters = {required(device_parameter()),
+                            flag("--force", "Even so. Its users' I/O fails.")},
+             .example = "/dev/ibnbd0",
+             .kind = "removal",
+             .run = run_unmap},
+            {.name = "device list",
+             .summary = "List the mapped disks, or one.",
+             .description = "TIMEOUT is how long I/O waits when there is no path.",
+             .parameters = {device_parameter()},
+             .example = "",
+             .kind = "device_list",
+             .run = run_device_list},
+            {.name = "device set",
+             .summary = "Change the settings of a mapped disk.",
+             .description = "They last until the disk is unmapped.",
+             .parameters = with_settings(required(device_parameter()), Place::block_device),
+             .example = "store/vol0 --no-path-timeout-s 30",
+             .kind = "device_list",
+             .run = run_device_set}};
+}
+
+} // namespace ibtrsctl

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrsctl/command.h"
+#include "ibtrsctl/units.h"
+
+#include <fmt/format.h>
+
+namespace ibtrsctl {
+namespace {
+
+/// An object and those below it. The tree has no more levels than that.
+struct Branch {
+    Row row;
+    std::vector<Row> leaves{};
+};
+
+void draw_tree(std::vector<Row> &rows, const std::string &title, std::vector<Branch> branches,
+               bool unicode) {
+    const auto add = [&](Row row, const std::string &stem, bool last) {
+        const char *fork = unicode ? (last ? "└─ " : "├─ ") : (last ? "`- " : "|- ");
+        row[0] = Text::drawing(stem + fork, Tone::dim) + row[0];
+        rows.push_back(std::move(row));
+    };
+    rows.push_back({Text(title, Tone::bold)});
+    for (Branch &branch : branches) {
+        const bool last = &branch == &branches.back();
+        add(std::move(branch.row), "", last);
+        for (Row &leaf : branch.leaves) {
+            add(std::move(leaf), last ? "   " : (unicode ? "│  " : "|  "),
+                &leaf == &branch.leaves.back());
+        }
+    }
+}
+
+Row path_leaf(const ClientPath &path) {
+    const std::string detail =
+        path.connected() ? fmt::format("{}, rtt {}", format_adapter(path),
+                                       format_duration(path.rtt_us))
+                         : path.last_failure.value_or("");
+    return {"path " + path.name, state_text(path.phase), detail};
+}
+
+Row device_leaf(const Device &device) {
+    return {"device " + device.node, state_text(device.state),
+            device.failure.value_or(
+                fmt::format("export {}, {}, {}", device.export_name, device.access,
+                            format_bytes(static_cast<double>(device.size_bytes))))};
+}
+
+std::vector<Branch> client_branches(const Snapshot &snapshot) {
+    std::map<std::string, std::vector<Row>> disks;
+    for (const Device &device : snapshot.devices) {
+        disks[device.session].push_back(device_leaf(device));
+    }
+    std::vector<Branch> branches;
+    for (const ClientSession &session : snapshot.client_sessions) {
+        Branch branch{{"session " + session.name, state_text(session.state),
+                       fmt::format("to {} port {}, {}", session.peer_hostname.value_or("a server's"),
+                                   session.port, session.mp_policy)}};
+        for (const ClientPath &path : session.paths) {
+            branch.leaves.push_back(path_leaf(path));
+        }
+        if (const auto own = disks.extract(session.name)) {
+            branch.leaves.insert(branch.leaves.end(), own.mapped().begin(), own.mapped().end());
+        }
+        branches.push_back(std::move(branch));
+    }
+    // A disk is shown even if its session could not be read.
+    for (auto &[session, leaves] : disks) {
+        branches.push_back({{"session " + session}, std::move(leaves)});
+    }
+    return branches;
+}
+
+std::vector<Branch> server_branches(const Snapshot &snapshot) {
+    std::vector<Branch> branches;
+    for (const Export &exported : snapshot.exports) {
+        Branch branch{{"export " + exported.name, exported.sessions.empty() ? "idle" : "in use",
+                       fmt::format("{}, {}{}, {}", exported.device, exported.access,
+                                   exported.shared ? " shared" : "",
+                                   format_bytes(static_cast<double>(exported.size_bytes)))},
+                      {{fmt::format("allows {}", fmt::join(exported.allow, ", "))}}};
+        for (const ExportUser &user : exported.sessions) {
+            branch.leaves.push_back({fmt::format("open {} in {}", user.access, user.session)});
+        }
+        branches.push_back(std::move(branch));
+    }
+    for (const ServerSession &session : snapshot.server_sessions) {
+        Branch branch{{"session " + session.name, state_text(session.state),
+                       "from " + session.peer_hostname.value_or("a client")}};
+        for (const ServerPath &path : session.paths) {
+            branch.leaves.push_back(
+                {"path " + path.name, state_text(path.state), format_adapter(path)});
+        }
+        branches.push_back(std::move(branch));
+    }
+    return branches;
+}
+
+Lines status_tree(const Snapshot &snapshot, bool unicode) {
+    std::vector<Row> client;
+    std::vector<Row> server;
+    if (auto branches = client_branches(snapshot); !branches.empty()) {
+        draw_tree(client, "Client", std::move(branches), unicode);
+    }
+    if (auto branches = server_branches(snapshot); !branches.empty() || snapshot.listen_port) {
+        const auto port = snapshot.listen_port;
+        draw_tree(server, port ? fmt::format("Server, on port {}", *port) : "Server",
+                  std::move(branches), unicode);
+    }
+    Lines lines = aligned(client);
+    append(lines, aligned(server));
+    if (lines.empty()) {
+        lines.emplace_back("No sessions and no exports. Start with `export add` or `map`.");
+    }
+    return lines;
+}
+
+void run_status(Context &context) {
+    context.show(StatusReport{context.reader.snapshot()}, [&](const Snapshot &snapshot) {
+        return status_tree(snapshot, context.environment.unicode);
+    });
+}
+
+} // namespace
+
+Commands status_commands() {
+    return {{.name = "status",
+             .summary = "Show everything, as a tree.",
+             .description = "Shows the sessions, paths, mapped disks and exports of this host, "
+                            "as a client and as a server.",
+             .parameters = {},
+             .example = "",
+             .kind = "status",
+             .run = run_status}};
+}
+
+} // namespace ibtrsctl

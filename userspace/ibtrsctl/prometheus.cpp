@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrsctl/prometheus.h"
+
+#include "ibtrs/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace ibtrsctl {
+namespace {
+
+Labels with(Labels labels, const Labels &more) {
+    labels.insert(more.begin(), more.end());
+    return labels;
+}
+
+double as_seconds(double us) {
+    return us / 1e6;
+}
+
+/// Groups samples by metric, as the format demands, in the order of first use.
+class Collector {
+public:
+    /// Whether it is a counter or a gauge follows from the name, as Prometheus has it.
+    template <typename Number>
+    void add(const std::string &name, const char *help, const Labels &labels, Number value) {
+        metric(name, name.ends_with("_total") ? "counter" : "gauge", help)
+            .samples.push_back({name, labels, static_cast<double>(value)});
+    }
+
+    template <typename Number>
+    void add(const std::string &name, const char *help, const Labels &labels,
+             std::optional<Number> value) {
+        if (value) {
+            add(name, help, labels, *value);
+        }
+    }
+
+    /// A series for each state that is known, so that none comes and goes with a change.
+    void add_states(const std::string &name, const char *help, const Labels &labels, Place place,
+                    const std::string &state) {
+        const auto known = attribute(place, "state").choices;
+        for (const Choice &choice : known) {
+            add(name, help, with(labels, {{"state", std::string(choice.name)}}),
+                choice.name == state);
+        }
+        if (std::ranges::find(known, state, &Choice::name) == known.end()) {
+            add(name, help, with(labels, {{"state", state}}), true);
+        }
+    }
+
+    void add_latency(const Labels &labels, const std::optional<Latency> &latency) {
+        const std::string name = "ibtrs_path_latency_seconds";
+        if (!latency || latency->requests == 0) {
+            return;
+        }
+        auto &samples = metric(name, "histogram", "Latency of requests while timing is on.").samples;
+        double seen = 0;
+        for (const LatencyBucket &bucket : latency->buckets) {
+            seen += static_cast<double>(bucket.requests);
+            if (bucket.below_us) {
+                const auto bound = fmt::to_string(as_seconds(static_cast<double>(*bucket.below_us)));
+                samples.push_back({name + "_bucket", with(labels, {{"le", bound}}), seen});
+            }
+        }
+        samples.push_back({name + "_bucket", with(labels, {{"le", "+Inf"}}), seen});
+        samples.push_back({name + "_count", labels, seen});
+    }
+
+    MetricsReport report;
+
+private:
+    Metric &metric(const std::string &name, const char *type, const char *help) {
+        const auto found = std::ranges::find(report.metrics, name, &Metric::name);
+        if (found != report.metrics.end()) {
+            return *found;
+        }
+        report.metrics.push_back({name, type, help});
+        return report.metrics.back();
+    }
+};
+
+void collect_session(Collector &to, const auto &session, const char *side, Place place) {
+    const Labels labels{{"side", side}, {"session", session.name}};
+    to.add("ibtrs_session_info", "Always 1. The labels describe the session.",
+           with(labels, {{"protocol", session.protocol},
+                         {"peer_hostname", session.peer_hostname.value_or("")}}),
+           1);
+    to.add_states("ibtrs_session_state", "1 for the state that the session is in.", labels, place,
+                  session.state);
+    to.add("ibtrs_session_queue_depth", "The most requests in flight, as negotiated.", labels,
+           session.queue_depth);
+    for (const Path &path : session.paths) {
+        to.add("ibtrs_path_up", "Whether the path is connected.",
+               with(labels, {{"path", path.name}}), path.connected());
+    }
+}
+
+void collect_stats(Collector &to, const PathStats &stats) {
+    const Labels path{{"side", stats.side}, {"session", stats.session}, {"path", stats.path}};
+    const auto add_pair = [&](const char *name, const char *help, const char *label,
+                              const char *first, auto of_first, const char *second,
+                              auto of_second) {
+        to.add(name, help, with(path, {{label, first}}), of_first);
+        to.add(name, help, with(path, {{label, second}}), of_second);
+    };
+    add_pair("ibtrs_path_requests_total", "Requests carried.", "direction", "read", stats.reads,
+             "write", stats.writes);
+    add_pair("ibtrs_path_bytes_total", "Payload of requests.", "direction", "read",
+             stats.read_bytes, "write", stats.write_bytes);
+    add_pair("ibtrs_path_messages_total", "Messages carried.", "direction", "received",
+             stats.messages_received, "sent", stats.messages_sent);
+    add_pair("ibtrs_path_message_bytes_total", "Payload of messages.", "direction", "received",
+             stats.messages_received_bytes, "sent", stats.messages_sent_bytes);
+    add_pair("ibtrs_path_reconnects_total", "Attempts to reconnect.", "result", "succeeded",
+             stats.reconnects_succeeded, "failed", stats.reconnects_failed);
+    to.add("ibtrs_path_requests_in_flight", "Requests that await their answer.", path,
+           stats.in_flight);
+    to.add("ibtrs_path_failed_over_total", "Requests moved off the path.", path, stats.failed_over);
+    if (stats.rtt_us) {
+        to.add("ibtrs_path_rtt_seconds", "The round-trip time.", path,
+               as_seconds(static_cast<double>(*stats.rtt_us)));
+    }
+    to.add_latency(with(path, {{"direction", "read"}}), stats.read_latency);
+    to.add_latency(with(path, {{"direction", "write"}}), stats.write_latency);
+    // A label, since a newer module's name might not do as a metric's.
+    for (const auto &[name, count] : stats.transport) {
+        to.add("ibtrs_path_transport_total", "The counters of stats/transport.",
+               with(path, {{"name", name}}), count);
+    }
+}
+
+void collect_disks(Collector &to, const Snapshot &snapshot) {
+    for (const Device &device : snapshot.devices) {
+        const Labels labels{
+            {"device", device.name}, {"session", device.session}, {"export", device.export_name}};
+        to.add_states("ibnbd_device_state", "1 for the state that the mapped disk is in.", labels,
+                      Place::block_device, device.state);
+        to.add("ibnbd_device_size_bytes", "The size of the mapped disk.", labels,
+               device.size_bytes);
+    }
+    for (const Export &exported : snapshot.exports) {
+        const Labels labels{{"export", exported.name}, {"device", exported.device}};
+        to.add("ibnbd_export_size_bytes", "The size of the export.", labels, exported.size_bytes);
+        to.add("ibnbd_export_sessions", "Sessions that have the export open.", labels,
+               exported.sessions.size());
+    }
+}
+
+/// One byte that is not UTF-8 would make a scraper drop the whole file.
+std::string label_value(std::string_view text) {
+    std::string escaped;
+    for (const char byte : printable(text)) {
+        if (byte == '\\' || byte == '"') {
+            escaped += '\\';
+        }
+        escaped += byte;
+    }
+    return escaped;
+}
+
+} // namespace
+
+MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> &stats,
+                         std::size_t unreadable_objects) {
+    Collector to;
+    to.add("ibtrs_unreadable_objects", "Objects that were left out of these metrics.", {},
+           unreadable_objects);
+    for (const ClientSession &session : snapshot.client_sessions) {
+        collect_session(to, session, "client", Place::client_session);
+    }
+    for (const ServerSession &session : snapshot.server_sessions) {
+        collect_session(to, session, "server", Place::server_session);
+    }
+    for (const PathStats &path : stats) {
+        collect_stats(to, path);
+    }
+    collect_disks(to, snapshot);
+    return std::move(to.report);
+}
+
+std::string format_metrics(const MetricsReport &report) {
+    std::string text;
+    for (const Metric &metric : report.metrics) {
+        text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help,
+                            metric.type);
+        for (const Sample &sample : metric.samples) {
+            text += sample.name;
+            char separator = '{';
+            for (const auto &[name, value] : sample.labels) {
+                text += fmt::format("{}{}=\"{}\"", separator, name, label_value(value));
+                separator = ',';
+            }
+            text += fmt::format("{} {}\n", sample.labels.empty() ? "" : "}", sample.value);
+        }
+    }
+    return text;
+}
+
+} // namespace ibtrsctl

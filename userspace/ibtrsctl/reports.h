@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/doctor.h"
+#include "ibtrs/error.h"
+#include "ibtrs/events.h"
+#include "ibtrs/fields.h"
+
+#include <map>
+#include <variant>
+
+// What the commands print with --json. See ibtrs/fields.h for describe().
+
+namespace ibtrsctl {
+
+using namespace ibtrs;
+
+struct StatusReport : Snapshot {};
+
+void describe(auto &visit, Of<StatusReport>) {
+    visit.record("status");
+    visit.field("client_sessions", &Snapshot::client_sessions, "Sessions that this host opened.");
+    visit.field("devices", &Snapshot::devices, "Mapped disks.");
+    visit.file(attribute(Place::block_server_parameters, "port"), &Snapshot::listen_port);
+    visit.field("server_sessions", &Snapshot::server_sessions, "Sessions that this host serves.");
+    visit.field("exports", &Snapshot::exports, "Exported disks.");
+}
+
+struct SessionList {
+    std::vector<ClientSession> client;
+    std::vector<ServerSession> server;
+};
+
+void describe(auto &visit, Of<SessionList>) {
+    visit.record("session_list");
+    visit.field("client_sessions", &SessionList::client, "Sessions that this host opened.");
+    visit.field("server_sessions", &SessionList::server, "Sessions that this host serves.");
+}
+
+struct PathList {
+    std::vector<ClientPath> client;
+    std::vector<ServerPath> server;
+};
+
+void describe(auto &visit, Of<PathList>) {
+    visit.record("path_list");
+    visit.field("client_paths", &PathList::client, "Paths that this host opened.");
+    visit.field("server_paths", &PathList::server, "Paths that this host serves.");
+}
+
+struct ExportList {
+    std::vector<Export> exports;
+};
+
+void describe(auto &visit, Of<ExportList>) {
+    visit.record("export_list");
+    visit.field("exports", &ExportList::exports, "Exported disks.");
+}
+
+struct DeviceList {
+    std::vector<Device> devices;
+};
+
+void describe(auto &visit, Of<DeviceList>) {
+    visit.record("device_list");
+    visit.field("devices", &DeviceList::devices, "Mapped disks.");
+}
+
+struct Removal {
+    std::string object;
+    std::string name;
+};
+
+void describe(auto &visit, Of<Removal>) {
+    visit.record("removal");
+    visit.field("object", &Removal::object, "path, export or device.");
+    visit.field("name", &Removal::name, "The name that it had.");
+}
+
+struct StatsReport {
+    std::vector<PathStats> paths;
+};
+
+void describe(auto &visit, Of<StatsReport>) {
+    visit.record("stats");
+    visit.field("paths", &StatsReport::paths, "The counters of each path, before any reset.");
+}
+
+struct TopSample {
+    std::string time;
+    double interval_s = 0;
+    std::vector<PathRates> paths;
+};
+
+void describe(auto &visit, Of<TopSample>) {
+    visit.record("top_sample");
+    visit.field("time", &TopSample::time, "The end of the interval, in RFC 3339 and UTC.");
+    visit.field("interval_s", &TopSample::interval_s, "The interval, as measured.");
+    visit.field("paths", &TopSample::paths, "What each path did in it.");
+}
+
+struct EventReport : Event {
+    std::string time;
+};
+
+void describe(auto &visit, Of<EventReport>) {
+    visit.record("event");
+    visit.field("time", &EventReport::time, "When it was received, in RFC 3339 and UTC.");
+    visit.field("action", &Event::action,
+                "add, remove, change or exists; or lost, if the kernel dropped events.");
+    visit.field("object", &Event::object, "session, path, device or export.");
+    visit.field("side", &Event::side, "client or server.");
+    visit.field("session", &Event::session, "The name of the session.");
+    visit.field("path", &Event::path, "The name of the path.");
+    visit.field("device", &Event::device, "The name of the mapped disk.");
+    visit.field("export", &Event::export_name, "The name of the export.");
+    visit.field("state", &Event::state, "The state that the object is now in.");
+}
+
+using Labels = std::map<std::string, std::string>;
+
+struct Sample {
+    std::string name;
+    Labels labels;
+    double value = 0;
+};
+
+void describe(auto &visit, Of<Sample>) {
+    visit.record("sample");
+    visit.field("name", &Sample::name, "The metric's name, with a suffix in a histogram.");
+    visit.field("labels", &Sample::labels, "What it is about.");
+    visit.field("value", &Sample::value, "In the unit that the name gives.");
+}
+
+struct Metric {
+    std::string name;
+    std::string type;
+    std::string help;
+    std::vector<Sample> samples{};
+};
+
+void describe(auto &visit, Of<Metric>) {
+    visit.record("metric");
+    visit.field("name", &Metric::name, "As Prometheus knows it.");
+    visit.field("type", &Metric::type, "counter, gauge or histogram.");
+    visit.field("help", &Metric::help, "What it measures.");
+    visit.field("samples", &Metric::samples, "Its values.");
+}
+
+struct MetricsReport {
+    std::vector<Metric> metrics;
+};
+
+void describe(auto &visit, Of<MetricsReport>) {
+    visit.record("metrics");
+    visit.field("metrics", &MetricsReport::metrics, "The metrics that have a value.");
+}
+
+struct SavedReport {
+    std::string file;
+    std::uint64_t exports = 0;
+    std::uint64_t sessions = 0;
+};
+
+void describe(auto &visit, Of<SavedReport>) {
+    visit.record("saved");
+    visit.field("file", &SavedReport::file, "The file that was written.");
+    visit.field("exports", &SavedReport::exports, "How many exports it holds.");
+    visit.field("sessions", &SavedReport::sessions, "How many sessions it holds.");
+}
+
+struct ErrorDetails {
+    std::string code;
+    std::int64_t exit_status = 0;
+    std::string message;
+    std::string object;
+    std::string cause;
+    std::string next_step;
+    std::optional<std::int64_t> error_number;
+};
+
+inline ErrorDetails details_of(const Error &error) {
+    return {std::string(code_of(error.failure)),
+            static_cast<int>(error.failure),
+            error.what(),
+            error.object,
+            error.cause,
+            error.next_step,
+            error.error_number != 0 ? std::optional(error.error_number) : std::nullopt};
+}
+
+void describe(auto &visit, Of<ErrorDetails>) {
+    visit.record("error_details");
+    visit.field("code", &ErrorDetails::code, "The name of the exit status.");
+    visit.field("exit_status", &ErrorDetails::exit_status, "Its number.");
+    visit.field("message", &ErrorDetails::message, "The object and the cause, as one sentence.");
+    visit.field("object", &ErrorDetails::object, "What it is about.");
+    visit.field("cause", &ErrorDetails::cause, "What is wrong with that.");
+    visit.field("next_step", &ErrorDetails::next_step, "What to do.");
+    visit.field("errno", &ErrorDetails::error_number, "Of the system call that failed, if any.");
+}
+
+struct ErrorReport {
+    ErrorDetails error;
+};
+
+void describe(auto &visit, Of<ErrorReport>) {
+    visit.record("error");
+    visit.field("error", &ErrorReport::error, "Why the command failed.");
+}
+
+struct StepReport {
+    std::string action;
+    std::string object;
+    std::string detail;
+    std::string outcome;
+    std::optional<ErrorDetails> error;
+};
+
+void describe(auto &visit, Of<StepReport>) {
+    visit.record("step");
+    visit.field("action", &StepReport::action,
+                "start_server, add_export, set_export, remove_export, map, unmap, set_device, "
+                "set_session, add_path or remove_path.");
+    visit.field("object", &StepReport::object, "The export or session that it changes.");
+    visit.field("detail", &StepReport::detail, "The change, for people to read.");
+    visit.field("outcome", &StepReport::outcome, "planned, done, failed or skipped.");
+    visit.field("error", &StepReport::error, "Why it failed.");
+}
+
+struct ApplyReport {
+    bool dry_run = false;
+    std::vector<StepReport> steps{};
+};
+
+void describe(auto &visit, Of<ApplyReport>) {
+    visit.record("apply");
+    visit.field("dry_run", &ApplyReport::dry_run, "Whether the steps were only planned.");
+    visit.field("steps", &ApplyReport::steps, "In order. None if the system matches the file.");
+}
+
+struct FindingReport : Finding {};
+
+void describe(auto &visit, Of<FindingReport>) {
+    visit.record("finding");
+    visit.field("check", &Finding::check,
+                "modules, rdma_device, port, route, mtu, session, path or device.");
+    visit.field("severity", &Finding::severity, "ok, warning or problem.");
+    visit.field("message", &Finding::message, "What was found.");
+    visit.field("next_step", &Finding::next_step, "What to do about it.");
+}
+
+struct DoctorReport {
+    bool healthy = true;
+    std::vector<FindingReport> findings;
+};
+
+void describe(auto &visit, Of<DoctorReport>) {
+    visit.record("doctor");
+    visit.field("healthy", &DoctorReport::healthy, "Whether no finding is a problem.");
+    visit.field("findings", &DoctorReport::findings, "From the modules up to the disks.");
+}
+
+using Report = std::variant<StatusReport, SessionList, PathList, ExportList, DeviceList, Removal,
+                            StatsReport, TopSample, EventReport, MetricsReport, SavedReport,
+                            ApplyReport, DoctorReport, ErrorReport>;
+
+} // namespace ibtrsctl

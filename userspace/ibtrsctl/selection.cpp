@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrsctl/selection.h"
+
+#include <fmt/format.h>
+
+namespace ibtrsctl {
+
+Parameter session_parameter() {
+    return positional("SESSION", "The name of a session.", Offer::sessions);
+}
+
+Parameter path_parameter() {
+    return positional("PATH", "The name of a path, or [SOURCE,]DESTINATION.", Offer::paths);
+}
+
+Parameter device_parameter() {
+    return positional("DEVICE", "A mapped disk: /dev/ibnbd0, ibnbd0 or SESSION/EXPORT.",
+                      Offer::devices);
+}
+
+SessionList sessions_named(Reader &reader, const std::string &name) {
+    if (auto session = reader.find_client_session(name)) {
+        return {{std::move(*session)}, {}};
+    }
+    auto served = reader.server_sessions();
+    std::erase_if(served, [&](const ServerSession &session) {
+        return session.name != name && session.client_name != name;
+    });
+    return {{}, std::move(served)};
+}
+
+SessionList selected_sessions(Context &context) {
+    Reader &reader = context.reader;
+    const auto name = context.arguments.find("SESSION");
+    if (!name) {
+        return {reader.client_sessions(), reader.server_sessions()};
+    }
+    SessionList found = sessions_named(reader, *name);
+    if (found.client.empty() && found.server.empty()) {
+        // This throws, and tells a missing session from one that cannot be read.
+        found.client.push_back(reader.client_session(*name));
+    }
+    return found;
+}
+
+ClientSession selected_client_session(Context &context) {
+    SessionList found = selected_sessions(context);
+    if (found.client.empty()) {
+        throw Error(Failure::invalid, "session " + found.server.front().name,
+                    "is served by this host, and only its client can do that",
+                    "Run the command on the client.");
+    }
+    return std::move(found.client.front());
+}
+
+PathList paths_of(const SessionList &sessions) {
+    PathList paths;
+    for (const ClientSession &session : sessions.client) {
+        paths.client.insert(paths.client.end(), session.paths.begin(), session.paths.end());
+    }
+    for (const ServerSession &session : sessions.server) {
+        paths.server.insert(paths.server.end(), session.paths.begin(), session.paths.end());
+    }
+    return paths;
+}
+
+PathList selected_paths(Context &context) {
+    const SessionList sessions = selected_sessions(context);
+    PathList paths = paths_of(sessions);
+    const auto wanted = context.arguments.find("PATH");
+    if (!wanted) {
+        return paths;
+    }
+    const std::string &session = context.arguments.at("SESSION");
+    if (sessions.server.size() > 1) {
+        throw Error(Failure::invalid, "session " + session, "is the name of several",
+                    "Take a full name from: ibtrsctl session list");
+    }
+    if (sessions.server.empty()) {
+        return {{select_path(paths.client, session, *wanted, context.system.resolve)}, {}};
+    }
+    return {{}, {select_path(paths.server, session, *wanted, context.system.resolve)}};
+}
+
+std::vector<PathStats> stats_of(Reader &reader, const PathList &paths) {
+    std::vector<PathStats> all;
+    const auto add = [&](const auto &side) {
+        for (const auto &path : side) {
+            if (auto stats = reader.stats(path)) {
+                all.push_back(std::move(*stats));
+            }
+        }
+    };
+    add(paths.client);
+    add(paths.server);
+    return all;
+}
+
+} // namespace ibtrsctl

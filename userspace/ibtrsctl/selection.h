@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrsctl/command.h"
+
+// Finds the objects that the arguments SESSION and PATH name.
+
+namespace ibtrsctl {
+
+Parameter session_parameter();
+Parameter path_parameter();
+Parameter device_parameter();
+
+/// A server's session also goes by its client's name for it, unless this host has a client session
+/// of that name.
+SessionList sessions_named(Reader &reader, const std::string &name);
+/// All sessions without SESSION. Throws Error if none fits.
+SessionList selected_sessions(Context &context);
+/// For what only a client can do.
+ClientSession selected_client_session(Context &context);
+
+PathList paths_of(const SessionList &sessions);
+/// The paths of those sessions, or only PATH.
+PathList selected_paths(Context &context);
+
+/// Leaves out a path that has gone meanwhile.
+std::vector<PathStats> stats_of(Reader &reader, const PathList &paths);
+
+} // namespace ibtrsctl
