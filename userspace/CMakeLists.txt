@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 cmake_minimum_required(VERSION 3.25)
 project(ibtrs VERSION 0.1.0 LANGUAGES CXX)
+set(IBTRS_RELEASE_DATE 2026-12-25)
 
 option(IBTRS_TESTS "Build the unit tests" OFF)
 option(IBTRS_SANITIZE "Build with ASan and UBSan" OFF)
@@ -29,6 +30,9 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(ibtrsctl)
+add_subdirectory(generate)
+add_subdirectory(fake)
+add_subdirectory(bench)
 if(IBTRS_TESTS)
     enable_testing()
     add_subdirectory(tests)

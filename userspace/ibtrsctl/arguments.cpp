@@ -49,7 +49,7 @@ Parameter repeated(Parameter parameter) {
 }
 
 Parameter option_for(const Attribute &attribute) {
-    std::string help = fmt::format("{} Takes {}", attribute.meaning, accepted_values(attribute));
+    std::string help = fmt::format("{} Takes {}", attribute.meaning(), accepted_values(attribute));
     help += attribute.initial.empty() ? "." : fmt::format("; at first {}.", attribute.initial);
     Parameter parameter =
         option(option_name(attribute), attribute.type == Type::integer ? "N" : "WORD", help);

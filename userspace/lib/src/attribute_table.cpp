@@ -71,7 +71,7 @@ constexpr auto rows = std::to_array<Attribute>({
     {client_session, "max_io_size", ro, integer, "The largest request in bytes, as negotiated.",
      {}, {}, {}, "max_io_size_bytes"},
     {client_session, "mp_policy", rw, choice,
-     "How a request's path is chosen.",
+     "How a request's path is chosen.\nThe file reads like ``min-latency (ML: 2)``.",
      {}, policies, "min-latency"},
     {client_session, "max_reconnect_attempts", rw, integer,
      "How often a failed path is tried again. -1 is for ever.", {-1, 9999}, {}, "-1"},
@@ -94,9 +94,9 @@ constexpr auto rows = std::to_array<Attribute>({
     {client_session, "reconnect", rw, action, "Write 1 to reconnect every path."},
 
     {client_path, "state", ro, choice,
-     "Whether the path carries I/O. The file can be polled.", {}, up_or_down},
+     "Whether the path carries I/O.\nThe file can be polled.", {}, up_or_down},
     {client_path, "detail", ro, choice,
-     "The state of the path's state machine. In the file, a colon and the last failure may follow.",
+     "The state of the path's state machine.\nA colon and the last failure may follow it.",
      {}, phases, {}, "phase"},
     {client_path, "spec", ro, path, "The path as it was configured."},
     {client_path, "src_addr", ro, address, "The client's address. Empty until known."},
@@ -170,7 +170,7 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_export, "allow", rw, allow_list,
      "The source addresses that may use the export. A change takes effect at once."},
     {block_export, "sessions", ro, user_list,
-     "Who has the export open. The file has a ``<session> <rw|ro>`` line for each."},
+     "Who has the export open.\nThe file has a ``<session> <rw|ro>`` line for each."},
     {block_export, "rescan", rw, action, "Write 1 to tell clients the device's present size."},
     {block_export, "remove", rw, action,
      "Write 1 to remove the export, which gives EBUSY while it is in use, or ``force``."},
@@ -189,7 +189,7 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_device, "access", ro, choice, "Whether the disk can be written.", {}, accesses, "rw"},
     {block_device, "wwid", ro, wwid, "The export's wwid. Empty if there is none."},
     {block_device, "state", ro, choice,
-     "I/O runs, waits for a path, fails until a path returns, or fails for good. In the file, a "
+     "I/O runs, waits for a path, fails until a path returns, or fails for good.\nA "
      "colon and the reason follow ``failed``.", {}, device_states},
     {block_device, "no_path_timeout_s", rw, integer,
      "How long I/O waits with no path. 0 fails it at once, and -1 waits for ever.",

@@ -70,12 +70,13 @@ struct Attribute {
     std::string_view file;
     Access access;
     Type type;
-    std::string_view meaning;
+    std::string_view description; ///< the meaning, then maybe a line on the form of the file
     Range range{};
     std::span<const Choice> choices{};
     std::string_view initial{};
     std::string_view json_key{}; ///< where the file's name lacks a unit or would mislead
 
+    std::string_view meaning() const { return description.substr(0, description.find('\n')); }
     std::string_view key() const { return json_key.empty() ? file : json_key; }
 };
 
