@@ -3,30 +3,56 @@
 PYTHON := PYTHONPATH=$(CURDIR)/scripts /usr/bin/python3
 PYTHON_SCRIPTS := scripts/demo
 SHELL_SCRIPTS := .ci/run scripts/install-deps scripts/lab-run scripts/lab/init
+CXX_FILES = $(shell find userspace -name '*.cpp' -o -name '*.h')
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 
-.PHONY: help demo test test-full bench lint lint-scripts lint-kernel modules shell clean deps
+# $(call cmake_build,<folder in build/>,<options>,<targets>)
+define cmake_build
+	@test -f build/$1/build.ninja || cmake -S userspace -B build/$1 -G Ninja --log-level=WARNING $2
+	@cmake --build build/$1 -j $(JOBS) --target $3
+endef
+
+.PHONY: help demo test test-full test-userspace bench bench-listing lint lint-scripts lint-kernel
+.PHONY: lint-userspace modules userspace install-userspace generate format shell clean deps
 
 help: ## list the targets; ARGS=... passes options on
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
 
-demo: deps ## map a disk over two paths, cut one during a copy, and verify the files
+demo: userspace ## map a disk over two paths, cut one during a copy, and verify the files
 	@$(PYTHON) scripts/demo $(ARGS)
 
-test: deps ## run the tests against real guests
+test: test-userspace bench-listing ## run the unit tests, then the tests against real guests
 	@$(PYTHON) -m pytest $(ARGS)
 
-test-full: deps ## the same on every kernel and driver, with the long tests
+test-full: test-userspace bench-listing ## the same on every kernel and driver, with the long tests
 	@$(PYTHON) -m pytest --full $(ARGS)
+
+test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, under ASan and UBSan
+	$(call cmake_build,sanitized,-DIBTRS_TESTS=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON,ibtrs-tests)
+	build/sanitized/tests/ibtrs-tests --gtest_brief=1
+
+bench-listing: userspace ## time ibtrsctl on 1,000 and 10,000 sessions
+	build/userspace/bench/ibtrs-listing-bench
 
 bench: deps ## measure IBTRS beside RNBD and NVMe-oF
 	@$(PYTHON) -m bench $(ARGS)
 
-lint: lint-scripts lint-kernel ## run every linter
+lint: lint-scripts lint-userspace lint-kernel ## run every linter
 
 lint-scripts: deps ## flake8, mypy and shellcheck
 	/usr/bin/python3 -m flake8 scripts tests $(PYTHON_SCRIPTS)
 	/usr/bin/python3 -m mypy scripts $(PYTHON_SCRIPTS)
 	shellcheck $(SHELL_SCRIPTS)
+
+lint-userspace: userspace ## clang-format, clang-tidy, and whether the generated files are fresh
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	build/userspace/generate/ibtrs-generate check .
+	mandoc -T lint userspace/generated/ibtrsctl.8
+	shellcheck userspace/generated/ibtrsctl.bash
+	@cmake -S userspace -B build/tidy -G Ninja --log-level=WARNING -DIBTRS_TESTS=ON >/dev/null
+	find build/tidy -name 'unity_*.cxx' | sort | xargs -n 1 -P $(JOBS) \
+		clang-tidy --quiet -p build/tidy --config-file=userspace/.clang-tidy
 
 lint-kernel: deps ## checkpatch, kernel-doc, W=1 and sparse
 	@$(PYTHON) -m lab lint
@@ -34,10 +60,22 @@ lint-kernel: deps ## checkpatch, kernel-doc, W=1 and sparse
 modules: deps ## build the modules for the lab's kernels, in its cache
 	@$(PYTHON) -m lab modules $(ARGS)
 
-shell: deps ## boot the lab and open a shell in it
+userspace: deps ## build ibtrsctl and libibtrs in build/userspace
+	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,all)
+
+install-userspace: userspace ## install them, the man page and the completions under PREFIX
+	cmake --install build/userspace --prefix $(PREFIX)
+
+generate: userspace ## rewrite Documentation/ABI/ and userspace/generated/
+	build/userspace/generate/ibtrs-generate write .
+
+format: deps ## lay out the C++
+	@clang-format -i $(CXX_FILES)
+
+shell: userspace ## boot the lab and open a shell in it
 	@$(PYTHON) -m lab shell $(ARGS)
 
-clean: ## remove consoles, results and Python's caches; the lab's cache stays
+clean: ## remove builds, consoles, results and Python's caches; the lab's cache stays
 	rm -rf build .mypy_cache .pytest_cache
 	find scripts tests -name __pycache__ -prune -exec rm -r {} +
 

@@ -57,7 +57,8 @@ Timing time_once(const Words &words, int sessions) {
     const Timing timing{
         static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC,
         std::chrono::duration<double>(std::chrono::steady_clock::now() - wall_start).count()};
-    if (status != 0 || out.view().find(fmt::format("session{}", sessions - 1)) == std::string::npos) {
+    if (status != 0 ||
+        out.view().find(fmt::format("session{}", sessions - 1)) == std::string::npos) {
         throw std::runtime_error(words[0] + " did not list every session");
     }
     return timing;

@@ -97,7 +97,6 @@ _ibtrsctl "$@"
 struct MenuEntry {
     std::string word;
     std::string summary;
-
 };
 
 /// The words that may follow each group, and under "" those that may come first.
@@ -179,7 +178,8 @@ std::string zsh_arguments(std::vector<Parameter> parameters) {
     std::string call = "\t_arguments -S '--help[Describe the command]'";
     for (const Parameter &parameter : parameters) {
         const std::string sentence = parameter.help.substr(0, parameter.help.find(". "));
-        const std::string help = zsh_escaped(sentence.substr(0, sentence.find_last_not_of('.') + 1));
+        const std::string help =
+            zsh_escaped(sentence.substr(0, sentence.find_last_not_of('.') + 1));
         std::string spec = fmt::format(":{}:{}", parameter.name, zsh_action(parameter));
         if (parameter.is_flag()) {
             spec = fmt::format("{}[{}]", parameter.name, help);
@@ -201,11 +201,10 @@ std::string zsh_menu(const std::string &group, const std::vector<MenuEntry> &ent
     for (const auto &[word, summary] : entries) {
         function += fmt::format("\t\t'{}:{}'\n", word, zsh_escaped(summary));
     }
-    return function +
-           fmt::format("\t)\n{} \\\n\t\t':command:{{_describe command commands}}' "
-                       "'(-)*::argument:->rest' && return\n"
-                       "\t[[ $state == rest ]] && _call_function - {}_$words[1]\n}}\n",
-                       zsh_arguments({}), prefix);
+    return function + fmt::format("\t)\n{} \\\n\t\t':command:{{_describe command commands}}' "
+                                  "'(-)*::argument:->rest' && return\n"
+                                  "\t[[ $state == rest ]] && _call_function - {}_$words[1]\n}}\n",
+                                  zsh_arguments({}), prefix);
 }
 
 } // namespace
@@ -246,8 +245,8 @@ std::string zsh_completion() {
     for (const Command &command : commands()) {
         std::string name = command.name;
         std::ranges::replace(name, ' ', '_');
-        script +=
-            fmt::format("\n_ibtrsctl_top_{}() {{\n{}\n}}\n", name, zsh_arguments(command.parameters));
+        script += fmt::format("\n_ibtrsctl_top_{}() {{\n{}\n}}\n", name,
+                              zsh_arguments(command.parameters));
     }
     return script.append(zsh_function);
 }

@@ -95,7 +95,7 @@ private:
     void refuse_extras() const {
         for (const std::string &word : root_.remaining(true)) {
             if (word != "--") {
-                const char *kind = word.starts_with('-')            ? "has no option"
+                const char *kind = word.starts_with('-')          ? "has no option"
                                    : commands_.contains(chosen()) ? "has no use for"
                                                                   : "has no command";
                 refuse(fmt::format("{} {}", kind, ibtrs::in_quotes(word)));

@@ -55,12 +55,14 @@ public:
         if (!latency || latency->requests == 0) {
             return;
         }
-        auto &samples = metric(name, "histogram", "Latency of requests while timing is on.").samples;
+        auto &samples =
+            metric(name, "histogram", "Latency of requests while timing is on.").samples;
         double seen = 0;
         for (const LatencyBucket &bucket : latency->buckets) {
             seen += static_cast<double>(bucket.requests);
             if (bucket.below_us) {
-                const auto bound = fmt::to_string(as_seconds(static_cast<double>(*bucket.below_us)));
+                const auto bound =
+                    fmt::to_string(as_seconds(static_cast<double>(*bucket.below_us)));
                 samples.push_back({name + "_bucket", with(labels, {{"le", bound}}), seen});
             }
         }
@@ -183,8 +185,8 @@ MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> 
 std::string format_metrics(const MetricsReport &report) {
     std::string text;
     for (const Metric &metric : report.metrics) {
-        text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help,
-                            metric.type);
+        text +=
+            fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help, metric.type);
         for (const Sample &sample : metric.samples) {
             text += sample.name;
             char separator = '{';

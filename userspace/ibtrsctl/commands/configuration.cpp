@@ -35,9 +35,9 @@ Lines step_lines(const Step &step) {
 void run_apply(Context &context) {
     const std::string &file = context.arguments.at("FILE");
     // One byte more than the limit tells a file that is too large.
-    const Config wanted = parse_config(read_file(file, max_config_bytes + 1),
-                                       file == "-" ? "standard input" : file,
-                                       context.system.resolve);
+    const Config wanted =
+        parse_config(read_file(file, max_config_bytes + 1), file == "-" ? "standard input" : file,
+                     context.system.resolve);
     std::vector<Step> steps =
         plan(context.system, context.reader.complete_snapshot(), wanted, context.arguments.force());
 

@@ -34,9 +34,8 @@ Commands doctor_commands() {
              .description = "Checks the modules, the RDMA devices and their ports, each path's "
                             "route, MTU and last failure, and the mapped disks, and says what to "
                             "do. It sends nothing.",
-             .parameters = {repeated(option("--path", "PATH",
-                                            "Also check a path that no session has yet.",
-                                            Offer::hosts))},
+             .parameters = {repeated(option(
+                 "--path", "PATH", "Also check a path that no session has yet.", Offer::hosts))},
              .example = "--path 192.0.2.1",
              .kind = "doctor",
              .run = run_doctor}};

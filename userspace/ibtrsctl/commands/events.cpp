@@ -35,8 +35,14 @@ std::vector<Event> existing_objects(const Snapshot &snapshot) {
     };
     add_sessions("client", snapshot.client_sessions);
     for (const Device &device : snapshot.devices) {
-        events.push_back({"exists", "device", "client", device.session, {}, device.name,
-                          device.export_name, device.state});
+        events.push_back({"exists",
+                          "device",
+                          "client",
+                          device.session,
+                          {},
+                          device.name,
+                          device.export_name,
+                          device.state});
     }
     add_sessions("server", snapshot.server_sessions);
     for (const Export &exported : snapshot.exports) {

@@ -7,8 +7,8 @@ namespace ibtrsctl {
 namespace {
 
 Lines path_table(const PathList &paths) {
-    std::vector<Row> rows{heading(
-        {"SESSION", "SIDE", "PATH", "STATE", "SOURCE", "ADAPTER", "RTT", "LAST FAILURE"})};
+    std::vector<Row> rows{
+        heading({"SESSION", "SIDE", "PATH", "STATE", "SOURCE", "ADAPTER", "RTT", "LAST FAILURE"})};
     for (const ClientPath &path : paths.client) {
         rows.push_back({path.session, "client", path.name, state_text(path.phase), path.source,
                         format_adapter(path), path.connected() ? format_duration(path.rtt_us) : "-",

@@ -12,9 +12,13 @@ namespace {
 
 Row session_row(const auto &session, const char *side, const std::string &policy) {
     const auto up = std::ranges::count_if(session.paths, &Path::connected);
-    return {session.name,     side,   state_text(session.state),
+    return {session.name,
+            side,
+            state_text(session.state),
             fmt::format("{}/{}", up, session.paths.size()),
-            session.protocol, policy, session.peer_hostname};
+            session.protocol,
+            policy,
+            session.peer_hostname};
 }
 
 Lines session_table(const SessionList &sessions) {

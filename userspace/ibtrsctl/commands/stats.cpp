@@ -38,16 +38,15 @@ Lines counter_lines(const PathStats &stats) {
         {"in flight", std::to_string(stats.in_flight)},
         {"messages in", count_and_bytes(stats.messages_received, stats.messages_received_bytes)},
         {"messages out", count_and_bytes(stats.messages_sent, stats.messages_sent_bytes)},
-        {"completions a poll", fmt::format("{} on average, {} at most",
-                                           stats.completions_per_poll_mean,
-                                           stats.completions_per_poll_max)}};
+        {"completions a poll",
+         fmt::format("{} on average, {} at most", stats.completions_per_poll_mean,
+                     stats.completions_per_poll_max)}};
     if (stats.side == "client") {
         const auto &moved = stats.migrations_from_cpu;
         rows.push_back({"failed over", std::to_string(stats.failed_over.value_or(0))});
-        rows.push_back(
-            {"reconnects", fmt::format("{} succeeded, {} failed",
-                                       stats.reconnects_succeeded.value_or(0),
-                                       stats.reconnects_failed.value_or(0))});
+        rows.push_back({"reconnects", fmt::format("{} succeeded, {} failed",
+                                                  stats.reconnects_succeeded.value_or(0),
+                                                  stats.reconnects_failed.value_or(0))});
         rows.push_back({"round trip", format_duration(stats.rtt_us)});
         rows.push_back({"scatterlists", scatterlist_summary(stats.scatterlists)});
         rows.push_back({"on another CPU", std::to_string(std::reduce(moved.begin(), moved.end()))});
@@ -82,11 +81,11 @@ Lines histogram(const std::vector<LatencyBucket> &buckets, bool unicode) {
 void add_latency_lines(Lines &lines, const char *title, const std::optional<Latency> &latency,
                        bool unicode) {
     if (latency && latency->requests > 0) {
-        lines.emplace_back(fmt::format(
-            "  {} latency: p50 {}, p90 {}, p99 {}, p99.9 {}, max {}", title,
-            format_duration(latency->p50_us), format_duration(latency->p90_us),
-            format_duration(latency->p99_us), format_duration(latency->p999_us),
-            format_duration(latency->max_us)));
+        lines.emplace_back(
+            fmt::format("  {} latency: p50 {}, p90 {}, p99 {}, p99.9 {}, max {}", title,
+                        format_duration(latency->p50_us), format_duration(latency->p90_us),
+                        format_duration(latency->p99_us), format_duration(latency->p999_us),
+                        format_duration(latency->max_us)));
         append(lines, histogram(latency->buckets, unicode), "    ");
     }
 }

@@ -32,18 +32,17 @@ void draw_tree(std::vector<Row> &rows, const std::string &title, std::vector<Bra
 }
 
 Row path_leaf(const ClientPath &path) {
-    const std::string detail =
-        path.connected() ? fmt::format("{}, rtt {}", format_adapter(path),
-                                       format_duration(path.rtt_us))
-                         : path.last_failure.value_or("");
+    const std::string detail = path.connected() ? fmt::format("{}, rtt {}", format_adapter(path),
+                                                              format_duration(path.rtt_us))
+                                                : path.last_failure.value_or("");
     return {"path " + path.name, state_text(path.phase), detail};
 }
 
 Row device_leaf(const Device &device) {
-    return {"device " + device.node, state_text(device.state),
-            device.failure.value_or(
-                fmt::format("export {}, {}, {}", device.export_name, device.access,
-                            format_bytes(static_cast<double>(device.size_bytes))))};
+    return {
+        "device " + device.node, state_text(device.state),
+        device.failure.value_or(fmt::format("export {}, {}, {}", device.export_name, device.access,
+                                            format_bytes(static_cast<double>(device.size_bytes))))};
 }
 
 std::vector<Branch> client_branches(const Snapshot &snapshot) {
@@ -53,9 +52,10 @@ std::vector<Branch> client_branches(const Snapshot &snapshot) {
     }
     std::vector<Branch> branches;
     for (const ClientSession &session : snapshot.client_sessions) {
-        Branch branch{{"session " + session.name, state_text(session.state),
-                       fmt::format("to {} port {}, {}", session.peer_hostname.value_or("a server's"),
-                                   session.port, session.mp_policy)}};
+        Branch branch{
+            {"session " + session.name, state_text(session.state),
+             fmt::format("to {} port {}, {}", session.peer_hostname.value_or("a server's"),
+                         session.port, session.mp_policy)}};
         for (const ClientPath &path : session.paths) {
             branch.leaves.push_back(path_leaf(path));
         }

@@ -74,9 +74,10 @@ void run_wait_device(Context &context) {
 } // namespace
 
 Commands wait_commands() {
-    const Parameter timeout = option(
-        "--timeout", "SECONDS",
-        fmt::format("Give up after this long; {} unless given. 0 looks once.", usual_timeout.count()));
+    const Parameter timeout =
+        option("--timeout", "SECONDS",
+               fmt::format("Give up after this long; {} unless given. 0 looks once.",
+                           usual_timeout.count()));
     return {{.name = "wait session",
              .summary = "Wait until a session has a connected path.",
              .description = "The session need not exist yet.",

@@ -46,8 +46,7 @@ constexpr Range ports{1, 65535};
 
 constexpr std::string_view about_hca_name = "The RDMA device in use. Empty until known.";
 constexpr std::string_view about_hca_port = "That device's port. Empty until known.";
-constexpr std::string_view about_polls =
-    "``<most> <mean>`` completions handled in one poll.";
+constexpr std::string_view about_polls = "``<most> <mean>`` completions handled in one poll.";
 constexpr std::string_view about_messages =
     "``<received> <bytes> <sent> <bytes>``, counting messages.";
 constexpr std::string_view about_reset_all =

@@ -31,7 +31,8 @@ Config config_of(const Snapshot &snapshot) {
         if (!devices.contains(session.name)) {
             continue;
         }
-        SessionConfig saved{session.name, {}, session.port, session.protocol,
+        SessionConfig saved{session.name,         {},
+                            session.port,         session.protocol,
                             settings_of(session), devices[session.name]};
         for (const ClientPath &path : session.paths) {
             saved.paths.push_back(parse_path(path.spec));

@@ -113,10 +113,10 @@ void check_heartbeat(const Settings &settings, const std::string &object) {
     const std::int64_t heartbeat = number_in(settings, "heartbeat_ms");
     const std::int64_t timeout = number_in(settings, "path_timeout_ms");
     if (timeout < 2 * heartbeat) {
-        throw Error(Failure::invalid, object,
-                    fmt::format("cannot have path_timeout_ms {} with heartbeat_ms {}", timeout,
-                                heartbeat),
-                    "Make the timeout at least twice the heartbeat.");
+        throw Error(
+            Failure::invalid, object,
+            fmt::format("cannot have path_timeout_ms {} with heartbeat_ms {}", timeout, heartbeat),
+            "Make the timeout at least twice the heartbeat.");
     }
 }
 

@@ -30,11 +30,13 @@ constexpr auto path_advice = std::to_array<Advice>({
     {"rdma device", "Give the route's interface an RDMA device: rdma link add"},
     {"limit", "Close sessions on the server, or raise max_sessions of ibtrs_server."},
     {"protocol", "Check that both hosts run compatible releases, and see both kernel logs."},
-    {"", "Check the link, the server, and that the MTU is the same all the way: ping -M do -s SIZE"},
+    {"",
+     "Check the link, the server, and that the MTU is the same all the way: ping -M do -s SIZE"},
 });
 
 constexpr auto device_advice = std::to_array<Advice>({
-    {"another disk", "Check which disk the server exports under this name before you map it again."},
+    {"another disk",
+     "Check which disk the server exports under this name before you map it again."},
     {"another writer", "Another client wrote to it meanwhile. Unmount it, then map it again."},
     {"unflushed writes", "The server lost writes. Map it again, and check its file system."},
     {"not allowed", "Add this host to the export's allow-list, then map it again."},
@@ -152,7 +154,8 @@ private:
         if (active) {
             ok("port", port + " is active");
         } else {
-            warning("port", fmt::format("{} is {}", port, lower_case(state.substr(state.find(' ') + 1))),
+            warning("port",
+                    fmt::format("{} is {}", port, lower_case(state.substr(state.find(' ') + 1))),
                     infiniband && state.ends_with("INIT")
                         ? "Start a subnet manager, like opensm."
                         : "Check the cable and the switch, and set the interface up.");
@@ -223,7 +226,8 @@ private:
         if (!has_rdma(route->interface)) {
             problem("route", leaves + ", which has no RDMA device",
                     "Use an address on an RDMA network, or make a soft device: "
-                    "rdma link add rxe0 type rxe netdev " + route->interface);
+                    "rdma link add rxe0 type rxe netdev " +
+                        route->interface);
             return std::nullopt;
         }
         ok("route", leaves);

@@ -43,10 +43,10 @@ Error::Error(Failure failure, std::string object, std::string cause, std::string
 
 Error system_error(const std::string &object, std::string_view verb, int error_number) {
     const auto error = [&](Failure failure, const char *next_step) {
-        return Error(failure, object,
-                     fmt::format("cannot be {}: {}", verb,
-                                 std::generic_category().message(error_number)),
-                     next_step, error_number);
+        return Error(
+            failure, object,
+            fmt::format("cannot be {}: {}", verb, std::generic_category().message(error_number)),
+            next_step, error_number);
     };
     switch (error_number) {
     case EACCES:

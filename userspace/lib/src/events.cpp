@@ -44,8 +44,8 @@ std::optional<Event> parse_uevent(std::string_view datagram) {
 }
 
 EventListener::EventListener()
-    : socket_(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
-                       NETLINK_KOBJECT_UEVENT)) {
+    : socket_(
+          ::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT)) {
     sockaddr_nl address{};
     address.nl_family = AF_NETLINK;
     address.nl_groups = 1; // the kernel's, where udev's is 2

@@ -98,8 +98,8 @@ public:
 
 private:
     void add(const char *action, const std::string &object, std::string detail,
-             std::function<void(const Control &)> run) {
-        steps_.push_back({action, object, std::move(detail), std::move(run)});
+             std::function<void(const Control &)> run, std::string disk = "") {
+        steps_.push_back({action, object, std::move(detail), std::move(run), std::move(disk)});
     }
 
     bool can_stay(const Device &device, const SessionConfig *wanted) const {
@@ -159,8 +159,8 @@ private:
         for (const ExportSpec &spec : exports) {
             const Export *running = look_up(existing, spec.name);
             if (running == nullptr || needs_replacing(*running, spec)) {
-                plan_new_export(spec,
-                                running != nullptr ? std::optional(spec_of(*running)) : std::nullopt);
+                plan_new_export(spec, running != nullptr ? std::optional(spec_of(*running))
+                                                         : std::nullopt);
             } else if (!same_entries(spec_of(*running).allow, spec.allow)) {
                 add("set_export", "export " + spec.name,
                     fmt::format("allow={}", fmt::join(spec.allow, ",")),
@@ -205,14 +205,13 @@ private:
         }
         for (const DeviceConfig &device : wanted.devices) {
             const Device *mapped = look_up(kept, device.export_name);
-            const bool opens = running == nullptr && &device == &wanted.devices.front();
             if (mapped == nullptr) {
-                plan_map(wanted, device, opens);
-            }
-            if (opens) {
-                plan_settings(wanted, nullptr);
+                plan_map(wanted, device);
             }
             plan_timeout(wanted.name, device, mapped);
+        }
+        if (running == nullptr) {
+            plan_settings(wanted, nullptr);
         }
     }
 
@@ -264,27 +263,32 @@ private:
                 remove_one();
             }
             add("add_path", "session " + wanted.name, path.text(),
-                [name = wanted.name, path](const Control &control) { control.add_path(name, path); });
+                [name = wanted.name, path](const Control &control) {
+                    control.add_path(name, path);
+                });
         }
         while (!surplus.empty()) {
             remove_one();
         }
     }
 
-    void plan_map(const SessionConfig &session, const DeviceConfig &device, bool opens) {
-        MapSpec spec;
-        spec.session = session.name;
-        spec.export_name = device.export_name;
-        spec.access = device.access;
-        if (opens) {
-            spec.paths = session.paths;
-            spec.port = session.port;
-            spec.protocol = session.protocol;
-            spec.tos = std::stoll(session.settings.at("tos"));
-        }
+    void plan_map(const SessionConfig &session, const DeviceConfig &device) {
+        MapSpec joining;
+        joining.session = session.name;
+        joining.export_name = device.export_name;
+        joining.access = device.access;
+        MapSpec opening = joining;
+        opening.paths = session.paths;
+        opening.port = session.port;
+        opening.protocol = session.protocol;
+        opening.tos = std::stoll(session.settings.at("tos"));
+        // Which disk opens the session depends on which the server grants.
+        const auto run = [joining, opening](const Control &control) {
+            const auto open = Reader(control.system().root).find_client_session(joining.session);
+            control.map(open ? joining : opening);
+        };
         add("map", "session " + session.name,
-            fmt::format("{} ({})", device.export_name, device.access),
-            [spec](const Control &control) { control.map(spec); });
+            fmt::format("{} ({})", device.export_name, device.access), run, device.export_name);
     }
 
     void plan_timeout(const std::string &session, const DeviceConfig &wanted,
@@ -295,12 +299,14 @@ private:
                               : value == row.initial) {
             return;
         }
-        add("set_device", "session " + session,
+        add(
+            "set_device", "session " + session,
             fmt::format("{} {}={}", wanted.export_name, row.file, value),
             [name = session + "/" + wanted.export_name,
              settings = Settings{{std::string(row.file), value}}](const Control &control) {
                 control.set_device(Reader(control.system().root).device(name), settings);
-            });
+            },
+            wanted.export_name);
     }
 
     const System &system_;
@@ -323,16 +329,19 @@ void carry_out(Steps &steps, const Control &control,
                const std::function<void(const Step &)> &after_each) {
     std::set<std::string> failed_objects;
     for (Step &step : steps) {
+        const std::string disk = step.object + "/" + step.disk;
         step.outcome = "skipped";
         try {
-            if (!failed_objects.contains(step.object)) {
+            if (!failed_objects.contains(step.object) && !failed_objects.contains(disk)) {
                 step.run(control);
                 step.outcome = "done";
             }
         } catch (const Error &error) {
             step.outcome = "failed";
             step.error = error;
-            failed_objects.insert(step.object);
+            // A server that is away would make each further disk wait out the same timeout.
+            const bool whole = step.disk.empty() || error.failure == Failure::unreachable;
+            failed_objects.insert(whole ? step.object : disk);
         }
         if (after_each) {
             after_each(step);

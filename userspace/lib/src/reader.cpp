@@ -200,20 +200,20 @@ std::optional<PathStats> read_stats(const std::string &root, Side side, const Pa
     const Place place = side == Side::client ? Place::client_stats : Place::server_stats;
     return read_object(root + layout::path(side, path) + "/stats", warnings,
                        [&](const Folder &folder) {
-        PathStats stats;
-        stats.side = side == Side::client ? "client" : "server";
-        stats.session = path.session;
-        stats.path = path.name;
-        stats.state = path.state;
-        for (const Attribute &row : attributes()) {
-            if (row.place == place && row.type == Type::statistics) {
-                read_parsed(folder, row.file, [&](std::string_view text) {
-                    return parse_stats_file(row.file, text, stats);
-                });
-            }
-        }
-        return stats;
-    });
+                           PathStats stats;
+                           stats.side = side == Side::client ? "client" : "server";
+                           stats.session = path.session;
+                           stats.path = path.name;
+                           stats.state = path.state;
+                           for (const Attribute &row : attributes()) {
+                               if (row.place == place && row.type == Type::statistics) {
+                                   read_parsed(folder, row.file, [&](std::string_view text) {
+                                       return parse_stats_file(row.file, text, stats);
+                                   });
+                               }
+                           }
+                           return stats;
+                       });
 }
 
 Error not_understood(std::string object, const std::string &warning) {

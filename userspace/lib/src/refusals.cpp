@@ -125,7 +125,8 @@ Error explain_map(const System &system, const MapSpec &spec, int error_number) {
     case EACCES:
         return of_export(Failure::refused, "does not allow " + ends.clients,
                          fmt::format("Extend its list, on the server: ibtrsctl export set {} "
-                                     "--allow LIST", spec.export_name));
+                                     "--allow LIST",
+                                     spec.export_name));
     case EROFS:
         return of_export(Failure::refused, "is read-only", "Map it with --access ro.");
     case EBUSY:

@@ -93,7 +93,7 @@ std::optional<Route> find_route(const PathSpec &path) {
 
     Route route;
     route.local = from_bytes<rtmsg>(reply.substr(sizeof(nlmsghdr))).rtm_type == RTN_LOCAL;
-    std::array<char, IF_NAMESIZE> interface{};
+    std::array<char, IF_NAMESIZE> interface {};
     ::if_indextoname(from_bytes<std::uint32_t>(found[RTA_OIF]), interface.data());
     route.interface = interface.data();
     route.source = path.source;

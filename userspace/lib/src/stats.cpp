@@ -50,7 +50,8 @@ std::vector<LabelledLine> labelled_lines(std::string_view text, std::size_t leas
         const auto label = split(line.substr(0, colon));
         Counts counts = leading_counts(line.substr(colon + 1));
         if (colon != std::string_view::npos && !label.empty() && counts.size() >= least_counts) {
-            lines.push_back({label[0], parse_number<std::uint64_t>(label.size() > 1 ? label[1] : ""),
+            lines.push_back({label[0],
+                             parse_number<std::uint64_t>(label.size() > 1 ? label[1] : ""),
                              std::move(counts)});
         }
     }
@@ -194,8 +195,8 @@ Latency summarise(std::vector<LatencyBucket> buckets, std::uint64_t max_us) {
     }
     const auto percentile = [&](std::uint64_t per_mille) {
         // The rank, rounded up, in a form that cannot overflow.
-        const std::uint64_t rank =
-            latency.requests / 1000 * per_mille + (latency.requests % 1000 * per_mille + 999) / 1000;
+        const std::uint64_t rank = latency.requests / 1000 * per_mille +
+                                   (latency.requests % 1000 * per_mille + 999) / 1000;
         std::uint64_t seen = 0;
         for (const LatencyBucket &bucket : latency.buckets) {
             seen += bucket.requests;

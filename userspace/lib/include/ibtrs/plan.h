@@ -16,6 +16,7 @@ struct Step {
     std::string object; ///< "export vol0"; a failure skips the later steps on the same object
     std::string detail;
     std::function<void(const Control &)> run;
+    std::string disk{}; ///< set if a refusal would concern only this export of a session
 
     std::string outcome = "planned"; ///< later "done", "failed" or "skipped"
     std::optional<Error> error{};

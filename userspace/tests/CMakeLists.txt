@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+find_package(GTest REQUIRED)
+add_executable(ibtrs-tests
+    address_test.cpp
+    apply_test.cpp
+    attributes_test.cpp
+    changes_test.cpp
+    command_line_test.cpp
+    config_test.cpp
+    doctor_test.cpp
+    fake_host.cpp
+    files_test.cpp
+    listing_test.cpp
+    metrics_test.cpp
+    random.cpp
+    reader_test.cpp
+    stats_test.cpp
+    watching_test.cpp)
+target_link_libraries(ibtrs-tests PRIVATE
+    ibtrsctl_commands ibtrs_fake nlohmann_json::nlohmann_json GTest::gmock_main)
+add_test(NAME unit COMMAND ibtrs-tests --gtest_brief=1)

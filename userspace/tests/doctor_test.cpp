@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "fake_host.h"
+#include "ibtrs/doctor.h"
+
+namespace ibtrs::tests {
+namespace {
+
+class Diagnosing : public FakeHost {
+protected:
+    Diagnosing() {
+        populate();
+        tree.put(port + "/state", "4: ACTIVE");
+        tree.put(port + "/link_layer", "Ethernet");
+        tree.put(port + "/gid_attrs/ndevs/0", "eth0");
+        tree.put("class/net/eth0/operstate", "up");
+        tree.put("class/net/eth0/mtu", "9000");
+    }
+
+    /// All that is not well, a line each.
+    std::string ailments() {
+        System host = system();
+        host.find_route = [this](const PathSpec &) { return route; };
+        std::string lines;
+        for (const Finding &finding : diagnose(host, reader().snapshot(), {})) {
+            if (finding.severity != "ok") {
+                lines += finding.severity + " " + finding.check + ": " + finding.message + ". " +
+                         finding.next_step.value() + "\n";
+            }
+        }
+        return lines;
+    }
+
+    const std::string port = "class/infiniband/rxe0/ports/1";
+    std::optional<Route> route = Route{"eth0", {}, {}};
+};
+
+TEST_F(Diagnosing, AHealthyHostHasNoAilment) {
+    EXPECT_EQ(ailments(), "");
+    EXPECT_EQ(json("doctor").at("healthy"), true);
+}
+
+TEST_F(Diagnosing, AHostNeedsOnlyTheModuleOfItsRole) {
+    tree.remove("kernel/ibnbd_server");
+    EXPECT_THAT(ailments(), HasSubstr("warning modules: ibnbd_server is neither"));
+    tree.remove("kernel/ibnbd_client");
+    EXPECT_THAT(ailments(), HasSubstr("problem modules"));
+    EXPECT_EQ(json("doctor", static_cast<int>(Failure::unhealthy)).at("healthy"), false);
+}
+
+TEST_F(Diagnosing, FindsMissingDevicesAndPortsThatAreDown) {
+    tree.put(port + "/state", "2: INIT");
+    tree.put(port + "/link_layer", "InfiniBand");
+    EXPECT_THAT(ailments(), HasSubstr("rxe0 port 1 is init. Start a subnet manager"));
+    EXPECT_THAT(ailments(), HasSubstr("problem rdma_device: no RDMA port is active"));
+    tree.remove("class/infiniband");
+    EXPECT_THAT(ailments(), HasSubstr("problem rdma_device: there is no RDMA device"));
+}
+
+TEST_F(Diagnosing, FollowsEachRouteToAnRdmaDevice) {
+    route->interface = "vlan5";
+    EXPECT_THAT(ailments(), HasSubstr("leaves by vlan5, which has no RDMA device"));
+    tree.put("class/net/vlan5/lower_eth0/mtu", "9000");
+    EXPECT_EQ(ailments(), "");
+    tree.put("class/net/vlan5/operstate", "lowerlayerdown");
+    EXPECT_THAT(ailments(), HasSubstr("leaves by vlan5, which has no link"));
+    route.reset();
+    EXPECT_THAT(ailments(), HasSubstr("ip:192.0.2.2,ip:192.0.2.1 has no route"));
+}
+
+TEST_F(Diagnosing, WarnsOfAnMtuThatRoceCannotUse) {
+    route->mtu = 1500;
+    EXPECT_THAT(ailments(), HasSubstr("with MTU 9000, but its route takes 1500"));
+    tree.put("class/net/eth0/mtu", "576");
+    EXPECT_THAT(ailments(), HasSubstr("MTU of 576 makes packets tiny"));
+}
+
+TEST_F(Diagnosing, TurnsALastFailureIntoANextStep) {
+    tree.put(first_path + "/state", "disconnected");
+    tree.put(first_path + "/detail", "reconnecting: the server refused the connection");
+    EXPECT_THAT(ailments(), HasSubstr("refused the connection. Check that the server's module"));
+    tree.put(first_path + "/detail", "disconnected");
+    EXPECT_THAT(ailments(), HasSubstr("ibtrsctl path reconnect store ip:192.0.2.1"));
+    tree.put("block/ibnbd0/ibnbd/state", "failed: the server lost unflushed writes");
+    EXPECT_THAT(ailments(), HasSubstr("check its file system"));
+}
+
+} // namespace
+} // namespace ibtrs::tests
