@@ -9,8 +9,6 @@
 #include "link.h"
 #include "path.h"
 
-#define MAX_READS_IN_FLIGHT 16
-
 static void fail_to_resolve(struct ibtrs_link *link, int err)
 {
 	if (err == -ENODEV)
@@ -121,7 +119,7 @@ static int connect(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 		.private_data = private_data,
 		.private_data_len = sizeof(private_data),
 		.responder_resources = min(link->base.device->attrs.max_qp_rd_atom,
-					   MAX_READS_IN_FLIGHT),
+					   IBTRS_MAX_RDMA_READS),
 		.flow_control = 1,
 		.retry_count = ibtrs_params.retry_count.value,
 	};

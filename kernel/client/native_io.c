@@ -26,7 +26,7 @@ bool ibtrs_clt_native_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *
 		request->started = READ_ONCE(link->path->timed) ? ktime_get() : 0;
 		list_add_tail(&request->entry,
 			      is_inline ? &channel->inline_queue : &channel->registered_queue);
-		ibtrs_conn_add_outstanding(conn, 1);
+		atomic_inc(&conn->outstanding);
 	}
 	spin_unlock_bh(&conn->lock);
 	return usable;
@@ -210,7 +210,7 @@ void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 	list_for_each_entry_safe(request, next, &channel->answered, entry) {
 		if (!request->registration || retire(channel, request->registration)) {
 			list_move_tail(&request->entry, &finished);
-			ibtrs_conn_add_outstanding(&base->conn, -1);
+			atomic_dec(&base->conn.outstanding);
 		}
 	}
 	list_splice_init(&channel->to_resend, &channel->registered_queue);

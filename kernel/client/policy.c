@@ -55,7 +55,7 @@ struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned 
 		if (!link || READ_ONCE(link->base.rtt_us) > max_rtt)
 			continue;
 		conn = ibtrs_clt_conn_for(link, queue);
-		load = policy == IBTRS_CLT_ROUND_ROBIN ? 0 : READ_ONCE(conn->outstanding);
+		load = policy == IBTRS_CLT_ROUND_ROBIN ? 0 : atomic_read(&conn->outstanding);
 		if (load < least) {
 			least = load;
 			best = conn;

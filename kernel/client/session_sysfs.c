@@ -26,25 +26,17 @@ static struct ibtrs_clt_session *session_of(const struct kobject *kobj)
 	return container_of(kobj, struct ibtrs_clt_session, kobj);
 }
 
-#define SHOW(name, format, value)								\
-static ssize_t name##_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)	\
-{												\
-	struct ibtrs_clt_session *session = session_of(kobj);					\
-												\
-	return sysfs_emit(buf, format "\n", value);						\
-}
-
-SHOW(state, "%s", ibtrs_clt_session_state(session))
-SHOW(protocol, "%s", session->protocol->name)
-SHOW(port, "%u", session->port)
-SHOW(queue_depth, "%u", READ_ONCE(session->terms.queue_depth))
-SHOW(max_io_size, "%u", READ_ONCE(session->terms.max_io_size))
-SHOW(user_queue_depth, "%u", READ_ONCE(session->user_queue_depth))
-SHOW(max_reconnect_attempts, "%d", READ_ONCE(session->max_reconnect_attempts))
-SHOW(reconnect_delay_ms, "%d", READ_ONCE(session->reconnect_delay_ms))
-SHOW(tos, "%d", READ_ONCE(session->tos))
-SHOW(heartbeat_ms, "%u", READ_ONCE(session->timers.heartbeat_ms))
-SHOW(path_timeout_ms, "%u", READ_ONCE(session->timers.timeout_ms))
+IBTRS_SHOW(state, "%s", ibtrs_clt_session_state(session_of(kobj)))
+IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
+IBTRS_SHOW(port, "%u", session_of(kobj)->port)
+IBTRS_SHOW(queue_depth, "%u", READ_ONCE(session_of(kobj)->terms.queue_depth))
+IBTRS_SHOW(max_io_size, "%u", READ_ONCE(session_of(kobj)->terms.max_io_size))
+IBTRS_SHOW(user_queue_depth, "%u", READ_ONCE(session_of(kobj)->user_queue_depth))
+IBTRS_SHOW(max_reconnect_attempts, "%d", READ_ONCE(session_of(kobj)->max_reconnect_attempts))
+IBTRS_SHOW(reconnect_delay_ms, "%d", READ_ONCE(session_of(kobj)->reconnect_delay_ms))
+IBTRS_SHOW(tos, "%d", READ_ONCE(session_of(kobj)->tos))
+IBTRS_SHOW(heartbeat_ms, "%u", READ_ONCE(session_of(kobj)->timers.heartbeat_ms))
+IBTRS_SHOW(path_timeout_ms, "%u", READ_ONCE(session_of(kobj)->timers.timeout_ms))
 
 static ssize_t peer_hostname_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {

@@ -7,6 +7,7 @@
 #ifndef IBTRS_CORE_CONN_H
 #define IBTRS_CORE_CONN_H
 
+#include <linux/list.h>
 #include <linux/irq_poll.h>
 #include <rdma/rdma_cm.h>
 
@@ -30,6 +31,7 @@ struct ibtrs_conn {
 	unsigned int index;
 	bool measures_rtt;
 	unsigned long flags;
+	atomic_t outstanding;		/* requests that have not been answered */
 
 	struct rdma_cm_id *cm_id;
 	struct ib_qp *qp;
@@ -37,7 +39,6 @@ struct ibtrs_conn {
 
 	spinlock_t lock;		/* guards all that is sent; taken with softirqs off */
 	bool stopped;
-	unsigned int outstanding;	/* requests that wait for the peer; read without the lock */
 
 	/* The watchdog's own. */
 	bool watched;
@@ -60,11 +61,6 @@ static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flag
 {
 	if (!test_bit(flag, &conn->flags))
 		set_bit(flag, &conn->flags);
-}
-
-static inline void ibtrs_conn_add_outstanding(struct ibtrs_conn *conn, int n)
-{
-	WRITE_ONCE(conn->outstanding, conn->outstanding + n);
 }
 
 /* Work may be posted only while this holds, under the lock. */

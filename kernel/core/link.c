@@ -65,8 +65,13 @@ unsigned int ibtrs_link_outstanding(struct ibtrs_link *link)
 {
 	unsigned int i, total = 0;
 
-	for (i = 0; i < link->nr_conns; i++)
-		total += READ_ONCE(link->conns[i]->outstanding);
+	for (i = 0; i < READ_ONCE(link->nr_conns); i++) {
+		/* Pairs with ibtrs_link_add_conn(). */
+		struct ibtrs_conn *conn = smp_load_acquire(&link->conns[i]);
+
+		if (conn)
+			total += atomic_read(&conn->outstanding);
+	}
 	return total;
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_outstanding);

@@ -23,6 +23,7 @@
 
 #define IBTRS_REASON_SIZE	128
 #define IBTRS_LOCAL_STEP_MS	30000	/* for a step of the handshake that no peer is part of */
+#define IBTRS_MAX_RDMA_READS	16	/* in flight on a connection */
 #define IBTRS_RTT_SAMPLES	4
 #define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
 

@@ -12,6 +12,8 @@
 
 #include <ibtrs/common.h>
 
+#define IBTRS_WHY_SIZE 256	/* enough for any cause that ibtrs_clt_wait_connected() gives */
+
 struct ibtrs_clt_session;
 
 /**

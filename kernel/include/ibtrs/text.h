@@ -46,6 +46,13 @@ extern const struct kernel_param_ops ibtrs_param_ops;
 
 #define ibtrs_module_param(name, param) module_param_cb(name, &ibtrs_param_ops, &(param), 0444)
 
+/* Define <name>_show(), which prints one line. Its arguments may use kobj. */
+#define IBTRS_SHOW(name, format, ...)								\
+static ssize_t name##_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)	\
+{												\
+	return sysfs_emit(buf, format "\n", ##__VA_ARGS__);					\
+}
+
 /* Entries for a table of attributes, which use the functions <name>_show() and <name>_store(). */
 #define IBTRS_FILE_RO(name)	(&(&(struct kobj_attribute)__ATTR_RO(name))->attr)
 #define IBTRS_FILE_RW(name)	(&(&(struct kobj_attribute)__ATTR_RW(name))->attr)

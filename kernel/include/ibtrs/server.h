@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The server's API. samples/echo_server.c is a worked example.
+ *
+ * A service sees sessions, requests and messages. It never sees a write twice within a session,
+ * and need not care whether the path that brought a request still exists when it responds.
+ */
+#ifndef IBTRS_SERVER_H
+#define IBTRS_SERVER_H
+
+#include <linux/mm_types.h>
+
+#include <ibtrs/common.h>
+
+struct ibtrs_srv_batch;
+struct ibtrs_srv_listener;
+struct ibtrs_srv_session;
+
+/**
+ * struct ibtrs_srv_request - what a client asks for. It is the service's until it responds.
+ * @dir: which way the data moves
+ * @size: how much a write has brought, or a read has room for
+ * @pages: the data, from the start of the first page. See ibtrs_srv_for_each_page().
+ * @header: the client's header, unchecked and of any alignment
+ * @header_size: its length
+ * @priv: the request's private area
+ */
+struct ibtrs_srv_request {
+	enum ibtrs_dir dir;
+	u32 size;
+	struct list_head pages;
+	const void *header;
+	unsigned int header_size;
+	void *priv;
+};
+
+#define ibtrs_srv_for_each_page(page, request) list_for_each_entry(page, &(request)->pages, lru)
+
+/**
+ * enum ibtrs_srv_liveness - how a session's client is doing
+ * @IBTRS_SRV_ABSENT: it has no path, and the session lasts only for its lease
+ * @IBTRS_SRV_QUIET: it has paths, but all have missed heartbeats
+ * @IBTRS_SRV_ALIVE: it has just been heard
+ */
+enum ibtrs_srv_liveness {
+	IBTRS_SRV_ABSENT,
+	IBTRS_SRV_QUIET,
+	IBTRS_SRV_ALIVE,
+};
+
+/**
+ * struct ibtrs_srv_ops - a service's callbacks, all in process context and optional but @serve
+ * @open: a session begins. An error turns the client away for now.
+ * @close: it has ended, and so have its requests and messages. Its last use is in here.
+ * @admit: whether a new path may join it from @src. ibtrs_srv_restrict() already sees the path.
+ * @event: it has gained its first path or lost its last
+ * @serve: take requests with ibtrs_srv_next_request() until there is none. It runs on several CPUs
+ *	at once. While it sleeps, only this session's requests on this CPU wait.
+ * @message: called once for each message, in order
+ */
+struct ibtrs_srv_ops {
+	int (*open)(struct ibtrs_srv_session *session);
+	void (*close)(struct ibtrs_srv_session *session);
+	bool (*admit)(struct ibtrs_srv_session *session, const union ibtrs_addr *src);
+	void (*event)(struct ibtrs_srv_session *session, bool connected);
+	void (*serve)(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch);
+	void (*message)(struct ibtrs_srv_session *session, const void *data, size_t size);
+};
+
+/**
+ * struct ibtrs_srv_config - what a listener is opened with
+ * @port: where to listen, on every address and RDMA device, present or future
+ * @session_private_size: the size of each session's private area, which starts as zeroes
+ * @request_private_size: the size of each request's
+ * @ops: the service's callbacks
+ */
+struct ibtrs_srv_config {
+	u16 port;
+	size_t session_private_size;
+	size_t request_private_size;
+	const struct ibtrs_srv_ops *ops;
+};
+
+/* Whether a client's address may stay. It must not sleep. */
+typedef bool ibtrs_srv_filter_t(const union ibtrs_addr *src, const void *context);
+
+struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config);
+void ibtrs_srv_close(struct ibtrs_srv_listener *listener);
+
+void *ibtrs_srv_private(struct ibtrs_srv_session *session);
+const char *ibtrs_srv_name(const struct ibtrs_srv_session *session);
+enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session);
+bool ibtrs_srv_refuses_all(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
+			   const void *context);
+void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
+			const void *context);
+
+struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch);
+void ibtrs_srv_respond(struct ibtrs_srv_request *request, int err, u32 size);
+
+int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t size, bool wait);
+bool ibtrs_srv_wait_sent(struct ibtrs_srv_session *session, unsigned long timeout);
+
+#endif

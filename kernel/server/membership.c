@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+/* How paths join and leave sessions, and what a service may ask about them. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/export.h>
+
+#include "core/params.h"
+#include "path.h"
+#include "trace.h"
+
+static struct ibtrs_srv_session *find_session(const struct ibtrs_srv_path *path)
+{
+	struct ibtrs_srv_session *session;
+
+	list_for_each_entry(session, &path->listener->sessions, entry) {
+		if (ibtrs_srv_ids_equal(session->id, path->connect.session_id))
+			return session;
+	}
+	return NULL;
+}
+
+static bool same_route(const struct ibtrs_srv_path *a, const struct ibtrs_srv_path *b)
+{
+	return !strcmp(a->name, b->name);
+}
+
+/*
+ * A client often reconnects before the server has noticed the failure. Sets @must_wait if what
+ * stands in the new path's way is on its way out.
+ */
+static enum ibtrs_verdict displace_rivals(struct ibtrs_srv_session *session,
+					  struct ibtrs_srv_path *path, bool *must_wait)
+{
+	struct ibtrs_srv_path *rival;
+
+	list_for_each_entry(rival, &session->paths, session_entry) {
+		bool same_id = ibtrs_srv_ids_equal(rival->connect.path_id, path->connect.path_id);
+
+		if (!same_id && !same_route(rival, path))
+			continue;
+		if (same_id && rival->connect.generation >= path->connect.generation) {
+			ibtrs_link_count(&rival->link, IBTRS_STAT_CONNECT_RACES, 1);
+			return IBTRS_STALE_ATTEMPT;
+		}
+		if (!ibtrs_link_failed(&rival->link)) {
+			if (!same_id && !ibtrs_link_is_quiet(&rival->link))
+				return IBTRS_DUPLICATE_PATH;
+			ibtrs_link_count(&path->link, IBTRS_STAT_STALE_CONNECTIONS, 1);
+			ibtrs_link_fail(&rival->link, -ECONNRESET, "the client has replaced it");
+		}
+		*must_wait = true;
+	}
+	return IBTRS_ACCEPTED;
+}
+
+static void grant_terms(struct ibtrs_srv_path *path)
+{
+	struct ibtrs_terms *terms = &path->hello.terms;
+
+	terms->max_io_size = min_t(u32, terms->max_io_size, IBTRS_MAX_IO_SIZE);
+	terms->inline_size = min(terms->inline_size, ibtrs_params.inline_size.value);
+	terms->queue_depth = min_t(u32, terms->queue_depth, ibtrs_srv_params.queue_depth.value);
+	terms->connections = min_t(u32, terms->connections,
+				   ibtrs_srv_params.connections_per_path.value);
+}
+
+static void enter(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
+{
+	struct ibtrs_terms *terms = &path->hello.terms;
+
+	terms->incarnation = session->hello.terms.incarnation;
+	terms->max_io_size = min(terms->max_io_size, session->hello.terms.max_io_size);
+	terms->queue_depth = min(terms->queue_depth, session->hello.terms.queue_depth);
+
+	path->session = session;
+	path->listener->nr_half_open--;
+	session->nr_paths++;
+	spin_lock_bh(&session->lock);
+	list_add_tail(&path->session_entry, &session->paths);
+	spin_unlock_bh(&session->lock);
+}
+
+/* Under the listener's mutex. The path counts as half open again. */
+void ibtrs_srv_leave(struct ibtrs_srv_path *path)
+{
+	struct ibtrs_srv_session *session = path->session;
+
+	if (path->admitted) {
+		trace_ibtrs_srv_path_state(path);
+		kobject_uevent(&path->kobj, KOBJ_CHANGE);
+		kobject_del(&path->kobj);
+	}
+	spin_lock_bh(&session->lock);
+	list_del(&path->session_entry);
+	spin_unlock_bh(&session->lock);
+	session->nr_paths--;
+	path->listener->nr_half_open++;
+	path->session = NULL;
+	ibtrs_srv_session_review(session);
+}
+
+static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
+{
+	const struct ibtrs_srv_ops *ops = path->listener->config.ops;
+
+	if (session->nr_paths >= IBTRS_MAX_PATHS)
+		return IBTRS_TOO_MANY_PATHS;
+	enter(session, path);
+	if (ops->admit && !ops->admit(session, &path->route.src)) {
+		ibtrs_srv_leave(path);
+		return IBTRS_NOT_ALLOWED;
+	}
+	if (kobject_add(&path->kobj, session->paths_dir, "%s", path->name)) {
+		ibtrs_srv_leave(path);
+		return IBTRS_TRY_AGAIN;
+	}
+
+	WRITE_ONCE(path->link.mailbox, &session->mailbox);
+	/* Pairs with ibtrs_srv_served_by(). */
+	smp_store_release(&path->admitted, true);
+	trace_ibtrs_srv_path_state(path);
+	kobject_uevent(&path->kobj, KOBJ_ADD);
+	ibtrs_srv_session_review(session);
+	return IBTRS_ACCEPTED;
+}
+
+static enum ibtrs_verdict judge(struct ibtrs_srv_path *path, bool *must_wait)
+{
+	struct ibtrs_srv_session *session = find_session(path);
+	u64 incarnation = path->hello.terms.incarnation;
+	enum ibtrs_verdict verdict;
+
+	if (path->listener->closing || ibtrs_link_failed(&path->link))
+		return IBTRS_TRY_AGAIN;
+	if (!session) {
+		if (incarnation)
+			return IBTRS_SESSION_GONE;
+		session = ibtrs_srv_session_new(path);
+		if (IS_ERR(session))
+			return PTR_ERR(session) == -EUSERS ? IBTRS_TOO_MANY_SESSIONS :
+							     IBTRS_TRY_AGAIN;
+	}
+
+	/* The client must not hear that it is gone while a write of it may still be in a disk. */
+	if (session->ending || READ_ONCE(session->dismissed))
+		return IBTRS_TRY_AGAIN;
+	if (incarnation && incarnation != session->hello.terms.incarnation)
+		return IBTRS_SESSION_GONE;
+	if (session->protocol != path->protocol)
+		return IBTRS_MALFORMED;
+	verdict = displace_rivals(session, path, must_wait);
+	return verdict != IBTRS_ACCEPTED || *must_wait ? verdict : join(session, path);
+}
+
+/* The client has greeted. One that is turned away disconnects, or runs into the deadline. */
+void ibtrs_srv_admit(struct work_struct *work)
+{
+	struct ibtrs_srv_path *path = container_of(work, struct ibtrs_srv_path, admission);
+	struct ibtrs_srv_listener *listener = path->listener;
+	enum ibtrs_verdict verdict;
+
+	grant_terms(path);
+	mutex_lock(&listener->mutex);
+	for (;;) {
+		bool must_wait = false;
+		DEFINE_WAIT(wait);
+
+		verdict = judge(path, &must_wait);
+		if (verdict != IBTRS_ACCEPTED || !must_wait)
+			break;
+		prepare_to_wait(&listener->departed, &wait, TASK_IDLE);
+		mutex_unlock(&listener->mutex);
+		schedule();
+		finish_wait(&listener->departed, &wait);
+		mutex_lock(&listener->mutex);
+	}
+	mutex_unlock(&listener->mutex);
+
+	if (verdict == IBTRS_TOO_MANY_SESSIONS)
+		pr_warn_ratelimited("path %s is refused: max_sessions (%u) is reached\n",
+				    path->name, ibtrs_srv_params.max_sessions.value);
+	path->protocol->welcome(path, verdict);
+}
+
+static bool works(const struct ibtrs_srv_path *path)
+{
+	return !ibtrs_link_failed(&path->link);
+}
+
+/* Keep the messages on a path that works, if there is one. */
+void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session)
+{
+	struct ibtrs_link *carrier, *heir = NULL;
+	struct ibtrs_srv_path *path;
+
+	spin_lock_bh(&session->lock);
+	carrier = ibtrs_mailbox_carrier(&session->mailbox);
+	if (!carrier || ibtrs_link_failed(carrier)) {
+		list_for_each_entry(path, &session->paths, session_entry) {
+			if (path->ready && works(path))
+				heir = &path->link;
+		}
+		ibtrs_mailbox_set_carrier(&session->mailbox, heir);
+	}
+	spin_unlock_bh(&session->lock);
+}
+
+/**
+ * ibtrs_srv_liveness() - see how a session's client is doing
+ * @session: the session
+ *
+ * Return: the state of its best path.
+ */
+enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session)
+{
+	enum ibtrs_srv_liveness best = IBTRS_SRV_ABSENT;
+	struct ibtrs_srv_path *path;
+
+	spin_lock_bh(&session->lock);
+	list_for_each_entry(path, &session->paths, session_entry) {
+		if (!works(path) || best == IBTRS_SRV_ALIVE)
+			continue;
+		best = path->ready && !ibtrs_link_is_quiet(&path->link) ? IBTRS_SRV_ALIVE :
+									  IBTRS_SRV_QUIET;
+	}
+	spin_unlock_bh(&session->lock);
+	return best;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_liveness);
+
+/**
+ * ibtrs_srv_refuses_all() - whether a filter would take every path from a session
+ * @session: the session
+ * @filter: judges a path's source address
+ * @context: passed to it
+ *
+ * Return: true if the session has paths, and the filter accepts none of them.
+ */
+bool ibtrs_srv_refuses_all(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
+			   const void *context)
+{
+	struct ibtrs_srv_path *path;
+	bool accepted;
+
+	spin_lock_bh(&session->lock);
+	accepted = list_empty(&session->paths);
+	list_for_each_entry(path, &session->paths, session_entry)
+		accepted |= filter(&path->route.src, context);
+	spin_unlock_bh(&session->lock);
+	return !accepted;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_refuses_all);
+
+/**
+ * ibtrs_srv_restrict() - cut the paths of a session that a filter refuses
+ * @session: the session
+ * @filter: judges a path's source address
+ * @context: passed to it
+ *
+ * They take no further frame. The service's @admit decides whether they may come back.
+ */
+void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
+			const void *context)
+{
+	struct ibtrs_srv_path *path;
+
+	spin_lock_bh(&session->lock);
+	list_for_each_entry(path, &session->paths, session_entry) {
+		if (!filter(&path->route.src, context))
+			ibtrs_link_fail(&path->link, -EACCES, "its source address is not allowed");
+	}
+	spin_unlock_bh(&session->lock);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_restrict);

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The native protocol's requests and replies. */
+#include <linux/highmem.h>
+#include <linux/nospec.h>
+
+#include "native.h"
+#include "wire/status.h"
+
+int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *frame,
+			     struct ibtrs_record *record)
+{
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(conn);
+	const struct ibtrs_terms *terms = &path->hello.terms;
+	struct ibtrs_srv_session *session = path->session;
+	struct ibtrs_srv_attempt attempt = { .conn = conn };
+	struct ibtrs_request *wire = &attempt.wire;
+	const void *header, *data = NULL;
+	unsigned int index;
+
+	if (!ibtrs_decode_request(record, wire, &header))
+		return ibtrs_link_violation(&path->link, "a malformed request");
+	if (wire->slot >= session->nr_slots || wire->size > terms->max_io_size ||
+	    (!wire->registered && wire->size > terms->inline_size))
+		return ibtrs_link_violation(&path->link, "a request past the session's limits");
+	if (wire->op == IBTRS_OP_WRITE && !wire->registered && wire->size) {
+		data = ibtrs_frame_payload(frame, wire->address, wire->size);
+		if (!data)
+			return ibtrs_link_violation(&path->link,
+						    "a request's data lies outside its frame");
+		ibtrs_link_count(&path->link, IBTRS_STAT_COPIED_BYTES, wire->size);
+	}
+
+	/* It may overtake the TIMERS on connection 0. */
+	if (unlikely(!READ_ONCE(session->used)))
+		WRITE_ONCE(session->used, true);
+	index = array_index_nospec(wire->slot, session->nr_slots);
+	return ibtrs_srv_slot_receive(ibtrs_srv_slot_at(session, index), &attempt, header, data);
+}
+
+void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot)
+{
+	if (llist_add(&slot->node, &ibtrs_srv_channel_of(conn)->handed))
+		ibtrs_conn_kick(conn);
+}
+
+static void collect_slots(struct ibtrs_srv_channel *channel)
+{
+	struct llist_node *first = llist_reverse_order(llist_del_all(&channel->handed));
+	struct ibtrs_srv_slot *slot;
+
+	llist_for_each_entry(slot, first, node) {
+		bool moves = slot->now.wire.registered &&
+			     (slot->state == IBTRS_SRV_FETCHING || slot->result_size);
+
+		list_add_tail(&slot->entry, moves ? &channel->to_move : &channel->to_reply);
+	}
+}
+
+static void copy_out(void *to, const struct ibtrs_srv_request *request, size_t size)
+{
+	struct page *page;
+
+	ibtrs_srv_for_each_page(page, request) {
+		size_t part = min(size, PAGE_SIZE);
+
+		memcpy_from_page(to, page, 0, part);
+		to += part;
+		size -= part;
+	}
+}
+
+static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
+		      struct ibtrs_srv_slot *slot)
+{
+	const struct ibtrs_request *wire = &slot->now.wire;
+	u32 inline_size = wire->registered ? 0 : slot->result_size;
+	struct ibtrs_reply reply = {
+		.slot = wire->slot,
+		.sequence = wire->sequence,
+		.attempt = wire->attempt,
+		.status = ibtrs_errno_to_status(slot->status),
+		.size = slot->result_size,
+		.resend = slot->resend,
+	};
+
+	if (!ibtrs_draft_fits(draft, IBTRS_REPLY_SIZE, inline_size))
+		return false;
+	if (inline_size) {
+		reply.offset = ibtrs_draft_add_payload(draft, inline_size, IBTRS_PAYLOAD_ALIGN);
+		copy_out(draft->payload + reply.offset, &slot->request, inline_size);
+		ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, inline_size);
+	}
+	/* A frame can invalidate one key. The client invalidates the others itself. */
+	if (wire->registered && !draft->invalidates) {
+		draft->invalidates = true;
+		draft->invalidate_key = wire->key;
+	}
+	ibtrs_encode_reply(&draft->records, &reply);
+	if (wire->op != IBTRS_OP_CANCEL && !slot->resend)
+		ibtrs_stats_add_io(link->stats, wire->op == IBTRS_OP_WRITE, wire->size);
+	return true;
+}
+
+void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
+{
+	struct ibtrs_srv_slot *slot, *next;
+
+	if (!llist_empty(&channel->handed))
+		collect_slots(channel);
+
+	/* A read's reply may follow its data at once, because the queue pair keeps their order. */
+	list_for_each_entry_safe(slot, next, &channel->to_move, entry) {
+		if (!ibtrs_srv_move(&channel->mover, slot))
+			break;
+		if (slot->state == IBTRS_SRV_REPLYING)
+			list_move_tail(&slot->entry, &channel->to_reply);
+		else
+			list_del(&slot->entry);
+	}
+	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
+		if (!put_reply(channel->base.conn.link, draft, slot))
+			break;
+		list_del(&slot->entry);
+		ibtrs_srv_slot_replied(slot);
+	}
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A path's life: from its first connection's request to its teardown. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/slab.h>
+
+#include "path.h"
+#include "slot.h"
+
+#define MAX_HALF_OPEN		64
+#define HANDSHAKE_STEP_MS	5000
+
+static void on_failed(struct ibtrs_link *link)
+{
+	queue_work(ibtrs_srv_path_wq, &container_of(link, struct ibtrs_srv_path, link)->end);
+}
+
+static bool is_last(struct ibtrs_link *link)
+{
+	struct ibtrs_srv_path *other, *path = container_of(link, struct ibtrs_srv_path, link);
+	bool last = true;
+
+	spin_lock(&path->session->lock);
+	list_for_each_entry(other, &path->session->paths, session_entry) {
+		if (other != path && other->ready && !ibtrs_link_failed(&other->link))
+			last = false;
+	}
+	spin_unlock(&path->session->lock);
+	return last;
+}
+
+static const struct ibtrs_link_ops link_ops = {
+	.failed = on_failed,
+	.is_last = is_last,
+};
+
+/* An orderly end is no news, and neither is a handshake that the client dropped. */
+static void log_end(const struct ibtrs_srv_path *path)
+{
+	const struct ibtrs_link *link = &path->link;
+
+	if (link->error == -ESHUTDOWN)
+		return;
+	if (path->admitted && !READ_ONCE(path->session->dismissed))
+		pr_warn_ratelimited("%s: path %s is gone: %s\n", ibtrs_srv_name(path->session),
+				    path->name, link->reason);
+	else if (!path->admitted && link->error != -ECONNRESET)
+		pr_warn_ratelimited("path %s did not connect: %s\n", path->name, link->reason);
+}
+
+static void end_path(struct work_struct *work)
+{
+	struct ibtrs_srv_path *path = container_of(work, struct ibtrs_srv_path, end);
+	struct ibtrs_srv_listener *listener = path->listener;
+	struct ibtrs_link *link = &path->link;
+	unsigned int i;
+
+	mutex_lock(&listener->mutex);
+	list_del(&path->listener_entry);
+	mutex_unlock(&listener->mutex);
+
+	ibtrs_link_stop(link);
+	cancel_work_sync(&path->admission);
+	if (path->session)
+		ibtrs_srv_choose_carrier(path->session);
+	ibtrs_link_close(link);
+	for (i = 0; i < link->nr_conns; i++) {
+		if (link->conns[i])
+			path->protocol->release_conn(link->conns[i]);
+	}
+	ibtrs_link_leave_device(link);
+	if (path->admitted)
+		ibtrs_srv_slots_forget(path->session, link);
+	log_end(path);
+
+	mutex_lock(&listener->mutex);
+	if (path->session)
+		ibtrs_srv_leave(path);
+	listener->nr_half_open--;
+	listener->nr_paths--;
+	wake_up_all(&listener->departed);
+	mutex_unlock(&listener->mutex);
+	kobject_put(&path->kobj);
+}
+
+void ibtrs_srv_path_release(struct kobject *kobj)
+{
+	struct ibtrs_srv_path *path = container_of(kobj, struct ibtrs_srv_path, kobj);
+
+	ibtrs_link_free_conns(&path->link);
+	free_percpu(path->link.stats);
+	kfree_rcu(path, rcu);
+}
+
+static struct ibtrs_route route_of(const struct rdma_cm_id *cm_id)
+{
+	struct ibtrs_route route;
+
+	ibtrs_addr_from_cm(&route.src, &cm_id->route.addr.dst_addr);
+	ibtrs_addr_from_cm(&route.dst, &cm_id->route.addr.src_addr);
+	return route;
+}
+
+static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
+				       const struct ibtrs_srv_protocol *protocol,
+				       struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect)
+{
+	struct ibtrs_stats __percpu *stats = alloc_percpu(struct ibtrs_stats);
+	struct ibtrs_srv_path *path = kzalloc(sizeof(*path), GFP_KERNEL);
+	char src[IBTRS_ADDR_TEXT_SIZE], dst[IBTRS_ADDR_TEXT_SIZE];
+
+	if (!path || !stats) {
+		free_percpu(stats);
+		kfree(path);
+		return NULL;
+	}
+	ibtrs_link_init(&path->link, &link_ops, stats);
+	kobject_init(&path->kobj, &ibtrs_srv_path_type);
+	INIT_WORK(&path->admission, ibtrs_srv_admit);
+	INIT_WORK(&path->end, end_path);
+	path->listener = listener;
+	path->protocol = protocol;
+	path->connect = *connect;
+	path->route = route_of(cm_id);
+	snprintf(path->name, sizeof(path->name), "%s@%s", ibtrs_format_addr(&path->route.src, src),
+		 ibtrs_format_addr(&path->route.dst, dst));
+	strscpy(path->hca_name, cm_id->device->name, sizeof(path->hca_name));
+	path->hca_port = cm_id->port_num;
+
+	list_add(&path->listener_entry, &listener->paths);
+	listener->nr_paths++;
+	listener->nr_half_open++;
+	return path;
+}
+
+static struct ibtrs_srv_path *find_path(struct ibtrs_srv_listener *listener,
+					const struct ibtrs_connect *connect)
+{
+	struct ibtrs_srv_path *path;
+
+	list_for_each_entry(path, &listener->paths, listener_entry) {
+		if (path->admitted && path->connect.generation == connect->generation &&
+		    ibtrs_srv_ids_equal(path->connect.session_id, connect->session_id) &&
+		    ibtrs_srv_ids_equal(path->connect.path_id, connect->path_id))
+			return path;
+	}
+	return NULL;
+}
+
+/* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
+enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
+				      const struct ibtrs_srv_protocol *protocol,
+				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				      struct ibtrs_srv_path **result)
+{
+	struct ibtrs_route route = route_of(cm_id);
+	struct ibtrs_srv_path *path;
+
+	if (!connect->index) {
+		if (listener->nr_half_open >= MAX_HALF_OPEN)
+			return IBTRS_TRY_AGAIN;
+		*result = new_path(listener, protocol, cm_id, connect);
+		if (!*result || ibtrs_link_join_device(&(*result)->link, cm_id))
+			return IBTRS_TRY_AGAIN;
+		return IBTRS_ACCEPTED;
+	}
+
+	path = find_path(listener, connect);
+	if (!path || ibtrs_link_failed(&path->link))
+		return IBTRS_STALE_ATTEMPT;
+	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
+	if (path->protocol != protocol || connect->index >= path->hello.terms.connections ||
+	    !ibtrs_addr_equal(&route.src, &path->route.src) ||
+	    !ibtrs_addr_equal(&route.dst, &path->route.dst))
+		return IBTRS_MALFORMED;
+	if (path->link.conns[connect->index]) {
+		ibtrs_link_count(&path->link, IBTRS_STAT_CONNECT_RACES, 1);
+		return IBTRS_STALE_ATTEMPT;
+	}
+	*result = path;
+	return IBTRS_ACCEPTED;
+}
+
+static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+{
+	ibtrs_conn_cm_event(cm_id->context, event);
+	return 0;
+}
+
+/* From here on the path's teardown destroys @cm_id, so its request's handler must return 0. */
+void ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
+			  struct rdma_cm_id *cm_id)
+{
+	conn->cm_id = cm_id;
+	cm_id->context = conn;
+	cm_id->event_handler = on_cm_event;
+	ibtrs_link_add_conn(&path->link, conn);
+	ibtrs_link_await(&path->link, HANDSHAKE_STEP_MS, "the client's next step");
+}
+
+/* The client has put the path to use, or changed its timers. From a poll. */
+void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers *timers)
+{
+	struct ibtrs_srv_session *session = path->session;
+
+	spin_lock(&session->lock);
+	path->ready = true;
+	spin_unlock(&session->lock);
+	WRITE_ONCE(session->used, true);
+	ibtrs_link_watch(&path->link, timers);
+	ibtrs_srv_choose_carrier(session);
+}

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* On the server a path lives exactly as long as one link. The client makes the next one. */
+#ifndef IBTRS_SERVER_PATH_H
+#define IBTRS_SERVER_PATH_H
+
+#include "core/conn.h"
+#include "session.h"
+
+struct ibtrs_srv_slot;
+
+/* What a wire protocol provides. */
+struct ibtrs_srv_protocol {
+	const char *name;
+	u16 magic;
+	/* Under the listener's mutex. After an error the id is still the connection manager's. */
+	int (*connect)(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+		       const struct rdma_conn_param *param);
+	void (*welcome)(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict);
+	/* Fetch the slot's data or send its reply, as its state says. Under the slot's lock. */
+	void (*take)(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
+	/* The queue pair is gone: unmap everything, and free all but the connection itself. */
+	void (*release_conn)(struct ibtrs_conn *conn);
+};
+
+struct ibtrs_srv_path {
+	struct ibtrs_link link;
+	struct kobject kobj;
+	struct rcu_head rcu;
+	struct ibtrs_srv_listener *listener;
+	const struct ibtrs_srv_protocol *protocol;
+	struct ibtrs_connect connect;		/* as connection 0 presented it */
+	struct ibtrs_route route;
+	char name[IBTRS_PATH_NAME_SIZE];
+	char hca_name[IB_DEVICE_NAME_MAX];
+	u32 hca_port;
+
+	struct work_struct admission;		/* queued once, by the client's greeting */
+	struct work_struct end;			/* queued once, by the link's failure */
+	struct ibtrs_hello hello;		/* as asked for, and once admitted as granted */
+
+	/* Under listener->mutex. */
+	struct list_head listener_entry;
+	struct ibtrs_srv_session *session;
+	bool admitted;				/* also read by the polls */
+
+	/* Under session->lock. */
+	struct list_head session_entry;
+	bool ready;				/* the client uses it */
+};
+
+extern const struct ibtrs_srv_protocol ibtrs_srv_native;
+
+static inline struct ibtrs_srv_path *ibtrs_srv_path_of(const struct ibtrs_conn *conn)
+{
+	return container_of(conn->link, struct ibtrs_srv_path, link);
+}
+
+/* The session whose requests the path may carry, or NULL. */
+static inline struct ibtrs_srv_session *ibtrs_srv_served_by(const struct ibtrs_srv_path *path)
+{
+	/* Pairs with the end of the admission. */
+	return smp_load_acquire(&path->admitted) ? path->session : NULL;
+}
+
+/* path.c */
+enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
+				      const struct ibtrs_srv_protocol *protocol,
+				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				      struct ibtrs_srv_path **result);
+void ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
+			  struct rdma_cm_id *cm_id);
+void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers *timers);
+void ibtrs_srv_path_release(struct kobject *kobj);
+
+/* membership.c */
+void ibtrs_srv_admit(struct work_struct *work);
+void ibtrs_srv_leave(struct ibtrs_srv_path *path);
+void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session);
+
+#endif

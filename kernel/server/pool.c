@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The pool is a count, and a cache for each CPU in front of its own node's page allocator. */
+#include <linux/highmem.h>
+#include <linux/percpu.h>
+#include <linux/sizes.h>
+
+#include "pool.h"
+#include "session.h"
+
+#define MOST_CACHED (SZ_4M / PAGE_SIZE)
+
+struct page_cache {
+	spinlock_t lock;		/* guards the rest; contended only by a trim */
+	struct list_head pages;
+	unsigned int count;
+};
+
+static DEFINE_PER_CPU(struct page_cache, caches);
+static unsigned int cache_limit;
+static atomic_long_t room;
+static atomic_long_t last_owner;
+
+void ibtrs_srv_pool_init(void)
+{
+	unsigned long limit = (unsigned long)ibtrs_srv_params.pool_limit_mb.value <<
+			      (20 - PAGE_SHIFT);
+	int cpu;
+
+	atomic_long_set(&room, limit);
+	/* Idle CPUs must not sit on what a busy one needs. */
+	cache_limit = min(MOST_CACHED, limit / 2 / num_online_cpus());
+	for_each_possible_cpu(cpu) {
+		spin_lock_init(&per_cpu(caches, cpu).lock);
+		INIT_LIST_HEAD(&per_cpu(caches, cpu).pages);
+	}
+}
+
+static unsigned int move_pages(struct list_head *from, struct list_head *to, unsigned int most)
+{
+	unsigned int moved;
+
+	for (moved = 0; moved < most && !list_empty(from); moved++)
+		list_move_tail(from->next, to);
+	return moved;
+}
+
+static unsigned int allocate(struct list_head *pages, unsigned int count, gfp_t gfp)
+{
+	unsigned int done;
+
+	for (done = 0; done < count; done++) {
+		struct page *page = alloc_page(gfp | __GFP_NOWARN);
+
+		if (!page)
+			break;
+		set_page_private(page, 0);
+		list_add_tail(&page->lru, pages);
+	}
+	return done;
+}
+
+static unsigned int release(struct list_head *pages)
+{
+	struct page *page, *next;
+	unsigned int count = 0;
+
+	list_for_each_entry_safe(page, next, pages, lru) {
+		list_del(&page->lru);
+		set_page_private(page, 0);
+		put_page(page);
+		count++;
+	}
+	return count;
+}
+
+/* Empty the caches. */
+void ibtrs_srv_pool_trim(void)
+{
+	LIST_HEAD(pages);
+	int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct page_cache *cache = per_cpu_ptr(&caches, cpu);
+
+		spin_lock_irq(&cache->lock);
+		list_splice_init(&cache->pages, &pages);
+		cache->count = 0;
+		spin_unlock_irq(&cache->lock);
+	}
+	atomic_long_add(release(&pages), &room);
+}
+
+static void put_in_pool(struct list_head *pages)
+{
+	struct page_cache *cache = raw_cpu_ptr(&caches);
+	unsigned long flags;
+	LIST_HEAD(kept);
+
+	spin_lock_irqsave(&cache->lock, flags);
+	cache->count += move_pages(pages, &kept, cache_limit - cache->count);
+	list_splice(&kept, &cache->pages);
+	spin_unlock_irqrestore(&cache->lock, flags);
+	if (!list_empty(pages))
+		atomic_long_add(release(pages), &room);
+}
+
+static bool get_from_pool(struct list_head *pages, unsigned int count, gfp_t gfp)
+{
+	struct page_cache *cache = raw_cpu_ptr(&caches);
+	unsigned int cached, missing;
+	unsigned long flags;
+
+	spin_lock_irqsave(&cache->lock, flags);
+	cached = move_pages(&cache->pages, pages, count);
+	cache->count -= cached;
+	spin_unlock_irqrestore(&cache->lock, flags);
+	missing = count - cached;
+	if (likely(!missing))
+		return true;
+
+	if (atomic_long_sub_return(missing, &room) >= 0)
+		missing -= allocate(pages, missing, gfp);
+	if (!missing)
+		return true;
+	atomic_long_add(missing, &room);
+	put_in_pool(pages);
+	return false;
+}
+
+/* @granted is called, with interrupts off, for a claim that had to wait. */
+void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve,
+			    void (*granted)(struct ibtrs_srv_claim *claim))
+{
+	reserve->owner = atomic_long_inc_return(&last_owner);
+	reserve->granted = granted;
+	spin_lock_init(&reserve->lock);
+	INIT_LIST_HEAD(&reserve->pages);
+	INIT_LIST_HEAD(&reserve->waiting);
+}
+
+int ibtrs_srv_reserve_fill(struct ibtrs_srv_reserve *reserve, size_t size)
+{
+	unsigned int count = DIV_ROUND_UP(size, PAGE_SIZE);
+
+	reserve->count = allocate(&reserve->pages, count, GFP_KERNEL);
+	return reserve->count == count ? 0 : -ENOMEM;
+}
+
+void ibtrs_srv_reserve_free(struct ibtrs_srv_reserve *reserve)
+{
+	release(&reserve->pages);
+}
+
+static bool get_from_reserve(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_claim *claim)
+{
+	if (claim->count > reserve->count)
+		return false;
+	reserve->count -= move_pages(&reserve->pages, claim->pages, claim->count);
+	return true;
+}
+
+/*
+ * A patient caller may sleep, and if it gets no pages its claim waits in line. Any other may be in
+ * a poll, and just goes without.
+ */
+bool ibtrs_srv_pages_get(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_claim *claim,
+			 bool patient)
+{
+	unsigned long flags;
+	bool got;
+
+	claim->from_reserve = !get_from_pool(claim->pages, claim->count,
+					     patient ? GFP_NOIO | __GFP_NORETRY : GFP_NOWAIT);
+	if (likely(!claim->from_reserve))
+		return true;
+
+	spin_lock_irqsave(&reserve->lock, flags);
+	got = list_empty(&reserve->waiting) && get_from_reserve(reserve, claim);
+	if (!got && patient)
+		list_add_tail(&claim->entry, &reserve->waiting);
+	spin_unlock_irqrestore(&reserve->lock, flags);
+	return got;
+}
+
+/* Some or all of a claim's pages, from any context. */
+void ibtrs_srv_pages_put(struct ibtrs_srv_reserve *reserve, struct list_head *pages,
+			 bool from_reserve)
+{
+	struct ibtrs_srv_claim *claim, *next;
+	unsigned long flags;
+
+	if (list_empty(pages))
+		return;
+	if (likely(!from_reserve)) {
+		put_in_pool(pages);
+		return;
+	}
+
+	spin_lock_irqsave(&reserve->lock, flags);
+	reserve->count += move_pages(pages, &reserve->pages, UINT_MAX);
+	list_for_each_entry_safe(claim, next, &reserve->waiting, entry) {
+		if (!get_from_reserve(reserve, claim))
+			break;
+		list_del(&claim->entry);
+		reserve->granted(claim);
+	}
+	spin_unlock_irqrestore(&reserve->lock, flags);
+}
+
+/*
+ * A disk may report success for a read and leave the pages as they were, so they must hold nothing
+ * of another session. A write may cover only part of one, which then belongs to nobody.
+ */
+void ibtrs_srv_pages_prepare(struct ibtrs_srv_reserve *reserve, struct list_head *pages,
+			     bool for_read)
+{
+	struct page *page;
+
+	list_for_each_entry(page, pages, lru) {
+		if (page_private(page) == reserve->owner)
+			continue;
+		if (for_read)
+			clear_highpage(page);
+		set_page_private(page, for_read ? reserve->owner : 0);
+	}
+}

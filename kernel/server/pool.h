@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Pages for the data of requests. They come from a server-wide pool with a limit, and when that is
+ * used up from the session's reserve, which holds one largest request. So every session makes
+ * progress without an allocation, whatever the others hold.
+ */
+#ifndef IBTRS_SERVER_POOL_H
+#define IBTRS_SERVER_POOL_H
+
+#include <linux/list.h>
+#include <linux/mm_types.h>
+#include <linux/spinlock.h>
+
+/* A wish for pages, which are linked through their lru member. */
+struct ibtrs_srv_claim {
+	struct list_head *pages;
+	unsigned int count;
+	bool from_reserve;
+	struct list_head entry;
+};
+
+struct ibtrs_srv_reserve {
+	unsigned long owner;		/* marks pages that hold nothing of another session */
+	void (*granted)(struct ibtrs_srv_claim *claim);
+
+	spinlock_t lock;		/* guards the rest; taken with interrupts off */
+	struct list_head pages;
+	unsigned int count;
+	struct list_head waiting;
+};
+
+void ibtrs_srv_pool_init(void);
+void ibtrs_srv_pool_trim(void);
+
+void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve,
+			    void (*granted)(struct ibtrs_srv_claim *claim));
+int ibtrs_srv_reserve_fill(struct ibtrs_srv_reserve *reserve, size_t size);
+void ibtrs_srv_reserve_free(struct ibtrs_srv_reserve *reserve);
+
+bool ibtrs_srv_pages_get(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_claim *claim,
+			 bool patient);
+void ibtrs_srv_pages_put(struct ibtrs_srv_reserve *reserve, struct list_head *pages,
+			 bool from_reserve);
+void ibtrs_srv_pages_prepare(struct ibtrs_srv_reserve *reserve, struct list_head *pages,
+			     bool for_read);
+
+#endif

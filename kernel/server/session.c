@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A session's life: made for its first path, and ended by its lease, its client or its listener. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/export.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "path.h"
+#include "slot.h"
+
+/* For a session that no client has used: a handshake that stops halfway must not hold it long. */
+#define UNUSED_LEASE_S 5U
+
+static atomic_t nr_sessions;
+static atomic_t next_short_id;
+
+static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, size_t size)
+{
+	struct ibtrs_srv_session *session = container_of(mailbox, typeof(*session), mailbox);
+	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
+
+	if (ops->message)
+		ops->message(session, data, size);
+}
+
+void ibtrs_srv_session_release(struct kobject *kobj)
+{
+	struct ibtrs_srv_session *session = container_of(kobj, struct ibtrs_srv_session, kobj);
+
+	ibtrs_srv_reserve_free(&session->reserve);
+	free_percpu(session->dispatchers);
+	kvfree(session->slots);
+	kfree(session);
+	if (atomic_dec_and_test(&nr_sessions))
+		ibtrs_srv_pool_trim();
+}
+
+static void drop(struct ibtrs_srv_session *session)
+{
+	kobject_put(session->paths_dir);
+	kobject_put(&session->kobj);
+}
+
+static bool begin_to_end(struct ibtrs_srv_session *session)
+{
+	bool due;
+
+	mutex_lock(&session->listener->mutex);
+	due = !session->nr_paths && time_after_eq(jiffies, session->expires);
+	if (due) {
+		WRITE_ONCE(session->ending, true);
+		cancel_delayed_work(&session->expiry);
+	}
+	mutex_unlock(&session->listener->mutex);
+	return due;
+}
+
+static void expire(struct work_struct *work)
+{
+	struct ibtrs_srv_session *session = container_of(work, typeof(*session), expiry.work);
+	struct ibtrs_srv_listener *listener = session->listener;
+
+	if (!begin_to_end(session))
+		return;
+	if (session->used && !session->dismissed && !READ_ONCE(listener->closing))
+		pr_info_ratelimited("%s: the session has expired\n", ibtrs_srv_name(session));
+
+	ibtrs_mailbox_close(&session->mailbox);
+	ibtrs_srv_slots_drain(session);
+	if (listener->config.ops->close)
+		listener->config.ops->close(session);
+
+	mutex_lock(&listener->mutex);
+	list_del(&session->entry);
+	drop(session);
+	wake_up_all(&listener->departed);
+	mutex_unlock(&listener->mutex);
+}
+
+static void start_lease(struct ibtrs_srv_session *session, unsigned int seconds)
+{
+	session->expires = jiffies + seconds * HZ;
+	mod_delayed_work(ibtrs_srv_session_wq, &session->expiry, seconds * HZ);
+}
+
+static void set_connected(struct ibtrs_srv_session *session, bool connected)
+{
+	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
+	unsigned int lease_s = ibtrs_srv_params.lease_s.value;
+
+	WRITE_ONCE(session->connected, connected);
+	if (!connected)
+		start_lease(session, READ_ONCE(session->used) ? lease_s :
+								min(lease_s, UNUSED_LEASE_S));
+	kobject_uevent(&session->kobj, KOBJ_CHANGE);
+	if (ops->event)
+		ops->event(session, connected);
+}
+
+/* Draw the consequences of a path that came or went, or of the listener's closing. */
+void ibtrs_srv_session_review(struct ibtrs_srv_session *session)
+{
+	struct ibtrs_srv_path *path;
+
+	lockdep_assert_held(&session->listener->mutex);
+	if (session->ending)
+		return;
+	if (session->connected != !!session->nr_paths)
+		set_connected(session, session->nr_paths);
+	if (!READ_ONCE(session->dismissed) && !session->listener->closing)
+		return;
+
+	list_for_each_entry(path, &session->paths, session_entry)
+		ibtrs_link_fail(&path->link, -ESHUTDOWN, "the session is over");
+	if (!session->nr_paths)
+		start_lease(session, 0);
+}
+
+static int set_up(struct ibtrs_srv_session *session)
+{
+	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
+	int err;
+
+	if (atomic_inc_return(&nr_sessions) > ibtrs_srv_params.max_sessions.value)
+		return -EUSERS;
+	err = ibtrs_srv_slots_init(session) ?:
+	      ibtrs_srv_reserve_fill(&session->reserve, session->hello.terms.max_io_size) ?:
+	      kobject_add(&session->kobj, NULL, "%s@%08x", session->hello.name,
+			  atomic_inc_return(&next_short_id));
+	if (err)
+		return err;
+	session->paths_dir = kobject_create_and_add("paths", &session->kobj);
+	if (!session->paths_dir)
+		return -ENOMEM;
+	return ops->open ? ops->open(session) : 0;
+}
+
+/* Under the listener's mutex. Returns ERR_PTR(-EUSERS) at the limit. */
+struct ibtrs_srv_session *ibtrs_srv_session_new(const struct ibtrs_srv_path *path)
+{
+	struct ibtrs_srv_listener *listener = path->listener;
+	struct ibtrs_srv_session *session;
+	int err;
+
+	session = kzalloc(struct_size(session, priv, listener->config.session_private_size),
+			  GFP_KERNEL);
+	if (!session)
+		return ERR_PTR(-ENOMEM);
+	kobject_init(&session->kobj, &ibtrs_srv_session_type);
+	session->kobj.kset = ibtrs_srv_kset;
+	session->listener = listener;
+	session->protocol = path->protocol;
+	memcpy(session->id, path->connect.session_id, IBTRS_ID_SIZE);
+	session->hello = path->hello;
+	session->hello.terms.incarnation = get_random_u64() | 1;
+	ibtrs_mailbox_init(&session->mailbox, deliver_message);
+	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
+	init_waitqueue_head(&session->slot_idle);
+	INIT_DELAYED_WORK(&session->expiry, expire);
+	spin_lock_init(&session->lock);
+	INIT_LIST_HEAD(&session->paths);
+
+	err = set_up(session);
+	if (err) {
+		drop(session);
+		return ERR_PTR(err);
+	}
+	list_add(&session->entry, &listener->sessions);
+	start_lease(session, UNUSED_LEASE_S);
+	kobject_uevent(&session->kobj, KOBJ_ADD);
+	return session;
+}
+
+/**
+ * ibtrs_srv_private() - get a session's private area
+ * @session: the session
+ *
+ * Return: the area, of the size that the listener was opened with.
+ */
+void *ibtrs_srv_private(struct ibtrs_srv_session *session)
+{
+	return session->priv;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_private);
+
+/**
+ * ibtrs_srv_name() - get a session's name in sysfs
+ * @session: the session
+ *
+ * Return: "<name>@<short id>", which is safe to print.
+ */
+const char *ibtrs_srv_name(const struct ibtrs_srv_session *session)
+{
+	return kobject_name(&session->kobj);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_name);
+
+/**
+ * ibtrs_srv_send() - queue a message for the client
+ * @session: the session
+ * @data: the message, which is copied
+ * @size: at most %IBTRS_MAX_MESSAGE
+ * @wait: sleep, interruptibly, while too much is unacknowledged
+ *
+ * Context: process context.
+ * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, or -ECONNRESET if the session is ending.
+ */
+int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t size, bool wait)
+{
+	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_send);
+
+/**
+ * ibtrs_srv_wait_sent() - wait until the client's service has had every message
+ * @session: the session
+ * @timeout: in jiffies
+ *
+ * Return: false if the time ran out.
+ */
+bool ibtrs_srv_wait_sent(struct ibtrs_srv_session *session, unsigned long timeout)
+{
+	return ibtrs_mailbox_wait_sent(&session->mailbox, timeout);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_wait_sent);

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Listeners and their sessions.
+ *
+ * Lock order: listener->mutex, session->lock, a connection's lock, a slot's, the reserve's or the
+ * mailbox's, a link's. The data path takes only its connection's and its slot's.
+ */
+#ifndef IBTRS_SERVER_SESSION_H
+#define IBTRS_SERVER_SESSION_H
+
+#include <linux/kobject.h>
+#include <linux/mutex.h>
+
+#include <ibtrs/server.h>
+#include <ibtrs/text.h>
+
+#include "core/mailbox.h"
+#include "pool.h"
+
+#define IBTRS_SRV_FAMILIES 3
+
+struct ibtrs_srv_path;
+
+struct ibtrs_srv_params {
+	struct ibtrs_param queue_depth;
+	struct ibtrs_param connections_per_path;
+	struct ibtrs_param max_sessions;
+	struct ibtrs_param pool_limit_mb;
+	struct ibtrs_param lease_s;
+};
+
+struct ibtrs_srv_listener {
+	struct ibtrs_srv_config config;
+	struct rdma_cm_id *cm_ids[IBTRS_SRV_FAMILIES];
+	wait_queue_head_t departed;		/* a path or a session has */
+
+	struct mutex mutex;			/* guards the rest, and orders the service's events */
+	bool closing;
+	struct list_head sessions;
+	struct list_head paths;			/* those that may still get a connection */
+	unsigned int nr_paths;			/* until they are freed */
+	unsigned int nr_half_open;		/* in no session */
+};
+
+struct ibtrs_srv_session {
+	struct kobject kobj;
+	struct kobject *paths_dir;
+	struct ibtrs_srv_listener *listener;
+	const struct ibtrs_srv_protocol *protocol;
+	u8 id[IBTRS_ID_SIZE];
+	struct ibtrs_hello hello;		/* its terms as granted */
+	struct ibtrs_mailbox mailbox;
+
+	void *slots;
+	size_t slot_size;
+	unsigned int nr_slots;
+	struct ibtrs_srv_dispatcher __percpu *dispatchers;
+	struct ibtrs_srv_reserve reserve;
+	wait_queue_head_t slot_idle;		/* woken only while it ends */
+
+	bool used;				/* its client has learnt of it */
+	bool dismissed;				/* by its client */
+
+	/* Under listener->mutex. */
+	struct list_head entry;
+	struct delayed_work expiry;
+	unsigned long expires;
+	bool ending;
+	bool connected;
+	unsigned int nr_paths;
+
+	spinlock_t lock;			/* guards the carrier; the list changes under both */
+	struct list_head paths;
+
+	u8 priv[] __aligned(sizeof(u64));
+};
+
+extern struct ibtrs_srv_params ibtrs_srv_params;
+extern struct workqueue_struct *ibtrs_srv_path_wq;
+extern struct workqueue_struct *ibtrs_srv_session_wq;
+extern struct workqueue_struct *ibtrs_srv_request_wq;
+extern struct kset *ibtrs_srv_kset;
+
+/* An id admits a path, so the time that a comparison takes must say nothing about it. */
+static inline bool ibtrs_srv_ids_equal(const u8 *a, const u8 *b)
+{
+	unsigned int i;
+	u8 difference = 0;
+
+	for (i = 0; i < IBTRS_ID_SIZE; i++)
+		difference |= a[i] ^ b[i];
+	return !difference;
+}
+
+/* session.c */
+struct ibtrs_srv_session *ibtrs_srv_session_new(const struct ibtrs_srv_path *path);
+void ibtrs_srv_session_release(struct kobject *kobj);
+void ibtrs_srv_session_review(struct ibtrs_srv_session *session);
+
+/* sysfs.c */
+extern const struct kobj_type ibtrs_srv_session_type;
+extern const struct kobj_type ibtrs_srv_path_type;
+extern const struct kset_uevent_ops ibtrs_srv_uevent_ops;
+
+#endif

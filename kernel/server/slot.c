@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/export.h>
+#include <linux/highmem.h>
+#include <linux/slab.h>
+
+#include "slot.h"
+#include "trace.h"
+
+/* An inline write's data, copied out of its frame. */
+struct parcel {
+	struct list_head pages;
+	bool from_reserve;
+};
+
+static void let_go(struct ibtrs_srv_attempt *attempt)
+{
+	if (attempt->conn)
+		atomic_dec(&attempt->conn->outstanding);
+	attempt->conn = NULL;
+}
+
+static bool is_held(const struct ibtrs_srv_slot *slot)
+{
+	return slot->state == IBTRS_SRV_FETCHING || slot->state == IBTRS_SRV_REPLYING;
+}
+
+/* Whether the current attempt is the one to answer, and can be. */
+static bool is_wanted(const struct ibtrs_srv_slot *slot)
+{
+	return slot->now.conn && slot->now.wire.sequence == slot->newest_sequence &&
+	       slot->now.wire.attempt == slot->newest_attempt;
+}
+
+static void hand_to_conn(struct ibtrs_srv_slot *slot, enum ibtrs_srv_slot_state state)
+{
+	slot->state = state;
+	slot->moved = 0;
+	slot->session->protocol->take(slot->now.conn, slot);
+}
+
+static void hand_to_dispatcher(struct ibtrs_srv_slot *slot, enum ibtrs_srv_slot_state state)
+{
+	slot->state = state;
+	ibtrs_srv_dispatch(slot);
+}
+
+static void reply(struct ibtrs_srv_slot *slot, int status, u32 size, bool resend)
+{
+	slot->status = status;
+	slot->result_size = size;
+	slot->resend = resend;
+	hand_to_conn(slot, IBTRS_SRV_REPLYING);
+}
+
+/* Start on slot->now. An inline write without @parcel has lost its data, and must come again. */
+static void begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel *parcel)
+{
+	const struct ibtrs_request *wire = &slot->now.wire;
+	bool write = wire->op == IBTRS_OP_WRITE;
+
+	slot->request.dir = write ? IBTRS_WRITE : IBTRS_READ;
+	slot->request.size = wire->size;
+	slot->request.header_size = wire->header_size;
+	memcpy(slot->header, header, wire->header_size);
+
+	if (unlikely(wire->op == IBTRS_OP_CANCEL)) {
+		reply(slot, 0, 0, false);
+	} else if (unlikely(write && wire->sequence == slot->written_sequence)) {
+		ibtrs_link_count(slot->now.conn->link, IBTRS_STAT_DUPLICATES, 1);
+		reply(slot, slot->written_status, 0, false);
+	} else if (!write || !wire->size) {
+		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+	} else if (wire->registered) {
+		hand_to_dispatcher(slot, IBTRS_SRV_PREPARING);
+	} else if (likely(parcel && !list_empty(&parcel->pages))) {
+		list_splice_init(&parcel->pages, &slot->request.pages);
+		slot->claim.from_reserve = parcel->from_reserve;
+		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+	} else {
+		reply(slot, 0, 0, true);
+	}
+}
+
+/* Be done with the current attempt, whether or not it was answered. */
+static void move_on(struct ibtrs_srv_slot *slot)
+{
+	struct ibtrs_srv_session *session = slot->session;
+
+	ibtrs_srv_pages_put(&session->reserve, &slot->request.pages, slot->claim.from_reserve);
+	let_go(&slot->now);
+	slot->state = IBTRS_SRV_IDLE;
+	if (unlikely(slot->next.conn)) {
+		slot->now = slot->next;
+		slot->next.conn = NULL;
+		begin(slot, slot->next_header, NULL);
+	} else if (unlikely(READ_ONCE(session->ending))) {
+		wake_up(&session->slot_idle);
+	}
+}
+
+static int arrive_at_busy(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
+			  const void *header)
+{
+	const struct ibtrs_request *now = &slot->now.wire, *new = &attempt->wire;
+
+	if (slot->state == IBTRS_SRV_RUNNING && new->sequence == now->sequence) {
+		if (new->op != now->op || new->size != now->size)
+			return ibtrs_link_violation(attempt->conn->link,
+						    "a repeated request differs from the first");
+		ibtrs_link_count(attempt->conn->link, IBTRS_STAT_DUPLICATES, 1);
+		let_go(&slot->now);
+		slot->now = *attempt;
+		return 0;
+	}
+
+	/* The client has left that link, and only its end frees the pages that it is moving. */
+	if (is_held(slot))
+		ibtrs_link_fail(slot->now.conn->link, -ECONNRESET,
+				"the client has moved its requests to another path");
+	let_go(&slot->next);
+	slot->next = *attempt;
+	memcpy(slot->next_header, header, new->header_size);
+	return 0;
+}
+
+static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
+		  const void *header, struct parcel *parcel)
+{
+	const struct ibtrs_request *new = &attempt->wire;
+
+	if (unlikely(new->sequence < slot->newest_sequence ||
+		     (new->sequence == slot->newest_sequence &&
+		      new->attempt <= slot->newest_attempt))) {
+		ibtrs_link_count(attempt->conn->link, IBTRS_STAT_DUPLICATES, 1);
+		return 0;
+	}
+	slot->newest_sequence = new->sequence;
+	slot->newest_attempt = new->attempt;
+	atomic_inc(&attempt->conn->outstanding);
+	if (unlikely(slot->state != IBTRS_SRV_IDLE))
+		return arrive_at_busy(slot, attempt, header);
+	slot->now = *attempt;
+	begin(slot, header, parcel);
+	return 0;
+}
+
+static void pack(struct ibtrs_srv_reserve *reserve, struct parcel *parcel, const void *data,
+		 size_t size)
+{
+	struct ibtrs_srv_claim claim = { &parcel->pages, DIV_ROUND_UP(size, PAGE_SIZE) };
+	struct page *page;
+
+	if (!ibtrs_srv_pages_get(reserve, &claim, false))
+		return;
+	parcel->from_reserve = claim.from_reserve;
+	ibtrs_srv_pages_prepare(reserve, &parcel->pages, false);
+	list_for_each_entry(page, &parcel->pages, lru) {
+		size_t part = min(size, PAGE_SIZE);
+
+		memcpy_to_page(page, 0, data, part);
+		data += part;
+		size -= part;
+	}
+}
+
+/* From a poll, with all that needs no lock checked. @data is an inline write's, or NULL. */
+int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
+			   const void *header, const void *data)
+{
+	struct ibtrs_srv_reserve *reserve = &slot->session->reserve;
+	struct parcel parcel = { LIST_HEAD_INIT(parcel.pages) };
+	unsigned long flags;
+	int err;
+
+	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
+	if (data)
+		pack(reserve, &parcel, data, attempt->wire.size);
+	spin_lock_irqsave(&slot->lock, flags);
+	err = arrive(slot, attempt, header, &parcel);
+	spin_unlock_irqrestore(&slot->lock, flags);
+	if (unlikely(!list_empty(&parcel.pages)))
+		ibtrs_srv_pages_put(reserve, &parcel.pages, parcel.from_reserve);
+	return err;
+}
+
+/* A registered write has its pages. */
+void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	if (is_wanted(slot))
+		hand_to_conn(slot, IBTRS_SRV_FETCHING);
+	else
+		move_on(slot);
+	spin_unlock_irqrestore(&slot->lock, flags);
+}
+
+/* It has all its data, and claims the slot unless the client has given this attempt up. */
+void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	if (is_wanted(slot))
+		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+	else
+		move_on(slot);
+	spin_unlock_irqrestore(&slot->lock, flags);
+}
+
+/**
+ * ibtrs_srv_respond() - end a request
+ * @request: the request, which the service must not touch afterwards
+ * @err: 0 or a negative errno. One that the wire does not know arrives as -EIO.
+ * @size: how much a successful read has put in its pages
+ *
+ * Context: any.
+ */
+void ibtrs_srv_respond(struct ibtrs_srv_request *request, int err, u32 size)
+{
+	struct ibtrs_srv_slot *slot = container_of(request, struct ibtrs_srv_slot, request);
+	bool write = request->dir == IBTRS_WRITE;
+	unsigned long flags;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	trace_ibtrs_srv_respond(slot->session, &slot->now.wire, err);
+	if (write) {
+		slot->written_sequence = slot->now.wire.sequence;
+		slot->written_status = err;
+	}
+	if (likely(is_wanted(slot)))
+		reply(slot, err, write || err ? 0 : min(size, request->size), false);
+	else
+		move_on(slot);
+	spin_unlock_irqrestore(&slot->lock, flags);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_respond);
+
+/* Called before the reply is posted, so that the client cannot reuse the slot too early. */
+void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	move_on(slot);
+	spin_unlock_irqrestore(&slot->lock, flags);
+}
+
+/* After an error the session must still be released. */
+int ibtrs_srv_slots_init(struct ibtrs_srv_session *session)
+{
+	unsigned int nr_slots = IBTRS_RESERVED_SLOTS + session->hello.terms.queue_depth;
+	size_t private_size = session->listener->config.request_private_size;
+
+	session->slot_size = ALIGN(sizeof(struct ibtrs_srv_slot) + private_size, SMP_CACHE_BYTES);
+	session->slots = kvcalloc(nr_slots, session->slot_size, GFP_KERNEL);
+	if (!session->slots)
+		return -ENOMEM;
+
+	for (; session->nr_slots < nr_slots; session->nr_slots++) {
+		struct ibtrs_srv_slot *slot = ibtrs_srv_slot_at(session, session->nr_slots);
+
+		slot->session = session;
+		slot->request.header = slot->header;
+		slot->request.priv = slot + 1;
+		INIT_LIST_HEAD(&slot->request.pages);
+		slot->claim.pages = &slot->request.pages;
+		spin_lock_init(&slot->lock);
+	}
+	return ibtrs_srv_dispatchers_init(session);
+}
+
+static bool came_over(const struct ibtrs_srv_attempt *attempt, const struct ibtrs_link *link)
+{
+	return attempt->conn && attempt->conn->link == link;
+}
+
+/* @link's connections have let go of everything. What is running carries on without them. */
+void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtrs_link *link)
+{
+	unsigned int i;
+
+	for (i = 0; i < session->nr_slots; i++) {
+		struct ibtrs_srv_slot *slot = ibtrs_srv_slot_at(session, i);
+
+		spin_lock_irq(&slot->lock);
+		if (came_over(&slot->next, link))
+			let_go(&slot->next);
+		if (came_over(&slot->now, link)) {
+			let_go(&slot->now);
+			if (is_held(slot))
+				move_on(slot);
+		}
+		spin_unlock_irq(&slot->lock);
+	}
+}
+
+static bool is_idle(struct ibtrs_srv_slot *slot)
+{
+	bool idle;
+
+	spin_lock_irq(&slot->lock);
+	idle = slot->state == IBTRS_SRV_IDLE;
+	spin_unlock_irq(&slot->lock);
+	return idle;
+}
+
+/* For a session that is ending, and so has no path. It waits as long as the service takes. */
+void ibtrs_srv_slots_drain(struct ibtrs_srv_session *session)
+{
+	unsigned int i;
+
+	for (i = 0; i < session->nr_slots; i++)
+		wait_event_idle(session->slot_idle, is_idle(ibtrs_srv_slot_at(session, i)));
+	ibtrs_srv_dispatchers_flush(session);
+}

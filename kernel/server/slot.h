@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The slot table, which makes a write run once however often and on whichever paths it arrives.
+ *
+ * A slot works on one attempt at a time, and remembers the newest one that has arrived meanwhile.
+ *
+ *   IDLE       nothing to do
+ *   PREPARING  a registered write waits for pages; the dispatcher has it
+ *   FETCHING   its data is being read from the client; its connection has it
+ *   RUNNING    the request has claimed the slot; the dispatcher or the service has it
+ *   REPLYING   its data and its reply are being sent; its connection has it
+ *
+ * Whoever has the slot may use its pages without the lock. A connection may also read the current
+ * attempt, which changes only while the request is running.
+ */
+#ifndef IBTRS_SERVER_SLOT_H
+#define IBTRS_SERVER_SLOT_H
+
+#include <linux/llist.h>
+
+#include "path.h"
+
+enum ibtrs_srv_slot_state {
+	IBTRS_SRV_IDLE,
+	IBTRS_SRV_PREPARING,
+	IBTRS_SRV_FETCHING,
+	IBTRS_SRV_RUNNING,
+	IBTRS_SRV_REPLYING,
+};
+
+struct ibtrs_srv_attempt {
+	struct ibtrs_conn *conn;	/* where it waits for its reply, or NULL */
+	struct ibtrs_request wire;
+};
+
+struct ibtrs_srv_slot {
+	struct ibtrs_srv_request request;
+	struct ibtrs_srv_session *session;
+
+	/* For whoever has the slot. */
+	struct llist_node node;
+	struct list_head entry;
+	struct ibtrs_srv_claim claim;
+	u32 moved;			/* bytes whose transfer has been started */
+	int status;
+	u32 result_size;
+	bool resend;
+
+	spinlock_t lock;		/* guards the rest; taken with interrupts off */
+	enum ibtrs_srv_slot_state state;
+	u64 newest_sequence;
+	u32 newest_attempt;
+	int written_status;
+	u64 written_sequence;		/* of the last write that ran */
+	struct ibtrs_srv_attempt now;
+	struct ibtrs_srv_attempt next;
+	u8 header[IBTRS_MAX_HEADER];
+	u8 next_header[IBTRS_MAX_HEADER];
+};
+
+struct ibtrs_srv_dispatcher {
+	struct work_struct work;
+	struct llist_head slots;
+	struct ibtrs_srv_session *session;
+};
+
+static inline struct ibtrs_srv_slot *ibtrs_srv_slot_at(struct ibtrs_srv_session *session,
+						       unsigned int index)
+{
+	return session->slots + index * session->slot_size;
+}
+
+/* slot.c */
+int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
+			   const void *header, const void *data);
+void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot);
+void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot);
+void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot);
+int ibtrs_srv_slots_init(struct ibtrs_srv_session *session);
+void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtrs_link *link);
+void ibtrs_srv_slots_drain(struct ibtrs_srv_session *session);
+
+/* dispatch.c */
+int ibtrs_srv_dispatchers_init(struct ibtrs_srv_session *session);
+void ibtrs_srv_dispatchers_flush(struct ibtrs_srv_session *session);
+void ibtrs_srv_dispatch(struct ibtrs_srv_slot *slot);
+void ibtrs_srv_resume(struct ibtrs_srv_claim *claim);
+
+#endif

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /sys/kernel/ibtrs_server/, and its uevents. No file takes a mutex, so removal may hold one. */
+#include "compat.h"
+#include "path.h"
+
+static struct ibtrs_srv_session *session_of(const struct kobject *kobj)
+{
+	return container_of(kobj, struct ibtrs_srv_session, kobj);
+}
+
+static struct ibtrs_srv_path *path_of(const struct kobject *kobj)
+{
+	return container_of(kobj, struct ibtrs_srv_path, kobj);
+}
+
+static const char *state_of(const struct kobject *kobj)
+{
+	bool connected = kobj->ktype == &ibtrs_srv_session_type ?
+			 READ_ONCE(session_of(kobj)->connected) :
+			 !ibtrs_link_failed(&path_of(kobj)->link);
+
+	return connected ? "connected" : "disconnected";
+}
+
+IBTRS_SHOW(state, "%s", state_of(kobj))
+IBTRS_SHOW(name, "%s", session_of(kobj)->hello.name)
+IBTRS_SHOW(peer_hostname, "%s", session_of(kobj)->hello.terms.hostname)
+IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
+IBTRS_SHOW(queue_depth, "%u", session_of(kobj)->hello.terms.queue_depth)
+
+static struct attribute *session_attrs[] = {
+	IBTRS_FILE_RO(name),
+	IBTRS_FILE_RO(peer_hostname),
+	IBTRS_FILE_RO(protocol),
+	IBTRS_FILE_RO(queue_depth),
+	IBTRS_FILE_RO(state),
+	NULL
+};
+ATTRIBUTE_GROUPS(session);
+
+const struct kobj_type ibtrs_srv_session_type = {
+	.release = ibtrs_srv_session_release,
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = session_groups,
+};
+
+IBTRS_SHOW(hca_name, "%s", path_of(kobj)->hca_name)
+IBTRS_SHOW(hca_port, "%u", path_of(kobj)->hca_port)
+
+static ssize_t src_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	char text[IBTRS_ADDR_TEXT_SIZE];
+
+	return sysfs_emit(buf, "%s\n", ibtrs_format_addr(&path_of(kobj)->route.src, text));
+}
+
+static ssize_t dst_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	char text[IBTRS_ADDR_TEXT_SIZE];
+
+	return sysfs_emit(buf, "%s\n", ibtrs_format_addr(&path_of(kobj)->route.dst, text));
+}
+
+static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				const char *buf, size_t count)
+{
+	int err = ibtrs_store_trigger(attribute->attr.name, buf, count, NULL);
+
+	if (err)
+		return err;
+	ibtrs_link_fail(&path_of(kobj)->link, -ECONNABORTED, "disconnected through sysfs");
+	return count;
+}
+
+static struct attribute *path_attrs[] = {
+	IBTRS_FILE_TRIGGER(disconnect),
+	IBTRS_FILE_RO(dst_addr),
+	IBTRS_FILE_RO(hca_name),
+	IBTRS_FILE_RO(hca_port),
+	IBTRS_FILE_RO(src_addr),
+	IBTRS_FILE_RO(state),
+	NULL
+};
+
+struct stats_file {
+	struct kobj_attribute attribute;
+	enum ibtrs_stats_file which;
+};
+
+static ssize_t show_stats(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	enum ibtrs_stats_file which = container_of(attribute, struct stats_file, attribute)->which;
+	struct ibtrs_link *link = &path_of(kobj)->link;
+	int length = ibtrs_stats_show(link->stats, which, buf);
+
+	if (which == IBTRS_STATS_RDMA)
+		length += sysfs_emit_at(buf, length, " %u\n", ibtrs_link_outstanding(link));
+	return length;
+}
+
+static ssize_t reset_stats(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
+			   size_t count)
+{
+	enum ibtrs_stats_file which = container_of(attribute, struct stats_file, attribute)->which;
+	int err = ibtrs_store_trigger(attribute->attr.name, buf, count, NULL);
+
+	if (err)
+		return err;
+	ibtrs_stats_reset(path_of(kobj)->link.stats, which);
+	return count;
+}
+
+#define STATS_FILE(name, which) \
+	(&(&(struct stats_file){ __ATTR(name, 0644, show_stats, reset_stats), which })->attribute.attr)
+
+static struct attribute *stats_attrs[] = {
+	STATS_FILE(rdma, IBTRS_STATS_RDMA),
+	STATS_FILE(reset_all, IBTRS_STATS_ALL),
+	STATS_FILE(transport, IBTRS_STATS_TRANSPORT),
+	STATS_FILE(user_ib_msgs, IBTRS_STATS_MESSAGES),
+	STATS_FILE(wc_completion, IBTRS_STATS_WC_COMPLETION),
+	NULL
+};
+
+static const struct attribute_group path_group = { .attrs = path_attrs };
+static const struct attribute_group stats_group = { .name = "stats", .attrs = stats_attrs };
+static const struct attribute_group *path_groups[] = { &path_group, &stats_group, NULL };
+
+const struct kobj_type ibtrs_srv_path_type = {
+	.release = ibtrs_srv_path_release,
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = path_groups,
+};
+
+static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
+{
+	bool is_path = kobj->ktype == &ibtrs_srv_path_type;
+	const struct ibtrs_srv_session *session = is_path ? path_of(kobj)->session :
+							    session_of(kobj);
+
+	return add_uevent_var(env, "IBTRS_SESSION=%s", ibtrs_srv_name(session)) ?:
+	       (is_path ? add_uevent_var(env, "IBTRS_PATH=%s", path_of(kobj)->name) : 0) ?:
+	       add_uevent_var(env, "IBTRS_STATE=%s", state_of(kobj));
+}
+
+const struct kset_uevent_ops ibtrs_srv_uevent_ops = {
+	.uevent = describe,
+};

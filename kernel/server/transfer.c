@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "transfer.h"
+
+#define CHUNK_SIZE	((u32)max_t(size_t, SZ_128K, PAGE_SIZE))
+#define CHUNK_PAGES	(SZ_128K >= PAGE_SIZE ? SZ_128K / PAGE_SIZE : 1)
+#define FULL_WINDOW	SZ_1M
+/* A chunk that takes this long shows a slow link, on which one chunk is window enough. */
+#define SLOW_JIFFIES	(HZ / 20)
+
+struct ibtrs_srv_chunk {
+	struct ib_cqe cqe;
+	struct ibtrs_srv_mover *mover;
+	struct ibtrs_srv_slot *completes;	/* the write whose last data it fetches */
+	unsigned long started;
+	u32 size;
+	enum dma_data_direction direction;
+
+	/* Pages on their way to the client outlive their request, so the chunk takes them over. */
+	struct list_head pages;
+	bool from_reserve;
+
+	unsigned int nr_sg;			/* 0 unless mapped */
+	struct scatterlist sg[CHUNK_PAGES];
+	struct ib_sge sges[CHUNK_PAGES];
+	struct ib_mr *sink;			/* iWARP reads only into a registration */
+	struct ib_reg_wr reg_wr;
+	struct ib_rdma_wr wrs[];
+};
+
+static struct ibtrs_link *link_of(const struct ibtrs_srv_mover *mover)
+{
+	return mover->channel->conn.link;
+}
+
+static void empty_chunk(struct ibtrs_srv_chunk *chunk)
+{
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&chunk->mover->channel->conn);
+
+	if (chunk->nr_sg)
+		ib_dma_unmap_sg(path->link.device, chunk->sg, chunk->nr_sg, chunk->direction);
+	chunk->nr_sg = 0;
+	if (!list_empty(&chunk->pages))
+		ibtrs_srv_pages_put(&path->session->reserve, &chunk->pages, chunk->from_reserve);
+}
+
+static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct ibtrs_srv_chunk *chunk = container_of(wc->wr_cqe, struct ibtrs_srv_chunk, cqe);
+	struct ibtrs_srv_mover *mover = chunk->mover;
+
+	/* iWARP completes a write as soon as TCP has it, which says nothing of the client. */
+	if (chunk->direction == DMA_FROM_DEVICE)
+		ibtrs_conn_note(&mover->channel->conn, IBTRS_CONN_HEARD);
+	empty_chunk(chunk);
+	if (chunk->completes)
+		ibtrs_srv_slot_fetched(chunk->completes);
+
+	WRITE_ONCE(mover->window, time_after(jiffies, chunk->started + SLOW_JIFFIES) ?
+				  CHUNK_SIZE : min_t(u32, mover->window + chunk->size, FULL_WINDOW));
+	WRITE_ONCE(mover->bytes_done, mover->bytes_done + chunk->size);
+	/* The chunk may be filled again as soon as this is seen. */
+	smp_store_release(&mover->chunks_done, mover->chunks_done + 1);
+}
+
+/* After an error the link has failed, and the mover must still be freed. */
+int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel)
+{
+	struct ibtrs_link *link = channel->conn.link;
+	const struct ib_device_attr *attrs = &link->device->attrs;
+	unsigned int i;
+
+	mover->channel = channel;
+	mover->window = CHUNK_SIZE;
+	mover->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
+	mover->read_sges = clamp_t(int, attrs->max_sge_rd, 1, mover->write_sges);
+	mover->wrs_per_chunk = link->iwarp ? max(2UL, DIV_ROUND_UP(CHUNK_PAGES, mover->write_sges)) :
+					     DIV_ROUND_UP(CHUNK_PAGES, mover->read_sges);
+
+	for (i = 0; i < IBTRS_SRV_CHUNKS; i++) {
+		struct ibtrs_srv_chunk *chunk;
+		struct ib_mr *sink;
+
+		chunk = kzalloc(struct_size(chunk, wrs, mover->wrs_per_chunk), GFP_KERNEL);
+		if (!chunk)
+			return ibtrs_link_fail(link, -ENOMEM, "out of memory");
+		chunk->cqe.done = on_moved;
+		chunk->mover = mover;
+		INIT_LIST_HEAD(&chunk->pages);
+		mover->chunks[i] = chunk;
+
+		sink = link->iwarp ? ib_alloc_mr(link->pd, IB_MR_TYPE_MEM_REG, CHUNK_PAGES) : NULL;
+		if (IS_ERR(sink))
+			return ibtrs_link_fail(link, PTR_ERR(sink),
+					       "could not make a memory registration: %pe", sink);
+		chunk->sink = sink;
+	}
+	return 0;
+}
+
+/* The queue pair must be gone. */
+void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover)
+{
+	unsigned int i;
+
+	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++) {
+		if (mover->chunks[i]->sink)
+			ib_dereg_mr(mover->chunks[i]->sink);
+		empty_chunk(mover->chunks[i]);
+		kfree(mover->chunks[i]);
+	}
+}
+
+/* Map the slot's next chunk->size bytes. Returns the number of pieces, or 0. */
+static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
+	struct list_head *pages = &slot->request.pages;
+	int mapped;
+
+	/* A write keeps its pages. They go round, and are in order again after the last chunk. */
+	sg_init_table(chunk->sg, nr_sg);
+	for (i = 0; i < nr_sg; i++) {
+		struct page *page = list_first_entry(pages, struct page, lru);
+
+		sg_set_page(&chunk->sg[i], page, min(chunk->size - i * PAGE_SIZE, PAGE_SIZE), 0);
+		list_move_tail(&page->lru, chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages);
+	}
+	chunk->from_reserve = slot->claim.from_reserve;
+
+	mapped = ib_dma_map_sg(link_of(chunk->mover)->device, chunk->sg, nr_sg, chunk->direction);
+	if (mapped <= 0)
+		return 0;
+	chunk->nr_sg = nr_sg;
+	return mapped;
+}
+
+/* The key admits only the response to this read, which also invalidates it. */
+static int describe_sink(struct ibtrs_srv_chunk *chunk, int mapped)
+{
+	struct ib_mr *sink = chunk->sink;
+
+	if (ib_map_mr_sg(sink, chunk->sg, mapped, NULL, PAGE_SIZE) != mapped)
+		return 0;
+	sink->iova = 0;
+	ib_update_fast_reg_key(sink, ib_inc_rkey(sink->rkey));
+	chunk->reg_wr = (struct ib_reg_wr){
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = sink,
+		.key = sink->rkey,
+		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
+	};
+	ibtrs_channel_chain(chunk->mover->channel, &chunk->reg_wr.wr);
+	chunk->sges[0] = (struct ib_sge){ sink->iova, chunk->size, sink->lkey };
+	return 1;
+}
+
+static int describe_pages(struct ibtrs_srv_chunk *chunk, int mapped)
+{
+	u32 lkey = link_of(chunk->mover)->pd->local_dma_lkey;
+	int i;
+
+	for (i = 0; i < mapped; i++)
+		chunk->sges[i] = (struct ib_sge){ sg_dma_address(&chunk->sg[i]),
+						  sg_dma_len(&chunk->sg[i]), lkey };
+	return mapped;
+}
+
+static void chain_chunk(struct ibtrs_srv_chunk *chunk, unsigned int nr_sges, u64 address, u32 key)
+{
+	struct ibtrs_srv_mover *mover = chunk->mover;
+	bool fetch = chunk->direction == DMA_FROM_DEVICE;
+	unsigned int most = fetch ? mover->read_sges : mover->write_sges;
+	enum ib_wr_opcode read = chunk->sink ? IB_WR_RDMA_READ_WITH_INV : IB_WR_RDMA_READ;
+	struct ib_sge *sge = chunk->sges;
+	struct ib_rdma_wr *wr;
+
+	for (wr = chunk->wrs; nr_sges; wr++) {
+		unsigned int n = min(nr_sges, most);
+
+		nr_sges -= n;
+		*wr = (struct ib_rdma_wr){
+			.wr.wr_cqe = nr_sges ? NULL : &chunk->cqe,
+			.wr.sg_list = sge,
+			.wr.num_sge = n,
+			.wr.opcode = fetch ? read : IB_WR_RDMA_WRITE,
+			/* siw lends unsignalled pages to TCP, which may read them much later. */
+			.wr.send_flags = !nr_sges || link_of(mover)->iwarp ? IB_SEND_SIGNALED : 0,
+			.remote_addr = address,
+			.rkey = key,
+		};
+		for (; n; n--)
+			address += sge++->length;
+		ibtrs_channel_chain(mover->channel, &wr->wr);
+	}
+}
+
+static bool has_room(const struct ibtrs_srv_mover *mover)
+{
+	/* Pairs with on_moved(). */
+	return mover->chunks_started - smp_load_acquire(&mover->chunks_done) < IBTRS_SRV_CHUNKS &&
+	       mover->bytes_started - READ_ONCE(mover->bytes_done) < READ_ONCE(mover->window);
+}
+
+/* Chain as much of the slot's data as there is room for. Returns whether that was all of it. */
+bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
+{
+	bool fetch = slot->state == IBTRS_SRV_FETCHING;
+	u32 total = fetch ? slot->request.size : slot->result_size;
+
+	while (slot->moved < total) {
+		struct ibtrs_srv_chunk *chunk;
+		int n;
+
+		if (!has_room(mover))
+			return false;
+		chunk = mover->chunks[mover->chunks_started++ % IBTRS_SRV_CHUNKS];
+		chunk->size = min(total - slot->moved, CHUNK_SIZE);
+		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
+		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
+		chunk->started = jiffies;
+
+		n = map_chunk(chunk, slot);
+		if (n)
+			n = fetch && chunk->sink ? describe_sink(chunk, n) : describe_pages(chunk, n);
+		if (!n) {
+			ibtrs_link_unmappable(link_of(mover));
+			return false;
+		}
+		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
+		mover->bytes_started += chunk->size;
+		slot->moved += chunk->size;
+	}
+	return true;
+}

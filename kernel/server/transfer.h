@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Moves the data of registered requests, in chunks that are set up with the connection. The
+ * kernel's rdma_rw would do the same, but allocates for every transfer.
+ *
+ * A window bounds what is in flight, because heartbeats queue up behind it.
+ */
+#ifndef IBTRS_SERVER_TRANSFER_H
+#define IBTRS_SERVER_TRANSFER_H
+
+#include "core/channel.h"
+#include "slot.h"
+
+#define IBTRS_SRV_CHUNKS 16
+
+struct ibtrs_srv_chunk;
+
+struct ibtrs_srv_mover {
+	struct ibtrs_channel *channel;
+	struct ibtrs_srv_chunk *chunks[IBTRS_SRV_CHUNKS];
+	unsigned int write_sges;
+	unsigned int read_sges;
+	unsigned int wrs_per_chunk;
+
+	/* Under the connection's lock. */
+	unsigned int chunks_started;
+	u32 bytes_started;
+
+	/* Written by the poll alone. Chunks complete in order. */
+	unsigned int chunks_done;
+	u32 bytes_done;
+	u32 window;
+};
+
+int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel);
+void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover);
+bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot);
+
+#endif
