@@ -90,7 +90,7 @@ public:
         return Schema::array({reference(define<Reports>(true))...});
     }
 
-    Schema all;
+    Schema all = Schema::object();
 
 private:
     struct Lister {

@@ -57,7 +57,7 @@ public:
     std::optional<std::int64_t> number(const std::string &name, ibtrs::Range range) const;
     std::optional<Seconds> seconds(const std::string &name, double least) const;
     std::vector<ibtrs::PathSpec> paths(const ibtrs::Resolver &resolve) const;
-    ibtrs::Force force() const { return ibtrs::Force{has("--force")}; }
+    ibtrs::Force force() const { return has("--force") ? ibtrs::Force::yes : ibtrs::Force::no; }
 
     /// The values of options made by option_for(), checked against the table.
     std::optional<std::string> value_of(ibtrs::Place place, std::string_view file) const;

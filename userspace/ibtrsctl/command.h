@@ -18,7 +18,7 @@ namespace ibtrsctl {
 /// What a running command works with.
 class Context {
 public:
-    Context(const Environment &environment, Arguments arguments);
+    Context(const Environment &environment, Arguments given);
 
     bool json() const { return arguments.has("--json"); }
 

@@ -22,14 +22,28 @@ Lines event_line(const EventReport &event) {
     return {event.state ? line + " state=" + state_text(*event.state) : line};
 }
 
+std::string announced_state(const ClientPath &path) {
+    return path.phase;
+}
+
+std::string announced_state(const ServerPath &path) {
+    return path.state;
+}
+
 std::vector<Event> existing_objects(const Snapshot &snapshot) {
     std::vector<Event> events;
     const auto add_sessions = [&](const char *side, const auto &sessions) {
         for (const auto &session : sessions) {
             events.push_back({"exists", "session", side, session.name, {}, {}, {}, session.state});
-            for (const Path &path : session.paths) {
-                events.push_back(
-                    {"exists", "path", side, session.name, path.name, {}, {}, path.state});
+            for (const auto &path : session.paths) {
+                events.push_back({"exists",
+                                  "path",
+                                  side,
+                                  session.name,
+                                  path.name,
+                                  {},
+                                  {},
+                                  announced_state(path)});
             }
         }
     };

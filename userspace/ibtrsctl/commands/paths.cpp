@@ -11,8 +11,7 @@ Lines path_table(const PathList &paths) {
         heading({"SESSION", "SIDE", "PATH", "STATE", "SOURCE", "ADAPTER", "RTT", "LAST FAILURE"})};
     for (const ClientPath &path : paths.client) {
         rows.push_back({path.session, "client", path.name, state_text(path.phase), path.source,
-                        format_adapter(path), path.connected() ? format_duration(path.rtt_us) : "-",
-                        path.last_failure});
+                        format_adapter(path), format_duration(path.rtt_us), path.last_failure});
     }
     for (const ServerPath &path : paths.server) {
         rows.push_back({path.session, "server", path.name, state_text(path.state), path.source,

@@ -25,8 +25,8 @@ void draw_tree(std::vector<Row> &rows, const std::string &title, std::vector<Bra
         const bool last = &branch == &branches.back();
         add(std::move(branch.row), "", last);
         for (Row &leaf : branch.leaves) {
-            add(std::move(leaf), last ? "   " : (unicode ? "│  " : "|  "),
-                &leaf == &branch.leaves.back());
+            const bool last_leaf = &leaf == &branch.leaves.back();
+            add(std::move(leaf), last ? "   " : (unicode ? "│  " : "|  "), last_leaf);
         }
     }
 }

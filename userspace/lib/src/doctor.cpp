@@ -24,14 +24,21 @@ struct Advice {
     std::string_view next_step;
 };
 
+// The first keyword that a reason contains decides.
 constexpr auto path_advice = std::to_array<Advice>({
     {"refused", "Check that the server's module is loaded, and listens on the session's port."},
-    {"listen", "Check that the server's module is loaded, and listens on the session's port."},
-    {"rdma device", "Give the route's interface an RDMA device: rdma link add"},
-    {"limit", "Close sessions on the server, or raise max_sessions of ibtrs_server."},
+    {"no rdma device", "Give the route's interface an RDMA device: rdma link add"},
+    {"was removed", "The path returns by itself once the RDMA device is back: rdma link"},
+    {"not one of this host's", "Give the address back to its interface, or replace the path."},
+    {"no route", "Add an address on that network, or a route: ip route"},
+    {"not allowed", "Add the source address to the export's allow-list, on the server."},
+    {"same two addresses", "Remove one of the two paths."},
+    {"not know the session", "Check that all of the session's paths lead to one server."},
+    {"max_sessions", "Close sessions on the server, or raise max_sessions of ibtrs_server."},
+    {"memory", "Free some memory. The path keeps trying."},
+    {"speaks", "Check the port, and that both hosts run compatible releases."},
     {"protocol", "Check that both hosts run compatible releases, and see both kernel logs."},
-    {"",
-     "Check the link, the server, and that the MTU is the same all the way: ping -M do -s SIZE"},
+    {"", "Check the link, the server, and that large packets pass: ping -M do -s SIZE"},
 });
 
 constexpr auto device_advice = std::to_array<Advice>({

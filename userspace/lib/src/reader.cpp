@@ -280,7 +280,14 @@ std::optional<std::int64_t> Reader::listen_port() {
 }
 
 std::optional<ClientSession> Reader::find_client_session(std::string_view name) {
-    return read_session<ClientSession>(root_ + layout::sessions(Side::client), name, warnings_);
+    auto session =
+        read_session<ClientSession>(root_ + layout::sessions(Side::client), name, warnings_);
+    if (session) {
+        for (ClientPath &path : session->paths) {
+            path.rtt_us = path.rtt_us == 0 ? std::nullopt : path.rtt_us;
+        }
+    }
+    return session;
 }
 
 std::optional<ServerSession> Reader::find_server_session(std::string_view name) {
