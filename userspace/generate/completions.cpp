@@ -201,7 +201,7 @@ std::string zsh_menu(const std::string &group, const std::vector<MenuEntry> &ent
     for (const auto &[word, summary] : entries) {
         function += fmt::format("\t\t'{}:{}'\n", word, zsh_escaped(summary));
     }
-    return function + fmt::format("\t)\n{} \\\n\t\t':command:{{_describe command commands}}' "
+    return function + fmt::format("\t)\n{} \\\n\t\t'(-):command:{{_describe command commands}}' "
                                   "'(-)*::argument:->rest' && return\n"
                                   "\t[[ $state == rest ]] && _call_function - {}_$words[1]\n}}\n",
                                   zsh_arguments({}), prefix);

@@ -42,7 +42,7 @@ _ibtrsctl_top() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
-		':command:{_describe command commands}' '(-)*::argument:->rest' && return
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_$words[1]
 }
 
@@ -56,7 +56,7 @@ _ibtrsctl_top_device() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
-		':command:{_describe command commands}' '(-)*::argument:->rest' && return
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_device_$words[1]
 }
 
@@ -73,7 +73,7 @@ _ibtrsctl_top_export() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
-		':command:{_describe command commands}' '(-)*::argument:->rest' && return
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_export_$words[1]
 }
 
@@ -90,7 +90,7 @@ _ibtrsctl_top_path() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
-		':command:{_describe command commands}' '(-)*::argument:->rest' && return
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_path_$words[1]
 }
 
@@ -106,7 +106,7 @@ _ibtrsctl_top_session() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
-		':command:{_describe command commands}' '(-)*::argument:->rest' && return
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_session_$words[1]
 }
 
@@ -120,7 +120,7 @@ _ibtrsctl_top_wait() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
-		':command:{_describe command commands}' '(-)*::argument:->rest' && return
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_wait_$words[1]
 }
 

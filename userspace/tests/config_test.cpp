@@ -86,6 +86,8 @@ TEST(ConfigFile, AMistakeIsNamedByLineOrKey) {
         {"ip:192.0.2.7", "nobody", "sessions[0].paths[0] is wrong: host nobody"},
         {"\"store\"", "7", "sessions[0].name is not a string"},
         {"\"allow\": [\"192.0.2.7/32\"], ", "", "exports[0] lacks the key \"allow\""},
+        {"true}", R"(true}, {"name": "b", "device": "/dev/vda", "allow": "any"})",
+         "exports[1] is a second writable export of /dev/vda"},
         {"/dev/vda", "/dev/vda allow=any", "exports[0].device cannot be"},
         {"\"version\": 1", "\"version\": 2", "version cannot be \"2\""},
         {"\"version\": 1,", "", "the top level lacks the key \"version\""}};

@@ -97,6 +97,20 @@ TEST_F(Reading, ANameCannotLeadOutOfItsFolder) {
     EXPECT_FALSE(reader().find_device("/dev/../block/ibnbd0"));
 }
 
+TEST_F(Reading, ADisksLinkIsFollowedButNotTrusted) {
+    tree.add_device("s", "broken", {{"no_path_timeout_s", "soon"}});
+    tree.add_device("s", "vol0");
+    const auto links = std::filesystem::path(tree.root()) / "kernel/ibnbd_client/devices/s";
+    std::filesystem::create_directories(links);
+    for (const char *name : {"vol0", "vol1"}) {
+        std::filesystem::create_symlink("../../../../block/ibnbd1", links / name);
+    }
+    Reader linked = reader();
+    EXPECT_EQ(linked.device("s/vol0").name, "ibnbd1");
+    EXPECT_THAT(linked.warnings(), IsEmpty());
+    EXPECT_FALSE(linked.find_device("s/vol1"));
+}
+
 TEST_F(Reading, APathIsFoundByNameOrByAddressesThatFitOnlyOne) {
     populate();
     tree.add_path("store", "192.0.2.7,192.0.2.1");

@@ -157,6 +157,19 @@ ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     return spec;
 }
 
+std::vector<ExportSpec> parse_exports(const Node &list, const Resolver &resolve) {
+    std::set<std::string> claimed;
+    const auto parse = [&](const Node &node) {
+        ExportSpec spec = parse_export(node, resolve);
+        if (spec.access == "rw" && !claimed.insert(spec.device).second) {
+            node.refuse("is a second writable export of " + spec.device,
+                        "Keep one, and make it shared if several clients must write.");
+        }
+        return spec;
+    };
+    return distinct_entries(list.items(), parse, &ExportSpec::name);
+}
+
 DeviceConfig parse_device(const Node &node) {
     node.expect_keys({"export", "access", "no_path_timeout_s"});
     return {name_at(node, "export"), node.setting(Place::block_device, "access"),
@@ -215,9 +228,7 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
         config.listen_port = std::stoll(top.setting(Place::block_server_parameters, "port"));
     }
     if (const auto exports = top.find("exports")) {
-        config.exports = distinct_entries(
-            exports->items(), [&](const Node &node) { return parse_export(node, resolve); },
-            &ExportSpec::name);
+        config.exports = parse_exports(*exports, resolve);
     }
     if (const auto sessions = top.find("sessions")) {
         config.sessions = distinct_entries(

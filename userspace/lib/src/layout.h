@@ -30,6 +30,10 @@ inline std::string exported(std::string_view name) {
     return exports().append("/").append(name);
 }
 
+inline std::string link(std::string_view session_and_export) {
+    return std::string("/kernel/ibnbd_client/devices/").append(session_and_export);
+}
+
 inline std::string device(const Device &device) {
     return "/block/" + device.name + "/ibnbd";
 }

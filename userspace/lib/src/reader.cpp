@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <thread>
 
 namespace ibtrs {
@@ -300,9 +301,19 @@ std::optional<Device> Reader::find_device(std::string_view name) {
     if (name.starts_with(dev) || slash == std::string_view::npos) {
         return read_device(root_, name.substr(name.starts_with(dev) ? dev.size() : 0), warnings_);
     }
+    const auto is_wanted = [&](const Device &device) {
+        return device.session == name.substr(0, slash) &&
+               device.export_name == name.substr(slash + 1);
+    };
+    // The link saves reading every disk. It may be missing while a disk comes or goes.
+    std::error_code missing;
+    const auto target = std::filesystem::read_symlink(root_ + layout::link(name), missing);
+    if (auto device = read_device(root_, target.filename().string(), warnings_);
+        device && is_wanted(*device)) {
+        return device;
+    }
     for (Device &device : devices()) {
-        if (device.session == name.substr(0, slash) &&
-            device.export_name == name.substr(slash + 1)) {
+        if (is_wanted(device)) {
             return std::move(device);
         }
     }

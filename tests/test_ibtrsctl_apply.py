@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""ibtrsctl save and apply, against the real modules."""
+
+import json
+
+from lab import cleanup, disks
+from support import blockio
+from support.ibtrsctl import checked
+from support.traffic import verified_io
+
+FILE = "/tmp/ibtrs.json"
+NOT_FOUND = 3
+
+
+def saved(ctl):
+    return checked(ctl.text("save"), "config")
+
+
+def apply(ctl, config, options="", status=0):
+    ctl.guest.write(FILE, json.dumps(config))
+    steps = ctl(f"apply {FILE} {options}", status)["steps"]
+    return [f"{step['outcome']} {step['action']}" for step in steps]
+
+
+def test_a_saved_file_brings_everything_back_from_no_modules(lab, ctl, server, client, disk, rng):
+    server.export("second", disks.ram_disk(lab.server), access="ro", wwid="naa.1234",
+                  allow="192.0.2.77/24,2001:db8::/32,198.51.100.2")
+    client.map("second", access="ro").write("no_path_timeout_s", -1)
+    disk.session.write("mp_policy", "rr")
+    disk.session.write("user_queue_depth", 5)
+    assert ctl(f"save {FILE}")["exports"] == 2
+    config = checked(lab.client.read(FILE), "config")
+
+    assert apply(ctl, {"version": 1, "sessions": [], "exports": []}) == [
+        "done unmap", "done unmap", "done remove_export", "done remove_export"]
+    cleanup.unload_product(lab.client)
+    planned = apply(ctl, config, "--dry-run")
+    assert not server.exists() and not client.exists()
+    assert apply(ctl, config) == [step.replace("planned", "done") for step in planned]
+    assert saved(ctl) == config
+    assert apply(ctl, config) == []
+    blockio.assert_works(client.disk("disk"), rng)
+
+
+def test_every_path_is_replaced_under_io(lab, ctl, disk, seed):
+    config = saved(ctl)
+    config["sessions"][0] |= {"paths": [link.path6 for link in lab.links], "tos": 16}
+    config["exports"][0]["allow"] = ["2001:db8::/32", "192.0.2.0/24", "198.51.100.0/24"]
+    io = verified_io(lab.client, disk.device, seed)
+    assert apply(ctl, config) == ["done set_export", "done set_session", "done add_path",
+                                  "done add_path", "done remove_path", "done remove_path"]
+    io.finish()
+    assert saved(ctl) == config
+
+
+def test_a_sessions_only_disk_is_mapped_anew_past_a_missing_export(ctl, disk):
+    config = saved(ctl)
+    config["exports"][0]["access"] = "ro"
+    config["sessions"][0]["devices"] = [{"export": "missing"}, {"export": "disk", "access": "ro"}]
+    assert apply(ctl, config, status=NOT_FOUND) == [
+        "done unmap", "done remove_export", "done add_export", "failed map", "done map"]
+    assert disk.read("access") == "ro"
+
+
+def test_a_wrong_file_changes_nothing(lab, ctl, server, backing):
+    exports = [{"name": "good", "device": backing, "allow": "any"},
+               {"name": "bad", "device": "/dev/null", "allow": "any"}]
+    lab.client.write(FILE, json.dumps({"version": 1, "exports": exports}))
+    assert "/dev/null, which is no block device" in ctl.error(f"apply - <{FILE}", "not_found")
+    exports[1]["access"] = "wo"
+    lab.client.write(FILE, json.dumps({"version": 1, "exports": exports}))
+    assert ctl.error(f"apply {FILE}", "bad_config") == f'{FILE}: exports[1].access cannot be "wo"'
+    assert server.exports() == []
