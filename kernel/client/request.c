@@ -7,6 +7,9 @@
 #include "stats.h"
 #include "trace.h"
 
+#define CANCEL_GRACE_JIFFIES	HZ
+#define CANCEL_POLL_JIFFIES	(HZ / 50)
+
 static bool is_cancelled(const struct ibtrs_clt_request *request)
 {
 	return request->tag.group && READ_ONCE(request->tag.group->cancelled);
@@ -232,36 +235,55 @@ void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session)
 		fail(request, request->attempt ? -ECONNRESET : -ENOTCONN);
 }
 
-/**
- * ibtrs_clt_cancel() - give up on a group's requests
- * @session: their session
- * @group: the group
- *
- * Each completes soon, with its answer or with -ECANCELED, without waiting for the server. One
- * that has been sent may still run there. A link that holds one is reconnected, because nothing
- * else takes the pages back from the device: give a healthy server time to answer first.
- *
- * Context: process context, but not the session's event callback.
- */
-void ibtrs_clt_cancel(struct ibtrs_clt_session *session, struct ibtrs_clt_group *group)
+/* Whether a link holds one of the group's requests. With @cut, each such link is failed. */
+static bool is_in_flight(struct ibtrs_clt_session *session, const struct ibtrs_clt_group *group,
+			 bool cut)
 {
+	bool found = false;
 	unsigned int slot;
-
-	WRITE_ONCE(group->cancelled, true);
-	synchronize_rcu();
-
-	mutex_lock(&session->mutex);
-	ibtrs_clt_resume_parked(session);
-	mutex_unlock(&session->mutex);
 
 	rcu_read_lock();
 	for (slot = 0; slot < session->nr_slots; slot++) {
 		struct ibtrs_clt_request *request = session->requests[slot];
 		struct ibtrs_conn *conn = READ_ONCE(request->conn);
 
-		if (conn && READ_ONCE(request->tag.group) == group)
+		if (!conn || READ_ONCE(request->tag.group) != group)
+			continue;
+		found = true;
+		if (cut)
 			ibtrs_link_fail(conn->link, -ECANCELED, "a request on it was cancelled");
 	}
 	rcu_read_unlock();
+	return found;
+}
+
+/**
+ * ibtrs_clt_cancel() - end a group's requests without waiting for the server
+ * @session: their session
+ * @group: the group, to which nothing more is being submitted
+ *
+ * When it returns, each has completed, with its answer or with -ECANCELED. One that had been sent
+ * may still run on the server. A link that still holds one after a second is reconnected, because
+ * nothing else takes the pages back from the device.
+ *
+ * Context: process context, but none of the session's callbacks. One caller for a group.
+ */
+void ibtrs_clt_cancel(struct ibtrs_clt_session *session, struct ibtrs_clt_group *group)
+{
+	unsigned long deadline = jiffies + CANCEL_GRACE_JIFFIES;
+
+	WRITE_ONCE(group->cancelled, true);
+	synchronize_rcu();
+	mutex_lock(&session->mutex);
+	ibtrs_clt_resume_parked(session);
+	mutex_unlock(&session->mutex);
+
+	/* Polling spares every ordinary completion a wake-up. */
+	while (is_in_flight(session, group, time_after(jiffies, deadline)))
+		schedule_timeout_idle(CANCEL_POLL_JIFFIES);
+
+	/* A request that has left its link reaches its callback within the same RCU section. */
+	synchronize_rcu();
+	WRITE_ONCE(group->cancelled, false);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_cancel);

@@ -169,7 +169,7 @@ static bool connect_settled(struct ibtrs_clt_session *session, int *err, char *w
 /**
  * ibtrs_clt_wait_connected() - wait until one path works, or none is likely to
  * @session: the session, whose paths keep trying whatever the result
- * @why: takes the cause of an error, in words
+ * @why: takes the cause of an error in words, or else empty text
  * @size: its size
  *
  * Return: 0, -EINTR, or why a path failed: -ECONNREFUSED, -EACCES, -EUSERS (the server is full),
@@ -183,6 +183,8 @@ int ibtrs_clt_wait_connected(struct ibtrs_clt_session *session, char *why, size_
 		strscpy(why, "interrupted", size);
 		return -EINTR;
 	}
+	if (!err)
+		*why = '\0';
 	return err;
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_wait_connected);
@@ -202,6 +204,17 @@ void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits 
 	mutex_unlock(&session->mutex);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_query);
+
+/**
+ * ibtrs_clt_set_tos() - set the traffic class of a session's future connections
+ * @session: the session
+ * @tos: the class
+ */
+void ibtrs_clt_set_tos(struct ibtrs_clt_session *session, u8 tos)
+{
+	WRITE_ONCE(session->tos, tos);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_set_tos);
 
 /**
  * ibtrs_clt_send() - queue a message for the server

@@ -140,34 +140,30 @@ static bool names_policy(const char *text, enum ibtrs_clt_policy policy)
 	       (text[0] == '0' + policy && !text[1]);
 }
 
-static ssize_t mp_policy_store(struct kobject *kobj, struct kobj_attribute *attribute,
-			       const char *buf, size_t count)
+static int mp_policy_take(struct kobject *kobj, char *text)
 {
-	char *text = ibtrs_copy_text(attribute->attr.name, buf, count);
-	enum ibtrs_clt_policy policy = 0;
-	int err = 0;
+	enum ibtrs_clt_policy policy;
 
-	if (IS_ERR(text))
-		return PTR_ERR(text);
-	while (policy < IBTRS_CLT_NR_POLICIES && !names_policy(text, policy))
-		policy++;
-	if (policy < IBTRS_CLT_NR_POLICIES)
-		WRITE_ONCE(session_of(kobj)->policy, policy);
-	else
-		err = ibtrs_refuse(-EINVAL,
-				   "mp_policy: \"%.64s\" is none of round-robin, min-inflight, min-latency",
-				   text);
-	kfree(text);
-	return err ?: count;
+	for (policy = 0; policy < IBTRS_CLT_NR_POLICIES; policy++) {
+		if (names_policy(text, policy)) {
+			WRITE_ONCE(session_of(kobj)->policy, policy);
+			return 0;
+		}
+	}
+	return ibtrs_refuse(-EINVAL,
+			    "mp_policy: \"%.64s\" is none of round-robin, min-inflight, min-latency",
+			    text);
 }
+IBTRS_STORE_TEXT(mp_policy)
 
 static ssize_t add_path_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
 	return sysfs_emit(buf, "Usage: echo [<source>,]<destination> > add_path\n");
 }
 
-static int add_path(struct ibtrs_clt_session *session, const char *text)
+static int add_path_take(struct kobject *kobj, char *text)
 {
+	struct ibtrs_clt_session *session = session_of(kobj);
 	struct ibtrs_route route;
 	int err = ibtrs_parse_route(text, &route);
 
@@ -185,19 +181,7 @@ static int add_path(struct ibtrs_clt_session *session, const char *text)
 		       ERR_PTR(err));
 	return err;
 }
-
-static ssize_t add_path_store(struct kobject *kobj, struct kobj_attribute *attribute,
-			      const char *buf, size_t count)
-{
-	char *text = ibtrs_copy_text(attribute->attr.name, buf, count);
-	int err;
-
-	if (IS_ERR(text))
-		return PTR_ERR(text);
-	err = add_path(session_of(kobj), text);
-	kfree(text);
-	return err ?: count;
-}
+IBTRS_STORE_TEXT(add_path)
 
 static ssize_t reconnect_store(struct kobject *kobj, struct kobj_attribute *attribute,
 			       const char *buf, size_t count)

@@ -55,6 +55,30 @@ char *ibtrs_copy_text(const char *file, const char *buf, size_t count)
 EXPORT_SYMBOL_GPL(ibtrs_copy_text);
 
 /**
+ * ibtrs_store_text() - pass what was written to a file on, as ibtrs_copy_text() makes it
+ * @kobj: the file's folder
+ * @attribute: the file
+ * @buf: what was written
+ * @count: how many bytes
+ * @take: may change the text, and logs its own refusal
+ *
+ * Return: @count or a negative errno.
+ */
+ssize_t ibtrs_store_text(struct kobject *kobj, const struct kobj_attribute *attribute,
+			 const char *buf, size_t count, int (*take)(struct kobject *, char *))
+{
+	char *text = ibtrs_copy_text(attribute->attr.name, buf, count);
+	int err;
+
+	if (IS_ERR(text))
+		return PTR_ERR(text);
+	err = take(kobj, text);
+	kfree(text);
+	return err ?: count;
+}
+EXPORT_SYMBOL_GPL(ibtrs_store_text);
+
+/**
  * ibtrs_parse_options() - parse key=value words in any order
  * @file: the file they were written to, for the log
  * @text: from ibtrs_copy_text(). It is cut up in place.

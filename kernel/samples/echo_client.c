@@ -73,10 +73,8 @@ static int transfer(enum ibtrs_dir dir, void *buffer, u32 size)
 	result = ibtrs_clt_submit(tag);
 	if (!result) {
 		ibtrs_clt_commit(session, tag->queue);
-		if (wait_for_completion_interruptible(&call->done)) {
+		if (wait_for_completion_interruptible(&call->done))
 			ibtrs_clt_cancel(session, &group);
-			wait_for_completion(&call->done);
-		}
 		result = call->result == -ECANCELED ? -EINTR : call->result;
 	}
 	ibtrs_clt_put_tag(tag);

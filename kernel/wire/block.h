@@ -5,6 +5,7 @@
 
 #include "cursor.h"
 
+#define IBNBD_DEFAULT_PORT	1234
 #define IBNBD_NAME_SIZE		64
 #define IBNBD_WWID_SIZE		128
 #define IBNBD_BOOT_ID_SIZE	16
@@ -42,14 +43,14 @@ enum ibnbd_info_flags {
 	IBNBD_INFO_READ_ONLY = 1,
 	IBNBD_INFO_SHARED = 2,
 	IBNBD_INFO_WRITE_CACHE = 4,
-	IBNBD_INFO_FUA = 8,
-	IBNBD_INFO_ROTATIONAL = 16,
-	IBNBD_INFO_YOU_WROTE_LAST = 32,
+	IBNBD_INFO_ROTATIONAL = 8,
+	IBNBD_INFO_YOU_WROTE_LAST = 16,
 };
 
 enum ibnbd_notice_type {
 	IBNBD_NOTICE_RESIZED = 1,
 	IBNBD_NOTICE_REVOKED,
+	IBNBD_NOTICE_SHUTDOWN,		/* every handle of the session is revoked */
 };
 
 enum ibnbd_notice_flags {

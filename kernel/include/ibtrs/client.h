@@ -80,7 +80,7 @@ struct ibtrs_clt_limits {
 
 /**
  * struct ibtrs_clt_group - requests that can be cancelled together
- * @cancelled: set by ibtrs_clt_cancel(). The owner clears it when they have all completed.
+ * @cancelled: false, but during ibtrs_clt_cancel()
  */
 struct ibtrs_clt_group {
 	bool cancelled;
@@ -130,6 +130,7 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config);
 int ibtrs_clt_wait_connected(struct ibtrs_clt_session *session, char *why, size_t size);
 void ibtrs_clt_close(struct ibtrs_clt_session *session);
 void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits *limits);
+void ibtrs_clt_set_tos(struct ibtrs_clt_session *session, u8 tos);
 int ibtrs_clt_add_path(struct ibtrs_clt_session *session, const struct ibtrs_route *route);
 void ibtrs_clt_remove_path(struct ibtrs_clt_session *session, const struct ibtrs_route *route);
 

@@ -53,6 +53,14 @@ static ssize_t name##_show(struct kobject *kobj, struct kobj_attribute *attribut
 	return sysfs_emit(buf, format "\n", ##__VA_ARGS__);					\
 }
 
+/* Define <name>_store(), which passes the text to <name>_take() as ibtrs_store_text() does. */
+#define IBTRS_STORE_TEXT(name)									\
+static ssize_t name##_store(struct kobject *kobj, struct kobj_attribute *attribute,		\
+			    const char *buf, size_t count)					\
+{												\
+	return ibtrs_store_text(kobj, attribute, buf, count, name##_take);			\
+}
+
 /* Entries for a table of attributes, which use the functions <name>_show() and <name>_store(). */
 #define IBTRS_FILE_RO(name)	(&(&(struct kobj_attribute)__ATTR_RO(name))->attr)
 #define IBTRS_FILE_RW(name)	(&(&(struct kobj_attribute)__ATTR_RW(name))->attr)
@@ -61,6 +69,8 @@ static ssize_t name##_show(struct kobject *kobj, struct kobj_attribute *attribut
 
 ssize_t ibtrs_show_trigger(struct kobject *kobj, struct kobj_attribute *attribute, char *buf);
 char *ibtrs_copy_text(const char *file, const char *buf, size_t count);
+ssize_t ibtrs_store_text(struct kobject *kobj, const struct kobj_attribute *attribute,
+			 const char *buf, size_t count, int (*take)(struct kobject *, char *));
 int ibtrs_parse_options(const char *file, char *text, const struct ibtrs_option *options,
 			const char *usage, void *result);
 int ibtrs_parse_int(const char *what, const char *text, int min, int max, int *value);

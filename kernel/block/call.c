@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A device's calls to the server. They use reserved tags, so that waiting I/O cannot hold up the
+ * recovery that it waits for. None is cancelled before its session closes, so a device always
+ * learns whether the server holds a handle for it.
+ */
+#include "device.h"
+
+static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+{
+	struct ibnbd_device *device = *(struct ibnbd_device **)tag->priv;
+	struct ibnbd_session *session = device->session;
+
+	ibtrs_clt_put_tag(tag);
+	spin_lock_bh(&session->lock);
+	device->call.result = err ?: size;
+	ibnbd_poke(device);
+	spin_unlock_bh(&session->lock);
+}
+
+static void fill_tag(struct ibtrs_clt_tag *tag, struct ibnbd_device *device)
+{
+	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
+	struct ibnbd_call *call = &device->call;
+	bool has_answer = call->head.op != IBNBD_OP_CLOSE;
+	struct ibnbd_open wish = {
+		.writer = device->writer,
+		.instance = device->offer.instance,
+		.generation = device->offer.generation,
+	};
+
+	strscpy(wish.name, device->export, sizeof(wish.name));
+	ibnbd_put_head(&out, &call->head);
+	if (has_answer)
+		ibnbd_put_open(&out, &wish);
+	tag->header_size = sizeof(tag->header) - out.left;
+
+	sg_init_one(&call->sg, call->answer, IBNBD_INFO_MAX_SIZE);
+	*(struct ibnbd_device **)tag->priv = device;
+	tag->dir = has_answer ? IBTRS_READ : IBTRS_WRITE;
+	tag->sg = &call->sg;
+	tag->nr_sg = has_answer;
+	tag->size = has_answer ? IBNBD_INFO_MAX_SIZE : 0;
+	tag->queue = 0;
+	tag->group = &device->session->calls;
+	tag->done = on_done;
+}
+
+/* Make a call if there is a tag for it. Either way, the keeper is poked when it can go on. */
+void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle)
+{
+	struct ibnbd_session *session = device->session;
+	struct ibtrs_clt_tag *tag = ERR_PTR(-ESHUTDOWN);
+	struct ibnbd_call *call = &device->call;
+	int err;
+
+	/* One RCU section, so that the cancel of a session that closes cannot miss this call. */
+	rcu_read_lock();
+	spin_lock_bh(&session->lock);
+	if (!session->closing)
+		tag = ibtrs_clt_get_tag(session->transport, IBTRS_CLT_TAG_RESERVED);
+	if (IS_ERR(tag))
+		list_move_tail(&device->caller_entry, &session->callers);
+	call->resets = session->resets;
+	call->resizes = device->resizes;
+	call->result = -EINPROGRESS;
+	spin_unlock_bh(&session->lock);
+
+	if (!IS_ERR(tag)) {
+		call->head = (struct ibnbd_head){ .handle = handle, .op = op };
+		if (op == IBNBD_OP_OPEN && device->writable)
+			call->head.flags |= IBNBD_OPEN_WRITE;
+		if (op == IBNBD_OP_OPEN && !device->sends_flushes)
+			call->head.flags |= IBNBD_OPEN_NO_FLUSHES;
+		fill_tag(tag, device);
+		err = ibtrs_clt_submit(tag);
+		if (err)
+			on_done(tag, err, 0);
+		ibtrs_clt_commit(session->transport, 0);
+	}
+	rcu_read_unlock();
+}
+
+/* Returns the call's outcome, with @info set after a QUERY or an OPEN, or -EINPROGRESS. */
+int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info)
+{
+	struct ibnbd_call *call = &device->call;
+	struct ibtrs_cursor in;
+	u16 op = call->head.op;
+	int result;
+
+	spin_lock_bh(&device->session->lock);
+	result = call->result;
+	spin_unlock_bh(&device->session->lock);
+	if (result == -EINPROGRESS)
+		return result;
+
+	call->head.op = 0;
+	if (result < 0 || op == IBNBD_OP_CLOSE)
+		return result;
+	in = ibtrs_cursor(call->answer, result);
+	return ibnbd_get_info(&in, info) ? 0 : -EPROTO;
+}

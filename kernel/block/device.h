@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The block client: mapped devices, and the sessions that they share.
+ *
+ * Lock order: device->mutex, the transport's own, session->lock. I/O takes none of this module's
+ * while its device has a handle and the transport has a tag.
+ */
+#ifndef IBNBD_DEVICE_H
+#define IBNBD_DEVICE_H
+
+#include <linux/kobject.h>
+
+#include <ibtrs/client.h>
+#include <ibtrs/text.h>
+
+#include "compat.h"
+#include "wire/block.h"
+
+#define IBNBD_REMOVED "the export was removed"
+
+struct ibnbd_session {
+	char name[IBTRS_NAME_SIZE];
+	u16 port;
+	struct ibtrs_clt_session *transport;
+	struct kobject *dir;
+	struct ibtrs_clt_group calls;
+	struct work_struct feeder;
+	wait_queue_head_t changed;	/* the session did, or one of its devices */
+	atomic64_t last_handle;
+
+	/* Under the mutex of the list of sessions. */
+	struct list_head entry;
+	unsigned int users;		/* mapped devices and maps in progress; 0 while it closes */
+
+	spinlock_t lock;		/* guards the rest; taken with softirqs off */
+	bool up;
+	bool closing;
+	u64 resets;
+	struct list_head devices;	/* also unmapped ones, until their handles are closed */
+	struct list_head callers;	/* devices that wait for a reserved tag */
+	struct list_head backlog;	/* requests that wait for an ordinary one, in order */
+};
+
+enum ibnbd_state {
+	IBNBD_WAITING,
+	IBNBD_RUNNING,
+	IBNBD_UNREACHABLE,
+	IBNBD_FAILED,
+};
+
+/* A device's one QUERY, OPEN or CLOSE. */
+struct ibnbd_call {
+	struct ibnbd_head head;		/* its op is 0 if there is no call */
+	u64 resets;			/* the session's, when it was made */
+	unsigned int resizes;		/* the device's */
+	struct scatterlist sg;
+	void *answer;
+	int result;			/* the answer's size or an errno; under session->lock */
+};
+
+struct ibnbd_device {
+	struct kobject kobj;		/* counted by its map, its session and each opener */
+	struct ibnbd_session *session;	/* valid until it is unmapped */
+	char session_name[IBTRS_NAME_SIZE];
+	char export[IBTRS_NAME_SIZE];
+	char wwid[IBNBD_WWID_SIZE];	/* as first opened */
+	bool writable;
+	u64 writer;			/* its token, by which a server knows it again */
+	int no_path_timeout_s;
+	struct ibtrs_clt_group io;
+
+	/* Made by the map, and taken apart by the unmap. */
+	int number;
+	struct blk_mq_tag_set tag_set;
+	struct gendisk *disk;
+	struct work_struct adder;
+	struct completion added;
+	int add_result;
+	bool disk_added;
+	atomic_t openers;		/* negative once nobody may open it */
+
+	/* A write is unflushed while its epoch is later than the last finished flush's. */
+	bool sends_flushes;
+	bool volatile_cache;
+	atomic64_t epoch;
+	atomic64_t written_epoch;
+	atomic64_t flushed_epoch;
+
+	struct mutex mutex;		/* guards the group below; the keeper runs under it */
+	struct delayed_work keeper;
+	struct ibnbd_call call;
+	struct ibnbd_info info;		/* as last opened */
+	struct ibnbd_info offer;	/* as last queried */
+	u64 last_handle;		/* which the server may still have open */
+	unsigned int resizes_seen;
+	bool offer_accepted;
+	bool doubted_access;
+	bool pausing;
+	unsigned long retry_at;
+	unsigned int retry_ms;
+	unsigned long waiting_since;
+	bool published;
+	bool unmapped;
+	enum ibnbd_state state;		/* these three are also read without the mutex */
+	const char *failure;
+	int error;
+
+	/* Under session->lock. */
+	struct list_head entry;
+	struct list_head caller_entry;
+	struct list_head held;		/* requests that wait for a handle */
+	u64 handle;			/* for I/O, or 0; also read without the lock */
+	u64 opened_in;			/* session->resets at the time */
+	bool refuses_io;
+	bool writes_in_doubt;
+	bool server_flushed;
+	unsigned int resizes;		/* how many the server has announced */
+	bool claimed;			/* by whoever unmaps it */
+};
+
+extern struct workqueue_struct *ibnbd_clt_wq;
+extern struct kset *ibnbd_clt_kset;
+extern struct kobject *ibnbd_devices_dir;
+
+static inline void ibnbd_poke(struct ibnbd_device *device)
+{
+	mod_delayed_work(ibnbd_clt_wq, &device->keeper, 0);
+}
+
+/* What map_device was given. */
+struct ibnbd_map_options {
+	char session[IBTRS_NAME_SIZE];
+	char export[IBTRS_NAME_SIZE];
+	struct ibtrs_route routes[IBTRS_MAX_PATHS];
+	unsigned int nr_routes;
+	bool writable;
+	int port;			/* 0 if it was left out */
+	int tos;			/* -1 if it was */
+};
+
+/* session.c */
+struct ibnbd_session *ibnbd_session_get(const struct ibnbd_map_options *options, bool *is_new);
+void ibnbd_session_put(struct ibnbd_session *session);
+struct ibnbd_device *ibnbd_claim_any_device(void);
+
+/* keeper.c */
+void ibnbd_keeper_run(struct work_struct *work);
+void ibnbd_fail(struct ibnbd_device *device, int err, const char *why);
+
+/* call.c */
+void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle);
+int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info);
+
+/* identity.c */
+const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer);
+
+/* io.c */
+extern const struct blk_mq_ops ibnbd_mq_ops;
+extern const unsigned int ibnbd_command_size;
+void ibnbd_feed(struct work_struct *work);
+void ibnbd_lose_handle(struct ibnbd_device *device, u64 handle);
+void ibnbd_resume_io(struct ibnbd_device *device);
+void ibnbd_abort_io(struct ibnbd_device *device);
+
+/* disk.c */
+int ibnbd_disk_add(struct ibnbd_device *device);
+void ibnbd_disk_remove(struct ibnbd_device *device);
+bool ibnbd_disk_shut(struct ibnbd_device *device, bool force);
+
+/* map.c */
+int ibnbd_map(const struct ibnbd_map_options *options);
+bool ibnbd_claim(struct ibnbd_device *device);
+void ibnbd_unmap(struct ibnbd_device *device);
+void ibnbd_device_release(struct kobject *kobj);
+
+/* device_sysfs.c */
+extern const struct kobj_type ibnbd_device_type;
+int ibnbd_clt_sysfs_init(void);
+void ibnbd_clt_sysfs_stop(void);
+void ibnbd_clt_sysfs_exit(void);
+
+#endif

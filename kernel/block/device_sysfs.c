@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /sys/kernel/ibnbd_client/ and /sys/block/ibnbd<k>/ibnbd/ */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "access.h"
+#include "device.h"
+
+#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N]"
+#define MOST_TIMEOUT_S (INT_MAX / MSEC_PER_SEC)
+
+struct kset *ibnbd_clt_kset;
+struct kobject *ibnbd_devices_dir;
+
+static const char *const state_names[] = {
+	[IBNBD_WAITING]		= "waiting",
+	[IBNBD_RUNNING]		= "running",
+	[IBNBD_UNREACHABLE]	= "unreachable",
+	[IBNBD_FAILED]		= "failed",
+};
+
+static struct ibnbd_device *device_of(const struct kobject *kobj)
+{
+	return container_of(kobj, struct ibnbd_device, kobj);
+}
+
+IBTRS_SHOW(session, "%s", device_of(kobj)->session_name)
+IBTRS_SHOW(export, "%s", device_of(kobj)->export)
+IBTRS_SHOW(access, "%s", ibnbd_access_name(device_of(kobj)->writable))
+IBTRS_SHOW(wwid, "%s", device_of(kobj)->wwid)
+IBTRS_SHOW(no_path_timeout_s, "%d", READ_ONCE(device_of(kobj)->no_path_timeout_s))
+IBTRS_SHOW(unmap, "Usage: echo 1|force > unmap")
+
+static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibnbd_device *device = device_of(kobj);
+	/* Pairs with the keeper, which wrote the reason first. */
+	enum ibnbd_state state = smp_load_acquire(&device->state);
+
+	if (state == IBNBD_FAILED)
+		return sysfs_emit(buf, "%s: %s\n", state_names[state], device->failure);
+	return sysfs_emit(buf, "%s\n", state_names[state]);
+}
+
+static ssize_t no_path_timeout_s_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				       const char *buf, size_t count)
+{
+	int seconds;
+	int err = ibtrs_store_int(attribute->attr.name, buf, count, -1, MOST_TIMEOUT_S, &seconds);
+
+	if (err)
+		return err;
+	WRITE_ONCE(device_of(kobj)->no_path_timeout_s, seconds);
+	ibnbd_poke(device_of(kobj));
+	return count;
+}
+
+static ssize_t unmap_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
+			   size_t count)
+{
+	struct ibnbd_device *device = device_of(kobj);
+	bool force;
+	int err = ibtrs_store_trigger(attribute->attr.name, buf, count, &force);
+
+	if (err)
+		return err;
+	/* Once the file is gone, nothing else makes an unload wait for this. */
+	if (!try_module_get(THIS_MODULE))
+		return ibtrs_refuse(-ENODEV, "unmap: the module is being unloaded");
+	if (!ibnbd_disk_shut(device, force)) {
+		err = ibtrs_refuse(-EBUSY, "ibnbd%d is open; close or unmount it, or write force",
+				   device->number);
+	} else if (ibnbd_claim(device)) {
+		sysfs_remove_file_self(kobj, &attribute->attr);
+		ibnbd_unmap(device);
+	}
+	module_put(THIS_MODULE);
+	return err ?: count;
+}
+
+static struct attribute *device_attrs[] = {
+	IBTRS_FILE_RO(access),
+	IBTRS_FILE_RO(export),
+	IBTRS_FILE_RW(no_path_timeout_s),
+	IBTRS_FILE_RO(session),
+	IBTRS_FILE_RO(state),
+	IBTRS_FILE_RW(unmap),
+	IBTRS_FILE_RO(wwid),
+	NULL
+};
+ATTRIBUTE_GROUPS(device);
+
+const struct kobj_type ibnbd_device_type = {
+	.release = ibnbd_device_release,
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = device_groups,
+};
+
+static int parse_session(char *value, void *result)
+{
+	return ibtrs_parse_name("session", value, ((struct ibnbd_map_options *)result)->session);
+}
+
+static int parse_export(char *value, void *result)
+{
+	return ibtrs_parse_name("export", value, ((struct ibnbd_map_options *)result)->export);
+}
+
+static int parse_path(char *value, void *result)
+{
+	struct ibnbd_map_options *options = result;
+	struct ibtrs_route route;
+	unsigned int i;
+	int err = ibtrs_parse_route(value, &route);
+
+	if (err)
+		return err;
+	for (i = 0; i < options->nr_routes; i++) {
+		if (ibtrs_addr_equal(&options->routes[i].src, &route.src) &&
+		    ibtrs_addr_equal(&options->routes[i].dst, &route.dst))
+			return ibtrs_refuse(-EEXIST, "map_device: path %s is given twice", value);
+	}
+	if (options->nr_routes == IBTRS_MAX_PATHS)
+		return ibtrs_refuse(-ENOSPC, "map_device: too many paths; give up to %d",
+				    IBTRS_MAX_PATHS);
+	options->routes[options->nr_routes++] = route;
+	return 0;
+}
+
+static int parse_access(char *value, void *result)
+{
+	return ibnbd_parse_access(value, &((struct ibnbd_map_options *)result)->writable);
+}
+
+static int parse_port(char *value, void *result)
+{
+	return ibtrs_parse_int("port", value, 1, U16_MAX, &((struct ibnbd_map_options *)result)->port);
+}
+
+static int parse_tos(char *value, void *result)
+{
+	return ibtrs_parse_int("tos", value, 0, U8_MAX, &((struct ibnbd_map_options *)result)->tos);
+}
+
+static int parse_protocol(char *value, void *result)
+{
+	if (!strcmp(value, "native"))
+		return 0;
+	return ibtrs_refuse(strcmp(value, "rtrs") ? -EINVAL : -EPROTONOSUPPORT,
+			    "protocol: this client does not speak \"%.64s\"; use native", value);
+}
+
+static int parse_poll_queues(char *value, void *result)
+{
+	int queues;
+	int err = ibtrs_parse_int("poll_queues", value, 0, nr_cpu_ids, &queues);
+
+	if (!err && queues)
+		return ibtrs_refuse(-EOPNOTSUPP, "poll_queues: this client cannot poll; use 0");
+	return err;
+}
+
+static const struct ibtrs_option map_options[] = {
+	{ .key = "session", .parse = parse_session, .required = true },
+	{ .key = "path", .parse = parse_path, .repeats = true },
+	{ .key = "export", .parse = parse_export, .required = true },
+	{ .key = "access", .parse = parse_access },
+	{ .key = "port", .parse = parse_port },
+	{ .key = "protocol", .parse = parse_protocol },
+	{ .key = "poll_queues", .parse = parse_poll_queues },
+	{ .key = "tos", .parse = parse_tos },
+	{}
+};
+
+IBTRS_SHOW(map_device, "Usage: echo \"" MAP_USAGE "\" > map_device")
+
+static int map_device_take(struct kobject *kobj, char *text)
+{
+	struct ibnbd_map_options *options = kzalloc(sizeof(*options), GFP_KERNEL);
+	int err;
+
+	if (!options)
+		return ibtrs_refuse(-ENOMEM, "map_device: out of memory");
+	options->writable = true;
+	options->tos = -1;
+	err = ibtrs_parse_options("map_device", text, map_options, MAP_USAGE, options) ?:
+	      ibnbd_map(options);
+	kfree(options);
+	return err;
+}
+IBTRS_STORE_TEXT(map_device)
+
+static struct kobj_attribute map_device_file = __ATTR_RW(map_device);
+
+static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
+{
+	const struct ibnbd_device *device = device_of(kobj);
+
+	return add_uevent_var(env, "IBNBD_DEVICE=ibnbd%d", device->number) ?:
+	       add_uevent_var(env, "IBNBD_SESSION=%s", device->session_name) ?:
+	       add_uevent_var(env, "IBNBD_EXPORT=%s", device->export) ?:
+	       add_uevent_var(env, "IBNBD_STATE=%s", state_names[READ_ONCE(device->state)]);
+}
+
+static const struct kset_uevent_ops uevent_ops = {
+	.uevent = describe,
+};
+
+int ibnbd_clt_sysfs_init(void)
+{
+	int err = -ENOMEM;
+
+	ibnbd_clt_kset = kset_create_and_add("ibnbd_client", &uevent_ops, kernel_kobj);
+	if (!ibnbd_clt_kset)
+		return err;
+	ibnbd_devices_dir = kobject_create_and_add("devices", &ibnbd_clt_kset->kobj);
+	if (ibnbd_devices_dir)
+		err = sysfs_create_file(&ibnbd_clt_kset->kobj, &map_device_file.attr);
+	if (err)
+		ibnbd_clt_sysfs_exit();
+	return err;
+}
+
+/* Wait for the maps in progress, and take no further one. */
+void ibnbd_clt_sysfs_stop(void)
+{
+	sysfs_remove_file(&ibnbd_clt_kset->kobj, &map_device_file.attr);
+}
+
+void ibnbd_clt_sysfs_exit(void)
+{
+	kobject_put(ibnbd_devices_dir);
+	kset_unregister(ibnbd_clt_kset);
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A mapped device's gendisk, and its place in sysfs. */
+#include <linux/idr.h>
+#include <linux/module.h>
+#include <linux/sched/mm.h>
+
+#include "device.h"
+
+#define QUEUE_DEPTH		128U
+#define SHUT			(INT_MIN / 2)
+/* Long enough for udev to finish probing a device that has only just appeared. */
+#define OPENER_GRACE_JIFFIES	(HZ / 2)
+
+static DEFINE_IDA(numbers);
+static DECLARE_WAIT_QUEUE_HEAD(disk_released);
+
+static int get_disk(struct gendisk *disk)
+{
+	struct ibnbd_device *device = disk->private_data;
+
+	if (!atomic_inc_unless_negative(&device->openers))
+		return -ENXIO;
+	kobject_get(&device->kobj);
+	return 0;
+}
+
+static void put_opened_disk(struct gendisk *disk)
+{
+	struct ibnbd_device *device = disk->private_data;
+
+	if (atomic_dec_and_test(&device->openers))
+		wake_up_all(&disk_released);
+	kobject_put(&device->kobj);
+}
+
+IBTRS_DISK_OPENERS(ibnbd, get_disk, put_opened_disk)
+
+static const struct block_device_operations disk_ops = {
+	.owner = THIS_MODULE,
+	.open = ibnbd_open,
+	.release = ibnbd_release,
+};
+
+static bool shut_if_unused(struct ibnbd_device *device)
+{
+	return atomic_cmpxchg(&device->openers, 0, SHUT) <= 0;
+}
+
+/* Admit no further opener. Without @force it fails if there is one. */
+bool ibnbd_disk_shut(struct ibnbd_device *device, bool force)
+{
+	if (force) {
+		atomic_or(SHUT, &device->openers);
+		return true;
+	}
+	return wait_event_timeout(disk_released, shut_if_unused(device), OPENER_GRACE_JIFFIES);
+}
+
+/* A hint that is no multiple of the block size would only mislead. */
+static u32 hint(u32 bytes, const struct ibnbd_info *info)
+{
+	return IS_ALIGNED(bytes, info->logical_block_size) ? bytes : 0;
+}
+
+static struct ibtrs_disk_limits limits_for(const struct ibnbd_device *device,
+					   const struct ibtrs_clt_limits *transport)
+{
+	const struct ibnbd_info *info = &device->info;
+	u32 block_sectors = info->logical_block_size >> SECTOR_SHIFT;
+	struct ibtrs_disk_limits limits = {
+		.queue = {
+			.logical_block_size = info->logical_block_size,
+			.physical_block_size = info->physical_block_size,
+			.alignment_offset = hint(info->alignment_offset, info),
+			.io_min = hint(info->io_min, info),
+			.io_opt = hint(info->io_opt, info),
+			.max_hw_sectors = round_down(transport->max_io_size, PAGE_SIZE) >> SECTOR_SHIFT,
+			.max_segments = transport->max_pages,
+			.virt_boundary_mask = PAGE_SIZE - 1,
+			.seg_boundary_mask = ULONG_MAX,
+			.dma_alignment = 3,
+			.discard_granularity = hint(info->discard_granularity, info),
+			.discard_alignment = hint(info->discard_alignment, info),
+			.max_write_zeroes_sectors = round_down(info->max_write_zeroes_sectors,
+							       block_sectors),
+		},
+		.write_cache = device->sends_flushes,
+		.rotational = info->flags & IBNBD_INFO_ROTATIONAL,
+	};
+
+	if (limits.queue.discard_granularity)
+		limits.queue.max_hw_discard_sectors = round_down(info->max_discard_sectors,
+								 block_sectors);
+	/* If the largest request could touch too many pages, make each page count as a segment. */
+	if (transport->max_pages <= transport->max_io_size / PAGE_SIZE)
+		limits.queue.seg_boundary_mask = PAGE_SIZE - 1;
+	return limits;
+}
+
+static int make_disk(struct ibnbd_device *device)
+{
+	struct blk_mq_tag_set *set = &device->tag_set;
+	struct ibtrs_clt_limits transport;
+	struct ibtrs_disk_limits limits;
+	struct gendisk *disk;
+	int err;
+
+	if (device->info.logical_block_size > PAGE_SIZE)
+		return -EOPNOTSUPP;
+	ibtrs_clt_query(device->session->transport, &transport);
+	set->ops = &ibnbd_mq_ops;
+	set->nr_hw_queues = transport.nr_queues;
+	set->queue_depth = QUEUE_DEPTH;
+	set->numa_node = NUMA_NO_NODE;
+	set->cmd_size = ibnbd_command_size;
+	set->flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_TAG_HCTX_SHARED | BLK_MQ_F_NO_SCHED_BY_DEFAULT;
+	err = blk_mq_alloc_tag_set(set);
+	if (err)
+		return err;
+
+	limits = limits_for(device, &transport);
+	disk = ibtrs_alloc_disk(set, &limits, device);
+	if (IS_ERR(disk)) {
+		blk_mq_free_tag_set(set);
+		return PTR_ERR(disk);
+	}
+	disk->fops = &disk_ops;
+	disk->private_data = device;
+	snprintf(disk->disk_name, sizeof(disk->disk_name), "ibnbd%d", device->number);
+	set_capacity(disk, device->info.sectors);
+	set_disk_ro(disk, !device->writable);
+	device->disk = disk;
+	return 0;
+}
+
+static void run_add_disk(struct work_struct *work)
+{
+	struct ibnbd_device *device = container_of(work, struct ibnbd_device, adder);
+
+	device->add_result = add_disk(device->disk);
+	complete(&device->added);
+}
+
+/* The scan for partitions may have to wait for a path, and that wait must be interruptible. */
+static int add_interruptibly(struct ibnbd_device *device)
+{
+	int err = 0;
+
+	init_completion(&device->added);
+	INIT_WORK(&device->adder, run_add_disk);
+	queue_work(system_long_wq, &device->adder);
+	if (wait_for_completion_interruptible(&device->added)) {
+		err = -EINTR;
+		mutex_lock(&device->mutex);
+		ibnbd_fail(device, err, "interrupted");
+		mutex_unlock(&device->mutex);
+	}
+	flush_work(&device->adder);
+	device->disk_added = !device->add_result;
+	return err ?: device->add_result;
+}
+
+static int publish(struct ibnbd_device *device)
+{
+	struct kobject *disk_dir = &disk_to_dev(device->disk)->kobj;
+	int err = sysfs_create_link(device->session->dir, disk_dir, device->export);
+
+	if (err)
+		return err;
+	/* The last step that can fail, because from here on a user may unmap it. */
+	err = kobject_add(&device->kobj, disk_dir, "ibnbd");
+	if (err) {
+		sysfs_remove_link(device->session->dir, device->export);
+		return err;
+	}
+	device->published = true;
+	kobject_uevent(&device->kobj, KOBJ_ADD);
+	/* udev has seen the disk before it had this folder, which says what it is. */
+	kobject_uevent(disk_dir, KOBJ_CHANGE);
+	ibnbd_poke(device);
+	return 0;
+}
+
+/* After an error the disk must still be removed. */
+int ibnbd_disk_add(struct ibnbd_device *device)
+{
+	unsigned int noio;
+	int err;
+
+	device->number = ida_alloc(&numbers, GFP_KERNEL);
+	if (device->number < 0)
+		return device->number;
+	mutex_lock(&device->mutex);
+	err = device->error ?: make_disk(device);
+	mutex_unlock(&device->mutex);
+	if (!err)
+		err = add_interruptibly(device);
+	if (err)
+		return err;
+
+	/* The disk is in use, so reclaim may wait for its keeper. */
+	noio = memalloc_noio_save();
+	mutex_lock(&device->mutex);
+	err = publish(device);
+	mutex_unlock(&device->mutex);
+	memalloc_noio_restore(noio);
+	return err;
+}
+
+/* Whoever still has it open gets errors from here on. */
+void ibnbd_disk_remove(struct ibnbd_device *device)
+{
+	struct gendisk *disk = device->disk;
+	bool was_published;
+
+	mutex_lock(&device->mutex);
+	was_published = device->published;
+	device->published = false;
+	mutex_unlock(&device->mutex);
+	if (was_published) {
+		sysfs_remove_link(device->session->dir, device->export);
+		kobject_del(&device->kobj);
+	}
+
+	mutex_lock(&device->mutex);
+	ibnbd_fail(device, -ENODEV, "it has been unmapped");
+	mutex_unlock(&device->mutex);
+
+	if (device->disk_added) {
+		blk_mark_disk_dead(disk);
+		del_gendisk(disk);
+	}
+	if (disk) {
+		put_disk(disk);
+		blk_mq_free_tag_set(&device->tag_set);
+	}
+	if (device->number >= 0)
+		ida_free(&numbers, device->number);
+}

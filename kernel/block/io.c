@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A mapped device's I/O. The transport sees a request through any loss of paths. It comes back
+ * here only if its handle has become worthless, and is then held until the keeper has a new one.
+ */
+#include "device.h"
+
+#define INLINE_SG 2
+
+struct ibnbd_command {
+	struct list_head entry;
+	u64 handle;
+	u64 flush_epoch;
+	blk_status_t status;
+	struct sg_table table;
+	unsigned int nr_sg;
+	struct scatterlist inline_sg[INLINE_SG];
+};
+
+const unsigned int ibnbd_command_size = sizeof(struct ibnbd_command);
+
+static struct ibnbd_device *device_of(struct ibnbd_command *command)
+{
+	return blk_mq_rq_from_pdu(command)->q->queuedata;
+}
+
+static void end_request(struct request *request)
+{
+	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
+
+	if (command->nr_sg)
+		sg_free_table_chained(&command->table, INLINE_SG);
+	blk_mq_end_request(request, command->status);
+}
+
+static void end_command(struct ibnbd_command *command, blk_status_t status)
+{
+	struct request *request = blk_mq_rq_from_pdu(command);
+
+	command->status = status;
+	if (!blk_mq_complete_request_remote(request))
+		end_request(request);
+}
+
+/* Under session->lock. Only the first request to find that @handle is dead changes anything. */
+void ibnbd_lose_handle(struct ibnbd_device *device, u64 handle)
+{
+	lockdep_assert_held(&device->session->lock);
+	if (device->handle && device->handle == handle) {
+		WRITE_ONCE(device->handle, 0);
+		ibnbd_poke(device);
+	}
+}
+
+/* Let a request wait for whatever it lacks, unless its device has given up. */
+static void defer(struct ibnbd_command *command)
+{
+	struct ibnbd_device *device = device_of(command);
+	struct ibnbd_session *session = device->session;
+	bool refused;
+
+	spin_lock_bh(&session->lock);
+	refused = device->refuses_io;
+	if (!refused && !device->handle) {
+		list_add_tail(&command->entry, &device->held);
+	} else if (!refused) {
+		/* The tag that it missed may have been freed before it was listed. */
+		if (list_empty(&session->backlog))
+			queue_work(ibnbd_clt_wq, &session->feeder);
+		list_add_tail(&command->entry, &session->backlog);
+	}
+	spin_unlock_bh(&session->lock);
+	if (refused)
+		end_command(command, BLK_STS_IOERR);
+}
+
+static void raise_to(atomic64_t *epoch, s64 value)
+{
+	s64 old = atomic64_read(epoch);
+
+	while (old < value && !atomic64_try_cmpxchg(epoch, &old, value))
+		;
+}
+
+/* A flush covers the writes that had been acknowledged when it was sent. */
+static void track_cache(struct ibnbd_device *device, struct request *request)
+{
+	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
+
+	if (req_op(request) == REQ_OP_FLUSH)
+		raise_to(&device->flushed_epoch, command->flush_epoch);
+	else if (op_is_write(req_op(request)) && !(request->cmd_flags & REQ_FUA))
+		raise_to(&device->written_epoch, atomic64_read(&device->epoch) + 1);
+}
+
+static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+{
+	struct ibnbd_command *command = *(struct ibnbd_command **)tag->priv;
+	struct request *request = blk_mq_rq_from_pdu(command);
+	struct ibnbd_device *device = device_of(command);
+
+	if (!err && tag->dir == IBTRS_READ && size != tag->size)
+		err = -EIO;
+	ibtrs_clt_put_tag(tag);
+
+	if (unlikely(err == -ESTALE || err == -ENOTCONN || err == -ECONNRESET)) {
+		spin_lock(&device->session->lock);
+		if (err == -ECONNRESET && op_is_write(req_op(request)))
+			device->writes_in_doubt = true;
+		ibnbd_lose_handle(device, command->handle);
+		spin_unlock(&device->session->lock);
+		defer(command);
+		return;
+	}
+	if (!err && READ_ONCE(device->volatile_cache))
+		track_cache(device, request);
+	/* These two would tell the layers above to try again, which nothing here has earned. */
+	end_command(command, err == -EAGAIN || err == -EBUSY ? BLK_STS_IOERR :
+							       errno_to_blk_status(err));
+}
+
+static u16 wire_op(const struct request *request)
+{
+	switch (req_op(request)) {
+	case REQ_OP_READ:
+		return IBNBD_OP_READ;
+	case REQ_OP_WRITE:
+		return IBNBD_OP_WRITE;
+	case REQ_OP_FLUSH:
+		return IBNBD_OP_FLUSH;
+	case REQ_OP_DISCARD:
+		return IBNBD_OP_DISCARD;
+	case REQ_OP_WRITE_ZEROES:
+		return IBNBD_OP_WRITE_ZEROES;
+	default:
+		return 0;
+	}
+}
+
+static void put_header(struct ibtrs_clt_tag *tag, struct request *request, u64 handle)
+{
+	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
+	blk_opf_t flags = request->cmd_flags;
+	struct ibnbd_head head = {
+		.handle = handle,
+		.op = wire_op(request),
+		.flags = (flags & REQ_FUA ? IBNBD_IO_FUA : 0) |
+			 (flags & REQ_SYNC ? IBNBD_IO_SYNC : 0) |
+			 (flags & REQ_META ? IBNBD_IO_META : 0) |
+			 (flags & REQ_NOUNMAP ? IBNBD_IO_NO_UNMAP : 0),
+	};
+	struct ibnbd_range range = {};
+
+	if (head.op != IBNBD_OP_FLUSH) {
+		range.sector = blk_rq_pos(request);
+		range.sectors = blk_rq_sectors(request);
+	}
+	ibnbd_put_head(&out, &head);
+	ibnbd_put_range(&out, &range);
+	tag->header_size = sizeof(tag->header) - out.left;
+}
+
+/* Under RCU, which is what a cancel waits for after the handle has been taken away. */
+static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
+{
+	struct request *request = blk_mq_rq_from_pdu(command);
+	struct ibnbd_device *device = device_of(command);
+
+	command->handle = READ_ONCE(device->handle);
+	if (unlikely(!command->handle)) {
+		ibtrs_clt_put_tag(tag);
+		defer(command);
+		return;
+	}
+	if (req_op(request) == REQ_OP_FLUSH)
+		command->flush_epoch = atomic64_inc_return(&device->epoch);
+
+	*(struct ibnbd_command **)tag->priv = command;
+	tag->dir = req_op(request) == REQ_OP_READ ? IBTRS_READ : IBTRS_WRITE;
+	tag->sg = command->table.sgl;
+	tag->nr_sg = command->nr_sg;
+	tag->size = command->nr_sg ? blk_rq_bytes(request) : 0;
+	tag->queue = request->mq_hctx->queue_num;
+	tag->group = &device->io;
+	tag->done = on_done;
+	put_header(tag, request, command->handle);
+	if (unlikely(ibtrs_clt_submit(tag))) {
+		ibtrs_clt_put_tag(tag);
+		end_command(command, BLK_STS_IOERR);
+	}
+}
+
+static blk_status_t map_data(struct request *request, struct ibnbd_command *command)
+{
+	command->nr_sg = 0;
+	if (req_op(request) != REQ_OP_READ && req_op(request) != REQ_OP_WRITE)
+		return wire_op(request) ? BLK_STS_OK : BLK_STS_NOTSUPP;
+
+	/* Longer lists come from mempools, so waiting for them always ends. */
+	command->table.sgl = command->inline_sg;
+	if (sg_alloc_table_chained(&command->table, blk_rq_nr_phys_segments(request),
+				   command->inline_sg, INLINE_SG))
+		return BLK_STS_RESOURCE;
+	command->nr_sg = blk_rq_map_sg(request->q, request, command->table.sgl);
+	return BLK_STS_OK;
+}
+
+static void commit_requests(struct blk_mq_hw_ctx *hctx)
+{
+	struct ibnbd_device *device = hctx->queue->queuedata;
+
+	ibtrs_clt_commit(device->session->transport, hctx->queue_num);
+}
+
+static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
+{
+	struct ibnbd_command *command = blk_mq_rq_to_pdu(data->rq);
+	struct ibnbd_session *session = device_of(command)->session;
+	blk_status_t status = map_data(data->rq, command);
+	struct ibtrs_clt_tag *tag = ERR_PTR(-EAGAIN);
+
+	if (unlikely(status))
+		return status;
+	blk_mq_start_request(data->rq);
+	if (likely(list_empty(&session->backlog)))
+		tag = ibtrs_clt_get_tag(session->transport, 0);
+	if (IS_ERR(tag))
+		defer(command);
+	else
+		issue(command, tag);
+	if (data->last)
+		commit_requests(hctx);
+	return BLK_STS_OK;
+}
+
+/* A slow disk is no fault, and a lost server is for no_path_timeout_s to judge. */
+static enum blk_eh_timer_return on_timeout(struct request *request)
+{
+	return BLK_EH_RESET_TIMER;
+}
+
+const struct blk_mq_ops ibnbd_mq_ops = {
+	.queue_rq = queue_request,
+	.commit_rqs = commit_requests,
+	.complete = end_request,
+	.timeout = on_timeout,
+};
+
+/* Returns the queue that it used, or -1 if there was no request or no tag. Under RCU. */
+static int feed_one(struct ibnbd_session *session)
+{
+	struct ibtrs_clt_tag *tag = NULL;
+	struct ibnbd_command *command;
+	int queue;
+
+	spin_lock_bh(&session->lock);
+	command = list_first_entry_or_null(&session->backlog, struct ibnbd_command, entry);
+	if (command)
+		tag = ibtrs_clt_get_tag(session->transport, 0);
+	if (!IS_ERR_OR_NULL(tag))
+		list_del(&command->entry);
+	spin_unlock_bh(&session->lock);
+	if (IS_ERR_OR_NULL(tag))
+		return -1;
+
+	queue = blk_mq_rq_from_pdu(command)->mq_hctx->queue_num;
+	issue(command, tag);
+	return queue;
+}
+
+/* Runs when a tag has been freed, or the backlog has begun. */
+void ibnbd_feed(struct work_struct *work)
+{
+	struct ibnbd_session *session = container_of(work, struct ibnbd_session, feeder);
+	struct ibnbd_device *caller, *next;
+	int queue, last_queue = -1;
+
+	spin_lock_bh(&session->lock);
+	list_for_each_entry_safe(caller, next, &session->callers, caller_entry) {
+		list_del_init(&caller->caller_entry);
+		ibnbd_poke(caller);
+	}
+	spin_unlock_bh(&session->lock);
+
+	do {
+		rcu_read_lock();
+		queue = feed_one(session);
+		rcu_read_unlock();
+		if (last_queue >= 0 && queue != last_queue)
+			ibtrs_clt_commit(session->transport, last_queue);
+		last_queue = queue;
+		cond_resched();
+	} while (queue >= 0);
+}
+
+/* Under session->lock, once the device has a handle again. */
+void ibnbd_resume_io(struct ibnbd_device *device)
+{
+	struct ibnbd_session *session = device->session;
+
+	lockdep_assert_held(&session->lock);
+	device->refuses_io = false;
+	list_splice_tail_init(&device->held, &session->backlog);
+	queue_work(ibnbd_clt_wq, &session->feeder);
+}
+
+/* Fail all of a device's I/O, now and until it is resumed. Its handle is not used again. */
+void ibnbd_abort_io(struct ibnbd_device *device)
+{
+	struct ibnbd_session *session = device->session;
+	struct ibnbd_command *command, *next;
+	LIST_HEAD(commands);
+	bool was_refusing;
+
+	lockdep_assert_held(&device->mutex);
+	spin_lock_bh(&session->lock);
+	was_refusing = device->refuses_io;
+	device->refuses_io = true;
+	device->writes_in_doubt = false;
+	WRITE_ONCE(device->handle, 0);
+	list_splice_init(&device->held, &commands);
+	list_for_each_entry_safe(command, next, &session->backlog, entry) {
+		if (device_of(command) == device)
+			list_move_tail(&command->entry, &commands);
+	}
+	spin_unlock_bh(&session->lock);
+
+	list_for_each_entry_safe(command, next, &commands, entry) {
+		local_bh_disable();
+		end_command(command, BLK_STS_IOERR);
+		local_bh_enable();
+	}
+	if (!was_refusing && device->disk)
+		ibtrs_clt_cancel(session->transport, &device->io);
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Mapping and unmapping a device. A map that fails logs one line, and leaves nothing behind. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "device.h"
+
+#define DEFAULT_NO_PATH_TIMEOUT_S	600
+#define CLOSE_PATIENCE_JIFFIES		HZ
+
+void ibnbd_device_release(struct kobject *kobj)
+{
+	struct ibnbd_device *device = container_of(kobj, struct ibnbd_device, kobj);
+
+	kfree(device->call.answer);
+	kfree(device);
+}
+
+static struct ibnbd_device *new_device(struct ibnbd_session *session,
+				       const struct ibnbd_map_options *options)
+{
+	struct ibnbd_device *device = kzalloc(sizeof(*device), GFP_KERNEL);
+
+	if (!device)
+		return NULL;
+	device->call.answer = kmalloc(IBNBD_INFO_MAX_SIZE, GFP_KERNEL);
+	if (!device->call.answer) {
+		kfree(device);
+		return NULL;
+	}
+	kobject_init(&device->kobj, &ibnbd_device_type);
+	device->kobj.kset = ibnbd_clt_kset;
+	device->session = session;
+	strscpy(device->session_name, session->name, sizeof(device->session_name));
+	strscpy(device->export, options->export, sizeof(device->export));
+	device->writable = options->writable;
+	device->writer = get_random_u64() | 1;
+	device->no_path_timeout_s = DEFAULT_NO_PATH_TIMEOUT_S;
+	device->number = -1;
+	device->waiting_since = jiffies;
+	mutex_init(&device->mutex);
+	INIT_DELAYED_WORK(&device->keeper, ibnbd_keeper_run);
+	INIT_LIST_HEAD(&device->caller_entry);
+	INIT_LIST_HEAD(&device->held);
+	return device;
+}
+
+static int enlist(struct ibnbd_device *device)
+{
+	struct ibnbd_session *session = device->session;
+	struct ibnbd_device *other;
+	int err = 0;
+
+	spin_lock_bh(&session->lock);
+	list_for_each_entry(other, &session->devices, entry) {
+		if (!READ_ONCE(other->unmapped) && !strcmp(other->export, device->export))
+			err = -EEXIST;
+	}
+	if (!err) {
+		kobject_get(&device->kobj);
+		list_add_tail(&device->entry, &session->devices);
+		ibnbd_poke(device);
+	}
+	spin_unlock_bh(&session->lock);
+	return err;
+}
+
+/* Returns true to one caller only, who must then unmap the device. */
+bool ibnbd_claim(struct ibnbd_device *device)
+{
+	bool won;
+
+	spin_lock_bh(&device->session->lock);
+	won = !device->claimed;
+	device->claimed = true;
+	spin_unlock_bh(&device->session->lock);
+	return won;
+}
+
+/* Drops the map's reference to the device, but not its use of the session. */
+static void dismantle(struct ibnbd_device *device)
+{
+	struct ibnbd_session *session = device->session;
+
+	ibnbd_disk_remove(device);
+	mutex_lock(&device->mutex);
+	WRITE_ONCE(device->unmapped, true);
+	ibnbd_poke(device);
+	mutex_unlock(&device->mutex);
+
+	/* So that the export is free when this returns, unless the server is not answering. */
+	wait_event_timeout(session->changed,
+			   list_empty_careful(&device->entry) || !READ_ONCE(session->up),
+			   CLOSE_PATIENCE_JIFFIES);
+	kobject_put(&device->kobj);
+}
+
+void ibnbd_unmap(struct ibnbd_device *device)
+{
+	struct ibnbd_session *session = device->session;
+
+	dismantle(device);
+	ibnbd_session_put(session);
+}
+
+static int wait_for_handle(struct ibnbd_device *device, char *why)
+{
+	struct ibnbd_session *session = device->session;
+	enum ibnbd_state state = IBNBD_WAITING;
+	int err = 0;
+
+	while (!err && state == IBNBD_WAITING) {
+		/* Pairs with the keeper's change of state. */
+		if (wait_event_interruptible(session->changed,
+					     (state = smp_load_acquire(&device->state)) ||
+					     !READ_ONCE(session->up)))
+			return -EINTR;
+		if (state == IBNBD_WAITING)
+			err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
+		cond_resched();
+	}
+	return state == IBNBD_FAILED ? device->error : err;
+}
+
+static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options *options, char *why)
+{
+	struct ibnbd_device *device;
+	int err;
+
+	err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
+	if (err)
+		return err;
+	if (options->tos >= 0)
+		ibtrs_clt_set_tos(session->transport, options->tos);
+	device = new_device(session, options);
+	if (!device)
+		return -ENOMEM;
+	err = enlist(device);
+	if (err) {
+		strscpy(why, "it is mapped on that session already", IBTRS_WHY_SIZE);
+		kobject_put(&device->kobj);
+		return err;
+	}
+
+	err = wait_for_handle(device, why) ?: ibnbd_disk_add(device);
+	if (!err)
+		return 0;
+	if (err == -EOPNOTSUPP)
+		strscpy(why, "its blocks are larger than this host's pages", IBTRS_WHY_SIZE);
+	ibnbd_claim(device);
+	mutex_lock(&device->mutex);
+	if (device->failure)
+		strscpy(why, device->failure, IBTRS_WHY_SIZE);
+	mutex_unlock(&device->mutex);
+	dismantle(device);
+	return err;
+}
+
+/* A session that exists gains the paths that it lacks, and loses them again if the map fails. */
+static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map_options *options,
+			   char *why)
+{
+	unsigned long added = 0;
+	unsigned int i;
+	int err = 0;
+
+	if (options->port && options->port != session->port) {
+		snprintf(why, IBTRS_WHY_SIZE, "the session uses port %u", session->port);
+		return -EINVAL;
+	}
+	for (i = 0; !err && i < options->nr_routes; i++) {
+		err = ibtrs_clt_add_path(session->transport, &options->routes[i]);
+		if (!err)
+			__set_bit(i, &added);
+		else if (err == -EEXIST)
+			err = 0;
+	}
+	if (err == -ENOSPC)
+		snprintf(why, IBTRS_WHY_SIZE, "a session has at most %d paths", IBTRS_MAX_PATHS);
+	if (!err)
+		err = map_on(session, options, why);
+	if (err) {
+		for_each_set_bit(i, &added, IBTRS_MAX_PATHS)
+			ibtrs_clt_remove_path(session->transport, &options->routes[i]);
+	}
+	return err;
+}
+
+static const char *usual_cause(int err)
+{
+	switch (err) {
+	case -ENOENT:
+		return "there is no such session; give a path to open it";
+	case -EEXIST:
+		return "two paths are the same, or another service has a session of that name";
+	case -EINTR:
+		return "interrupted";
+	case -ENOMEM:
+		return "out of memory";
+	default:
+		return "could not make the device";
+	}
+}
+
+int ibnbd_map(const struct ibnbd_map_options *options)
+{
+	char why[IBTRS_WHY_SIZE] = "";
+	struct ibnbd_session *session;
+	bool is_new;
+	int err;
+
+	session = ibnbd_session_get(options, &is_new);
+	err = PTR_ERR_OR_ZERO(session);
+	if (!err) {
+		err = is_new ? map_on(session, options, why) : map_on_existing(session, options, why);
+		if (!err)
+			return 0;
+		ibnbd_session_put(session);
+	}
+	return ibtrs_refuse(err, "map_device: export %s on session %s: %s", options->export,
+			    options->session, *why ? why : usual_cause(err));
+}

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The sessions that devices share. One closes with its last device. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/slab.h>
+
+#include "device.h"
+
+static DEFINE_MUTEX(sessions_mutex);
+static LIST_HEAD(sessions);
+static DECLARE_WAIT_QUEUE_HEAD(session_closed);
+static unsigned long nr_closed;
+
+static void on_event(void *priv, enum ibtrs_clt_event event)
+{
+	struct ibnbd_session *session = priv;
+	struct ibnbd_device *device;
+
+	spin_lock_bh(&session->lock);
+	WRITE_ONCE(session->up, event == IBTRS_CLT_UP);
+	if (event == IBTRS_CLT_RESET)
+		WRITE_ONCE(session->resets, session->resets + 1);
+	list_for_each_entry(device, &session->devices, entry) {
+		if (event == IBTRS_CLT_RESET)
+			ibnbd_lose_handle(device, device->handle);
+		ibnbd_poke(device);
+	}
+	spin_unlock_bh(&session->lock);
+	wake_up_all(&session->changed);
+}
+
+static void take_notice(struct ibnbd_device *device, const struct ibnbd_notice *notice)
+{
+	switch (notice->type) {
+	case IBNBD_NOTICE_RESIZED:
+		/* It may overtake the answer to the OPEN that made its handle. */
+		if (device->handle && device->handle != notice->handle)
+			break;
+		WRITE_ONCE(device->resizes, device->resizes + 1);
+		ibnbd_poke(device);
+		break;
+	case IBNBD_NOTICE_REVOKED:
+		ibnbd_lose_handle(device, notice->handle);
+		break;
+	case IBNBD_NOTICE_SHUTDOWN:
+		if (notice->flags & IBNBD_NOTICE_FLUSHED &&
+		    device->opened_in == device->session->resets)
+			device->server_flushed = true;
+		ibnbd_lose_handle(device, device->handle);
+		break;
+	}
+}
+
+static void on_message(void *priv, const void *data, size_t size)
+{
+	struct ibtrs_cursor in = ibtrs_cursor(data, size);
+	struct ibnbd_session *session = priv;
+	struct ibnbd_device *device;
+	struct ibnbd_notice notice;
+
+	if (!ibnbd_get_notice(&in, &notice))
+		return;
+	spin_lock_bh(&session->lock);
+	list_for_each_entry(device, &session->devices, entry)
+		take_notice(device, &notice);
+	spin_unlock_bh(&session->lock);
+}
+
+static void on_tag_freed(void *priv)
+{
+	struct ibnbd_session *session = priv;
+
+	queue_work(ibnbd_clt_wq, &session->feeder);
+}
+
+static const struct ibtrs_clt_ops transport_ops = {
+	.event = on_event,
+	.message = on_message,
+	.tag_freed = on_tag_freed,
+};
+
+static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_options *options)
+{
+	struct ibtrs_clt_config config = {
+		.name = session->name,
+		.routes = options->routes,
+		.nr_routes = options->nr_routes,
+		.port = session->port,
+		.tos = max(options->tos, 0),
+		.tag_private_size = sizeof(void *),
+		.ops = &transport_ops,
+		.priv = session,
+	};
+
+	session->transport = ibtrs_clt_open(&config);
+	return PTR_ERR_OR_ZERO(session->transport);
+}
+
+static struct ibnbd_session *new_session(const struct ibnbd_map_options *options)
+{
+	struct ibnbd_session *session = kzalloc(sizeof(*session), GFP_KERNEL);
+	int err;
+
+	if (!session)
+		return ERR_PTR(-ENOMEM);
+	strscpy(session->name, options->session, sizeof(session->name));
+	session->port = options->port ?: IBNBD_DEFAULT_PORT;
+	session->users = 1;
+	INIT_WORK(&session->feeder, ibnbd_feed);
+	init_waitqueue_head(&session->changed);
+	spin_lock_init(&session->lock);
+	INIT_LIST_HEAD(&session->devices);
+	INIT_LIST_HEAD(&session->callers);
+	INIT_LIST_HEAD(&session->backlog);
+
+	session->dir = kobject_create_and_add(session->name, ibnbd_devices_dir);
+	err = session->dir ? open_transport(session, options) : -ENOMEM;
+	if (err) {
+		cancel_work_sync(&session->feeder);
+		kobject_put(session->dir);
+		kfree(session);
+		return ERR_PTR(err);
+	}
+	list_add(&session->entry, &sessions);
+	return session;
+}
+
+static struct ibnbd_session *find_session(const char *name)
+{
+	struct ibnbd_session *session;
+
+	list_for_each_entry(session, &sessions, entry) {
+		if (!strcmp(session->name, name))
+			return session;
+	}
+	return NULL;
+}
+
+/* Find the session or open it. -ENOENT means that it does not exist, and no path was given. */
+struct ibnbd_session *ibnbd_session_get(const struct ibnbd_map_options *options, bool *is_new)
+{
+	struct ibnbd_session *session;
+
+	mutex_lock(&sessions_mutex);
+	while ((session = find_session(options->session)) && !session->users) {
+		unsigned long closed = nr_closed;
+
+		mutex_unlock(&sessions_mutex);
+		if (wait_event_interruptible(session_closed, READ_ONCE(nr_closed) != closed))
+			return ERR_PTR(-EINTR);
+		mutex_lock(&sessions_mutex);
+	}
+	*is_new = !session;
+	if (session)
+		session->users++;
+	else
+		session = options->nr_routes ? new_session(options) : ERR_PTR(-ENOENT);
+	mutex_unlock(&sessions_mutex);
+	return session;
+}
+
+static bool has_devices(struct ibnbd_session *session)
+{
+	bool some;
+
+	spin_lock_bh(&session->lock);
+	some = !list_empty(&session->devices);
+	spin_unlock_bh(&session->lock);
+	return some;
+}
+
+/* What is left are unmapped devices. The server closes their handles when the session ends. */
+static void dismiss_devices(struct ibnbd_session *session)
+{
+	struct ibnbd_device *device;
+
+	spin_lock_bh(&session->lock);
+	session->closing = true;
+	list_for_each_entry(device, &session->devices, entry)
+		ibnbd_poke(device);
+	spin_unlock_bh(&session->lock);
+
+	if (has_devices(session))
+		ibtrs_clt_cancel(session->transport, &session->calls);
+	wait_event(session->changed, !has_devices(session));
+}
+
+void ibnbd_session_put(struct ibnbd_session *session)
+{
+	bool last;
+
+	mutex_lock(&sessions_mutex);
+	last = !--session->users;
+	mutex_unlock(&sessions_mutex);
+	if (!last)
+		return;
+
+	dismiss_devices(session);
+	/* With nothing to feed, a later run of the feeder does not touch the transport. */
+	flush_work(&session->feeder);
+	ibtrs_clt_close(session->transport);
+	cancel_work_sync(&session->feeder);
+	kobject_put(session->dir);
+
+	mutex_lock(&sessions_mutex);
+	list_del(&session->entry);
+	WRITE_ONCE(nr_closed, nr_closed + 1);
+	mutex_unlock(&sessions_mutex);
+	wake_up_all(&session_closed);
+	kfree(session);
+}
+
+/* For the unload, when no map or unmap is in progress. The caller must unmap what it gets. */
+struct ibnbd_device *ibnbd_claim_any_device(void)
+{
+	struct ibnbd_device *device, *found = NULL;
+	struct ibnbd_session *session;
+
+	session = list_first_entry_or_null(&sessions, struct ibnbd_session, entry);
+	if (!session)
+		return NULL;
+	spin_lock_bh(&session->lock);
+	list_for_each_entry(device, &session->devices, entry) {
+		if (!device->claimed) {
+			device->claimed = true;
+			found = device;
+			break;
+		}
+	}
+	spin_unlock_bh(&session->lock);
+	return found;
+}
