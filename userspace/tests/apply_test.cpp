@@ -54,7 +54,7 @@ TEST_F(Applying, LeadsFromAnyConfigurationToAnyOtherAndThenChangesNothing) {
 TEST_F(Applying, WhatWasSavedChangesNothing) {
     populate();
     tree.add_session("echo");
-    tree.add_export("vol1", {{"wwid", "naa.1"}, {"wwid_source", "disk"}});
+    tree.add_export("vol1", {{"device", "/dev/vdb"}, {"wwid", "naa.1"}, {"wwid_source", "disk"}});
     const std::string file = tree.root() + "/saved.json";
     EXPECT_EQ(json("save " + file).at("sessions"), 1);
     EXPECT_EQ(text("save"), tree.get("saved.json") + "\n");
