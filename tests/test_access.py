@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Who may read and write an export."""
 
-from lab import disks
+from lab import disks, wait_until
 from support import blockio
 from support.blockio import KIB
 from support.configs import fault
@@ -66,7 +66,7 @@ def test_a_path_added_from_outside_the_allow_list_carries_no_io(lab, attach, bac
     disk = attach(backing, links=[inside], allow=f"{inside.client.ipv4}/32")
     disk.write("no_path_timeout_s", 0)
     disk.session.add_path(outside)
-    disk.session.wait_connected()
+    wait_until(lambda: "not allowed" in disk.session.path(outside).read("detail"), "the refusal")
     disk.session.path(inside).disconnect()
 
     with blockio.io_error():

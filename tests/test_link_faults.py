@@ -104,7 +104,7 @@ def test_io_survives_1_percent_packet_loss(lab, traffic):
 
     def enough_was_lost():
         traffic.advance()
-        return sum(end.netem_counter("drops") for link in lab.links for end in link.ends) >= 20
+        return sum(end.drops for link in lab.links for end in link.ends) >= 20
 
     wait_until(enough_was_lost, "packets to be lost", timeout=lab.client.timeout)
     for link in lab.links:

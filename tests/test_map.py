@@ -91,7 +91,7 @@ def test_ctrl_c_ends_a_map_and_leaves_nothing(lab, client, export, rng):
     job = lab.client.start(f"""
         trap : INT
         echo 'session=lab path={link.path} export=disk' >{client.folder}/map_device""")
-    wait_until(lambda: link.client.netem_counter("drops") and client.sessions(), "the attempt")
+    wait_until(lambda: link.client.drops and client.sessions(), "the attempt")
     job.signal(signal.SIGINT)
     assert "Interrupted system call" in job.wait(check=False).stderr
 

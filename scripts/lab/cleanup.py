@@ -93,6 +93,7 @@ def _bring_cpus_online(guest: Guest) -> None:
 
 def _restore_rdma_devices(link: Link) -> None:
     for end in link.ends:
+        end.renew_queue()
         # Losing the carrier can leave rxe's management queue pair in the error state for good.
         if link.lost_carrier and end.has_rdma_device():
             end.delete_rdma_device()

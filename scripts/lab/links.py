@@ -15,13 +15,20 @@ NETEM_QUEUE_PACKETS = 100_000
 
 @dataclass
 class End:
-    """One end of a link: a network interface and the RDMA device on it."""
+    """One end of a link: a network interface and the RDMA device on it.
+
+    Its netem is there from the start and is only ever changed. Swapping a queueing discipline
+    refuses packets for a moment, and rxe then fails a queue pair, even its management one.
+    """
 
     guest: Guest
     driver: str
     index: int
     role: str
     shaped: bool = False
+    was_shaped: bool = False
+    counts_dscp: bool = False
+    earlier_drops: int = 0
 
     @property
     def interface(self) -> str:
@@ -48,21 +55,28 @@ class End:
         return int(self.guest.read(f"/sys/class/net/{self.interface}/statistics/{name}"))
 
     def netem_counter(self, name: str) -> int:
-        """Of the shaping in force: `drops` so far, or `qlen`, the packets that it is holding."""
+        """One of netem's statistics, like `qlen`, the packets that it is holding."""
         qdiscs = json.loads(self.guest.run(f"tc -s -j qdisc show dev {self.interface}"))
         return next(int(qdisc[name]) for qdisc in qdiscs if qdisc["kind"] == "netem")
+
+    @property
+    def drops(self) -> int:
+        """Packets lost since the lab was reset."""
+        return self.netem_counter("drops") - self.earlier_drops
+
+    def netem_command(self, netem: str = "") -> str:
+        # A changed netem keeps its old rate unless it is given another.
+        return (f"tc qdisc replace dev {self.interface} root netem limit {NETEM_QUEUE_PACKETS} "
+                + (netem if "rate" in netem else f"{netem} rate 0bit"))
 
     def shape(self, netem: str) -> None:
         """Apply netem options to what this end sends, in place of any before."""
         self.shaped = True
-        # A replaced netem keeps its old rate unless it is given another.
-        self.guest.run(f"tc qdisc replace dev {self.interface} root "
-                       f"netem limit {NETEM_QUEUE_PACKETS} {netem}"
-                       + ("" if "rate" in netem else " rate 0bit"))
+        self.guest.run(self.netem_command(netem))
 
     def count_dscp(self, tos: int) -> Callable[[], int]:
-        """Start counting the IPv4 packets sent with this traffic class, in place of any shaping."""
-        self.shaped = True
+        """Start counting the IPv4 packets sent with this traffic class, on an idle link."""
+        self.counts_dscp = True
         device = f"dev {self.interface}"
         self.guest.run(f"""
             tc qdisc replace {device} root handle 1: prio bands 2 priomap {'0 ' * 16}
@@ -77,8 +91,18 @@ class End:
 
     def heal(self) -> None:
         if self.shaped and self.guest.powered:
-            self.guest.run(f"tc qdisc del dev {self.interface} root")
+            self.guest.run(self.netem_command())
+            self.was_shaped = True
         self.shaped = False
+
+    def renew_queue(self) -> None:
+        """For a reset, when nothing is being sent."""
+        if self.counts_dscp:
+            self.delete_rdma_device()
+            self.guest.run(f"tc qdisc del dev {self.interface} root; {self.netem_command()}")
+        if self.counts_dscp or self.was_shaped:
+            self.earlier_drops = self.netem_counter("drops")
+        self.counts_dscp = self.was_shaped = False
 
     def add_rdma_device(self) -> None:
         self.guest.run(self.add_rdma_command())

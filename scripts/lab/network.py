@@ -32,6 +32,7 @@ def setup_script(config: Config, guest: Guest, links: list[Link]) -> str:
         f"{DRIVER_MODULES[config.driver]}",
         ip_batch(commands),
         *(_leave_by_the_wire() if config.topology == "single" else []),
+        *(end.netem_command() for _, end in ends if config.topology != "loopback"),
         *(end.add_rdma_command() for _, end in ends)])
 
 
