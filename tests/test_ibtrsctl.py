@@ -132,8 +132,8 @@ def test_paths_change_under_io_and_the_last_needs_force(lab, ctl, disk, seed):
     ctl(f"path reconnect lab {first}")
     assert waiting.wait().stdout == "/dev/ibnbd0\n"
 
-    ctl(f"path add lab {lab.links[1].path6}")
-    assert "already has" in ctl.error(f"path add lab {lab.links[1].path6}", "exists")
+    ctl(f"path add lab {second}")
+    assert "already has" in ctl.error(f"path add lab {second}", "exists")
     ctl("wait session lab --all-paths")
     before = [path.reconnects().succeeded for path in disk.session.paths()]
     ctl("session reconnect lab")

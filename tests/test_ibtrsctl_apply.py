@@ -42,13 +42,15 @@ def test_a_saved_file_brings_everything_back_from_no_modules(lab, ctl, server, c
     blockio.assert_works(client.disk("disk"), rng)
 
 
-def test_every_path_is_replaced_under_io(lab, ctl, disk, seed):
+def test_a_sessions_only_path_is_replaced_under_io(lab, ctl, client, export, seed):
+    old, new = lab.links
+    disk = client.map("disk", [old])
     config = saved(ctl)
-    config["sessions"][0] |= {"paths": [link.path6 for link in lab.links], "tos": 16}
-    config["exports"][0]["allow"] = ["2001:db8::/32", "192.0.2.0/24", "198.51.100.0/24"]
+    config["sessions"][0] |= {"paths": [new.path], "tos": 16}
+    config["exports"][0]["allow"] = ["192.0.2.0/24", "198.51.100.0/24"]
     io = verified_io(lab.client, disk.device, seed)
     assert apply(ctl, config) == ["done set_export", "done set_session", "done add_path",
-                                  "done add_path", "done remove_path", "done remove_path"]
+                                  "done remove_path"]
     io.finish()
     assert saved(ctl) == config
 

@@ -67,9 +67,9 @@ class Terminal:
 
 
 @contextmanager
-def on_terminal(words, **variables):
+def on_terminal(words, columns=160, **variables):
     near, far = os.openpty()
-    termios.tcsetwinsize(far, (24, 160))
+    termios.tcsetwinsize(far, (24, columns))
     environment = {"PATH": host.SYSTEM_PATH, "TERM": "xterm", "LC_ALL": "C.UTF-8", **variables}
     with subprocess.Popen(["setsid", "--ctty", *words], stdin=far, stdout=far, stderr=far,
                           env=environment) as process:
@@ -105,6 +105,13 @@ def test_top_gives_the_terminal_back(command, stop):
         terminal.expect("\x1b[?25h\x1b[?1049l")
         assert terminal.process.wait(30) == 0
         assert terminal.echoes
+
+
+def test_top_fits_a_narrow_terminal(command):
+    with on_terminal([*command, "top", "--interval", "0.01"], columns=80) as terminal:
+        terminal.expect("PATH")
+        titles = re.sub(r"\x1b\[\d*m", "", terminal.expect("\x1b[K")).split()
+    assert titles == ["STATE", "IOPS", "HISTORY", "IOPS", "READ/s", "WRITE/s", "RTT"]
 
 
 def test_any_bytes_from_a_peer_leave_metrics_and_json_valid(command, root, rng):

@@ -21,6 +21,14 @@ sigset_t screen_signals() {
     return signals;
 }
 
+winsize terminal_size() {
+    winsize size{};
+    if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0) {
+        size = {24, 80, 0, 0};
+    }
+    return size;
+}
+
 } // namespace
 
 Screen::Screen(Context &context) : context_(context), signals_(-1) {
@@ -55,21 +63,23 @@ void Screen::leave() {
     }
 }
 
+/// The last column stays free: erasing the rest of a full line would take its last character.
+std::size_t Screen::columns() {
+    return terminal_size().ws_col - 1U;
+}
+
 void Screen::draw(Lines lines) {
-    winsize size{};
-    if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0) {
-        size = {24, 80, 0, 0};
-    }
+    const winsize size = terminal_size();
     if (lines.size() > size.ws_row) {
         const std::size_t hidden = lines.size() - size.ws_row + 1;
         lines.resize(size.ws_row);
         lines.back() = Text(fmt::format("and {} more lines", hidden), Tone::dim);
     }
-    // Overwriting, where clearing first would flicker. The last column stays free: erasing the
-    // rest of a full line would take its last character.
+    // Overwriting, where clearing first would flicker.
+    const std::size_t width = columns();
     std::string frame = "\x1b[H";
     for (const Text &line : lines) {
-        frame += line.render(context_.environment.colour, size.ws_col - 1U);
+        frame += line.render(context_.environment.colour, width);
         frame += &line == &lines.back() ? "\x1b[J" : "\x1b[K\n";
     }
     context_.write(frame);

@@ -21,6 +21,7 @@ public:
     Screen &operator=(Screen &&) = delete;
     ~Screen();
 
+    static std::size_t columns();
     /// Cuts the lines to the terminal's size.
     void draw(Lines lines);
     /// False if the user asked to stop.

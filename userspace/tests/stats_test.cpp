@@ -100,7 +100,7 @@ TEST_F(Stats, ShowHistogramsAndPercentiles) {
     tree.put(first_path + "/stats/sg_entries", "0: 0\n1: 7\n< 8: 2\n>= 8: 1\ntotal: 10");
     const std::string shown = text("stats store 192.0.2.1");
     EXPECT_THAT(shown, HasSubstr("100 (400 KiB)"));
-    EXPECT_THAT(shown, HasSubstr("7 of 1, 2 of 2-7, 1 of 8 or more entries"));
+    EXPECT_THAT(shown, HasSubstr("  1: 7, 2-7: 2, 8 or more: 1\n"));
     EXPECT_THAT(shown, testing::EndsWith(R"(
   read latency: p50 128 us, p90 128 us, p99 512 us, p99.9 7.00 ms, max 7.00 ms
     < 128 us  90  ########################################

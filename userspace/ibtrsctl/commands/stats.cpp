@@ -24,11 +24,11 @@ std::string scatterlist_summary(const std::vector<ScatterlistBucket> &buckets) {
                                     : *below == least + 1 ? ""
                                                           : fmt::format("-{}", *below - 1);
         if (requests > 0) {
-            parts.push_back(fmt::format("{} of {}{}", requests, least, upwards));
+            parts.push_back(fmt::format("{}{}: {}", least, upwards, requests));
         }
         least = below.value_or(least);
     }
-    return parts.empty() ? "-" : fmt::format("{} entries", fmt::join(parts, ", "));
+    return parts.empty() ? "-" : fmt::to_string(fmt::join(parts, ", "));
 }
 
 Lines counter_lines(const PathStats &stats) {
@@ -48,7 +48,7 @@ Lines counter_lines(const PathStats &stats) {
                                                   stats.reconnects_succeeded.value_or(0),
                                                   stats.reconnects_failed.value_or(0))});
         rows.push_back({"round trip", format_duration(stats.rtt_us)});
-        rows.push_back({"scatterlists", scatterlist_summary(stats.scatterlists)});
+        rows.push_back({"by scatterlist length", scatterlist_summary(stats.scatterlists)});
         rows.push_back({"on another CPU", std::to_string(std::reduce(moved.begin(), moved.end()))});
     }
     for (const auto &[name, count] : stats.transport) {

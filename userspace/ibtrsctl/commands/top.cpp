@@ -33,6 +33,27 @@ Text sparkline(const History &history, bool unicode) {
     return Text::drawing(graph);
 }
 
+/// Drops columns until the table fits, and keeps the best figure of latency that there is.
+Lines fitted(std::vector<Row> rows, std::optional<std::size_t> columns, bool timed) {
+    constexpr std::size_t first_number = 3;
+    const auto lay_out = [&] { return aligned(rows, first_number, rows.front().size()); };
+    Lines lines = lay_out();
+    for (const std::string_view title : {"P50", timed ? "RTT" : "P99", "QUEUED"}) {
+        if (!columns || lines.front().render(false).size() <= *columns) {
+            break;
+        }
+        const auto is_it = [&](const Text &cell) { return cell.render(false) == title; };
+        const auto column = std::ranges::find_if(rows.front(), is_it) - rows.front().begin();
+        for (Row &row : rows) {
+            if (column < std::ssize(row)) {
+                row.erase(row.begin() + column);
+            }
+        }
+        lines = lay_out();
+    }
+    return lines;
+}
+
 /// Remembers each path's last reading and its recent rates.
 class Monitor {
 public:
@@ -63,7 +84,7 @@ public:
         return sample;
     }
 
-    Lines table(const TopSample &sample) const {
+    Lines table(const TopSample &sample, std::optional<std::size_t> columns = {}) const {
         std::vector<Row> rows{heading({"PATH", "STATE", "IOPS HISTORY", "IOPS", "READ/s", "WRITE/s",
                                        "P50", "P99", "RTT", "QUEUED"})};
         std::string session;
@@ -81,7 +102,9 @@ public:
                             std::to_string(path.in_flight)});
         }
         Lines lines{Text(sample.time, Tone::dim)};
-        append(lines, aligned(rows, 3, rows.front().size()));
+        const bool timed = std::ranges::any_of(
+            sample.paths, [](const PathRates &path) { return path.p99_us.has_value(); });
+        append(lines, fitted(std::move(rows), columns, timed));
         return lines;
     }
 
@@ -121,7 +144,7 @@ void run_top(Context &context) {
         Screen screen(context);
         screen.draw({"Measuring. Press q to stop."});
         while (screen.wait_until(Clock::now() + interval)) {
-            screen.draw(monitor.table(monitor.sample()));
+            screen.draw(monitor.table(monitor.sample(), Screen::columns()));
         }
         return;
     }
@@ -140,7 +163,8 @@ Commands top_commands() {
              .summary = "Watch each path's IOPS, throughput, latency and state.",
              .description = "On a terminal it redraws one screen until q is pressed. Otherwise, "
                             "or with --count, it prints one table after another, and with --json "
-                            "one line each. P50 and P99 need stats --timing on.",
+                            "one line each. A narrow terminal gets fewer columns. P50 and P99 need "
+                            "stats --timing on.",
              .parameters = {session_parameter(),
                             option("--interval", "SECONDS", "Between readings; 1 unless given."),
                             option("--count", "N", "Stop after this many readings.")},
