@@ -2,8 +2,8 @@
 /*
  * The block client: mapped devices, and the sessions that they share.
  *
- * Lock order: device->mutex, the transport's own, session->lock. I/O takes none of this module's
- * while its device has a handle and the transport has a tag.
+ * Lock order: session->map_mutex, device->mutex, the transport's own, session->lock. I/O takes none
+ * of this module's while its device has a handle and the transport has a tag.
  */
 #ifndef IBNBD_DEVICE_H
 #define IBNBD_DEVICE_H
@@ -27,6 +27,7 @@ struct ibnbd_session {
 	struct work_struct feeder;
 	wait_queue_head_t changed;	/* the session did, or one of its devices */
 	atomic64_t last_handle;
+	struct mutex map_mutex;		/* held for a whole map */
 
 	/* Under the mutex of the list of sessions. */
 	struct list_head entry;
@@ -81,7 +82,6 @@ struct ibnbd_device {
 
 	/* A write is unflushed while its epoch is later than the last finished flush's. */
 	bool sends_flushes;
-	bool volatile_cache;
 	atomic64_t epoch;
 	atomic64_t written_epoch;
 	atomic64_t flushed_epoch;
@@ -140,6 +140,7 @@ struct ibnbd_map_options {
 
 /* session.c */
 struct ibnbd_session *ibnbd_session_get(const struct ibnbd_map_options *options, bool *is_new);
+void ibnbd_session_hold(struct ibnbd_session *session);
 void ibnbd_session_put(struct ibnbd_session *session);
 struct ibnbd_device *ibnbd_claim_any_device(void);
 

@@ -126,6 +126,31 @@ static void identify(struct ibnbd_export *export)
 		export->wwid_source = "none";
 }
 
+/* Another medium can appear under an open device. The export is then as good as removed. */
+bool ibnbd_medium_changed(const struct ibnbd_export *export)
+{
+	if (likely(READ_ONCE(export->disk.bdev->bd_disk->diskseq) == export->identity.diskseq))
+		return false;
+	pr_err_ratelimited("export %s: %s has another medium; remove the export and add it again\n",
+			   export->name, export->device);
+	return true;
+}
+
+static int check_disk(struct ibnbd_export *export)
+{
+	int err;
+
+	if (bdev_is_zoned(export->disk.bdev))
+		return ibtrs_refuse(-EOPNOTSUPP, "add_export: %s is zoned; give a conventional disk",
+				    export->device);
+	/* Clients bypass this host's page cache, whose writeback would land on top of theirs. */
+	err = sync_blockdev(export->disk.bdev);
+	if (err)
+		return ibtrs_refuse(err, "add_export: could not write back what is cached of %s: %pe",
+				    export->device, ERR_PTR(err));
+	return 0;
+}
+
 static int open_disk(struct ibnbd_export *export)
 {
 	int err = ibtrs_bdev_open(&export->disk, export->device, export->writable ? export : NULL);
@@ -142,12 +167,10 @@ static int open_disk(struct ibnbd_export *export)
 	if (err)
 		return ibtrs_refuse(err, "add_export: cannot open %s: %pe", device, ERR_PTR(err));
 
-	if (bdev_is_zoned(export->disk.bdev)) {
+	err = check_disk(export);
+	if (err)
 		ibtrs_bdev_close(&export->disk);
-		return ibtrs_refuse(-EOPNOTSUPP, "add_export: %s is zoned; give a conventional disk",
-				    device);
-	}
-	return 0;
+	return err;
 }
 
 static int publish(struct ibnbd_export *export)

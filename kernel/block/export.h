@@ -54,6 +54,8 @@ struct ibnbd_peer {
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
 	unsigned int nr_opens;
+	unsigned int nr_sources;
+	union ibtrs_addr sources[IBTRS_MAX_PATHS];	/* of the paths last admitted */
 };
 
 struct ibnbd_srv_open {
@@ -87,6 +89,7 @@ int ibnbd_export_add(struct ibnbd_export *export);
 int ibnbd_export_claim(struct ibnbd_export *export, bool force);
 void ibnbd_export_remove(struct ibnbd_export *export);
 struct ibnbd_export *ibnbd_export_find(const char *name);
+bool ibnbd_medium_changed(const struct ibnbd_export *export);
 bool ibnbd_exports_settle(long timeout);
 void ibnbd_export_describe(const struct ibnbd_export *export, struct ibnbd_info *info);
 

@@ -31,10 +31,15 @@ const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd
 		return "the server has another disk behind the export's name, or cannot prove that it is the same";
 	if (unflushed && !never_left(&known->identity, &offer->identity))
 		return "the server has restarted, and may have lost unflushed writes";
+	if (!device->writable)
+		return NULL;
 
-	/* Sharing makes other writers no surprise, but a write must still not run after theirs. */
-	if (device->writable && others_wrote &&
+	/* Sharing makes other writers no surprise, but a write must not run again after theirs. */
+	if (others_wrote &&
 	    (device->writes_in_doubt || !(known->flags & offer->flags & IBNBD_INFO_SHARED)))
 		return "another writer has had the export meanwhile";
+	if (device->writes_in_doubt && known->flags & IBNBD_INFO_SHARED &&
+	    offer->instance != known->instance)
+		return "a write was in flight as the server restarted, and another writer may have followed it";
 	return NULL;
 }

@@ -5,7 +5,9 @@
  */
 #include "device.h"
 
-#define INLINE_SG 2
+#define INLINE_SG	2
+/* Each takes a new handle, so only a server that honours none of them gets this far. */
+#define MAX_REPLAYS	64
 
 struct ibnbd_command {
 	struct list_head entry;
@@ -14,6 +16,7 @@ struct ibnbd_command {
 	blk_status_t status;
 	struct sg_table table;
 	unsigned int nr_sg;
+	unsigned int replays;
 	struct scatterlist inline_sg[INLINE_SG];
 };
 
@@ -103,7 +106,8 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 		err = -EIO;
 	ibtrs_clt_put_tag(tag);
 
-	if (unlikely(err == -ESTALE || err == -ENOTCONN || err == -ECONNRESET)) {
+	if (unlikely(err == -ESTALE || err == -ENOTCONN || err == -ECONNRESET) &&
+	    command->replays++ < MAX_REPLAYS) {
 		spin_lock(&device->session->lock);
 		if (err == -ECONNRESET && op_is_write(req_op(request)))
 			device->writes_in_doubt = true;
@@ -112,7 +116,7 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 		defer(command);
 		return;
 	}
-	if (!err && READ_ONCE(device->volatile_cache))
+	if (!err && device->sends_flushes)
 		track_cache(device, request);
 	/* These two would tell the layers above to try again, which nothing here has earned. */
 	end_command(command, err == -EAGAIN || err == -EBUSY ? BLK_STS_IOERR :
@@ -221,6 +225,7 @@ static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_m
 
 	if (unlikely(status))
 		return status;
+	command->replays = 0;
 	blk_mq_start_request(data->rq);
 	if (likely(list_empty(&session->backlog)))
 		tag = ibtrs_clt_get_tag(session->transport, 0);

@@ -130,6 +130,7 @@ static void take_offer(struct ibnbd_device *device, const struct ibnbd_info *off
 static void take_handle(struct ibnbd_device *device, const struct ibnbd_info *info)
 {
 	struct ibnbd_session *session = device->session;
+	bool usable;
 
 	if (!was_opened(device))
 		strscpy(device->wwid, info->identity.wwid, sizeof(device->wwid));
@@ -137,8 +138,6 @@ static void take_handle(struct ibnbd_device *device, const struct ibnbd_info *in
 	device->last_handle = device->call.head.handle;
 	device->retry_ms = 0;
 	device->doubted_access = false;
-	WRITE_ONCE(device->volatile_cache,
-		   device->sends_flushes && info->flags & IBNBD_INFO_WRITE_CACHE);
 
 	spin_lock_bh(&session->lock);
 	if (device->server_flushed)
@@ -146,11 +145,16 @@ static void take_handle(struct ibnbd_device *device, const struct ibnbd_info *in
 	device->server_flushed = false;
 	device->writes_in_doubt = false;
 	device->opened_in = device->call.resets;
-	if (!device->failure && device->opened_in == session->resets) {
+	usable = !device->failure && device->opened_in == session->resets;
+	if (usable) {
 		WRITE_ONCE(device->handle, device->last_handle);
 		ibnbd_resume_io(device);
 	}
 	spin_unlock_bh(&session->lock);
+
+	/* Even if its path is gone again: I/O now waits, so the clock must start afresh. */
+	if (usable)
+		set_state(device, IBNBD_RUNNING);
 }
 
 static void take_answer(struct ibnbd_device *device)

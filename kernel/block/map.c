@@ -79,8 +79,7 @@ bool ibnbd_claim(struct ibnbd_device *device)
 	return won;
 }
 
-/* Drops the map's reference to the device, but not its use of the session. */
-static void dismantle(struct ibnbd_device *device)
+void ibnbd_unmap(struct ibnbd_device *device)
 {
 	struct ibnbd_session *session = device->session;
 
@@ -95,13 +94,6 @@ static void dismantle(struct ibnbd_device *device)
 			   list_empty_careful(&device->entry) || !READ_ONCE(session->up),
 			   CLOSE_PATIENCE_JIFFIES);
 	kobject_put(&device->kobj);
-}
-
-void ibnbd_unmap(struct ibnbd_device *device)
-{
-	struct ibnbd_session *session = device->session;
-
-	dismantle(device);
 	ibnbd_session_put(session);
 }
 
@@ -132,8 +124,6 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 	err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
 	if (err)
 		return err;
-	if (options->tos >= 0)
-		ibtrs_clt_set_tos(session->transport, options->tos);
 	device = new_device(session, options);
 	if (!device)
 		return -ENOMEM;
@@ -144,6 +134,7 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 		return err;
 	}
 
+	ibnbd_session_hold(session);
 	err = wait_for_handle(device, why) ?: ibnbd_disk_add(device);
 	if (!err)
 		return 0;
@@ -154,7 +145,7 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 	if (device->failure)
 		strscpy(why, device->failure, IBTRS_WHY_SIZE);
 	mutex_unlock(&device->mutex);
-	dismantle(device);
+	ibnbd_unmap(device);
 	return err;
 }
 
@@ -184,7 +175,22 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 	if (err) {
 		for_each_set_bit(i, &added, IBTRS_MAX_PATHS)
 			ibtrs_clt_remove_path(session->transport, &options->routes[i]);
+	} else if (options->tos >= 0) {
+		ibtrs_clt_set_tos(session->transport, options->tos);
 	}
+	return err;
+}
+
+/* Maps on one session take turns, so that none relies on a path that another takes back. */
+static int map_in_turn(struct ibnbd_session *session, bool is_new,
+		       const struct ibnbd_map_options *options, char *why)
+{
+	int err;
+
+	if (mutex_lock_interruptible(&session->map_mutex))
+		return -EINTR;
+	err = is_new ? map_on(session, options, why) : map_on_existing(session, options, why);
+	mutex_unlock(&session->map_mutex);
 	return err;
 }
 
@@ -214,11 +220,11 @@ int ibnbd_map(const struct ibnbd_map_options *options)
 	session = ibnbd_session_get(options, &is_new);
 	err = PTR_ERR_OR_ZERO(session);
 	if (!err) {
-		err = is_new ? map_on(session, options, why) : map_on_existing(session, options, why);
-		if (!err)
-			return 0;
+		err = map_in_turn(session, is_new, options, why);
 		ibnbd_session_put(session);
 	}
+	if (!err)
+		return 0;
 	return ibtrs_refuse(err, "map_device: export %s on session %s: %s", options->export,
 			    options->session, *why ? why : usual_cause(err));
 }

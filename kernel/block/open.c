@@ -76,6 +76,36 @@ void ibnbd_srv_revoke_all(struct ibnbd_export *export)
 	}
 }
 
+static bool is_absent(const struct ibnbd_peer *peer)
+{
+	return ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT;
+}
+
+/* A client with no path is judged by where its last ones came from. */
+static bool may_keep(const struct ibnbd_peer *peer, const struct ibnbd_export *export)
+{
+	unsigned int i;
+
+	if (ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
+		return true;
+	for (i = 0; i < IBTRS_MAX_PATHS; i++) {
+		if (peer->sources[i].sa.sa_family && ibnbd_allows(&peer->sources[i], export))
+			return is_absent(peer);
+	}
+	return false;
+}
+
+static void remember_source(struct ibnbd_peer *peer, const union ibtrs_addr *src)
+{
+	unsigned int i;
+
+	for (i = 0; i < IBTRS_MAX_PATHS; i++) {
+		if (ibtrs_addr_equal(&peer->sources[i], src))
+			return;
+	}
+	peer->sources[peer->nr_sources++ % IBTRS_MAX_PATHS] = *src;
+}
+
 /* A session keeps an export only while every one of its paths is allowed to use it. */
 void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
 {
@@ -84,10 +114,10 @@ void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
 	list_for_each_entry(open, &export->opens, entry) {
 		if (!open->peer)
 			continue;
-		if (ibtrs_srv_refuses_all(open->peer->session, ibnbd_allows, export))
-			revoke(open, "it is no longer allowed");
-		else
+		if (may_keep(open->peer, export))
 			ibtrs_srv_restrict(open->peer->session, ibnbd_allows, export);
+		else
+			revoke(open, "it is no longer allowed");
 	}
 }
 
@@ -101,6 +131,8 @@ bool ibnbd_srv_admit(struct ibtrs_srv_session *session, const union ibtrs_addr *
 	mutex_lock(&ibnbd_srv_mutex);
 	xa_for_each(&peer->opens, handle, open)
 		allowed &= ibnbd_allows(src, open->export);
+	if (allowed)
+		remember_source(peer, src);
 	mutex_unlock(&ibnbd_srv_mutex);
 	return allowed;
 }
@@ -172,7 +204,7 @@ static int add_open(struct ibnbd_peer *peer, struct ibnbd_export *export,
 	open->writer = writer;
 	open->no_flushes = head->flags & IBNBD_OPEN_NO_FLUSHES;
 	INIT_WORK(&open->drained, free_open);
-	if (percpu_ref_init(&open->io, on_drained, 0, GFP_KERNEL))
+	if (percpu_ref_init(&open->io, on_drained, 0, GFP_NOIO))
 		goto free;
 	if (xa_insert(&peer->opens, open->handle, open, GFP_NOIO))
 		goto exit_ref;
@@ -228,12 +260,10 @@ int ibnbd_srv_query(struct ibnbd_peer *peer, const struct ibnbd_head *head,
 	export = ibnbd_export_find(wish->name);
 	if (shutting_down)
 		err = -ESHUTDOWN;
-	else if (!export)
+	else if (!export || ibnbd_medium_changed(export))
 		err = -ENOENT;
-	else if (ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT)
-		err = -EAGAIN;
-	else if (ibtrs_srv_refuses_all(peer->session, ibnbd_allows, export))
-		err = -EACCES;
+	else if (!ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
+		err = is_absent(peer) ? -EAGAIN : -EACCES;
 	else if (head->op == IBNBD_OP_OPEN)
 		err = open_export(peer, export, head, wish);
 

@@ -42,6 +42,11 @@ static int check_io(const struct ibnbd_srv_open *open, const struct ibtrs_srv_re
 	if ((op == IBNBD_OP_READ) != (request->dir == IBTRS_READ) ||
 	    request->size != (has_data ? range->sectors << SECTOR_SHIFT : 0))
 		return -EINVAL;
+	if (ibnbd_medium_changed(open->export))
+		return -ESTALE;
+	/* It cannot be made FUA, so such a client must write its zeroes. */
+	if (op == IBNBD_OP_WRITE_ZEROES && open->no_flushes && bdev_write_cache(bdev))
+		return -EOPNOTSUPP;
 	if (op == IBNBD_OP_FLUSH)
 		return range->sectors || range->sector ? -EINVAL : 0;
 	if (op != IBNBD_OP_READ && (!open->writer || bdev_read_only(bdev)))

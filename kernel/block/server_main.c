@@ -38,7 +38,7 @@ static int __init ibnbd_srv_init(void)
 	};
 	int err;
 
-	ibnbd_srv_wq = alloc_workqueue("ibnbd_server", WQ_UNBOUND, 0);
+	ibnbd_srv_wq = alloc_workqueue("ibnbd_server", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!ibnbd_srv_wq)
 		return -ENOMEM;
 	err = ibnbd_srv_serve_init();

@@ -108,6 +108,7 @@ static struct ibnbd_session *new_session(const struct ibnbd_map_options *options
 	session->users = 1;
 	INIT_WORK(&session->feeder, ibnbd_feed);
 	init_waitqueue_head(&session->changed);
+	mutex_init(&session->map_mutex);
 	spin_lock_init(&session->lock);
 	INIT_LIST_HEAD(&session->devices);
 	INIT_LIST_HEAD(&session->callers);
@@ -157,6 +158,13 @@ struct ibnbd_session *ibnbd_session_get(const struct ibnbd_map_options *options,
 		session = options->nr_routes ? new_session(options) : ERR_PTR(-ENOENT);
 	mutex_unlock(&sessions_mutex);
 	return session;
+}
+
+void ibnbd_session_hold(struct ibnbd_session *session)
+{
+	mutex_lock(&sessions_mutex);
+	session->users++;
+	mutex_unlock(&sessions_mutex);
 }
 
 static bool has_devices(struct ibnbd_session *session)

@@ -25,6 +25,7 @@ struct ibtrs_clt_link {
 	struct completion step;			/* also completed by a failure */
 	unsigned int max_pages;			/* in one registration */
 	struct ibtrs_terms granted;
+	u32 lease_s;
 	bool session_gone;
 	bool dialled;
 

@@ -100,6 +100,7 @@ int ibtrs_clt_join(struct ibtrs_clt_link *link)
 	err = accept_terms(link);
 	if (!err) {
 		link->joined = true;
+		link->path->incarnation = link->granted.incarnation;
 		WRITE_ONCE(link->base.mailbox, &session->mailbox);
 		apply_timers(link);
 		set_link(session, link->path->index, link);
@@ -139,14 +140,15 @@ void ibtrs_clt_leave(struct ibtrs_clt_link *link)
 
 	mutex_lock(&session->mutex);
 	WRITE_ONCE(session->nr_joined, session->nr_joined - 1);
+	session->lease_ends = get_jiffies_64() + (u64)link->lease_s * HZ;
 	mutex_unlock(&session->mutex);
 	wake_up_all(&session->changed);
 }
 
 static void reset(struct ibtrs_clt_session *session)
 {
-	pr_warn("%s: the server has lost the session; starting a new one\n",
-		ibtrs_clt_name(session));
+	pr_warn_ratelimited("%s: the server has lost the session; starting a new one\n",
+			    ibtrs_clt_name(session));
 	get_random_bytes(session->id, sizeof(session->id));
 	session->terms.incarnation = 0;
 	ibtrs_mailbox_close(&session->mailbox);
@@ -156,21 +158,24 @@ static void reset(struct ibtrs_clt_session *session)
 }
 
 /*
- * @link's server did not know the session. While another link works, that only means that it is
- * the wrong server. Returns whether a new attempt would now present something else.
+ * @link's server did not know the session. If its path has never reached the session, it may just
+ * be the wrong server, and is believed only when the right one must have given the session up.
+ * Returns whether a new attempt would now present something else.
  */
 bool ibtrs_clt_start_over(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_session *session = link->session;
 	struct ibtrs_clt_link *other;
-	bool renewed;
+	bool credible, renewed;
 
 	mutex_lock(&session->mutex);
-	if (is_current(link) && !session->nr_joined)
+	credible = link->path->incarnation == session->terms.incarnation;
+	if (is_current(link) && !session->nr_joined &&
+	    (credible || time_after64(get_jiffies_64(), session->lease_ends)))
 		reset(session);
 	renewed = !is_current(link);
 	ibtrs_clt_for_each_link(other, session, i) {
-		if (!renewed && ibtrs_link_is_quiet(&other->base))
+		if (credible && !renewed && ibtrs_link_is_quiet(&other->base))
 			ibtrs_link_fail(&other->base, -ECONNRESET, "the server has restarted");
 	}
 	mutex_unlock(&session->mutex);

@@ -27,7 +27,7 @@ static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
 	if (verdict >= ARRAY_SIZE(verdicts) || !verdicts[verdict].err)
 		return ibtrs_link_fail(&link->base, -ECONNREFUSED, "the server refused, with code %u",
 				       verdict);
-	link->session_gone = verdict == IBTRS_SESSION_GONE;
+	link->session_gone = verdict == IBTRS_SESSION_GONE && link->asked.incarnation;
 	return ibtrs_link_fail(&link->base, verdicts[verdict].err, "%s", verdicts[verdict].why);
 }
 
@@ -75,6 +75,7 @@ static int take_welcome(struct ibtrs_clt_channel *channel, struct ibtrs_record *
 
 	ibtrs_make_printable(welcome.terms.hostname);
 	link->granted = welcome.terms;
+	link->lease_s = welcome.lease_s;
 	WRITE_ONCE(channel->awaits_welcome, false);
 	complete(&link->step);
 	return 0;

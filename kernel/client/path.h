@@ -51,6 +51,7 @@ struct ibtrs_clt_path {
 	enum ibtrs_clt_path_state state;
 	struct ibtrs_clt_link *link;
 	u64 generation;
+	u64 incarnation;			/* of the session that it last joined */
 	unsigned int retries;			/* since it was last up, or told to connect */
 
 	/* Under session->lock. */

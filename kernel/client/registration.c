@@ -118,6 +118,7 @@ struct ib_send_wr *ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct i
 	}
 	if (mapped <= 0 || ib_map_mr_sg(mr, tag->sg, mapped, NULL, PAGE_SIZE) != mapped ||
 	    mr->length != tag->size) {
+		request->mapping_failures++;
 		ibtrs_link_unmappable(link);
 		return NULL;
 	}

@@ -7,6 +7,8 @@
 #include "stats.h"
 #include "trace.h"
 
+/* Each costs a link, so a request that no device can map must not try for ever. */
+#define MAX_MAPPING_FAILURES	3
 #define CANCEL_GRACE_JIFFIES	HZ
 #define CANCEL_POLL_JIFFIES	(HZ / 50)
 
@@ -48,6 +50,7 @@ static bool start(struct ibtrs_clt_request *request)
 
 	request->sequence++;
 	request->attempt = 0;
+	request->mapping_failures = 0;
 	request->cpu = raw_smp_processor_id();
 	trace_ibtrs_clt_submit(request, 0);
 
@@ -150,7 +153,7 @@ void ibtrs_clt_complete(struct ibtrs_clt_request *request)
 
 static void fail(struct ibtrs_clt_request *request, int err)
 {
-	request->abandoned = err == -ECANCELED && request->attempt;
+	request->abandoned = request->attempt && err != -ECONNRESET;
 	local_bh_disable();
 	finish(request, err, 0);
 	local_bh_enable();
@@ -176,7 +179,9 @@ static void reroute(struct ibtrs_clt_session *session, struct list_head *request
 	struct ibtrs_clt_request *request, *next;
 
 	list_for_each_entry_safe(request, next, requests, entry) {
-		if (!route(request))
+		if (request->mapping_failures >= MAX_MAPPING_FAILURES)
+			fail(request, -EIO);
+		else if (!route(request))
 			fail(request, -ECANCELED);
 	}
 	commit_all(session);

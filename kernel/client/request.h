@@ -17,6 +17,8 @@ struct ibtrs_clt_request {
 	u64 sequence;
 	u32 attempt;			/* how often this sequence has been sent */
 	u16 slot;
+	u8 mapping_failures;
+	bool is_limited;		/* counted against user_queue_depth */
 	bool is_cancel;
 	bool abandoned;			/* given up while the server may still hold it */
 	int cpu;

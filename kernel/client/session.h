@@ -56,6 +56,7 @@ struct ibtrs_clt_session {
 	unsigned int nr_slots;
 	struct sbitmap tags;
 	struct sbitmap reserved_tags;
+	atomic_t nr_limited;
 	bool tag_wanted;
 	wait_queue_head_t tag_freed;
 	unsigned int __percpu *turn;
@@ -70,6 +71,7 @@ struct ibtrs_clt_session {
 	unsigned int max_pages;
 	unsigned int user_queue_depth;
 	unsigned int nr_joined;			/* links that may hold requests */
+	u64 lease_ends;				/* in jiffies, once none does */
 
 	spinlock_t lock;			/* guards parked; the arrays change under both locks */
 	struct list_head parked;

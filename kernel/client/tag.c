@@ -60,21 +60,55 @@ static void wake_tag_waiters(struct ibtrs_clt_session *session)
 void ibtrs_clt_tags_limit(struct ibtrs_clt_session *session, unsigned int depth)
 {
 	lockdep_assert_held(&session->mutex);
-	sbitmap_resize(&session->tags, depth);
+	/* Only before the first tag is out: a resize is not safe against a search. */
+	if (!session->user_queue_depth)
+		sbitmap_resize(&session->tags, depth);
 	/* Whoever sees a depth also sees the resized map and the session's terms. */
 	smp_store_release(&session->user_queue_depth, depth);
 	wake_tag_waiters(session);
 }
 
-static int try_to_get(struct ibtrs_clt_session *session, struct sbitmap *bitmap)
+static bool count_within(atomic_t *count, int limit)
 {
-	int bit = sbitmap_get(bitmap);
+	int old = atomic_read(count);
 
-	if (likely(bit >= 0))
-		return bit;
+	while (old < limit) {
+		if (atomic_try_cmpxchg(count, &old, old + 1))
+			return true;
+	}
+	return false;
+}
+
+/* Tags are counted only while the user has set a limit, because every CPU shares the count. */
+static struct ibtrs_clt_request *take(struct ibtrs_clt_session *session, bool reserved)
+{
+	unsigned int limit = READ_ONCE(session->user_queue_depth);
+	bool limited = !reserved && limit < session->tags.depth;
+	struct ibtrs_clt_request *request;
+	int bit;
+
+	if (limited && !count_within(&session->nr_limited, limit))
+		return NULL;
+	bit = sbitmap_get(reserved ? &session->reserved_tags : &session->tags);
+	if (bit < 0) {
+		if (limited)
+			atomic_dec(&session->nr_limited);
+		return NULL;
+	}
+	request = session->requests[reserved ? bit : IBTRS_RESERVED_SLOTS + bit];
+	request->is_limited = limited;
+	return request;
+}
+
+static struct ibtrs_clt_request *try_to_get(struct ibtrs_clt_session *session, bool reserved)
+{
+	struct ibtrs_clt_request *request = take(session, reserved);
+
+	if (likely(request))
+		return request;
 	/* Either this second look finds a tag, or whoever puts one sees the flag. */
 	smp_store_mb(session->tag_wanted, true);
-	return sbitmap_get(bitmap);
+	return take(session, reserved);
 }
 
 /**
@@ -87,22 +121,21 @@ static int try_to_get(struct ibtrs_clt_session *session, struct sbitmap *bitmap)
 struct ibtrs_clt_tag *ibtrs_clt_get_tag(struct ibtrs_clt_session *session, unsigned int flags)
 {
 	bool reserved = flags & IBTRS_CLT_TAG_RESERVED;
-	struct sbitmap *bitmap = reserved ? &session->reserved_tags : &session->tags;
-	int bit;
+	struct ibtrs_clt_request *request;
 
 	/* Pairs with ibtrs_clt_tags_limit(). */
 	if (unlikely(!smp_load_acquire(&session->user_queue_depth)))
 		return ERR_PTR(-ENOTCONN);
 
-	bit = try_to_get(session, bitmap);
-	if (unlikely(bit < 0)) {
+	request = try_to_get(session, reserved);
+	if (unlikely(!request)) {
 		if (!(flags & IBTRS_CLT_TAG_WAIT))
 			return ERR_PTR(-EAGAIN);
 		if (wait_event_interruptible(session->tag_freed,
-					     (bit = try_to_get(session, bitmap)) >= 0))
+					     (request = try_to_get(session, reserved))))
 			return ERR_PTR(-EINTR);
 	}
-	return &session->requests[reserved ? bit : IBTRS_RESERVED_SLOTS + bit]->tag;
+	return &request->tag;
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_get_tag);
 
@@ -123,6 +156,8 @@ void ibtrs_clt_put_tag(struct ibtrs_clt_tag *tag)
 		return;
 	}
 
+	if (request->is_limited)
+		atomic_dec(&session->nr_limited);
 	smp_mb__before_atomic(); /* the tag's last use comes before its next */
 	if (request->slot < IBTRS_RESERVED_SLOTS)
 		sbitmap_put(&session->reserved_tags, request->slot);

@@ -1,18 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/export.h>
+#include <linux/slab.h>
 
 #include "conn.h"
 
 #define POLL_BUDGET 64
 
 static atomic_t next_vector;
+static struct workqueue_struct *poll_wq;
 
-/* Have the poll run soon. Safe in any context, until the connection's memory is freed. */
+static void poll_in_worker(struct work_struct *work)
+{
+	local_bh_disable();
+	irq_poll_sched(&container_of(work, struct ibtrs_conn, poll_work)->poll);
+	local_bh_enable();
+}
+
+/*
+ * A softirq that a task raises waits for ksoftirqd. A worker costs as much to wake, but goes on to
+ * serve the requests and send the replies, which saves two context switches.
+ */
+static void schedule_poll(struct ibtrs_conn *conn)
+{
+	if (irq_count())
+		irq_poll_sched(&conn->poll);
+	else
+		queue_work(poll_wq, &conn->poll_work);
+}
+
+/* Have the poll run soon. Safe in any context, until ibtrs_conn_free(). */
 void ibtrs_conn_kick(struct ibtrs_conn *conn)
 {
 	/* A poll that is just ending ignores irq_poll_sched(), and looks at the flag instead. */
 	if (!test_and_set_bit(IBTRS_CONN_KICKED, &conn->flags))
-		irq_poll_sched(&conn->poll);
+		schedule_poll(conn);
 }
 EXPORT_SYMBOL_GPL(ibtrs_conn_kick);
 
@@ -69,9 +90,7 @@ static int poll_conn(struct irq_poll *poll, int budget)
 
 static void on_cq_interrupt(struct ib_cq *cq, void *context)
 {
-	struct ibtrs_conn *conn = context;
-
-	irq_poll_sched(&conn->poll);
+	schedule_poll(context);
 }
 
 static void on_async_event(struct ib_event *event, void *context)
@@ -100,6 +119,7 @@ void ibtrs_conn_init(struct ibtrs_conn *conn, struct ibtrs_link *link, unsigned 
 	conn->polled = polled;
 	conn->stopped = true;
 	spin_lock_init(&conn->lock);
+	INIT_WORK(&conn->poll_work, poll_in_worker);
 	irq_poll_init(&conn->poll, POLL_BUDGET, poll_conn);
 	irq_poll_disable(&conn->poll);
 }
@@ -207,4 +227,21 @@ void ibtrs_conn_close(struct ibtrs_conn *conn)
 	conn->cm_id = NULL;
 	conn->qp = NULL;
 	conn->cq = NULL;
+}
+
+void ibtrs_conn_free(struct ibtrs_conn *conn)
+{
+	cancel_work_sync(&conn->poll_work);
+	kfree_rcu(conn, rcu);
+}
+
+int ibtrs_conn_module_init(void)
+{
+	poll_wq = alloc_workqueue("ibtrs_polls", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	return poll_wq ? 0 : -ENOMEM;
+}
+
+void ibtrs_conn_module_exit(void)
+{
+	destroy_workqueue(poll_wq);
 }

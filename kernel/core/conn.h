@@ -45,6 +45,7 @@ struct ibtrs_conn {
 	u32 silent_ms;
 
 	struct irq_poll poll;
+	struct work_struct poll_work;
 	struct ib_wc completions[IBTRS_POLL_BATCH];
 };
 
@@ -56,6 +57,9 @@ void ibtrs_conn_kick(struct ibtrs_conn *conn);
 void ibtrs_conn_heartbeat(struct ibtrs_conn *conn);
 void ibtrs_conn_stop(struct ibtrs_conn *conn);
 void ibtrs_conn_close(struct ibtrs_conn *conn);
+void ibtrs_conn_free(struct ibtrs_conn *conn);
+int ibtrs_conn_module_init(void);
+void ibtrs_conn_module_exit(void);
 
 static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flags flag)
 {

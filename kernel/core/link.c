@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/export.h>
-#include <linux/slab.h>
 
 #include "conn.h"
 #include "link.h"
@@ -110,10 +109,8 @@ void ibtrs_link_free_conns(struct ibtrs_link *link)
 	unsigned int i;
 
 	for (i = 0; i < link->nr_conns; i++) {
-		struct ibtrs_conn *conn = link->conns[i];
-
-		if (conn)
-			kfree_rcu(conn, rcu);
+		if (link->conns[i])
+			ibtrs_conn_free(link->conns[i]);
 	}
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_free_conns);

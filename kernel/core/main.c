@@ -35,13 +35,22 @@ MODULE_PARM_DESC(retry_count, "Times that the adapter sends a lost packet again 
 
 static int __init ibtrs_core_init(void)
 {
-	int err = ibtrs_mailbox_module_init();
+	int err = ibtrs_conn_module_init();
 
 	if (err)
 		return err;
+	err = ibtrs_mailbox_module_init();
+	if (err)
+		goto exit_conn;
 	err = ibtrs_domain_module_init();
 	if (err)
-		ibtrs_mailbox_module_exit();
+		goto exit_mailbox;
+	return 0;
+
+exit_mailbox:
+	ibtrs_mailbox_module_exit();
+exit_conn:
+	ibtrs_conn_module_exit();
 	return err;
 }
 
@@ -49,6 +58,7 @@ static void __exit ibtrs_core_exit(void)
 {
 	ibtrs_domain_module_exit();
 	ibtrs_mailbox_module_exit();
+	ibtrs_conn_module_exit();
 }
 
 module_init(ibtrs_core_init);

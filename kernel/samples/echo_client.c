@@ -33,6 +33,7 @@ static DECLARE_WAIT_QUEUE_HEAD(message_returned);
 static u64 nr_sent;
 static atomic64_t nr_returned;
 static atomic_t nr_damaged;
+static atomic_t was_reset;
 
 struct call {
 	struct completion done;
@@ -125,19 +126,39 @@ static void on_message(void *priv, const void *data, size_t size)
 	wake_up(&message_returned);
 }
 
+/* What had not come back by now never will. */
+static void on_event(void *priv, enum ibtrs_clt_event event)
+{
+	if (event != IBTRS_CLT_RESET)
+		return;
+	atomic_set(&was_reset, true);
+	wake_up(&message_returned);
+}
+
+static bool all_returned(void)
+{
+	return atomic64_read_acquire(&nr_returned) >= nr_sent;
+}
+
 static int send_messages(u8 *message, unsigned int count, unsigned int size)
 {
 	int err = 0;
 
+	if (atomic_xchg(&was_reset, false)) {
+		atomic64_set(&nr_returned, nr_sent);
+		atomic_set(&nr_damaged, 0);
+	}
 	while (!err && count--) {
 		memset(message, (u8)nr_sent, size);
 		memcpy(message, &nr_sent, sizeof(nr_sent));
 		err = ibtrs_clt_send(session, message, size, true);
 		nr_sent += !err;
 	}
-	if (!err && wait_event_interruptible(message_returned,
-					     atomic64_read_acquire(&nr_returned) >= nr_sent))
+	if (!err &&
+	    wait_event_interruptible(message_returned, all_returned() || atomic_read(&was_reset)))
 		err = -EINTR;
+	if (!err && atomic_read(&was_reset))
+		err = -ECONNRESET;
 	return err ?: atomic_xchg(&nr_damaged, 0) ? -EBADMSG : 0;
 }
 
@@ -187,6 +208,7 @@ static struct attribute *echo_attrs[] = { &requests_file.attr, &messages_file.at
 static const struct attribute_group echo_group = { .attrs = echo_attrs };
 
 static const struct ibtrs_clt_ops echo_ops = {
+	.event = on_event,
 	.message = on_message,
 };
 

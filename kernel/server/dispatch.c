@@ -1,15 +1,97 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Takes requests from the polls, where nothing may sleep, to the service, which may. Each session
- * has a work item for each CPU, so a request stays where it arrived and a batch stays together.
+ * has a queue for each CPU, so a request stays where it arrived and a batch stays together.
+ *
+ * While a queue is not empty, a worker is pending for it. The workqueue starts that worker when the
+ * running one sleeps or ends, so a request that blocks in one disk holds up no other.
  */
 #include <linux/export.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
 
 #include "slot.h"
 
+#define MAX_BATCH 64
+
+/* A worker, which is all that a service's batch needs to be. */
 struct ibtrs_srv_batch {
-	struct llist_node *first;
+	struct work_struct work;
+	struct ibtrs_srv_dispatcher *dispatcher;
+	unsigned int taken;
 };
+
+struct ibtrs_srv_dispatcher {
+	struct ibtrs_srv_session *session;
+	struct ibtrs_srv_batch own_worker;	/* with which it makes progress without memory */
+
+	spinlock_t lock;			/* guards the rest; taken with interrupts off */
+	struct list_head slots;
+	bool worker_pending;
+	bool own_worker_running;
+};
+
+static void serve(struct work_struct *work);
+
+static void call_worker(struct ibtrs_srv_dispatcher *dispatcher)
+{
+	struct ibtrs_srv_batch *worker = NULL;
+
+	if (dispatcher->worker_pending)
+		return;
+	if (dispatcher->own_worker_running)
+		worker = kmalloc(sizeof(*worker), GFP_NOWAIT | __GFP_NOWARN);
+	if (worker) {
+		INIT_WORK(&worker->work, serve);
+		worker->dispatcher = dispatcher;
+		atomic_inc(&dispatcher->session->nr_extra_workers);
+	} else {
+		worker = &dispatcher->own_worker;
+	}
+	dispatcher->worker_pending = true;
+	queue_work_on(smp_processor_id(), ibtrs_srv_request_wq, &worker->work);
+}
+
+static void serve(struct work_struct *work)
+{
+	struct ibtrs_srv_batch *worker = container_of(work, struct ibtrs_srv_batch, work);
+	struct ibtrs_srv_dispatcher *dispatcher = worker->dispatcher;
+	struct ibtrs_srv_session *session = dispatcher->session;
+	bool own = worker == &dispatcher->own_worker;
+	bool has_work;
+
+	spin_lock_irq(&dispatcher->lock);
+	dispatcher->worker_pending = false;
+	dispatcher->own_worker_running |= own;
+	has_work = !list_empty(&dispatcher->slots);
+	spin_unlock_irq(&dispatcher->lock);
+
+	worker->taken = 0;
+	if (has_work)
+		session->listener->config.ops->serve(session, worker);
+
+	if (own) {
+		WRITE_ONCE(dispatcher->own_worker_running, false);
+		return;
+	}
+	kfree(worker);
+	if (atomic_dec_and_test(&session->nr_extra_workers))
+		wake_up_var(&session->nr_extra_workers);
+}
+
+static struct ibtrs_srv_slot *take_slot(struct ibtrs_srv_dispatcher *dispatcher)
+{
+	struct ibtrs_srv_slot *slot;
+
+	spin_lock_irq(&dispatcher->lock);
+	slot = list_first_entry_or_null(&dispatcher->slots, struct ibtrs_srv_slot, entry);
+	if (slot)
+		list_del(&slot->entry);
+	if (!list_empty(&dispatcher->slots))
+		call_worker(dispatcher);
+	spin_unlock_irq(&dispatcher->lock);
+	return slot;
+}
 
 /* Returns false if the slot waits for its pages, and will be dispatched again. */
 static bool find_pages(struct ibtrs_srv_slot *slot)
@@ -34,10 +116,10 @@ static bool find_pages(struct ibtrs_srv_slot *slot)
  */
 struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch)
 {
-	while (batch->first) {
-		struct ibtrs_srv_slot *slot = llist_entry(batch->first, typeof(*slot), node);
+	struct ibtrs_srv_slot *slot;
 
-		batch->first = batch->first->next;
+	/* What is left has a worker pending, so a long batch can end and let other work run. */
+	while (batch->taken++ < MAX_BATCH && (slot = take_slot(batch->dispatcher))) {
 		if (!find_pages(slot))
 			continue;
 		if (slot->state == IBTRS_SRV_RUNNING)
@@ -48,22 +130,15 @@ struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch)
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_next_request);
 
-static void serve(struct work_struct *work)
-{
-	struct ibtrs_srv_dispatcher *dispatcher = container_of(work, typeof(*dispatcher), work);
-	struct ibtrs_srv_batch batch = { llist_reverse_order(llist_del_all(&dispatcher->slots)) };
-	struct ibtrs_srv_session *session = dispatcher->session;
-
-	session->listener->config.ops->serve(session, &batch);
-}
-
 /* With interrupts off. */
 void ibtrs_srv_dispatch(struct ibtrs_srv_slot *slot)
 {
 	struct ibtrs_srv_dispatcher *dispatcher = this_cpu_ptr(slot->session->dispatchers);
 
-	if (llist_add(&slot->node, &dispatcher->slots))
-		queue_work_on(smp_processor_id(), ibtrs_srv_request_wq, &dispatcher->work);
+	spin_lock(&dispatcher->lock);
+	list_add_tail(&slot->entry, &dispatcher->slots);
+	call_worker(dispatcher);
+	spin_unlock(&dispatcher->lock);
 }
 
 void ibtrs_srv_resume(struct ibtrs_srv_claim *claim)
@@ -81,16 +156,21 @@ int ibtrs_srv_dispatchers_init(struct ibtrs_srv_session *session)
 	for_each_possible_cpu(cpu) {
 		struct ibtrs_srv_dispatcher *dispatcher = per_cpu_ptr(session->dispatchers, cpu);
 
-		INIT_WORK(&dispatcher->work, serve);
 		dispatcher->session = session;
+		INIT_WORK(&dispatcher->own_worker.work, serve);
+		dispatcher->own_worker.dispatcher = dispatcher;
+		spin_lock_init(&dispatcher->lock);
+		INIT_LIST_HEAD(&dispatcher->slots);
 	}
 	return 0;
 }
 
+/* Every slot must be idle, so that no further worker is called. */
 void ibtrs_srv_dispatchers_flush(struct ibtrs_srv_session *session)
 {
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		flush_work(&per_cpu_ptr(session->dispatchers, cpu)->work);
+		flush_work(&per_cpu_ptr(session->dispatchers, cpu)->own_worker.work);
+	wait_var_event(&session->nr_extra_workers, !atomic_read(&session->nr_extra_workers));
 }

@@ -8,12 +8,12 @@
 #include "path.h"
 #include "trace.h"
 
-static struct ibtrs_srv_session *find_session(const struct ibtrs_srv_path *path)
+struct ibtrs_srv_session *ibtrs_srv_find_session(struct ibtrs_srv_listener *listener, const u8 *id)
 {
 	struct ibtrs_srv_session *session;
 
-	list_for_each_entry(session, &path->listener->sessions, entry) {
-		if (ibtrs_srv_ids_equal(session->id, path->connect.session_id))
+	list_for_each_entry(session, &listener->sessions, entry) {
+		if (ibtrs_srv_ids_equal(session->id, id))
 			return session;
 	}
 	return NULL;
@@ -126,12 +126,13 @@ static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_s
 
 static enum ibtrs_verdict judge(struct ibtrs_srv_path *path, bool *must_wait)
 {
-	struct ibtrs_srv_session *session = find_session(path);
 	u64 incarnation = path->hello.terms.incarnation;
+	struct ibtrs_srv_session *session;
 	enum ibtrs_verdict verdict;
 
 	if (path->listener->closing || ibtrs_link_failed(&path->link))
 		return IBTRS_TRY_AGAIN;
+	session = ibtrs_srv_find_session(path->listener, path->connect.session_id);
 	if (!session) {
 		if (incarnation)
 			return IBTRS_SESSION_GONE;
@@ -229,27 +230,26 @@ enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session)
 EXPORT_SYMBOL_GPL(ibtrs_srv_liveness);
 
 /**
- * ibtrs_srv_refuses_all() - whether a filter would take every path from a session
+ * ibtrs_srv_has_path() - whether a session has a working path that a filter accepts
  * @session: the session
  * @filter: judges a path's source address
  * @context: passed to it
  *
- * Return: true if the session has paths, and the filter accepts none of them.
+ * Return: true if it has.
  */
-bool ibtrs_srv_refuses_all(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
-			   const void *context)
+bool ibtrs_srv_has_path(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
+			const void *context)
 {
 	struct ibtrs_srv_path *path;
-	bool accepted;
+	bool found = false;
 
 	spin_lock_bh(&session->lock);
-	accepted = list_empty(&session->paths);
 	list_for_each_entry(path, &session->paths, session_entry)
-		accepted |= filter(&path->route.src, context);
+		found |= works(path) && filter(&path->route.src, context);
 	spin_unlock_bh(&session->lock);
-	return !accepted;
+	return found;
 }
-EXPORT_SYMBOL_GPL(ibtrs_srv_refuses_all);
+EXPORT_SYMBOL_GPL(ibtrs_srv_has_path);
 
 /**
  * ibtrs_srv_restrict() - cut the paths of a session that a filter refuses

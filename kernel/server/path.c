@@ -8,6 +8,7 @@
 #include "slot.h"
 
 #define MAX_HALF_OPEN		64
+#define MAX_HALF_OPEN_OF_ONE	32
 #define HANDSHAKE_STEP_MS	5000
 
 static void on_failed(struct ibtrs_link *link)
@@ -80,6 +81,7 @@ static void end_path(struct work_struct *work)
 	listener->nr_paths--;
 	wake_up_all(&listener->departed);
 	mutex_unlock(&listener->mutex);
+	ibtrs_link_free_conns(link);
 	kobject_put(&path->kobj);
 }
 
@@ -87,7 +89,6 @@ void ibtrs_srv_path_release(struct kobject *kobj)
 {
 	struct ibtrs_srv_path *path = container_of(kobj, struct ibtrs_srv_path, kobj);
 
-	ibtrs_link_free_conns(&path->link);
 	free_percpu(path->link.stats);
 	kfree_rcu(path, rcu);
 }
@@ -147,6 +148,20 @@ static struct ibtrs_srv_path *find_path(struct ibtrs_srv_listener *listener,
 	return NULL;
 }
 
+/* Neither one address nor any number of strangers can keep a session from reconnecting. */
+static bool has_room_for(struct ibtrs_srv_listener *listener, const struct ibtrs_route *route,
+			 const struct ibtrs_connect *connect)
+{
+	bool known = ibtrs_srv_find_session(listener, connect->session_id);
+	struct ibtrs_srv_path *path;
+	unsigned int from_there = 0;
+
+	list_for_each_entry(path, &listener->paths, listener_entry)
+		from_there += !path->session && ibtrs_addr_equal(&path->route.src, &route->src);
+	return from_there < MAX_HALF_OPEN_OF_ONE &&
+	       listener->nr_half_open < (known ? 2 : 1) * MAX_HALF_OPEN;
+}
+
 /* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
 enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 				      const struct ibtrs_srv_protocol *protocol,
@@ -157,7 +172,7 @@ enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 	struct ibtrs_srv_path *path;
 
 	if (!connect->index) {
-		if (listener->nr_half_open >= MAX_HALF_OPEN)
+		if (!has_room_for(listener, &route, connect))
 			return IBTRS_TRY_AGAIN;
 		*result = new_path(listener, protocol, cm_id, connect);
 		if (!*result || ibtrs_link_join_device(&(*result)->link, cm_id))

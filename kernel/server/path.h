@@ -73,6 +73,7 @@ void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers
 void ibtrs_srv_path_release(struct kobject *kobj);
 
 /* membership.c */
+struct ibtrs_srv_session *ibtrs_srv_find_session(struct ibtrs_srv_listener *listener, const u8 *id);
 void ibtrs_srv_admit(struct work_struct *work);
 void ibtrs_srv_leave(struct ibtrs_srv_path *path);
 void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session);

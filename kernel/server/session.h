@@ -55,6 +55,7 @@ struct ibtrs_srv_session {
 	size_t slot_size;
 	unsigned int nr_slots;
 	struct ibtrs_srv_dispatcher __percpu *dispatchers;
+	atomic_t nr_extra_workers;
 	struct ibtrs_srv_reserve reserve;
 	wait_queue_head_t slot_idle;		/* woken only while it ends */
 

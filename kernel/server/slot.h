@@ -58,12 +58,6 @@ struct ibtrs_srv_slot {
 	u8 next_header[IBTRS_MAX_HEADER];
 };
 
-struct ibtrs_srv_dispatcher {
-	struct work_struct work;
-	struct llist_head slots;
-	struct ibtrs_srv_session *session;
-};
-
 static inline struct ibtrs_srv_slot *ibtrs_srv_slot_at(struct ibtrs_srv_session *session,
 						       unsigned int index)
 {

@@ -31,7 +31,7 @@ def setup_script(config: Config, guest: Guest, links: list[Link]) -> str:
         f"modprobe -a {INTERFACE_MODULES[config.topology]} sch_netem rdma_cm "
         f"{DRIVER_MODULES[config.driver]}",
         ip_batch(commands),
-        *(_leave_by_the_wire() if config.topology == "single" else []),
+        *(_leave_by_the_wire([end for _, end in ends]) if config.topology == "single" else []),
         *(end.netem_command() for _, end in ends if config.topology != "loopback"),
         *(end.add_rdma_command() for _, end in ends)])
 
@@ -46,8 +46,10 @@ def _create_interface(config: Config, link: Link, end: End) -> list[str]:
     return []
 
 
-def _leave_by_the_wire() -> list[str]:
+def _leave_by_the_wire(ends: list[End]) -> list[str]:
     """Both ends are local, so table 10 must come before `local` or packets would never leave."""
     rules = ["rule add pref 100 lookup local", "rule del pref 0",
              "rule add pref 10 iif lo lookup 10"]
-    return [ip_batch(rules, family) for family in ("-4", "-6")]
+    # The connection manager checks an IPv6 request's way back by its interface alone.
+    ways_back = [f"rule add pref 11 oif {end.interface} lookup 10" for end in ends]
+    return [ip_batch(rules, "-4"), ip_batch(rules + ways_back, "-6")]

@@ -31,10 +31,13 @@ enum ibtrs_clt_event {
 
 /**
  * struct ibtrs_clt_ops - a service's callbacks, each optional
- * @event: called in order, in process context. It must not wait for the session.
+ * @event: called in order, in process context
  * @message: called once for each message, in order, in process context
  * @tag_freed: called in any context after ibtrs_clt_get_tag() gave -EAGAIN, when it is worth
  *	trying again
+ *
+ * They may get and put tags, submit, commit and send. They must not wait for a tag or a request, or
+ * call anything else on their session.
  */
 struct ibtrs_clt_ops {
 	void (*event)(void *priv, enum ibtrs_clt_event event);
@@ -95,8 +98,9 @@ struct ibtrs_clt_group {
  * @queue: any number. Requests with the same number share a connection on each path.
  * @group: its group, or NULL
  * @done: called once, with softirqs off, when no device can touch the data any more. @size is
- *	what a read returned. @err is the server's status, or -ECANCELED, or after
- *	%IBTRS_CLT_RESET either -ENOTCONN (never sent) or -ECONNRESET (it may have run).
+ *	what a read returned. @err is the server's status, -ECANCELED, -EIO if no device could map
+ *	the data, or after %IBTRS_CLT_RESET either -ENOTCONN (never sent) or -ECONNRESET (it may
+ *	have run).
  * @priv: the tag's private area
  * @header_size: the length of @header
  * @header: passed to the server's service

@@ -54,8 +54,8 @@ enum ibtrs_srv_liveness {
  * @close: it has ended, and so have its requests and messages. Its last use is in here.
  * @admit: whether a new path may join it from @src. ibtrs_srv_restrict() already sees the path.
  * @event: it has gained its first path or lost its last
- * @serve: take requests with ibtrs_srv_next_request() until there is none. It runs on several CPUs
- *	at once. While it sleeps, only this session's requests on this CPU wait.
+ * @serve: take requests with ibtrs_srv_next_request() until there is none. Several calls may run at
+ *	once, and while one sleeps another takes the requests that it has left.
  * @message: called once for each message, in order
  */
 struct ibtrs_srv_ops {
@@ -90,8 +90,8 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener);
 void *ibtrs_srv_private(struct ibtrs_srv_session *session);
 const char *ibtrs_srv_name(const struct ibtrs_srv_session *session);
 enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session);
-bool ibtrs_srv_refuses_all(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
-			   const void *context);
+bool ibtrs_srv_has_path(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
+			const void *context);
 void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
 			const void *context);
 
