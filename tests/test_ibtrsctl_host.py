@@ -111,7 +111,7 @@ def test_top_fits_a_narrow_terminal(command):
     with on_terminal([*command, "top", "--interval", "0.01"], columns=80) as terminal:
         terminal.expect("PATH")
         titles = re.sub(r"\x1b\[\d*m", "", terminal.expect("\x1b[K")).split()
-    assert titles == ["STATE", "IOPS", "HISTORY", "IOPS", "READ/s", "WRITE/s", "RTT"]
+    assert titles == ["STATE", "IOPS", "READ/s", "WRITE/s", "RTT"]
 
 
 def test_any_bytes_from_a_peer_leave_metrics_and_json_valid(command, root, rng):

@@ -67,6 +67,15 @@ TEST_F(Diagnosing, FollowsEachRouteToAnRdmaDevice) {
     EXPECT_THAT(ailments(), HasSubstr("ip:192.0.2.2,ip:192.0.2.1 has no route"));
 }
 
+TEST_F(Diagnosing, FindsAnIwarpDeviceByItsAddress) {
+    tree.remove(port + "/gid_attrs");
+    tree.put(port + "/gids/0", "0200:0000:0102:0000:0000:0000:0000:0000");
+    tree.put("class/net/eth0/address", "02:00:00:00:01:03");
+    EXPECT_THAT(ailments(), HasSubstr("eth0, which has no RDMA device"));
+    tree.put("class/net/eth0/address", "02:00:00:00:01:02");
+    EXPECT_EQ(ailments(), "");
+}
+
 TEST_F(Diagnosing, WarnsOfAnMtuThatRoceCannotUse) {
     route->mtu = 1500;
     EXPECT_THAT(ailments(), HasSubstr("with MTU 9000, but its route takes 1500"));

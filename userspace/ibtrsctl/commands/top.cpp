@@ -38,7 +38,7 @@ Lines fitted(std::vector<Row> rows, std::optional<std::size_t> columns, bool tim
     constexpr std::size_t first_number = 3;
     const auto lay_out = [&] { return aligned(rows, first_number, rows.front().size()); };
     Lines lines = lay_out();
-    for (const std::string_view title : {"P50", timed ? "RTT" : "P99", "QUEUED"}) {
+    for (const std::string_view title : {"P50", timed ? "RTT" : "P99", "QUEUED", "IOPS HISTORY"}) {
         if (!columns || lines.front().render(false).size() <= *columns) {
             break;
         }

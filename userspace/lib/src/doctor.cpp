@@ -72,6 +72,12 @@ std::vector<std::string> subfolders_of(const std::string &path) {
     return folder ? folder->subfolders() : std::vector<std::string>{};
 }
 
+std::string mac_digits(std::string address) {
+    constexpr std::size_t digits = 12;
+    std::erase(address, ':');
+    return address.substr(0, digits);
+}
+
 class Doctor {
 public:
     explicit Doctor(const System &system) : system_(system) {}
@@ -158,6 +164,10 @@ private:
                 rdma_interfaces_.insert(interface);
             }
         }
+        // An iWARP port names no interface, but its GID starts with that interface's address.
+        if (read_if_there(folder, "gid_attrs/ndevs/0").empty() && !infiniband) {
+            iwarp_addresses_.insert(mac_digits(read_if_there(folder, "gids/0")));
+        }
         if (active) {
             ok("port", port + " is active");
         } else {
@@ -177,8 +187,10 @@ private:
     bool has_rdma(const std::string &interface, int depth = 0) const {
         constexpr std::string_view lower = "lower_";
         constexpr int deepest_stack = 8;
+        const std::string mac = mac_digits(interface_file(interface, "address"));
         // IPoIB interfaces, of type 32, are not listed with their port's GIDs.
         if (rdma_interfaces_.contains(interface) ||
+            (!mac.empty() && iwarp_addresses_.contains(mac)) ||
             (has_infiniband_ && interface_file(interface, "type") == "32")) {
             return true;
         }
@@ -305,6 +317,7 @@ private:
 
     const System &system_;
     std::set<std::string> rdma_interfaces_;
+    std::set<std::string> iwarp_addresses_;
     bool has_infiniband_ = false;
     std::vector<Finding> findings_;
 };
