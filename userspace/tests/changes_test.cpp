@@ -31,11 +31,16 @@ TEST_F(Changing, MapExplainsEachRefusal) {
         {ENODEV, Failure::unreachable, "has no RDMA device"},
         {EUSERS, Failure::limit, "one more than the server takes"},
         {EPROTONOSUPPORT, Failure::unsupported, "needs a protocol"},
+        {EOPNOTSUPP, Failure::unsupported, "vol0 has blocks larger"},
         {ENOMEM, Failure::failed, "export vol0 was refused by the kernel"}};
     for (const auto &[error_number, failure, message] : cases) {
         refusals["map_device"] = error_number;
         expect_failure("map store vol0 --path node,store", failure, message);
     }
+    populate();
+    refusals["map_device"] = EOPNOTSUPP;
+    expect_failure("map store vol1 --poll-queues 1", Failure::unsupported, "poll queues");
+    expect_failure("map store vol1 --port 9", Failure::invalid, "store uses port 1234, not 9");
 }
 
 TEST_F(Changing, AWrongValueIsRefusedBeforeAnythingIsLoadedOrWritten) {

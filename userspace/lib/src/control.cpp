@@ -266,7 +266,13 @@ Device Control::map(const MapSpec &spec) const {
     if (spec.paths.size() > max_paths) {
         throw explain_map(system_, spec, ENOSPC);
     }
-    if (spec.paths.empty() && !reader.find_client_session(spec.session)) {
+    const auto session = reader.find_client_session(spec.session);
+    if (session && spec.port && spec.port != session->port) {
+        throw Error(Failure::invalid, "session " + spec.session,
+                    fmt::format("uses port {}, not {}", session->port, *spec.port),
+                    "Leave out --port, or name another session.");
+    }
+    if (spec.paths.empty() && !session) {
         throw Error(Failure::not_found, "session " + spec.session, "does not exist",
                     "Give --path to open it.");
     }
