@@ -52,7 +52,8 @@ lint-userspace: userspace ## clang-format, clang-tidy, and whether the generated
 	shellcheck userspace/generated/ibtrsctl.bash
 	@cmake -S userspace -B build/tidy -G Ninja --log-level=WARNING -DIBTRS_TESTS=ON >/dev/null
 	find build/tidy -name 'unity_*.cxx' | sort | xargs -n 1 -P $(JOBS) \
-		clang-tidy --quiet -p build/tidy --config-file=userspace/.clang-tidy
+		clang-tidy --quiet -p build/tidy --config-file=userspace/.clang-tidy \
+		--extra-arg=-fno-caret-diagnostics
 
 lint-kernel: deps ## checkpatch, kernel-doc, W=1 and sparse
 	@$(PYTHON) -m lab lint
