@@ -144,8 +144,9 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 			 unsigned int send_sges)
 {
 	struct ibtrs_link *link = channel->conn.link;
+	unsigned int frames = ibtrs_params.send_ring.value + ibtrs_params.unsignalled_count.value;
 	struct ib_qp_cap cap = {
-		.max_send_wr = ibtrs_params.send_ring.value + extra_wrs,
+		.max_send_wr = frames + extra_wrs,
 		.max_recv_wr = ibtrs_params.recv_ring.value,
 		.max_send_sge = send_sges,
 		.max_recv_sge = 1,
@@ -161,6 +162,7 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 			    DMA_TO_DEVICE, ibtrs_channel_sent))
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 	channel->peer_credits = channel->recv_ring.size;
+	channel->max_uncompleted = frames;
 
 	err = ibtrs_conn_create_qp(&channel->conn, &cap);
 	for (i = 0; !err && i < channel->recv_ring.size; i++) {

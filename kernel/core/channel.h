@@ -66,6 +66,7 @@ struct ibtrs_channel {
 	ktime_t ping_sent;		/* 0 if no ping is unanswered */
 	u32 frames_posted;
 	u32 frames_completed;		/* written by the poll alone, without the lock */
+	unsigned int max_uncompleted;
 	unsigned int next_buffer;
 	unsigned int unsignalled_frames;
 	unsigned int unsignalled_bytes;

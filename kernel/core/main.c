@@ -14,8 +14,8 @@ struct ibtrs_params ibtrs_params = {
 	.recv_ring		= { 12, IBTRS_MIN_CREDITS, IBTRS_MAX_CREDITS },
 	.send_ring		= { 8, 4, 1024 },
 	.inline_size		= { SZ_8K, 0, IBTRS_MAX_INLINE },
-	.unsignalled_count	= { 3, 0, 512 },
-	.unsignalled_bytes	= { SZ_64K, 0, SZ_16M },
+	.unsignalled_count	= { 31, 0, 512 },
+	.unsignalled_bytes	= { SZ_256K, 0, SZ_16M },
 	.retry_count		= { 7, 0, 7 },
 };
 EXPORT_SYMBOL_GPL(ibtrs_params);
@@ -27,9 +27,9 @@ MODULE_PARM_DESC(send_ring, "32 KiB send buffers in a connection (4 to 1024, def
 ibtrs_module_param(inline_size, ibtrs_params.inline_size);
 MODULE_PARM_DESC(inline_size, "Largest I/O that travels inside a frame (0 to 16384, default 8192)");
 ibtrs_module_param(unsignalled_count, ibtrs_params.unsignalled_count);
-MODULE_PARM_DESC(unsignalled_count, "Most frames in a row without a completion (0 to 512, default 3)");
+MODULE_PARM_DESC(unsignalled_count, "Most frames in a row without a completion (0 to 512, default 31)");
 ibtrs_module_param(unsignalled_bytes, ibtrs_params.unsignalled_bytes);
-MODULE_PARM_DESC(unsignalled_bytes, "Most bytes in a row without a completion (0 to 16777216, default 65536)");
+MODULE_PARM_DESC(unsignalled_bytes, "Most bytes in a row without a completion (0 to 16777216, default 262144)");
 ibtrs_module_param(retry_count, ibtrs_params.retry_count);
 MODULE_PARM_DESC(retry_count, "Times that the adapter sends a lost packet again (0 to 7, default 7)");
 

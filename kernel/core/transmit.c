@@ -15,10 +15,16 @@ void ibtrs_channel_sent(struct ib_cq *cq, struct ib_wc *wc)
 	WRITE_ONCE(channel->frames_completed, buffer->frame + 1);
 }
 
+/*
+ * A buffer is free when its send has completed, or when its credit is back: the peer has it then,
+ * and drops any repeat. Its place on the send queue is freed only by a completion.
+ */
 static unsigned int free_buffers(const struct ibtrs_channel *channel)
 {
-	return channel->send_ring.size -
-	       (channel->frames_posted - READ_ONCE(channel->frames_completed));
+	unsigned int uncompleted = channel->frames_posted - READ_ONCE(channel->frames_completed);
+	unsigned int in_use = min(uncompleted, channel->max_credits - channel->credits);
+
+	return min(channel->send_ring.size - in_use, channel->max_uncompleted - uncompleted);
 }
 
 static bool grant_due(const struct ibtrs_channel *channel)
@@ -53,15 +59,15 @@ static u32 take_frame_flags(struct ibtrs_channel *channel)
 
 static bool must_signal(struct ibtrs_channel *channel, const struct ibtrs_draft *draft, u32 size)
 {
-	/* A ring that fills up must hold a signalled frame, or it would never empty. */
-	unsigned int most = min(ibtrs_params.unsignalled_count.value,
-				channel->send_ring.size / 2 - 1);
+	/* A ring that fills up must end in a signalled frame, or it might never empty. */
+	bool filling = free_buffers(channel) <= 1 ||
+		       free_buffers(channel) == channel->send_ring.size / 2;
 
 	channel->unsignalled_frames++;
 	channel->unsignalled_bytes += size;
 	/* siw lends an unsignalled buffer to TCP, which may read it after it has been reused. */
-	if (!draft->signalled && !channel->conn.link->iwarp &&
-	    channel->unsignalled_frames <= most &&
+	if (!draft->signalled && !filling && !channel->conn.link->iwarp &&
+	    channel->unsignalled_frames <= ibtrs_params.unsignalled_count.value &&
 	    channel->unsignalled_bytes <= ibtrs_params.unsignalled_bytes.value)
 		return false;
 	channel->unsignalled_frames = 0;
@@ -118,11 +124,11 @@ static void post_frame(struct ibtrs_channel *channel, const struct ibtrs_draft *
 
 	buffer->sge.length = finish_frame(channel, draft, buffer->data);
 	buffer->frame = channel->frames_posted++;
+	channel->credits--;
 	if (must_signal(channel, draft, buffer->sge.length))
 		wr.send_flags = IB_SEND_SIGNALED;
 	if (++channel->next_buffer == channel->send_ring.size)
 		channel->next_buffer = 0;
-	channel->credits--;
 
 	ib_dma_sync_single_for_device(link->device, buffer->sge.addr, buffer->sge.length,
 				      DMA_TO_DEVICE);

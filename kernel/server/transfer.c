@@ -7,8 +7,9 @@
 #define CHUNK_SIZE	((u32)max_t(size_t, SZ_128K, PAGE_SIZE))
 #define CHUNK_PAGES	(SZ_128K >= PAGE_SIZE ? SZ_128K / PAGE_SIZE : 1)
 #define FULL_WINDOW	SZ_1M
-/* A chunk that takes this long shows a slow link, on which one chunk is window enough. */
-#define SLOW_JIFFIES	(HZ / 20)
+#define LEAST_WINDOW	((u32)max_t(size_t, SZ_32K, PAGE_SIZE))
+/* A chunk that takes this much longer than the quickest has stood in a queue. */
+#define QUEUED_JIFFIES	(HZ / 25)
 
 struct ibtrs_srv_chunk {
 	struct ib_cqe cqe;
@@ -46,6 +47,16 @@ static void empty_chunk(struct ibtrs_srv_chunk *chunk)
 		ibtrs_srv_pages_put(&path->session->reserve, &chunk->pages, chunk->from_reserve);
 }
 
+static void adapt_window(struct ibtrs_srv_mover *mover, const struct ibtrs_srv_chunk *chunk)
+{
+	unsigned long took = jiffies - chunk->started;
+	u32 window = took > mover->quickest && took - mover->quickest > QUEUED_JIFFIES ?
+		     mover->window / 2 : mover->window + chunk->size / 2;
+
+	mover->quickest = min(mover->quickest, took);
+	WRITE_ONCE(mover->window, clamp_t(u32, window, LEAST_WINDOW, FULL_WINDOW));
+}
+
 static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_srv_chunk *chunk = container_of(wc->wr_cqe, struct ibtrs_srv_chunk, cqe);
@@ -58,8 +69,7 @@ static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
 	if (chunk->completes)
 		ibtrs_srv_slot_fetched(chunk->completes);
 
-	WRITE_ONCE(mover->window, time_after(jiffies, chunk->started + SLOW_JIFFIES) ?
-				  CHUNK_SIZE : min_t(u32, mover->window + chunk->size, FULL_WINDOW));
+	adapt_window(mover, chunk);
 	WRITE_ONCE(mover->bytes_done, mover->bytes_done + chunk->size);
 	/* The chunk may be filled again as soon as this is seen. */
 	smp_store_release(&mover->chunks_done, mover->chunks_done + 1);
@@ -73,7 +83,8 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 	unsigned int i;
 
 	mover->channel = channel;
-	mover->window = CHUNK_SIZE;
+	mover->window = LEAST_WINDOW;
+	mover->quickest = ULONG_MAX;
 	mover->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
 	mover->read_sges = clamp_t(int, attrs->max_sge_rd, 1, mover->write_sges);
 	mover->wrs_per_chunk = link->iwarp ? max(2UL, DIV_ROUND_UP(CHUNK_PAGES, mover->write_sges)) :
@@ -217,7 +228,8 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 		if (!has_room(mover))
 			return false;
 		chunk = mover->chunks[mover->chunks_started++ % IBTRS_SRV_CHUNKS];
-		chunk->size = min(total - slot->moved, CHUNK_SIZE);
+		chunk->size = min3(total - slot->moved, CHUNK_SIZE,
+				   (u32)round_down(READ_ONCE(mover->window), PAGE_SIZE));
 		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
 		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
 		chunk->started = jiffies;

@@ -30,6 +30,7 @@ struct ibtrs_srv_mover {
 	unsigned int chunks_done;
 	u32 bytes_done;
 	u32 window;
+	unsigned long quickest;
 };
 
 int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel);
