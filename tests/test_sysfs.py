@@ -3,7 +3,7 @@
 
 import re
 
-from lab import disks, wait_until
+from lab import wait_until
 from support import blockio
 from support.configs import both_kernels_in_full
 from support.paths import disconnect_all, wait_live_paths
@@ -202,14 +202,14 @@ def test_a_path_gives_up_after_its_attempts_and_says_why(lab, disk):
 
 
 def test_user_queue_depth_caps_the_requests_in_flight(lab, attach, seed):
-    slow = TwoSpeedDisk(lab.server, 20)
+    slow = TwoSpeedDisk(lab.server, 50)
     disk = attach(slow.device, links=lab.links[:1])
     disk.session.write("user_queue_depth", 2)
     io = verified_io(lab.client, disk.device, seed, sizes=[4096])
-    assert max(disks.in_flight(lab.server, slow.device) for _ in range(100)) <= 2
+    assert max(slow.held for _ in range(20)) <= 2
 
     disk.session.write("user_queue_depth", 8)
-    wait_until(lambda: disks.in_flight(lab.server, slow.device) > 2, "a deeper queue")
+    wait_until(lambda: slow.held > 2, "a deeper queue")
     io.finish()
 
 

@@ -16,7 +16,8 @@ static inline int ibnbd_parse_access(const char *text, bool *writable)
 {
 	*writable = !strcmp(text, "rw");
 	if (!*writable && strcmp(text, "ro"))
-		return ibtrs_refuse(-EINVAL, "access: \"%.64s\" means nothing here; use rw or ro", text);
+		return ibtrs_refuse(-EINVAL, "access: \"%.64s\" means nothing here; use rw or ro",
+				    text);
 	return 0;
 }
 

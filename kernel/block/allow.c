@@ -17,7 +17,8 @@ struct ibnbd_allow *ibnbd_allow_parse(char *text)
 	for (i = 0; text[i]; i++)
 		count += text[i] == ',';
 	if (count > IBNBD_MAX_ALLOWED)
-		return ERR_PTR(ibtrs_refuse(-ENOSPC, "allow: %u prefixes are too many; give up to %d",
+		return ERR_PTR(ibtrs_refuse(-ENOSPC,
+					    "allow: %u prefixes are too many; give up to %d",
 					    count, IBNBD_MAX_ALLOWED));
 	allow = kzalloc(struct_size(allow, prefixes, count), GFP_KERNEL);
 	if (!allow)

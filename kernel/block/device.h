@@ -101,9 +101,10 @@ struct ibnbd_device {
 	unsigned long waiting_since;
 	bool published;
 	bool unmapped;
-	enum ibnbd_state state;		/* these three are also read without the mutex */
-	const char *failure;
 	int error;
+	bool ever_opened;		/* these three are also read without the mutex */
+	enum ibnbd_state state;
+	const char *failure;
 
 	/* Under session->lock. */
 	struct list_head entry;

@@ -136,7 +136,9 @@ static int parse_access(char *value, void *result)
 
 static int parse_port(char *value, void *result)
 {
-	return ibtrs_parse_int("port", value, 1, U16_MAX, &((struct ibnbd_map_options *)result)->port);
+	struct ibnbd_map_options *options = result;
+
+	return ibtrs_parse_int("port", value, 1, U16_MAX, &options->port);
 }
 
 static int parse_tos(char *value, void *result)
@@ -190,6 +192,7 @@ static int map_device_take(struct kobject *kobj, char *text)
 	kfree(options);
 	return err;
 }
+
 IBTRS_STORE_TEXT(map_device)
 
 static struct kobj_attribute map_device_file = __ATTR_RW(map_device);

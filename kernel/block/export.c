@@ -8,7 +8,7 @@
 
 #include "export.h"
 
-DEFINE_MUTEX(ibnbd_srv_mutex);
+DEFINE_MUTEX(ibnbd_srv_mutex); /* see export.h */
 
 /* The list changes under both mutexes. This one comes first, and may be held across I/O. */
 static DEFINE_MUTEX(list_mutex);
@@ -141,12 +141,14 @@ static int check_disk(struct ibnbd_export *export)
 	int err;
 
 	if (bdev_is_zoned(export->disk.bdev))
-		return ibtrs_refuse(-EOPNOTSUPP, "add_export: %s is zoned; give a conventional disk",
+		return ibtrs_refuse(-EOPNOTSUPP,
+				    "add_export: %s is zoned; give a conventional disk",
 				    export->device);
 	/* Clients bypass this host's page cache, whose writeback would land on top of theirs. */
 	err = sync_blockdev(export->disk.bdev);
 	if (err)
-		return ibtrs_refuse(err, "add_export: could not write back what is cached of %s: %pe",
+		return ibtrs_refuse(err,
+				    "add_export: could not write back what is cached of %s: %pe",
 				    export->device, ERR_PTR(err));
 	return 0;
 }
@@ -157,7 +159,8 @@ static int open_disk(struct ibnbd_export *export)
 	const char *device = export->device;
 
 	if (err == -EBUSY)
-		return ibtrs_refuse(err, "add_export: %s is mounted, exported or otherwise claimed; free it, or use access=ro",
+		return ibtrs_refuse(err,
+				    "add_export: %s is mounted, exported or otherwise claimed; free it, or use access=ro",
 				    device);
 	if ((err == -EACCES || err == -EROFS) && export->writable)
 		return ibtrs_refuse(-EROFS, "add_export: %s is read-only; use access=ro", device);
@@ -229,7 +232,8 @@ int ibnbd_export_claim(struct ibnbd_export *export, bool force)
 	if (export->removed) {
 		err = ibtrs_refuse(-ENODEV, "export %s is already being removed", export->name);
 	} else if (user && !force) {
-		err = ibtrs_refuse(-EBUSY, "export %s is in use by %s; unmap it there, or write force",
+		err = ibtrs_refuse(-EBUSY,
+				   "export %s is in use by %s; unmap it there, or write force",
 				   export->name, ibtrs_srv_name(user->session));
 	} else {
 		export->removed = true;

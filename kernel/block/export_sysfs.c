@@ -28,7 +28,8 @@ IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
 
 /* A binary attribute, because an export may have more readers than a page has room for. */
 static ssize_t sessions_read(struct file *file, struct kobject *kobj,
-			     struct bin_attribute *attribute, char *buf, loff_t offset, size_t count)
+			     struct bin_attribute *attribute, char *buf, loff_t offset,
+			     size_t count)
 {
 	struct ibnbd_srv_open *open;
 	size_t done = 0;
@@ -76,6 +77,7 @@ static int allow_take(struct kobject *kobj, char *text)
 	kobject_uevent(kobj, KOBJ_CHANGE);
 	return 0;
 }
+
 IBTRS_STORE_TEXT(allow)
 
 static ssize_t rescan_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
@@ -224,6 +226,7 @@ static int add_export_take(struct kobject *kobj, char *text)
 		kobject_put(&export->kobj);
 	return err;
 }
+
 IBTRS_STORE_TEXT(add_export)
 
 static struct kobj_attribute add_export_file = __ATTR_RW(add_export);

@@ -28,7 +28,7 @@ const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd
 	if (device->opened_in == device->session->resets && offer->instance != known->instance)
 		return IBNBD_REMOVED;
 	if (!same_disk(known, offer))
-		return "the server has another disk behind the export's name, or cannot prove that it is the same";
+		return "the export is another disk now, or cannot prove that it is the same";
 	if (unflushed && !never_left(&known->identity, &offer->identity))
 		return "the server has restarted, and may have lost unflushed writes";
 	if (!device->writable)
@@ -40,6 +40,6 @@ const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd
 		return "another writer has had the export meanwhile";
 	if (device->writes_in_doubt && known->flags & IBNBD_INFO_SHARED &&
 	    offer->instance != known->instance)
-		return "a write was in flight as the server restarted, and another writer may have followed it";
+		return "the server restarted during a write, which another writer may have seen";
 	return NULL;
 }

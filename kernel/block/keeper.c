@@ -17,11 +17,6 @@
 #define FIRST_RETRY_MS	10U
 #define LAST_RETRY_MS	500U
 
-static bool was_opened(const struct ibnbd_device *device)
-{
-	return device->info.logical_block_size;
-}
-
 static void set_state(struct ibnbd_device *device, enum ibnbd_state state)
 {
 	if (device->state == state)
@@ -68,7 +63,7 @@ static void take_refusal(struct ibnbd_device *device, int err)
 	switch (err) {
 	case -ENOENT:
 		/* A server that has restarted may not have made its exports yet. */
-		if (!was_opened(device))
+		if (!device->ever_opened)
 			ibnbd_fail(device, err, "the server has no such export");
 		else if (same_server_session(device))
 			ibnbd_fail(device, err, IBNBD_REMOVED);
@@ -76,7 +71,8 @@ static void take_refusal(struct ibnbd_device *device, int err)
 	case -EACCES:
 		/* The path that is allowed may be a moment behind one that is not. */
 		if (device->doubted_access)
-			ibnbd_fail(device, err, "this client's address is not allowed to use the export");
+			ibnbd_fail(device, err,
+				   "this client's address is not allowed to use the export");
 		device->doubted_access = true;
 		retry_later(device, LAST_RETRY_MS);
 		return;
@@ -110,7 +106,7 @@ static void take_offer(struct ibnbd_device *device, const struct ibnbd_info *off
 
 	spin_lock_bh(&device->session->lock);
 	has_handle = device->handle;
-	if (was_opened(device) && !has_handle)
+	if (device->ever_opened && !has_handle)
 		why = ibnbd_why_not_resume(device, offer);
 	spin_unlock_bh(&device->session->lock);
 
@@ -120,7 +116,7 @@ static void take_offer(struct ibnbd_device *device, const struct ibnbd_info *off
 	} else if (!has_handle) {
 		device->offer = *offer;
 		device->offer_accepted = true;
-		if (!was_opened(device))
+		if (!device->ever_opened)
 			device->sends_flushes = offer->flags & IBNBD_INFO_WRITE_CACHE;
 	} else if (offer->instance == device->info.instance) {
 		device->info.sectors = offer->sectors;
@@ -132,8 +128,9 @@ static void take_handle(struct ibnbd_device *device, const struct ibnbd_info *in
 	struct ibnbd_session *session = device->session;
 	bool usable;
 
-	if (!was_opened(device))
+	if (!device->ever_opened)
 		strscpy(device->wwid, info->identity.wwid, sizeof(device->wwid));
+	WRITE_ONCE(device->ever_opened, true);
 	device->info = *info;
 	device->last_handle = device->call.head.handle;
 	device->retry_ms = 0;
@@ -206,7 +203,7 @@ static long review_state(struct ibnbd_device *device)
 		set_state(device, IBNBD_RUNNING);
 	else if (device->state == IBNBD_RUNNING)
 		set_state(device, IBNBD_WAITING);
-	if (device->state != IBNBD_WAITING || timeout_s < 0 || !was_opened(device))
+	if (device->state != IBNBD_WAITING || timeout_s < 0 || !device->ever_opened)
 		return MAX_JIFFY_OFFSET;
 
 	waited = jiffies - device->waiting_since;

@@ -97,23 +97,24 @@ void ibnbd_unmap(struct ibnbd_device *device)
 	ibnbd_session_put(session);
 }
 
-static int wait_for_handle(struct ibnbd_device *device, char *why)
+static bool has_answer(struct ibnbd_device *device)
+{
+	return READ_ONCE(device->ever_opened) || READ_ONCE(device->state) == IBNBD_FAILED;
+}
+
+static int wait_for_answer(struct ibnbd_device *device, char *why)
 {
 	struct ibnbd_session *session = device->session;
-	enum ibnbd_state state = IBNBD_WAITING;
 	int err = 0;
 
-	while (!err && state == IBNBD_WAITING) {
-		/* Pairs with the keeper's change of state. */
-		if (wait_event_interruptible(session->changed,
-					     (state = smp_load_acquire(&device->state)) ||
-					     !READ_ONCE(session->up)))
-			return -EINTR;
-		if (state == IBNBD_WAITING)
-			err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
+	while (!err && !has_answer(device)) {
+		err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
+		if (!err && wait_event_interruptible(session->changed,
+						     has_answer(device) || !READ_ONCE(session->up)))
+			err = -EINTR;
 		cond_resched();
 	}
-	return state == IBNBD_FAILED ? device->error : err;
+	return err;
 }
 
 static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options *options, char *why)
@@ -135,7 +136,7 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 	}
 
 	ibnbd_session_hold(session);
-	err = wait_for_handle(device, why) ?: ibnbd_disk_add(device);
+	err = wait_for_answer(device, why) ?: ibnbd_disk_add(device);
 	if (!err)
 		return 0;
 	if (err == -EOPNOTSUPP)

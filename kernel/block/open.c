@@ -236,7 +236,8 @@ static int open_export(struct ibnbd_peer *peer, struct ibnbd_export *export,
 		       other->writer == writer ? 0 : -EINVAL;
 	if (writer && !export->writable)
 		return -EROFS;
-	if (wish->instance != export->instance || (writer && wish->generation != export->generation))
+	if (wish->instance != export->instance ||
+	    (writer && wish->generation != export->generation))
 		return -EAGAIN;
 	if (peer->nr_opens >= MAX_OPENS)
 		return -ENOSPC;

@@ -39,7 +39,7 @@ static int check_io(const struct ibnbd_srv_open *open, const struct ibtrs_srv_re
 	bool has_data = op == IBNBD_OP_READ || op == IBNBD_OP_WRITE;
 	u32 block_sectors = bdev_logical_block_size(bdev) >> SECTOR_SHIFT;
 
-	if ((op == IBNBD_OP_READ) != (request->dir == IBTRS_READ) ||
+	if (request->dir != (op == IBNBD_OP_READ ? IBTRS_READ : IBTRS_WRITE) ||
 	    request->size != (has_data ? range->sectors << SECTOR_SHIFT : 0))
 		return -EINVAL;
 	if (ibnbd_medium_changed(open->export))

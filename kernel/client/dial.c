@@ -33,8 +33,7 @@ static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_ESTABLISHED:
 	case RDMA_CM_EVENT_REJECTED:
 		link->session->protocol->answered(conn, event->event == RDMA_CM_EVENT_ESTABLISHED,
-						  answer->private_data,
-						  answer->private_data ? answer->private_data_len : 0);
+						  answer->private_data, ibtrs_private_size(answer));
 		fallthrough;
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
@@ -81,7 +80,8 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 
 	/* The resolver has the shorter deadline, because its error says more. */
 	ibtrs_link_await(&link->base, 2 * link->step_ms, "a route");
-	err = rdma_resolve_addr(cm_id, has_src ? &route.src.sa : NULL, &route.dst.sa, link->step_ms);
+	err = rdma_resolve_addr(cm_id, has_src ? &route.src.sa : NULL, &route.dst.sa,
+				link->step_ms);
 	if (!err && !end_of_step(link)) {
 		err = rdma_resolve_route(cm_id, link->step_ms);
 		if (!err)
@@ -112,7 +112,7 @@ static int settle_on_device(struct ibtrs_clt_link *link, struct rdma_cm_id *cm_i
 	return 0;
 }
 
-static int connect(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
+static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 {
 	u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE];
 	struct rdma_conn_param param = {
@@ -153,7 +153,7 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	err = resolve(link, conn);
 	if (!err && !index)
 		err = settle_on_device(link, conn->cm_id);
-	return err ?: connect(link, conn);
+	return err ?: call_server(link, conn);
 }
 
 int ibtrs_clt_dial(void *data)

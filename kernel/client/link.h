@@ -75,14 +75,25 @@ static inline struct ibtrs_clt_link *ibtrs_clt_link_at(struct ibtrs_clt_session 
 {
 	struct ibtrs_clt_link *link;
 
-	link = rcu_dereference_check(session->links[index], lockdep_is_held(&session->mutex) ||
-							    lockdep_is_held(&session->lock));
+	link = rcu_dereference_check(session->links[index],
+				     lockdep_is_held(&session->mutex) ||
+				     lockdep_is_held(&session->lock));
 	return link && !ibtrs_link_failed(&link->base) ? link : NULL;
 }
 
-#define ibtrs_clt_for_each_link(link, session, i)					\
-	for (unsigned int i = 0; i < READ_ONCE((session)->nr_indexes); i++)		\
-		if (!((link) = ibtrs_clt_link_at(session, i))) {} else
+/* The next link that works, from index @next on. */
+static inline struct ibtrs_clt_link *ibtrs_clt_next_link(struct ibtrs_clt_session *session,
+							 unsigned int *next)
+{
+	struct ibtrs_clt_link *link = NULL;
+
+	while (!link && *next < READ_ONCE(session->nr_indexes))
+		link = ibtrs_clt_link_at(session, (*next)++);
+	return link;
+}
+
+#define ibtrs_clt_for_each_link(link, session) \
+	for (unsigned int next_ = 0; ((link) = ibtrs_clt_next_link(session, &next_));)
 
 /* link.c */
 struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);

@@ -174,7 +174,7 @@ bool ibtrs_clt_start_over(struct ibtrs_clt_link *link)
 	    (credible || time_after64(get_jiffies_64(), session->lease_ends)))
 		reset(session);
 	renewed = !is_current(link);
-	ibtrs_clt_for_each_link(other, session, i) {
+	ibtrs_clt_for_each_link(other, session) {
 		if (credible && !renewed && ibtrs_link_is_quiet(&other->base))
 			ibtrs_link_fail(&other->base, -ECONNRESET, "the server has restarted");
 	}
@@ -194,7 +194,7 @@ int ibtrs_clt_set_timers(struct ibtrs_clt_session *session, u32 heartbeat_ms, u3
 	timers.timeout_ms = timeout_ms ?: session->timers.timeout_ms;
 	if (ibtrs_timers_valid(&timers)) {
 		session->timers = timers;
-		ibtrs_clt_for_each_link(link, session, i)
+		ibtrs_clt_for_each_link(link, session)
 			apply_timers(link);
 	} else {
 		err = ibtrs_refuse(-ERANGE,

@@ -17,15 +17,16 @@ static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
 		[IBTRS_MALFORMED] = { -EPROTO, "the server did not understand the request" },
 		[IBTRS_TRY_AGAIN] = { -EAGAIN, "the server is busy" },
 		[IBTRS_TOO_MANY_SESSIONS] = { -EUSERS, "the server has reached its max_sessions" },
-		[IBTRS_TOO_MANY_PATHS] = { -ENOSPC, "the server has too many paths of this session" },
+		[IBTRS_TOO_MANY_PATHS] = { -ENOSPC, "the session has too many paths" },
 		[IBTRS_SESSION_GONE] = { -ESTALE, "this server does not know the session" },
 		[IBTRS_DUPLICATE_PATH] = { -EEXIST, "another path has the same two addresses" },
-		[IBTRS_NOT_ALLOWED] = { -EACCES, "the source address is not allowed by the server" },
+		[IBTRS_NOT_ALLOWED] = { -EACCES, "the source address is not allowed" },
 		[IBTRS_STALE_ATTEMPT] = { -EAGAIN, "the server has given this attempt up" },
 	};
 
 	if (verdict >= ARRAY_SIZE(verdicts) || !verdicts[verdict].err)
-		return ibtrs_link_fail(&link->base, -ECONNREFUSED, "the server refused, with code %u",
+		return ibtrs_link_fail(&link->base, -ECONNREFUSED,
+				       "the server refused, with code %u",
 				       verdict);
 	link->session_gone = verdict == IBTRS_SESSION_GONE && link->asked.incarnation;
 	return ibtrs_link_fail(&link->base, verdicts[verdict].err, "%s", verdicts[verdict].why);
@@ -92,7 +93,8 @@ static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *fra
 	if (record->type == IBTRS_REC_WELCOME)
 		return take_welcome(channel, record);
 	if (record->type <= IBTRS_REC_LAST)
-		return ibtrs_link_violation(base->conn.link, "a record that only a client may send");
+		return ibtrs_link_violation(base->conn.link,
+					    "a record that only a client may send");
 	return 0;
 }
 

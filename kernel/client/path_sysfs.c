@@ -53,9 +53,10 @@ static ssize_t src_addr_show(struct kobject *kobj, struct kobj_attribute *attrib
 
 static ssize_t dst_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
 	char text[IBTRS_ADDR_TEXT_SIZE];
 
-	return sysfs_emit(buf, "%s\n", ibtrs_format_addr(&ibtrs_clt_path_of(kobj)->route.dst, text));
+	return sysfs_emit(buf, "%s\n", ibtrs_format_addr(&path->route.dst, text));
 }
 
 static ssize_t hca_name_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)

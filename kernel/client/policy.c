@@ -10,7 +10,7 @@ struct ibtrs_clt_link *ibtrs_clt_working_link(struct ibtrs_clt_session *session,
 {
 	struct ibtrs_clt_link *link;
 
-	ibtrs_clt_for_each_link(link, session, i) {
+	ibtrs_clt_for_each_link(link, session) {
 		if (link != except)
 			return link;
 	}
@@ -22,7 +22,7 @@ static u32 tolerable_rtt(struct ibtrs_clt_session *session)
 	struct ibtrs_clt_link *link;
 	u32 best = IBTRS_RTT_UNKNOWN;
 
-	ibtrs_clt_for_each_link(link, session, i)
+	ibtrs_clt_for_each_link(link, session)
 		best = min(best, READ_ONCE(link->base.rtt_us));
 	return best + best / 2 + RTT_SLACK_US;
 }

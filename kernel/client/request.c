@@ -113,7 +113,7 @@ void ibtrs_clt_commit(struct ibtrs_clt_session *session, unsigned int queue)
 	struct ibtrs_clt_link *link;
 
 	rcu_read_lock();
-	ibtrs_clt_for_each_link(link, session, i)
+	ibtrs_clt_for_each_link(link, session)
 		session->protocol->commit(ibtrs_clt_conn_for(link, queue));
 	rcu_read_unlock();
 }
@@ -164,7 +164,7 @@ static void commit_all(struct ibtrs_clt_session *session)
 	struct ibtrs_clt_link *link;
 	unsigned int queue;
 
-	ibtrs_clt_for_each_link(link, session, i) {
+	ibtrs_clt_for_each_link(link, session) {
 		for (queue = 0; queue < link->base.nr_conns; queue++)
 			session->protocol->commit(link->base.conns[queue]);
 	}

@@ -243,7 +243,7 @@ static void say_goodbye(struct ibtrs_clt_session *session)
 
 	mutex_lock(&session->mutex);
 	WRITE_ONCE(session->closing, true);
-	ibtrs_clt_for_each_link(link, session, i) {
+	ibtrs_clt_for_each_link(link, session) {
 		session->protocol->say_goodbye(link);
 		told = session->nr_joined;
 	}

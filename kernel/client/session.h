@@ -73,7 +73,7 @@ struct ibtrs_clt_session {
 	unsigned int nr_joined;			/* links that may hold requests */
 	u64 lease_ends;				/* in jiffies, once none does */
 
-	spinlock_t lock;			/* guards parked; the arrays change under both locks */
+	spinlock_t lock;			/* guards parked; the arrays need both locks */
 	struct list_head parked;
 	unsigned int nr_indexes;		/* one past the highest ever used */
 	struct ibtrs_clt_path *paths[IBTRS_MAX_PATHS];

@@ -154,6 +154,7 @@ static int mp_policy_take(struct kobject *kobj, char *text)
 			    "mp_policy: \"%.64s\" is none of round-robin, min-inflight, min-latency",
 			    text);
 }
+
 IBTRS_STORE_TEXT(mp_policy)
 
 static ssize_t add_path_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
@@ -181,6 +182,7 @@ static int add_path_take(struct kobject *kobj, char *text)
 		       ERR_PTR(err));
 	return err;
 }
+
 IBTRS_STORE_TEXT(add_path)
 
 static ssize_t reconnect_store(struct kobject *kobj, struct kobj_attribute *attribute,

@@ -34,9 +34,10 @@ void ibtrs_clt_count_request(struct ibtrs_clt_path *path, const struct ibtrs_clt
 	}
 	if (request->started) {
 		u64 us = ktime_us_delta(ktime_get(), request->started);
+		u64 ms = div_u64(us, USEC_PER_MSEC);
 
 		count_latency(stats->us, IBTRS_CLT_US_BUCKETS, tag->dir, us);
-		count_latency(stats->ms, IBTRS_CLT_MS_BUCKETS, tag->dir, div_u64(us, USEC_PER_MSEC));
+		count_latency(stats->ms, IBTRS_CLT_MS_BUCKETS, tag->dir, ms);
 	}
 }
 
@@ -227,6 +228,7 @@ static ssize_t cpu_migration_read(struct file *filp, struct kobject *kobj,
 				  size_t count)
 {
 	static const char *const labels[] = { "from:", "\nto:" };
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
 	size_t size = 2 * (num_possible_cpus() + 1) * NUMBER_WIDTH;
 	char *text = kvmalloc(size, GFP_KERNEL);
 	ssize_t length = 0;
@@ -238,7 +240,7 @@ static ssize_t cpu_migration_read(struct file *filp, struct kobject *kobj,
 		length += scnprintf(text + length, size - length, "%s", labels[row]);
 		for_each_possible_cpu(cpu)
 			length += scnprintf(text + length, size - length, " %llu",
-					    field_on(ibtrs_clt_path_of(kobj), &migrations, cpu)[row]);
+					    field_on(path, &migrations, cpu)[row]);
 	}
 	text[length++] = '\n';
 	length = memory_read_from_buffer(buf, count, &offset, text, length);

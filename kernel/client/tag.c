@@ -128,14 +128,12 @@ struct ibtrs_clt_tag *ibtrs_clt_get_tag(struct ibtrs_clt_session *session, unsig
 		return ERR_PTR(-ENOTCONN);
 
 	request = try_to_get(session, reserved);
-	if (unlikely(!request)) {
-		if (!(flags & IBTRS_CLT_TAG_WAIT))
-			return ERR_PTR(-EAGAIN);
-		if (wait_event_interruptible(session->tag_freed,
-					     (request = try_to_get(session, reserved))))
-			return ERR_PTR(-EINTR);
-	}
-	return &request->tag;
+	if (likely(request))
+		return &request->tag;
+	if (!(flags & IBTRS_CLT_TAG_WAIT))
+		return ERR_PTR(-EAGAIN);
+	wait_event_interruptible(session->tag_freed, (request = try_to_get(session, reserved)));
+	return request ? &request->tag : ERR_PTR(-EINTR);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_get_tag);
 

@@ -103,7 +103,8 @@ int ibtrs_parse_route(const char *text, struct ibtrs_route *route)
 	if (is_wildcard(&route->dst) || (comma && is_wildcard(&route->src)))
 		return ibtrs_refuse(-EINVAL, "path %s has a wildcard; name one address", text);
 	if (comma && route->src.sa.sa_family != route->dst.sa.sa_family)
-		return ibtrs_refuse(-EINVAL, "path %s mixes address families; use one for both ends",
+		return ibtrs_refuse(-EINVAL,
+				    "path %s mixes address families; use one for both ends",
 				    text);
 	return 0;
 }

@@ -67,6 +67,11 @@ static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flag
 		set_bit(flag, &conn->flags);
 }
 
+static inline size_t ibtrs_private_size(const struct rdma_conn_param *param)
+{
+	return param->private_data ? param->private_data_len : 0;
+}
+
 /* Work may be posted only while this holds, under the lock. */
 static inline bool ibtrs_conn_usable(const struct ibtrs_conn *conn)
 {

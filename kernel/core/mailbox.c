@@ -73,6 +73,13 @@ void ibtrs_mailbox_init(struct ibtrs_mailbox *mailbox,
 }
 EXPORT_SYMBOL_GPL(ibtrs_mailbox_init);
 
+static struct ibtrs_letter *letter_after(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
+{
+	if (list_is_last(&letter->entry, &mailbox->outbox))
+		return NULL;
+	return list_next_entry(letter, entry);
+}
+
 static void drop_outbox_to(struct ibtrs_mailbox *mailbox, u64 sequence)
 {
 	struct ibtrs_letter *letter, *next;
@@ -81,7 +88,7 @@ static void drop_outbox_to(struct ibtrs_mailbox *mailbox, u64 sequence)
 		if (letter->sequence > sequence)
 			break;
 		if (mailbox->unsent == letter)
-			mailbox->unsent = list_is_last(&letter->entry, &mailbox->outbox) ? NULL : next;
+			mailbox->unsent = letter_after(mailbox, letter);
 		mailbox->outbox_bytes -= letter_cost(letter);
 		list_del(&letter->entry);
 		kfree(letter);
@@ -208,8 +215,7 @@ void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft)
 		ibtrs_link_count(conn->link, IBTRS_STAT_MESSAGE_BYTES_SENT, letter->size);
 
 		mailbox->last_sent = max(mailbox->last_sent, letter->sequence);
-		mailbox->unsent = list_is_last(&letter->entry, &mailbox->outbox) ?
-				  NULL : list_next_entry(letter, entry);
+		mailbox->unsent = letter_after(mailbox, letter);
 	}
 	spin_unlock(&mailbox->lock);
 }
@@ -222,7 +228,7 @@ bool ibtrs_mailbox_ack_due(struct ibtrs_conn *conn)
 	       atomic64_read(&mailbox->last_delivered) != atomic64_read(&mailbox->last_reported);
 }
 
-/* Every frame repeats the acknowledgement, so one that is lost with its link does no harm. */
+/* Every frame repeats the acknowledgment, so one that is lost with its link does no harm. */
 u64 ibtrs_mailbox_take_ack(struct ibtrs_link *link, bool alone)
 {
 	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);

@@ -64,9 +64,9 @@ EXPORT_SYMBOL_GPL(ibtrs_stats_sum);
 static int show_four(struct ibtrs_stats __percpu *stats, enum ibtrs_stat first, const char *end,
 		     char *buf)
 {
-	return sysfs_emit(buf, "%llu %llu %llu %llu%s", ibtrs_stats_sum(stats, first),
-			  ibtrs_stats_sum(stats, first + 1), ibtrs_stats_sum(stats, first + 2),
-			  ibtrs_stats_sum(stats, first + 3), end);
+	return sysfs_emit_at(buf, 0, "%llu %llu %llu %llu%s", ibtrs_stats_sum(stats, first),
+			     ibtrs_stats_sum(stats, first + 1), ibtrs_stats_sum(stats, first + 2),
+			     ibtrs_stats_sum(stats, first + 3), end);
 }
 
 static int show_polls(struct ibtrs_stats __percpu *stats, char *buf)

@@ -68,7 +68,7 @@ static void echo_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch
 	mutex_unlock(&echo->mutex);
 }
 
-/* Waiting here holds back the acknowledgement, and so slows a client that does not read. */
+/* Waiting here holds back the acknowledgment, and so slows a client that does not read. */
 static void echo_message(struct ibtrs_srv_session *session, const void *data, size_t size)
 {
 	while (ibtrs_srv_send(session, data, size, true) == -ENOMEM)

@@ -16,8 +16,7 @@ static const struct ibtrs_srv_protocol *const protocols[] = { &ibtrs_srv_native 
 
 static const struct ibtrs_srv_protocol *protocol_of(const struct rdma_conn_param *param)
 {
-	u16 magic = ibtrs_peek_magic(param->private_data,
-				     param->private_data ? param->private_data_len : 0);
+	u16 magic = ibtrs_peek_magic(param->private_data, ibtrs_private_size(param));
 	unsigned int i;
 
 	for (i = 0; i < ARRAY_SIZE(protocols); i++) {

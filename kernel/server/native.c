@@ -52,7 +52,8 @@ static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *fra
 		return take_timers(path, record);
 	case IBTRS_REC_GOODBYE:
 		WRITE_ONCE(session->dismissed, true);
-		return ibtrs_link_fail(&path->link, -ESHUTDOWN, "the client has closed the session");
+		return ibtrs_link_fail(&path->link, -ESHUTDOWN,
+				       "the client has closed the session");
 	default:
 		return ibtrs_link_violation(&path->link, "a record that only a server may send");
 	}
@@ -109,7 +110,7 @@ static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict)
 }
 
 /* Whatever goes wrong fails the link. */
-static void accept(struct ibtrs_srv_channel *channel, unsigned int credits, unsigned int reads)
+static void take_in(struct ibtrs_srv_channel *channel, unsigned int credits, unsigned int reads)
 {
 	struct ibtrs_conn *conn = &channel->base.conn;
 	struct ibtrs_srv_mover *mover = &channel->mover;
@@ -136,8 +137,8 @@ static void accept(struct ibtrs_srv_channel *channel, unsigned int credits, unsi
 		ibtrs_link_fail(conn->link, -ECONNRESET, "could not accept: %pe", ERR_PTR(err));
 }
 
-static int connect(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
-		   const struct rdma_conn_param *param)
+static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+		      const struct rdma_conn_param *param)
 {
 	struct ibtrs_srv_channel *channel;
 	struct ibtrs_connect connect = {};
@@ -154,8 +155,9 @@ static int connect(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id
 	}
 
 	channel = kzalloc(sizeof(*channel), GFP_KERNEL);
-	verdict = channel ? ibtrs_srv_path_for(listener, &ibtrs_srv_native, cm_id, &connect, &path) :
-			    IBTRS_TRY_AGAIN;
+	if (!channel)
+		return reject(cm_id, IBTRS_TRY_AGAIN);
+	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_native, cm_id, &connect, &path);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(channel);
 		return reject(cm_id, verdict);
@@ -165,7 +167,7 @@ static int connect(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id
 	INIT_LIST_HEAD(&channel->to_move);
 	INIT_LIST_HEAD(&channel->to_reply);
 	ibtrs_srv_path_adopt(path, &channel->base.conn, cm_id);
-	accept(channel, connect.credits, param->initiator_depth);
+	take_in(channel, connect.credits, param->initiator_depth);
 	return 0;
 }
 
@@ -180,7 +182,7 @@ static void release_conn(struct ibtrs_conn *conn)
 const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.name = "native",
 	.magic = IBTRS_MAGIC,
-	.connect = connect,
+	.connect = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_native_take,
 	.release_conn = release_conn,

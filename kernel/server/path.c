@@ -104,7 +104,8 @@ static struct ibtrs_route route_of(const struct rdma_cm_id *cm_id)
 
 static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 				       const struct ibtrs_srv_protocol *protocol,
-				       struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect)
+				       struct rdma_cm_id *cm_id,
+				       const struct ibtrs_connect *connect)
 {
 	struct ibtrs_stats __percpu *stats = alloc_percpu(struct ibtrs_stats);
 	struct ibtrs_srv_path *path = kzalloc(sizeof(*path), GFP_KERNEL);

@@ -34,7 +34,7 @@ struct ibtrs_srv_listener {
 	struct rdma_cm_id *cm_ids[IBTRS_SRV_FAMILIES];
 	wait_queue_head_t departed;		/* a path or a session has */
 
-	struct mutex mutex;			/* guards the rest, and orders the service's events */
+	struct mutex mutex;			/* guards the rest, and orders events */
 	bool closing;
 	struct list_head sessions;
 	struct list_head paths;			/* those that may still get a connection */
@@ -70,7 +70,7 @@ struct ibtrs_srv_session {
 	bool connected;
 	unsigned int nr_paths;
 
-	spinlock_t lock;			/* guards the carrier; the list changes under both */
+	spinlock_t lock;			/* guards the carrier; the list needs both */
 	struct list_head paths;
 
 	u8 priv[] __aligned(sizeof(u64));

@@ -111,7 +111,8 @@ static ssize_t reset_stats(struct kobject *kobj, struct kobj_attribute *attribut
 }
 
 #define STATS_FILE(name, which) \
-	(&(&(struct stats_file){ __ATTR(name, 0644, show_stats, reset_stats), which })->attribute.attr)
+	(&(&(struct stats_file){ __ATTR(name, 0644, show_stats, reset_stats), \
+				 which })->attribute.attr)
 
 static struct attribute *stats_attrs[] = {
 	STATS_FILE(rdma, IBTRS_STATS_RDMA),

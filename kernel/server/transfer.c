@@ -87,8 +87,10 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 	mover->quickest = ULONG_MAX;
 	mover->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
 	mover->read_sges = clamp_t(int, attrs->max_sge_rd, 1, mover->write_sges);
-	mover->wrs_per_chunk = link->iwarp ? max(2UL, DIV_ROUND_UP(CHUNK_PAGES, mover->write_sges)) :
-					     DIV_ROUND_UP(CHUNK_PAGES, mover->read_sges);
+	if (link->iwarp)
+		mover->wrs_per_chunk = max(2UL, DIV_ROUND_UP(CHUNK_PAGES, mover->write_sges));
+	else
+		mover->wrs_per_chunk = DIV_ROUND_UP(CHUNK_PAGES, mover->read_sges);
 
 	for (i = 0; i < IBTRS_SRV_CHUNKS; i++) {
 		struct ibtrs_srv_chunk *chunk;
@@ -129,6 +131,7 @@ static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
 	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
 	struct list_head *pages = &slot->request.pages;
+	struct list_head *keeper = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
 	int mapped;
 
 	/* A write keeps its pages. They go round, and are in order again after the last chunk. */
@@ -137,7 +140,7 @@ static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 		struct page *page = list_first_entry(pages, struct page, lru);
 
 		sg_set_page(&chunk->sg[i], page, min(chunk->size - i * PAGE_SIZE, PAGE_SIZE), 0);
-		list_move_tail(&page->lru, chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages);
+		list_move_tail(&page->lru, keeper);
 	}
 	chunk->from_reserve = slot->claim.from_reserve;
 
@@ -235,8 +238,10 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 		chunk->started = jiffies;
 
 		n = map_chunk(chunk, slot);
-		if (n)
-			n = fetch && chunk->sink ? describe_sink(chunk, n) : describe_pages(chunk, n);
+		if (n && fetch && chunk->sink)
+			n = describe_sink(chunk, n);
+		else if (n)
+			n = describe_pages(chunk, n);
 		if (!n) {
 			ibtrs_link_unmappable(link_of(mover));
 			return false;

@@ -109,11 +109,6 @@ def sectors_written(guest: Guest, device: str) -> int:
     return int(guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/stat").split()[6])
 
 
-def in_flight(guest: Guest, device: str) -> int:
-    counts = guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/inflight")
-    return sum(map(int, counts.split()))
-
-
 def virtio_disk(guest: Guest, serial: str) -> str:
     """The device of one of the disks that outlive a reboot."""
     guest.modprobe("virtio_blk")

@@ -32,7 +32,13 @@ class TwoSpeedDisk:
 
     @property
     def holding(self):
-        return disks.in_flight(self.guest, self.device) > 0
+        return self.held > 0
+
+    @property
+    def held(self):
+        """The block layer's own count misses what dm-delay has not passed on."""
+        status = self.guest.run(f"dmsetup status --target delay {self.device}").splitlines()[0]
+        return sum(map(int, status.split()[3:]))
 
     @property
     def bytes_written(self):
