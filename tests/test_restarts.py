@@ -8,6 +8,7 @@ from support import blockio
 from support.blockio import KIB
 from support.configs import both_drivers, fault, two_guests
 from support.paths import disconnect_all, live_paths, reconnect_all
+from support.special_disks import TwoSpeedDisk
 from support.traffic import verified_io
 
 
@@ -77,6 +78,22 @@ def test_another_writer_meanwhile_fails_the_device(lab, server, client, disk, ba
     reconnect_all(disk.session)
     assert_failed(disk, "another writer")
     blockio.assert_holds(lab.server, backing, 0, data)
+
+
+@fault
+def test_a_write_in_doubt_is_not_replayed_on_a_shared_export(lab, server, attach, rng):
+    slow = TwoSpeedDisk(lab.server, 3000)
+    disk = attach(slow.device, shared=True)
+    write = blockio.start_write(lab.client, disk.device, slow.SLOW, rng.randbytes(4 * KIB))
+    slow.wait_holding()
+    disconnect_all(disk.session)
+    reload(server)
+    server.export("disk", slow.device, shared=True)
+
+    reconnect_all(disk.session)
+    assert "Input/output error" in write.wait(check=False).stderr
+    assert_failed(disk, "another writer")
+    assert slow.bytes_written == 4 * KIB
 
 
 @pytest.fixture

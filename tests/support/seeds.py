@@ -7,7 +7,9 @@ import zlib
 
 import pytest
 
-SEED = int(os.environ.get("IBTRS_SEED") or random.SystemRandom().randrange(1 << 31))
+# Through the environment, so that parallel workers share it.
+os.environ["IBTRS_SEED"] = os.environ.get("IBTRS_SEED") or str(random.randrange(1 << 31))
+SEED = int(os.environ["IBTRS_SEED"])
 
 
 def pytest_report_header():

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Trouble with one export, or one CPU, stays where it is."""
+
+import pytest
+
+from lab import disks, wait_until
+from support import blockio
+from support.blockio import KIB
+from support.configs import fault
+from support.paths import disconnect_all, reconnect_all, wait_live_paths
+from support.refusals import assert_refused
+
+LOOP_CHANGE_FD = 0x4c06
+
+
+@fault
+def test_a_disk_whose_queue_is_full_holds_up_no_other(lab, attach, backing, rng):
+    stuck = disks.null_blk(lab.server, queue_mode=2, hw_queue_depth=1, irqmode=2,
+                           completion_nsec=15_000_000_000)
+    lab.server.write(f"/sys/block/{stuck.removeprefix('/dev/')}/queue/scheduler", "none")
+    healthy = attach(backing, links=lab.links[:1])
+    # The scan for partitions reads only the start, which is quick.
+    gate = disks.device_mapper(lab.server, f"0 256 zero\n256 1792 linear {stuck} 0")
+    slow = attach(gate.device, "slow")
+    path, = healthy.session.paths()
+
+    writes = [blockio.start_write(lab.client, slow.device, offset, bytes(4 * KIB), cpu=0)
+              for offset in (256 * KIB, 512 * KIB)]
+    wait_until(lambda: path.rdma().in_flight == 2, "both writes to leave")
+    blockio.write(lab.client, healthy.device, 0, rng.randbytes(4 * KIB), cpu=0)
+    assert path.rdma().in_flight == 2
+    for write in writes:
+        write.wait()
+
+
+@fault
+def test_narrowing_one_export_while_the_client_is_away_leaves_it_the_others(lab, server, attach,
+                                                                            rng):
+    lost, kept = (attach(disks.ram_disk(lab.server), name) for name in ("lost", "kept"))
+    disconnect_all(kept.session)
+    wait_live_paths(server, 0)
+    session, = server.sessions()
+    server.exports()[1].write("allow", "203.0.113.0/24")
+
+    reconnect_all(kept.session)
+    blockio.assert_works(kept, rng)
+    assert "not allowed" in lost.wait_state("failed: ")
+    assert server.sessions() == [session]
+
+
+@fault
+def test_a_cpu_can_go_offline_while_its_io_waits_for_a_path(lab, disk, backing, rng):
+    disconnect_all(disk.session)
+    data = rng.randbytes(4 * KIB)
+    write = blockio.start_write(lab.client, disk.device, 0, data, cpu=1)
+    wait_until(lambda: lab.client.read(f"/sys/block/{disk.name}/inflight").split()[1] == "1",
+               "the write to wait")
+    lab.client.write("/sys/devices/system/cpu/cpu1/online", 0, timeout=40)
+    reconnect_all(disk.session)
+    write.wait()
+    blockio.assert_holds(lab.server, backing, 0, data)
+
+
+def test_a_refused_map_leaves_its_session_as_it_was(lab, client, attach, backing):
+    session = attach(backing, links=lab.links[:1]).session
+    assert_refused(client, "map_device",
+                   f"session=lab export=missing tos=32 path={lab.links[1].path}", "ENOENT",
+                   "ibnbd_client")
+    assert (session.read("tos"), len(session.paths())) == ("0", 1)
+
+
+def test_what_the_server_had_cached_is_written_before_a_client_comes(lab, attach, backing, rng):
+    data = rng.randbytes(4 * KIB)
+    with blockio.held_open(lab.server, backing):  # or the writer's close would write it back
+        blockio.write(lab.server, backing, 0, data, flags="noatime")
+        blockio.assert_holds(lab.client, attach(backing).device, 0, data)
+
+
+@pytest.mark.long
+def test_another_medium_under_an_export_fails_the_device(lab, server, client):
+    device = lab.server.run("modprobe loop; truncate -s 1M /tmp/first /tmp/second; "
+                            "losetup --find --show --read-only /tmp/first")
+    lab.server.defer(f"losetup -d {device}")
+    server.export("disk", device, access="ro")
+    disk = client.map("disk", lab.links, access="ro")
+    lab.server.start_python(f"""
+        import fcntl, os
+        fcntl.ioctl(os.open("{device}", 0), {LOOP_CHANGE_FD}, os.open("/tmp/second", 0))""").wait()
+    with blockio.io_error():
+        blockio.read(lab.client, disk.device, 0, 512)
+    disk.wait_state("failed: ")
