@@ -204,9 +204,9 @@ constexpr auto rows = std::to_array<Attribute>({
     {core_parameters, "inline_size", ro, integer,
      "The largest I/O, in bytes, that travels inside a frame.", {0, 16384}, {}, "8192"},
     {core_parameters, "unsignalled_count", ro, integer,
-     "The most sends in a row that ask for no completion.", {0, 512}, {}, "3"},
+     "The most sends in a row that ask for no completion.", {0, 512}, {}, "31"},
     {core_parameters, "unsignalled_bytes", ro, integer,
-     "The most bytes in such a row.", {0, 16'777'216}, {}, "65536"},
+     "The most bytes in such a row.", {0, 16'777'216}, {}, "262144"},
     {core_parameters, "retry_count", ro, integer,
      "How often the adapter sends a packet again.", {0, 7}, {}, "7"},
 
