@@ -11,18 +11,15 @@ from support.paths import disconnect_all, reconnect_all, wait_live_paths
 from support.refusals import assert_refused
 
 LOOP_CHANGE_FD = 0x4c06
+SCSI_DELAY_JIFFIES = "/sys/bus/pseudo/drivers/scsi_debug/delay"
 
 
-@fault
 def test_a_disk_whose_queue_is_full_holds_up_no_other(lab, attach, backing, rng):
-    stuck = disks.null_blk(lab.server, queue_mode=2, hw_queue_depth=1, irqmode=2,
-                           completion_nsec=15_000_000_000)
+    stuck = disks.scsi_debug(lab.server, 16, max_queue=1, host_max_queue=1)
     lab.server.write(f"/sys/block/{stuck.removeprefix('/dev/')}/queue/scheduler", "none")
-    healthy = attach(backing, links=lab.links[:1])
-    # The scan for partitions reads only the start, which is quick.
-    gate = disks.device_mapper(lab.server, f"0 256 zero\n256 1792 linear {stuck} 0")
-    slow = attach(gate.device, "slow")
+    healthy, slow = attach(backing, links=lab.links[:1]), attach(stuck, "slow")
     path, = healthy.session.paths()
+    lab.server.write(SCSI_DELAY_JIFFIES, 1500)
 
     writes = [blockio.start_write(lab.client, slow.device, offset, bytes(4 * KIB), cpu=0)
               for offset in (256 * KIB, 512 * KIB)]

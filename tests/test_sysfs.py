@@ -206,7 +206,7 @@ def test_user_queue_depth_caps_the_requests_in_flight(lab, attach, seed):
     disk = attach(slow.device, links=lab.links[:1])
     disk.session.write("user_queue_depth", 2)
     io = verified_io(lab.client, disk.device, seed, sizes=[4096])
-    assert max(slow.held for _ in range(20)) <= 2
+    assert max(slow.held for _ in range(100)) <= 2
 
     disk.session.write("user_queue_depth", 8)
     wait_until(lambda: slow.held > 2, "a deeper queue")

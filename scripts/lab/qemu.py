@@ -98,7 +98,8 @@ def _system(hardware: Hardware) -> list[str]:
     hung_task_s = 0 if config.count else HUNG_TASK_S
     parameters = ["console=ttyS0 loglevel=4 printk.devkmsg=on panic=-1 panic_on_warn=1 oops=panic",
                   f"sysctl.kernel.hung_task_timeout_secs={hung_task_s} hung_task_panic=1",
-                  "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests"]
+                  "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests",
+                  "norandmaps"]  # or TCG would translate every program anew each time it starts
     if not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")
     if config.wide:

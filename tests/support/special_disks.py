@@ -26,9 +26,11 @@ class TwoSpeedDisk:
         self.guest = guest
         self.below = disks.ram_disk(guest, self.FAST // MIB)
         half = self.FAST // 512
+        # In two layers, because a disk's own count misses what its dm-delay is holding.
+        delay = disks.device_mapper(
+            guest, f"0 {half} delay {self.below} 0 0 {self.below} 0 {delay_ms}").device
         self.device = disks.device_mapper(
-            guest, f"0 {half} delay {self.below} 0 0 {self.below} 0 {delay_ms}\n"
-                   f"{half} {half} linear {self.below} 0").device
+            guest, f"0 {half} linear {delay} 0\n{half} {half} linear {self.below} 0").device
 
     @property
     def holding(self):
@@ -36,9 +38,8 @@ class TwoSpeedDisk:
 
     @property
     def held(self):
-        """The block layer's own count misses what dm-delay has not passed on."""
-        status = self.guest.run(f"dmsetup status --target delay {self.device}").splitlines()[0]
-        return sum(map(int, status.split()[3:]))
+        counts = self.guest.read(f"/sys/block/{self.device.removeprefix('/dev/')}/inflight")
+        return sum(map(int, counts.split()))
 
     @property
     def bytes_written(self):
