@@ -5,6 +5,7 @@ PYTHON_SCRIPTS := scripts/demo
 SHELL_SCRIPTS := .ci/run scripts/install-deps scripts/lab-run scripts/lab/init
 CXX_FILES = $(shell find userspace -name '*.cpp' -o -name '*.h')
 JOBS ?= $(shell nproc)
+GUEST_JOBS ?= 2
 PREFIX ?= /usr/local
 
 # $(call cmake_build,<folder in build/>,<options>,<targets>)
@@ -23,10 +24,10 @@ demo: userspace ## map a disk over two paths, cut one during a copy, and verify 
 	@$(PYTHON) scripts/demo $(ARGS)
 
 test: test-userspace bench-listing ## run the unit tests, then the tests against real guests
-	@$(PYTHON) -m pytest $(ARGS)
+	@$(PYTHON) -m pytest -n $(GUEST_JOBS) $(ARGS)
 
 test-full: test-userspace bench-listing ## the same on every kernel and driver, with the long tests
-	@$(PYTHON) -m pytest --full $(ARGS)
+	@$(PYTHON) -m pytest -n $(GUEST_JOBS) --full $(ARGS)
 
 test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, under ASan and UBSan
 	$(call cmake_build,sanitized,-DIBTRS_TESTS=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON,ibtrs-tests)

@@ -89,7 +89,10 @@ def _processor(hardware: Hardware) -> list[str]:
         return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1", *emulated]
     if kvm_works(hardware.kernel):
         return ["-accel", "kvm", "-smp", "2", "-cpu", "host"]
-    return ["-accel", "tcg,thread=multi", "-smp", "2", *emulated]
+    # A thread for each CPU makes loading a module or starting a program several times dearer, and
+    # can miss a patch to the kernel's code, which is an oops. Only timing needs the parallelism.
+    threads = "multi" if hardware.config.fast else "single"
+    return ["-accel", f"tcg,thread={threads}", "-smp", "2", *emulated]
 
 
 def _system(hardware: Hardware) -> list[str]:
