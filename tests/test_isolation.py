@@ -28,6 +28,7 @@ def test_a_disk_whose_queue_is_full_holds_up_no_other(lab, attach, backing, rng)
     assert path.rdma().in_flight == 2
     for write in writes:
         write.wait()
+    lab.server.write(SCSI_DELAY_JIFFIES, 0)
 
 
 @fault

@@ -78,6 +78,10 @@ def test_io_fails_over_when_a_cable_is_pulled(lab, traffic):
     traffic.wait_down(link)
     traffic.advance()
     link.heal()
+    if lab.config.driver == "rxe":  # its management queue pair dies of a send with no carrier
+        for end in link.ends:
+            end.delete_rdma_device()
+            end.add_rdma_device()
     traffic.finish()
 
 

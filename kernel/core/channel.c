@@ -155,11 +155,12 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 	int err;
 
 	channel->records = kmalloc(IBTRS_RECORDS_SIZE, GFP_KERNEL);
-	if (!channel->records ||
+	channel->receipts = kcalloc(frames, sizeof(*channel->receipts), GFP_KERNEL);
+	if (!channel->records || !channel->receipts ||
 	    ibtrs_ring_init(&channel->recv_ring, link->pd, ibtrs_params.recv_ring.value,
 			    DMA_FROM_DEVICE, on_received) ||
 	    ibtrs_ring_init(&channel->send_ring, link->pd, ibtrs_params.send_ring.value,
-			    DMA_TO_DEVICE, ibtrs_channel_sent))
+			    DMA_TO_DEVICE, NULL))
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 	channel->peer_credits = channel->recv_ring.size;
 	channel->max_uncompleted = frames;
@@ -192,7 +193,7 @@ void ibtrs_channel_free(struct ibtrs_channel *channel)
 
 	ibtrs_ring_free(&channel->send_ring, device);
 	ibtrs_ring_free(&channel->recv_ring, device);
+	kfree(channel->receipts);
 	kfree(channel->records);
-	channel->records = NULL;
 }
 EXPORT_SYMBOL_GPL(ibtrs_channel_free);

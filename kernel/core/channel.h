@@ -30,6 +30,12 @@ struct ibtrs_draft {
 	u32 invalidate_key;
 };
 
+/* Apart from the frame's buffer, which may carry a later frame by the time that this completes. */
+struct ibtrs_receipt {
+	struct ib_cqe cqe;
+	u32 frame;
+};
+
 struct ibtrs_channel_ops {
 	/* Add records to the draft, and work requests to the chain. Under the lock. */
 	void (*fill)(struct ibtrs_channel *channel, struct ibtrs_draft *draft);
@@ -67,6 +73,8 @@ struct ibtrs_channel {
 	u32 frames_posted;
 	u32 frames_completed;		/* written by the poll alone, without the lock */
 	unsigned int max_uncompleted;
+	struct ibtrs_receipt *receipts;	/* that many */
+	unsigned int next_receipt;
 	unsigned int next_buffer;
 	unsigned int unsignalled_frames;
 	unsigned int unsignalled_bytes;
@@ -85,7 +93,6 @@ void ibtrs_channel_free(struct ibtrs_channel *channel);
 
 /* transmit.c */
 void ibtrs_channel_flush(struct ibtrs_channel *channel);
-void ibtrs_channel_sent(struct ib_cq *cq, struct ib_wc *wc);
 
 static inline struct ibtrs_channel *ibtrs_conn_channel(struct ibtrs_conn *conn)
 {

@@ -10,7 +10,6 @@ struct ibtrs_buffer {
 	u8 *data;
 	struct ib_sge sge;
 	struct ib_recv_wr recv_wr;
-	u32 frame;			/* the number of the frame that it last sent */
 };
 
 struct ibtrs_ring {

@@ -6,13 +6,13 @@
 #include "mailbox.h"
 #include "params.h"
 
-void ibtrs_channel_sent(struct ib_cq *cq, struct ib_wc *wc)
+static void on_sent(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct ibtrs_buffer *buffer = container_of(wc->wr_cqe, struct ibtrs_buffer, cqe);
+	struct ibtrs_receipt *receipt = container_of(wc->wr_cqe, struct ibtrs_receipt, cqe);
 	struct ibtrs_channel *channel = ibtrs_conn_channel(cq->cq_context);
 
 	/* Sends complete in order, so this one stands for the unsignalled ones before it. */
-	WRITE_ONCE(channel->frames_completed, buffer->frame + 1);
+	WRITE_ONCE(channel->frames_completed, receipt->frame + 1);
 }
 
 /*
@@ -113,9 +113,10 @@ static void post_chain(struct ibtrs_channel *channel)
 static void post_frame(struct ibtrs_channel *channel, const struct ibtrs_draft *draft)
 {
 	struct ibtrs_buffer *buffer = &channel->send_ring.buffers[channel->next_buffer];
+	struct ibtrs_receipt *receipt = &channel->receipts[channel->next_receipt];
 	struct ibtrs_link *link = channel->conn.link;
 	struct ib_send_wr wr = {
-		.wr_cqe = &buffer->cqe,
+		.wr_cqe = &receipt->cqe,
 		.sg_list = &buffer->sge,
 		.num_sge = 1,
 		.opcode = draft->invalidates ? IB_WR_SEND_WITH_INV : IB_WR_SEND,
@@ -123,12 +124,14 @@ static void post_frame(struct ibtrs_channel *channel, const struct ibtrs_draft *
 	};
 
 	buffer->sge.length = finish_frame(channel, draft, buffer->data);
-	buffer->frame = channel->frames_posted++;
+	*receipt = (struct ibtrs_receipt){ { on_sent }, channel->frames_posted++ };
 	channel->credits--;
 	if (must_signal(channel, draft, buffer->sge.length))
 		wr.send_flags = IB_SEND_SIGNALED;
 	if (++channel->next_buffer == channel->send_ring.size)
 		channel->next_buffer = 0;
+	if (++channel->next_receipt == channel->max_uncompleted)
+		channel->next_receipt = 0;
 
 	ib_dma_sync_single_for_device(link->device, buffer->sge.addr, buffer->sge.length,
 				      DMA_TO_DEVICE);

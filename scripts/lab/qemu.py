@@ -102,6 +102,7 @@ def _system(hardware: Hardware) -> list[str]:
     parameters = ["console=ttyS0 loglevel=4 printk.devkmsg=on panic=-1 panic_on_warn=1 oops=panic",
                   f"sysctl.kernel.hung_task_timeout_secs={hung_task_s} hung_task_panic=1",
                   "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests",
+                  "pci=noacpi",  # ACPI's interrupt routing takes minutes on the debug kernel
                   "norandmaps"]  # or TCG would translate every program anew each time it starts
     if not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")

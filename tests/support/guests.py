@@ -58,10 +58,16 @@ def config_of(item):
     return item.callspec.params.get("config") if hasattr(item, "callspec") else None
 
 
+def grouped(config):
+    """Parallel workers share the commonest configuration, and each other is booted only once."""
+    marks = [] if config == Config() else [pytest.mark.xdist_group(str(config))]
+    return pytest.param(config, marks=marks)
+
+
 def pytest_generate_tests(metafunc):
     if "config" in metafunc.fixturenames:
         configs = metafunc.config.option.on or configs_of(metafunc.definition, full=True)
-        metafunc.parametrize("config", configs, ids=str)
+        metafunc.parametrize("config", list(map(grouped, configs)), ids=str)
 
 
 @pytest.hookimpl(trylast=True)
@@ -74,9 +80,9 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in further]
 
     def order(item):
-        # The commonest first and the slowest last, so that a failure shows early.
+        # The slowest first and the commonest last, so that parallel workers end together.
         wanted = config_of(item)
-        return (1, wanted.debug, wanted != Config(), wanted) if wanted else (0,)
+        return (1, not wanted.debug, wanted == Config(), wanted) if wanted else (0,)
 
     items.sort(key=order)
 

@@ -20,8 +20,9 @@ def pytest_report_header():
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed:
+        name = f"{item.parent.nodeid}::{item.name}"
         report.sections.append(
-            ("to repeat", f"IBTRS_SEED={SEED} make test-full ARGS='\"{item.nodeid}\"'"))
+            ("to repeat", f"IBTRS_SEED={SEED} make test-full ARGS='\"{name}\"'"))
 
 
 @pytest.fixture
