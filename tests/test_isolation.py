@@ -14,6 +14,7 @@ LOOP_CHANGE_FD = 0x4c06
 SCSI_DELAY_JIFFIES = "/sys/bus/pseudo/drivers/scsi_debug/delay"
 
 
+@pytest.mark.long
 def test_a_disk_whose_queue_is_full_holds_up_no_other(lab, attach, backing, rng):
     stuck = disks.scsi_debug(lab.server, 16, max_queue=1, host_max_queue=1)
     lab.server.write(f"/sys/block/{stuck.removeprefix('/dev/')}/queue/scheduler", "none")

@@ -58,6 +58,7 @@ def test_both_ends_notice_that_an_idle_link_is_silent(lab, server, disk, seed):
 
 
 @fault
+@pytest.mark.long
 def test_io_fails_over_when_one_direction_goes_silent(lab, traffic):
     link = lab.links[0]
     for end in link.ends:
@@ -71,6 +72,7 @@ def test_io_fails_over_when_one_direction_goes_silent(lab, traffic):
 
 
 @two_guests
+@pytest.mark.long
 def test_io_fails_over_when_a_cable_is_pulled(lab, traffic):
     link = lab.links[0]
     traffic.wait_carried_by(link)
@@ -86,6 +88,7 @@ def test_io_fails_over_when_a_cable_is_pulled(lab, traffic):
 
 
 @fault
+@pytest.mark.long
 def test_a_link_may_flap_even_while_its_path_connects(lab, traffic, rng):
     link = lab.links[0]
     traffic.wait_carried_by(link)
@@ -102,6 +105,7 @@ def test_a_link_may_flap_even_while_its_path_connects(lab, traffic, rng):
 
 
 @fault
+@pytest.mark.long
 def test_io_survives_1_percent_packet_loss(lab, traffic):
     for link in lab.links:
         link.lose(1)
@@ -117,6 +121,7 @@ def test_io_survives_1_percent_packet_loss(lab, traffic):
 
 
 @fault
+@pytest.mark.long
 def test_io_waits_out_30_seconds_of_silence_on_every_link(lab, disk, traffic):
     for link in lab.links:
         traffic.wait_carried_by(link)
@@ -148,6 +153,7 @@ def test_io_fails_past_the_no_path_timeout_and_works_again_later(lab, disk, seed
 
 
 @both_kernels_in_full
+@pytest.mark.long
 def test_a_disk_that_stalls_for_20_seconds_causes_no_reconnect(lab, attach, seed):
     stallable = special_disks.stallable(lab.server)
     disk = attach(stallable.device)
@@ -162,6 +168,7 @@ def test_a_disk_that_stalls_for_20_seconds_causes_no_reconnect(lab, attach, seed
 
 
 @both_kernels_in_full
+@pytest.mark.long
 def test_a_saturated_slow_link_causes_no_reconnect(lab, disk, seed):
     disk.session.write("mp_policy", "round-robin")
     before = reconnects(disk.session)
@@ -186,6 +193,7 @@ def test_a_path_returns_by_itself_with_its_rdma_device(lab, traffic, side):
 
 
 @fault
+@pytest.mark.long
 def test_deleting_an_rdma_device_does_not_wait_for_a_dead_peer(lab, traffic):
     link = lab.links[0]
     for session in traffic.sessions:

@@ -3,6 +3,8 @@
 
 import signal
 
+import pytest
+
 from lab import wait_until
 from support import blockio
 from support.configs import both_drivers, both_kernels_in_full, fault
@@ -124,6 +126,7 @@ def test_the_server_listens_on_a_device_that_appears_later(lab, server, client, 
 
 
 @both_kernels_in_full
+@pytest.mark.long
 def test_a_cold_arp_cache_does_not_stop_a_map(lab, client, export, seed):
     for link in lab.links:
         link.forget_neighbours()

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Administration that races with I/O, and with other administration."""
 
+import pytest
+
 from lab import wait_until
 from support import blockio
 from support.configs import fault
@@ -36,6 +38,7 @@ def test_paths_come_and_go_while_every_file_is_read(lab, traffic, rng, full):
 
 
 @fault
+@pytest.mark.long
 def test_several_processes_may_act_on_one_path_at_once(lab, disk, traffic):
     link = lab.links[0]
     path = disk.session.path(link)
@@ -52,6 +55,7 @@ def test_several_processes_may_act_on_one_path_at_once(lab, disk, traffic):
 
 
 @fault
+@pytest.mark.long
 def test_an_unmap_may_race_with_the_exports_removal(lab, server, client, backing, rng):
     for _ in range(6):
         export = server.export("disk", backing)
@@ -78,6 +82,7 @@ def test_of_several_maps_of_one_export_exactly_one_wins(lab, client, export, rng
 
 
 @fault
+@pytest.mark.long
 def test_cpus_come_and_go_under_io(lab, traffic):
     for online in (0, 1, 0):
         lab.client.write(CPU1, online)

@@ -112,6 +112,7 @@ def test_io_resumes_after_the_session_has_expired(lab, short_lease, server, expo
 
 
 @two_guests
+@pytest.mark.long
 def test_io_resumes_on_the_same_disk_after_the_server_is_killed(lab, server, attach, seed):
     def backing():
         return without_cache(lab.server, disks.virtio_disk(lab.server, "first"))
@@ -164,6 +165,7 @@ def test_an_orderly_shutdown_loses_no_unflushed_writes(lab, server, attach, rng)
 
 
 @two_guests
+@pytest.mark.long
 def test_a_rebooted_client_gets_its_exclusive_export_back(lab, short_lease, server, export, disk,
                                                           seed):
     verified_io(lab.client, disk.device, seed)
