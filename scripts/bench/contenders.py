@@ -70,9 +70,11 @@ class Rnbd(Contender):
 
     def detach(self) -> None:
         self.lab.client.write("/sys/block/rnbd0/rnbd/unmap_device", "normal")
+        # RNBD closes its session in the background, and warns if it is unloaded meanwhile.
+        for guest, side in ((self.lab.client, "client"), (self.lab.server, "server")):
+            wait_until(lambda: not guest.listdir(f"/sys/class/rtrs-{side}"),
+                       "RTRS to close its session", timeout=120)
         self.lab.client.run("rmmod rnbd_client rtrs_client")
-        wait_until(lambda: not self.lab.server.listdir("/sys/class/rtrs-server"),
-                   "RTRS to close its session", timeout=120)
         self.lab.server.run("rmmod rnbd_server rtrs_server")
 
     def connected(self, link: Link) -> bool:
