@@ -177,5 +177,6 @@ int ibtrs_clt_dial(void *data)
 		ibtrs_clt_path_poke(link->path);
 	}
 	memalloc_noio_restore(noio);
+	complete(&link->dialler_done);
 	return 0;
 }

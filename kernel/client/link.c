@@ -7,6 +7,8 @@
 #include "path.h"
 #include "request.h"
 
+#define DIALLER_GRACE_JIFFIES (HZ / 4)
+
 static void on_failed(struct ibtrs_link *base)
 {
 	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
@@ -40,6 +42,7 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 		return NULL;
 	ibtrs_link_init(&link->base, &link_ops, path->stats);
 	init_completion(&link->step);
+	init_completion(&link->dialler_done);
 	link->session = path->session;
 	link->path = path;
 	link->generation = ++path->generation;
@@ -62,7 +65,11 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 	struct ibtrs_link *base = &link->base;
 	unsigned int i;
 
-	/* This interrupts the thread's sleep as a signal would. */
+	/*
+	 * Stopping interrupts the thread as a signal would. That is the last resort, because siw
+	 * closes its listener if a client hangs up before it has been accepted.
+	 */
+	wait_for_completion_timeout(&link->dialler_done, DIALLER_GRACE_JIFFIES);
 	kthread_stop(link->dialler);
 	put_task_struct(link->dialler);
 

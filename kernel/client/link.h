@@ -28,6 +28,7 @@ struct ibtrs_clt_link {
 	u32 lease_s;
 	bool session_gone;
 	bool dialled;
+	struct completion dialler_done;
 
 	/* The path's work item's own. */
 	struct task_struct *dialler;

@@ -102,14 +102,15 @@ def _system(hardware: Hardware) -> list[str]:
     parameters = ["console=ttyS0 loglevel=4 printk.devkmsg=on panic=-1 panic_on_warn=1 oops=panic",
                   f"sysctl.kernel.hung_task_timeout_secs={hung_task_s} hung_task_panic=1",
                   "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests",
-                  "pci=noacpi",  # ACPI's interrupt routing takes minutes on the debug kernel
                   "norandmaps"]  # or TCG would translate every program anew each time it starts
     if not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")
     if config.wide:
         parameters.append("possible_cpus=512")
     share = "security_model=none,multidevs=remap"
-    return ["-m", str(MEMORY_MIB), "-serial", "stdio", "-kernel", str(hardware.kernel.image),
+    # The older machine's interrupt routing is an ACPI loop, which takes the debug kernel minutes.
+    return ["-machine", "q35", "-m", str(MEMORY_MIB), "-serial", "stdio",
+            "-kernel", str(hardware.kernel.image),
             "-initrd", str(initramfs.prepare(hardware.kernel)), "-append", " ".join(parameters),
             "-virtfs", f"local,path=/,mount_tag=host,readonly=on,{share}",
             "-virtfs", f"local,path={hardware.shared},mount_tag=lab,{share}"]
