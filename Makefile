@@ -23,10 +23,10 @@ help: ## list the targets; ARGS=... passes options on
 demo: userspace ## map a disk over two paths, cut one during a copy, and verify the files
 	@$(PYTHON) scripts/demo $(ARGS)
 
-test: test-userspace bench-listing ## run the unit tests, then the tests against real guests
+test: test-userspace userspace ## run the unit tests, then the tests against real guests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) $(ARGS)
 
-test-full: test-userspace bench-listing ## the same on every kernel and driver, with the long tests
+test-full: test-userspace userspace ## the same on every kernel and driver, with the long tests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) --full $(ARGS)
 
 test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, under ASan and UBSan
