@@ -18,6 +18,7 @@ class Config:
     fast: bool = False  # no slab debugging, for measurements
     count: bool = False  # guest time counts instructions; implies `fast`
     wide: bool = False  # 512 possible CPUs, two of them present
+    many: bool = False  # 16 CPUs
 
     def __post_init__(self) -> None:
         if self.count and self.topology == "pair":
@@ -54,4 +55,4 @@ class Config:
         return self.fast or self.count
 
 
-FLAGS = ("arp", "fast", "count", "wide")
+FLAGS = ("arp", "fast", "count", "wide", "many")

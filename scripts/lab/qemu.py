@@ -87,12 +87,13 @@ def _processor(hardware: Hardware) -> list[str]:
     emulated = ["-cpu", "max,-erms,-fsrm,-la57"]
     if hardware.config.count:
         return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1", *emulated]
+    cpus = ["-smp", "16" if hardware.config.many else "2"]
     if kvm_works(hardware.kernel):
-        return ["-accel", "kvm", "-smp", "2", "-cpu", "host"]
+        return ["-accel", "kvm", *cpus, "-cpu", "host"]
     # A thread for each CPU makes loading a module or starting a program several times dearer, and
     # can miss a patch to the kernel's code, which is an oops. Only timing needs the parallelism.
     threads = "multi" if hardware.config.fast else "single"
-    return ["-accel", f"tcg,thread={threads}", "-smp", "2", *emulated]
+    return ["-accel", f"tcg,thread={threads}", *cpus, *emulated]
 
 
 def _system(hardware: Hardware) -> list[str]:
