@@ -50,11 +50,11 @@ def test_map_device_refuses_what_is_wrong(lab, client, disk):
                    *(f"{good} {extra}" for extra in (
                        "export=again", "colour=red", "access=wo", "protocol=tcp", "port=http",
                        "path=", "path=ip:192.0.2", "path=host.example", "path=ip:192.0.2.2,"))],
-        "ERANGE": [f"{good} port=0", f"{good} port=65536", f"{good} tos=256"],
+        "ERANGE": [f"{good} port=0", f"{good} port=65536", f"{good} tos=256",
+                   f"{good} poll_queues=65"],
         "EEXIST": ["session=lab export=disk", f"{good} {path}"],
         "ENOENT": ["session=new export=disk"],
-        "EPROTONOSUPPORT": [f"{good} protocol=rtrs"],
-        "EOPNOTSUPP": [f"{good} poll_queues=1"]})
+        "EPROTONOSUPPORT": [f"{good} protocol=rtrs"]})
 
 
 def test_only_exports_can_be_opened(lab, client, export, backing):

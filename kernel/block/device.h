@@ -21,6 +21,7 @@
 struct ibnbd_session {
 	char name[IBTRS_NAME_SIZE];
 	u16 port;
+	unsigned int poll_queues;
 	struct ibtrs_clt_session *transport;
 	struct kobject *dir;
 	struct ibtrs_clt_group calls;
@@ -72,6 +73,7 @@ struct ibnbd_device {
 
 	/* Made by the map, and taken apart by the unmap. */
 	int number;
+	struct ibtrs_clt_limits transport;
 	struct blk_mq_tag_set tag_set;
 	struct gendisk *disk;
 	struct work_struct adder;
@@ -137,6 +139,7 @@ struct ibnbd_map_options {
 	bool writable;
 	int port;			/* 0 if it was left out */
 	int tos;			/* -1 if it was */
+	int poll_queues;		/* likewise */
 };
 
 /* session.c */

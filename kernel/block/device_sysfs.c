@@ -156,12 +156,10 @@ static int parse_protocol(char *value, void *result)
 
 static int parse_poll_queues(char *value, void *result)
 {
-	int queues;
-	int err = ibtrs_parse_int("poll_queues", value, 0, nr_cpu_ids, &queues);
+	struct ibnbd_map_options *options = result;
 
-	if (!err && queues)
-		return ibtrs_refuse(-EOPNOTSUPP, "poll_queues: this client cannot poll; use 0");
-	return err;
+	return ibtrs_parse_int("poll_queues", value, 0, IBTRS_MAX_POLL_QUEUES,
+			       &options->poll_queues);
 }
 
 static const struct ibtrs_option map_options[] = {
@@ -187,6 +185,7 @@ static int map_device_take(struct kobject *kobj, char *text)
 		return ibtrs_refuse(-ENOMEM, "map_device: out of memory");
 	options->writable = true;
 	options->tos = -1;
+	options->poll_queues = -1;
 	err = ibtrs_parse_options("map_device", text, map_options, MAP_USAGE, options) ?:
 	      ibnbd_map(options);
 	kfree(options);

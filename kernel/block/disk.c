@@ -6,7 +6,7 @@
 
 #include "device.h"
 
-#define QUEUE_DEPTH		128U
+#define LEAST_QUEUE_DEPTH	32U
 #define SHUT			(INT_MIN / 2)
 /* Long enough for udev to finish probing a device that has only just appeared. */
 #define OPENER_GRACE_JIFFIES	(HZ / 2)
@@ -62,9 +62,9 @@ static u32 hint(u32 bytes, const struct ibnbd_info *info)
 	return IS_ALIGNED(bytes, info->logical_block_size) ? bytes : 0;
 }
 
-static struct ibtrs_disk_limits limits_for(const struct ibnbd_device *device,
-					   const struct ibtrs_clt_limits *transport)
+static struct ibtrs_disk_limits limits_for(const struct ibnbd_device *device)
 {
+	const struct ibtrs_clt_limits *transport = &device->transport;
 	const struct ibnbd_info *info = &device->info;
 	u32 block_sectors = info->logical_block_size >> SECTOR_SHIFT;
 	struct ibtrs_disk_limits limits = {
@@ -99,18 +99,21 @@ static struct ibtrs_disk_limits limits_for(const struct ibnbd_device *device,
 
 static int make_disk(struct ibnbd_device *device)
 {
+	struct ibtrs_clt_limits *transport = &device->transport;
 	struct blk_mq_tag_set *set = &device->tag_set;
-	struct ibtrs_clt_limits transport;
 	struct ibtrs_disk_limits limits;
 	struct gendisk *disk;
 	int err;
 
 	if (device->info.logical_block_size > PAGE_SIZE)
 		return -EOPNOTSUPP;
-	ibtrs_clt_query(device->session->transport, &transport);
+	ibtrs_clt_query(device->session->transport, transport);
 	set->ops = &ibnbd_mq_ops;
-	set->nr_hw_queues = transport.nr_queues;
-	set->queue_depth = QUEUE_DEPTH;
+	set->driver_data = device;
+	set->nr_maps = transport->nr_poll_queues ? HCTX_MAX_TYPES : 1;
+	set->nr_hw_queues = transport->nr_queues + transport->nr_poll_queues;
+	/* Half, so that one disk that hangs leaves the others something. */
+	set->queue_depth = max(transport->queue_depth / 2, LEAST_QUEUE_DEPTH);
 	set->numa_node = NUMA_NO_NODE;
 	set->cmd_size = ibnbd_command_size;
 	/* Stacking, so that a CPU can go offline while its requests wait for a path. */
@@ -120,7 +123,7 @@ static int make_disk(struct ibnbd_device *device)
 	if (err)
 		return err;
 
-	limits = limits_for(device, &transport);
+	limits = limits_for(device);
 	disk = ibtrs_alloc_disk(set, &limits, device);
 	if (IS_ERR(disk)) {
 		blk_mq_free_tag_set(set);

@@ -27,6 +27,11 @@ static struct ibnbd_device *device_of(struct ibnbd_command *command)
 	return blk_mq_rq_from_pdu(command)->q->queuedata;
 }
 
+static unsigned int queue_of(const struct blk_mq_hw_ctx *hctx)
+{
+	return hctx->queue_num | (hctx->type == HCTX_TYPE_POLL ? IBTRS_POLLED_QUEUE : 0);
+}
+
 static void end_request(struct request *request)
 {
 	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
@@ -184,7 +189,7 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 	tag->sg = command->table.sgl;
 	tag->nr_sg = command->nr_sg;
 	tag->size = command->nr_sg ? blk_rq_bytes(request) : 0;
-	tag->queue = request->mq_hctx->queue_num;
+	tag->queue = queue_of(request->mq_hctx);
 	tag->group = &device->io;
 	tag->done = on_done;
 	put_header(tag, request, command->handle);
@@ -213,7 +218,7 @@ static void commit_requests(struct blk_mq_hw_ctx *hctx)
 {
 	struct ibnbd_device *device = hctx->queue->queuedata;
 
-	ibtrs_clt_commit(device->session->transport, hctx->queue_num);
+	ibtrs_clt_commit(device->session->transport, queue_of(hctx));
 }
 
 static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
@@ -244,11 +249,38 @@ static enum blk_eh_timer_return on_timeout(struct request *request)
 	return BLK_EH_RESET_TIMER;
 }
 
+static int poll_queue(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *batch)
+{
+	struct ibnbd_device *device = hctx->queue->queuedata;
+
+	return ibtrs_clt_poll(device->session->transport, queue_of(hctx));
+}
+
+static void map_queues(struct blk_mq_tag_set *set)
+{
+	struct blk_mq_queue_map *ordinary = &set->map[HCTX_TYPE_DEFAULT];
+	struct blk_mq_queue_map *polled = &set->map[HCTX_TYPE_POLL];
+	struct ibnbd_device *device = set->driver_data;
+
+	ordinary->nr_queues = min(device->transport.nr_queues, set->nr_hw_queues);
+	blk_mq_map_queues(ordinary);
+	if (set->nr_maps <= HCTX_TYPE_POLL)
+		return;
+	/* Reads have no queues of their own, and so share the ordinary ones. */
+	set->map[HCTX_TYPE_READ].nr_queues = 0;
+	polled->queue_offset = ordinary->nr_queues;
+	polled->nr_queues = set->nr_hw_queues - ordinary->nr_queues;
+	if (polled->nr_queues)
+		blk_mq_map_queues(polled);
+}
+
 const struct blk_mq_ops ibnbd_mq_ops = {
 	.queue_rq = queue_request,
 	.commit_rqs = commit_requests,
 	.complete = end_request,
 	.timeout = on_timeout,
+	.poll = poll_queue,
+	.map_queues = map_queues,
 };
 
 /* Returns the queue that it used, or -1 if there was no request or no tag. Under RCU. */
@@ -268,7 +300,7 @@ static int feed_one(struct ibnbd_session *session)
 	if (IS_ERR_OR_NULL(tag))
 		return -1;
 
-	queue = blk_mq_rq_from_pdu(command)->mq_hctx->queue_num;
+	queue = queue_of(blk_mq_rq_from_pdu(command)->mq_hctx);
 	issue(command, tag);
 	return queue;
 }

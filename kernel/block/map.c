@@ -162,6 +162,11 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 		snprintf(why, IBTRS_WHY_SIZE, "the session uses port %u", session->port);
 		return -EINVAL;
 	}
+	if (options->poll_queues >= 0 && options->poll_queues != session->poll_queues) {
+		snprintf(why, IBTRS_WHY_SIZE, "the session has poll_queues=%u",
+			 session->poll_queues);
+		return -EINVAL;
+	}
 	for (i = 0; !err && i < options->nr_routes; i++) {
 		err = ibtrs_clt_add_path(session->transport, &options->routes[i]);
 		if (!err)

@@ -87,6 +87,7 @@ static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_
 		.nr_routes = options->nr_routes,
 		.port = session->port,
 		.tos = max(options->tos, 0),
+		.nr_poll_queues = session->poll_queues,
 		.tag_private_size = sizeof(void *),
 		.ops = &transport_ops,
 		.priv = session,
@@ -105,6 +106,7 @@ static struct ibnbd_session *new_session(const struct ibnbd_map_options *options
 		return ERR_PTR(-ENOMEM);
 	strscpy(session->name, options->session, sizeof(session->name));
 	session->port = options->port ?: IBNBD_DEFAULT_PORT;
+	session->poll_queues = max(options->poll_queues, 0);
 	session->users = 1;
 	INIT_WORK(&session->feeder, ibnbd_feed);
 	init_waitqueue_head(&session->changed);

@@ -148,6 +148,7 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	if (!conn)
 		return ibtrs_link_fail(&link->base, -ENOMEM, "out of memory");
 	conn->measures_rtt = !index;
+	conn->caller_polls = index && index >= link->granted.connections - link->nr_polled;
 	ibtrs_link_add_conn(&link->base, conn);
 
 	err = resolve(link, conn);
@@ -169,6 +170,8 @@ int ibtrs_clt_dial(void *data)
 		link->session->protocol->greet(link);
 		err = end_of_step(link);
 	}
+	if (!err)
+		link->nr_polled = ibtrs_clt_nr_polled(link->session, &link->granted);
 	for (index = 1; !err && index < link->granted.connections; index++)
 		err = add_conn(link, index);
 	if (!err) {

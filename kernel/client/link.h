@@ -25,6 +25,7 @@ struct ibtrs_clt_link {
 	struct completion step;			/* also completed by a failure */
 	unsigned int max_pages;			/* in one registration */
 	struct ibtrs_terms granted;
+	unsigned int nr_polled;
 	u32 lease_s;
 	bool session_gone;
 	bool dialled;
@@ -63,10 +64,13 @@ static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *
 	return container_of(conn->link, struct ibtrs_clt_link, base);
 }
 
+/* On a link that has no polled connection, a polled queue gets an ordinary one. */
 static inline struct ibtrs_conn *ibtrs_clt_conn_for(struct ibtrs_clt_link *link, unsigned int queue)
 {
-	unsigned int nr_conns = link->base.nr_conns;
+	unsigned int nr_conns = link->base.nr_conns - link->nr_polled;
 
+	if (queue & IBTRS_POLLED_QUEUE && link->nr_polled)
+		return link->base.conns[nr_conns + queue % link->nr_polled];
 	return link->base.conns[likely(queue < nr_conns) ? queue : queue % nr_conns];
 }
 

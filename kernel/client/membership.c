@@ -36,7 +36,9 @@ void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 	asked->queue_depth = session->terms.queue_depth ?: ibtrs_clt_params.queue_depth.value;
 	mutex_unlock(&session->mutex);
 	asked->inline_size = ibtrs_params.inline_size.value;
-	asked->connections = min(num_online_cpus(), ibtrs_clt_params.connections_per_path.value);
+	asked->connections = session->nr_poll_queues +
+			     min3(num_online_cpus(), ibtrs_clt_params.connections_per_path.value,
+				  IBTRS_MAX_CONNS - session->nr_poll_queues);
 }
 
 static bool is_current(const struct ibtrs_clt_link *link)

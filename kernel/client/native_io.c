@@ -39,7 +39,8 @@ void ibtrs_clt_native_commit(struct ibtrs_conn *conn)
 	if (list_empty(&channel->inline_queue) && list_empty(&channel->registered_queue))
 		return;
 	spin_lock_bh(&conn->lock);
-	ibtrs_channel_flush(&channel->base);
+	if (!ibtrs_channel_is_busy(&channel->base))
+		ibtrs_channel_flush(&channel->base);
 	spin_unlock_bh(&conn->lock);
 }
 

@@ -119,6 +119,34 @@ void ibtrs_clt_commit(struct ibtrs_clt_session *session, unsigned int queue)
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_commit);
 
+/**
+ * ibtrs_clt_poll() - complete what has been answered on a polled queue
+ * @session: the session
+ * @queue: a number with %IBTRS_POLLED_QUEUE set
+ *
+ * Such a queue raises no interrupt. If nobody polls it, it moves on only once in each heartbeat.
+ * Its requests fail over like any other.
+ *
+ * Context: any but a hard interrupt's.
+ * Return: how many completions of the RDMA devices it handled.
+ */
+unsigned int ibtrs_clt_poll(struct ibtrs_clt_session *session, unsigned int queue)
+{
+	struct ibtrs_clt_link *link;
+	unsigned int done = 0;
+
+	rcu_read_lock();
+	ibtrs_clt_for_each_link(link, session) {
+		struct ibtrs_conn *conn = ibtrs_clt_conn_for(link, queue);
+
+		if (conn->caller_polls && atomic_read(&conn->outstanding))
+			done += ibtrs_conn_poll(conn);
+	}
+	rcu_read_unlock();
+	return done;
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_poll);
+
 static void cancel_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 {
 	ibtrs_clt_put_tag(tag);

@@ -43,6 +43,7 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 	session->priv = config->priv;
 	session->port = config->port;
 	session->tos = config->tos;
+	session->nr_poll_queues = config->nr_poll_queues;
 	session->policy = IBTRS_CLT_MIN_LATENCY;
 	session->max_reconnect_attempts = -1;
 	session->reconnect_delay_ms = DEFAULT_RECONNECT_DELAY_MS;
@@ -80,8 +81,8 @@ static int publish(struct ibtrs_clt_session *session, const char *name)
  * ibtrs_clt_open() - make a session, and start to connect its paths
  * @config: what to open. It is not needed afterwards.
  *
- * Return: the session, or ERR_PTR(): -EINVAL for a bad name or no path, -EEXIST for a name in use,
- * or what ibtrs_clt_add_path() returns.
+ * Return: the session, or ERR_PTR(): -EINVAL for a bad name, no path or too many polled queues,
+ * -EEXIST for a name in use, or what ibtrs_clt_add_path() returns.
  */
 struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 {
@@ -89,7 +90,8 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 	unsigned int i;
 	int err;
 
-	if (!ibtrs_name_valid(config->name) || !config->nr_routes)
+	if (!ibtrs_name_valid(config->name) || !config->nr_routes ||
+	    config->nr_poll_queues > IBTRS_MAX_POLL_QUEUES)
 		return ERR_PTR(-EINVAL);
 	session = kzalloc(sizeof(*session), GFP_KERNEL);
 	if (!session)
@@ -200,7 +202,8 @@ void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits 
 	limits->queue_depth = session->terms.queue_depth;
 	limits->max_io_size = session->terms.max_io_size;
 	limits->max_pages = session->max_pages;
-	limits->nr_queues = session->terms.connections;
+	limits->nr_poll_queues = ibtrs_clt_nr_polled(session, &session->terms);
+	limits->nr_queues = session->terms.connections - limits->nr_poll_queues;
 	mutex_unlock(&session->mutex);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_query);

@@ -43,6 +43,7 @@ struct ibtrs_clt_session {
 	const struct ibtrs_clt_ops *ops;
 	void *priv;
 	u16 port;
+	unsigned int nr_poll_queues;		/* as asked for */
 	wait_queue_head_t changed;		/* a path's state did, or the list of paths */
 	struct ibtrs_mailbox mailbox;
 
@@ -87,6 +88,13 @@ extern struct kset *ibtrs_clt_kset;
 static inline const char *ibtrs_clt_name(const struct ibtrs_clt_session *session)
 {
 	return kobject_name(&session->kobj);
+}
+
+/* Polled connections come last, and leave at least one ordinary one. */
+static inline unsigned int ibtrs_clt_nr_polled(const struct ibtrs_clt_session *session,
+					       const struct ibtrs_terms *terms)
+{
+	return min(session->nr_poll_queues, terms->connections - 1U);
 }
 
 /* session.c */

@@ -29,6 +29,7 @@ static struct ibtrs_clt_session *session_of(const struct kobject *kobj)
 IBTRS_SHOW(state, "%s", ibtrs_clt_session_state(session_of(kobj)))
 IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
 IBTRS_SHOW(port, "%u", session_of(kobj)->port)
+IBTRS_SHOW(poll_queues, "%u", session_of(kobj)->nr_poll_queues)
 IBTRS_SHOW(queue_depth, "%u", READ_ONCE(session_of(kobj)->terms.queue_depth))
 IBTRS_SHOW(max_io_size, "%u", READ_ONCE(session_of(kobj)->terms.max_io_size))
 IBTRS_SHOW(user_queue_depth, "%u", READ_ONCE(session_of(kobj)->user_queue_depth))
@@ -211,6 +212,7 @@ static struct attribute *session_attrs[] = {
 	IBTRS_FILE_RW(mp_policy),
 	IBTRS_FILE_RW(path_timeout_ms),
 	IBTRS_FILE_RO(peer_hostname),
+	IBTRS_FILE_RO(poll_queues),
 	IBTRS_FILE_RO(port),
 	IBTRS_FILE_RO(protocol),
 	IBTRS_FILE_RO(queue_depth),

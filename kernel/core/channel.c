@@ -158,16 +158,19 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 	channel->receipts = kcalloc(frames, sizeof(*channel->receipts), GFP_KERNEL);
 	if (!channel->records || !channel->receipts ||
 	    ibtrs_ring_init(&channel->recv_ring, link->pd, ibtrs_params.recv_ring.value,
-			    DMA_FROM_DEVICE, on_received) ||
+			    DMA_FROM_DEVICE) ||
 	    ibtrs_ring_init(&channel->send_ring, link->pd, ibtrs_params.send_ring.value,
-			    DMA_TO_DEVICE, NULL))
+			    DMA_TO_DEVICE))
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 	channel->peer_credits = channel->recv_ring.size;
 	channel->max_uncompleted = frames;
 
 	err = ibtrs_conn_create_qp(&channel->conn, &cap);
 	for (i = 0; !err && i < channel->recv_ring.size; i++) {
-		err = ib_post_recv(channel->conn.qp, &channel->recv_ring.buffers[i].recv_wr, NULL);
+		struct ibtrs_buffer *buffer = &channel->recv_ring.buffers[i];
+
+		buffer->cqe.done = on_received;
+		err = ib_post_recv(channel->conn.qp, &buffer->recv_wr, NULL);
 		if (err)
 			ibtrs_link_fail(link, err, "could not post a buffer: %pe", ERR_PTR(err));
 	}

@@ -93,6 +93,7 @@ void ibtrs_channel_free(struct ibtrs_channel *channel);
 
 /* transmit.c */
 void ibtrs_channel_flush(struct ibtrs_channel *channel);
+bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel);
 
 static inline struct ibtrs_channel *ibtrs_conn_channel(struct ibtrs_conn *conn)
 {

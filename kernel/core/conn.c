@@ -16,33 +16,28 @@ static void poll_in_worker(struct work_struct *work)
 	local_bh_enable();
 }
 
-/*
- * A softirq that a task raises waits for ksoftirqd. A worker costs as much to wake, but goes on to
- * serve the requests and send the replies, which saves two context switches.
- */
-static void schedule_poll(struct ibtrs_conn *conn)
-{
-	if (irq_count())
-		irq_poll_sched(&conn->poll);
-	else
-		queue_work(poll_wq, &conn->poll_work);
-}
-
 /* Have the poll run soon. Safe in any context, until ibtrs_conn_free(). */
 void ibtrs_conn_kick(struct ibtrs_conn *conn)
 {
 	/* A poll that is just ending ignores irq_poll_sched(), and looks at the flag instead. */
-	if (!test_and_set_bit(IBTRS_CONN_KICKED, &conn->flags))
-		schedule_poll(conn);
+	if (test_and_set_bit(IBTRS_CONN_KICKED, &conn->flags))
+		return;
+	/* A task may have more to send. If it serves requests, it runs this work itself next. */
+	if (irq_count())
+		irq_poll_sched(&conn->poll);
+	else
+		queue_work(poll_wq, &conn->poll_work);
 }
 EXPORT_SYMBOL_GPL(ibtrs_conn_kick);
 
 void ibtrs_conn_heartbeat(struct ibtrs_conn *conn)
 {
 	set_bit(IBTRS_CONN_HEARTBEAT_DUE, &conn->flags);
-	ibtrs_conn_kick(conn);
+	if (conn->caller_polls)
+		ibtrs_conn_poll(conn);
+	else
+		ibtrs_conn_kick(conn);
 }
-EXPORT_SYMBOL_GPL(ibtrs_conn_heartbeat);
 
 static void complete_one(struct ibtrs_conn *conn, struct ib_wc *wc)
 {
@@ -58,13 +53,11 @@ static void complete_one(struct ibtrs_conn *conn, struct ib_wc *wc)
 		wc->wr_cqe->done(conn->cq, wc);
 }
 
-static int poll_conn(struct irq_poll *poll, int budget)
+static int complete_batch(struct ibtrs_conn *conn, int budget)
 {
-	struct ibtrs_conn *conn = container_of(poll, struct ibtrs_conn, poll);
 	int done = 0;
 	int i, n;
 
-	test_and_clear_bit(IBTRS_CONN_KICKED, &conn->flags);
 	do {
 		n = ib_poll_cq(conn->cq, min(IBTRS_POLL_BATCH, budget - done), conn->completions);
 		for (i = 0; i < n; i++, done++)
@@ -73,6 +66,31 @@ static int poll_conn(struct irq_poll *poll, int budget)
 	if (done)
 		ibtrs_stats_add_poll(conn->link->stats, done);
 	conn->polled(conn);
+	return done;
+}
+
+/* For a connection with caller_polls. Returns how many completions it handled. */
+unsigned int ibtrs_conn_poll(struct ibtrs_conn *conn)
+{
+	unsigned int done = 0;
+
+	/* Whoever has the lock is doing the same work. */
+	if (!spin_trylock_bh(&conn->poll_lock))
+		return 0;
+	if (!conn->stopped)
+		done = complete_batch(conn, POLL_BUDGET);
+	spin_unlock_bh(&conn->poll_lock);
+	return done;
+}
+EXPORT_SYMBOL_GPL(ibtrs_conn_poll);
+
+static int poll_in_softirq(struct irq_poll *poll, int budget)
+{
+	struct ibtrs_conn *conn = container_of(poll, struct ibtrs_conn, poll);
+	int done;
+
+	test_and_clear_bit(IBTRS_CONN_KICKED, &conn->flags);
+	done = complete_batch(conn, budget);
 	if (done == budget)
 		return done;
 
@@ -88,9 +106,23 @@ static int poll_conn(struct irq_poll *poll, int budget)
 	return done;
 }
 
+static void on_own_interrupt(struct irq_work *work)
+{
+	irq_poll_sched(&container_of(work, struct ibtrs_conn, interrupt)->poll);
+}
+
+/*
+ * A software device calls this from a task, where a softirq would wait for ksoftirqd. An interrupt
+ * of our own is cheaper than that switch, and gives such a device the same path as an adapter.
+ */
 static void on_cq_interrupt(struct ib_cq *cq, void *context)
 {
-	schedule_poll(context);
+	struct ibtrs_conn *conn = context;
+
+	if (irq_count())
+		irq_poll_sched(&conn->poll);
+	else
+		irq_work_queue(&conn->interrupt);
 }
 
 static void on_async_event(struct ib_event *event, void *context)
@@ -118,9 +150,11 @@ void ibtrs_conn_init(struct ibtrs_conn *conn, struct ibtrs_link *link, unsigned 
 	conn->index = index;
 	conn->polled = polled;
 	conn->stopped = true;
+	spin_lock_init(&conn->poll_lock);
 	spin_lock_init(&conn->lock);
+	init_irq_work(&conn->interrupt, on_own_interrupt);
 	INIT_WORK(&conn->poll_work, poll_in_worker);
-	irq_poll_init(&conn->poll, POLL_BUDGET, poll_conn);
+	irq_poll_init(&conn->poll, POLL_BUDGET, poll_in_softirq);
 	irq_poll_disable(&conn->poll);
 }
 
@@ -162,7 +196,8 @@ int ibtrs_conn_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap)
 
 	conn->stopped = false;
 	irq_poll_enable(&conn->poll);
-	ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
+	if (!conn->caller_polls)
+		ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
 	return 0;
 }
 
@@ -202,10 +237,12 @@ void ibtrs_conn_stop(struct ibtrs_conn *conn)
 {
 	bool was_stopped;
 
-	spin_lock_bh(&conn->lock);
+	spin_lock_bh(&conn->poll_lock);
+	spin_lock(&conn->lock);
 	was_stopped = conn->stopped;
 	conn->stopped = true;
-	spin_unlock_bh(&conn->lock);
+	spin_unlock(&conn->lock);
+	spin_unlock_bh(&conn->poll_lock);
 	if (!was_stopped)
 		irq_poll_disable(&conn->poll);
 }
@@ -231,6 +268,7 @@ void ibtrs_conn_close(struct ibtrs_conn *conn)
 
 void ibtrs_conn_free(struct ibtrs_conn *conn)
 {
+	irq_work_sync(&conn->interrupt);
 	cancel_work_sync(&conn->poll_work);
 	kfree_rcu(conn, rcu);
 }

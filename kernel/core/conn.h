@@ -2,11 +2,13 @@
 /*
  * A connection: one queue pair, one completion queue and the loop that polls it.
  *
- * The poll runs in softirq context, on one CPU at a time, so what only it touches needs no lock.
+ * The poll runs with softirqs off, on one CPU at a time, so what only it touches needs no lock.
+ * Either interrupts and kicks start it, or with caller_polls only ibtrs_conn_poll() does.
  */
 #ifndef IBTRS_CORE_CONN_H
 #define IBTRS_CORE_CONN_H
 
+#include <linux/irq_work.h>
 #include <linux/list.h>
 #include <linux/irq_poll.h>
 #include <rdma/rdma_cm.h>
@@ -30,6 +32,7 @@ struct ibtrs_conn {
 	void (*polled)(struct ibtrs_conn *conn);
 	unsigned int index;
 	bool measures_rtt;
+	bool caller_polls;
 	unsigned long flags;
 	atomic_t outstanding;		/* requests that have not been answered */
 
@@ -37,14 +40,16 @@ struct ibtrs_conn {
 	struct ib_qp *qp;
 	struct ib_cq *cq;
 
+	spinlock_t poll_lock;		/* held by ibtrs_conn_poll(), before any other */
 	spinlock_t lock;		/* guards all that is sent; taken with softirqs off */
-	bool stopped;
+	bool stopped;			/* set under both */
 
 	/* The watchdog's own. */
 	bool watched;
 	u32 silent_ms;
 
 	struct irq_poll poll;
+	struct irq_work interrupt;
 	struct work_struct poll_work;
 	struct ib_wc completions[IBTRS_POLL_BATCH];
 };
@@ -54,6 +59,7 @@ void ibtrs_conn_init(struct ibtrs_conn *conn, struct ibtrs_link *link, unsigned 
 int ibtrs_conn_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap);
 void ibtrs_conn_cm_event(struct ibtrs_conn *conn, const struct rdma_cm_event *event);
 void ibtrs_conn_kick(struct ibtrs_conn *conn);
+unsigned int ibtrs_conn_poll(struct ibtrs_conn *conn);
 void ibtrs_conn_heartbeat(struct ibtrs_conn *conn);
 void ibtrs_conn_stop(struct ibtrs_conn *conn);
 void ibtrs_conn_close(struct ibtrs_conn *conn);

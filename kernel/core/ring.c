@@ -34,19 +34,15 @@ static int init_buffer(struct ibtrs_buffer *buffer, struct ib_pd *pd,
 
 /* After an error the ring must still be freed. */
 int ibtrs_ring_init(struct ibtrs_ring *ring, struct ib_pd *pd, unsigned int size,
-		    enum dma_data_direction direction,
-		    void (*done)(struct ib_cq *cq, struct ib_wc *wc))
+		    enum dma_data_direction direction)
 {
 	ring->direction = direction;
 	ring->buffers = kvcalloc(size, sizeof(*ring->buffers), GFP_KERNEL);
 	if (!ring->buffers)
 		return -ENOMEM;
 	for (; ring->size < size; ring->size++) {
-		struct ibtrs_buffer *buffer = &ring->buffers[ring->size];
-
-		if (init_buffer(buffer, pd, direction))
+		if (init_buffer(&ring->buffers[ring->size], pd, direction))
 			return -ENOMEM;
-		buffer->cqe.done = done;
 	}
 	return 0;
 }

@@ -19,8 +19,7 @@ struct ibtrs_ring {
 };
 
 int ibtrs_ring_init(struct ibtrs_ring *ring, struct ib_pd *pd, unsigned int size,
-		    enum dma_data_direction direction,
-		    void (*done)(struct ib_cq *cq, struct ib_wc *wc));
+		    enum dma_data_direction direction);
 void ibtrs_ring_free(struct ibtrs_ring *ring, struct ib_device *device);
 
 #endif

@@ -15,16 +15,37 @@ static void on_sent(struct ib_cq *cq, struct ib_wc *wc)
 	WRITE_ONCE(channel->frames_completed, receipt->frame + 1);
 }
 
+static unsigned int frames_uncompleted(const struct ibtrs_channel *channel)
+{
+	return channel->frames_posted - READ_ONCE(channel->frames_completed);
+}
+
+/* A frame has arrived when its send has completed, or when its credit is back. */
+static unsigned int frames_under_way(const struct ibtrs_channel *channel)
+{
+	return min(frames_uncompleted(channel), channel->max_credits - channel->credits);
+}
+
 /*
- * A buffer is free when its send has completed, or when its credit is back: the peer has it then,
- * and drops any repeat. Its place on the send queue is freed only by a completion.
+ * A buffer is free when its frame has arrived, because the peer drops any repeat. Its place on the
+ * send queue is freed only by a completion.
  */
 static unsigned int free_buffers(const struct ibtrs_channel *channel)
 {
-	unsigned int uncompleted = channel->frames_posted - READ_ONCE(channel->frames_completed);
-	unsigned int in_use = min(uncompleted, channel->max_credits - channel->credits);
+	return min(channel->send_ring.size - frames_under_way(channel),
+		   channel->max_uncompleted - frames_uncompleted(channel));
+}
 
-	return min(channel->send_ring.size - in_use, channel->max_uncompleted - uncompleted);
+/* With this many under way, further requests wait to share a frame. */
+static unsigned int busy_frames(const struct ibtrs_channel *channel)
+{
+	return DIV_ROUND_UP(channel->send_ring.size, 3);
+}
+
+/* Whether a completion is still to come, and with it a poll. */
+static bool awaits_completion(const struct ibtrs_channel *channel)
+{
+	return frames_uncompleted(channel) > channel->unsignalled_frames;
 }
 
 static bool grant_due(const struct ibtrs_channel *channel)
@@ -61,7 +82,7 @@ static bool must_signal(struct ibtrs_channel *channel, const struct ibtrs_draft 
 {
 	/* A ring that fills up must end in a signalled frame, or it might never empty. */
 	bool filling = free_buffers(channel) <= 1 ||
-		       free_buffers(channel) == channel->send_ring.size / 2;
+		       frames_under_way(channel) == busy_frames(channel);
 
 	channel->unsignalled_frames++;
 	channel->unsignalled_bytes += size;
@@ -180,3 +201,16 @@ void ibtrs_channel_flush(struct ibtrs_channel *channel)
 		;
 }
 EXPORT_SYMBOL_GPL(ibtrs_channel_flush);
+
+/*
+ * Whether new work does better to wait for the next poll, and share a frame with what follows it.
+ * That poll is due as soon as the peer's device has acknowledged what is under way.
+ */
+bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel)
+{
+	lockdep_assert_held(&channel->conn.lock);
+
+	return frames_under_way(channel) >= busy_frames(channel) && awaits_completion(channel) &&
+	       !channel->conn.caller_polls;
+}
+EXPORT_SYMBOL_GPL(ibtrs_channel_is_busy);

@@ -86,8 +86,12 @@ static void watch_conns(struct ibtrs_link *link, const struct ibtrs_timers *time
 		/* Pairs with ibtrs_link_add_conn(). */
 		struct ibtrs_conn *conn = smp_load_acquire(&link->conns[i]);
 
-		if (conn)
-			silent_ms = max(silent_ms, watch_conn(conn, timers->heartbeat_ms));
+		if (!conn)
+			continue;
+		/* A caller who has stopped polling must not make the peer seem silent. */
+		if (conn->caller_polls)
+			ibtrs_conn_poll(conn);
+		silent_ms = max(silent_ms, watch_conn(conn, timers->heartbeat_ms));
 	}
 	if (silent_ms < timers->timeout_ms)
 		return;

@@ -189,7 +189,7 @@ Schema export_config_schema() {
 }
 
 Schema session_config_schema() {
-    std::vector<std::string_view> files{"port", "protocol"};
+    std::vector<std::string_view> files{"port", "protocol", "poll_queues"};
     for (const Attribute *setting : settings_of(Place::client_session)) {
         files.push_back(setting->file);
     }

@@ -38,8 +38,7 @@ TEST_F(Changing, MapExplainsEachRefusal) {
         expect_failure("map store vol0 --path node,store", failure, message);
     }
     populate();
-    refusals["map_device"] = EOPNOTSUPP;
-    expect_failure("map store vol1 --poll-queues 1", Failure::unsupported, "poll queues");
+    expect_failure("map store vol1 --poll-queues 1", Failure::invalid, "has 0 poll queues, not 1");
     expect_failure("map store vol1 --port 9", Failure::invalid, "store uses port 1234, not 9");
 }
 

@@ -110,6 +110,7 @@ SessionConfig Random::session(int number) {
                         {"heartbeat_ms", std::to_string(heartbeat)},
                         {"path_timeout_ms", std::to_string(heartbeat * between(2, 3))},
                         {"tos", std::to_string(below(256))}};
+    session.poll_queues = below(4) == 0 ? 2 : 0;
     if (chance()) {
         session.settings["user_queue_depth"] = std::to_string(between(1, 127));
     }

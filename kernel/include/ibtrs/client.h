@@ -12,7 +12,9 @@
 
 #include <ibtrs/common.h>
 
-#define IBTRS_WHY_SIZE 256	/* enough for any cause that ibtrs_clt_wait_connected() gives */
+#define IBTRS_WHY_SIZE		256	/* enough for any cause that ibtrs_clt_wait_connected() gives */
+#define IBTRS_MAX_POLL_QUEUES	64
+#define IBTRS_POLLED_QUEUE	BIT(30)	/* marks a queue's number: see ibtrs_clt_poll() */
 
 struct ibtrs_clt_session;
 
@@ -52,6 +54,7 @@ struct ibtrs_clt_ops {
  * @nr_routes: how many
  * @port: where the server listens
  * @tos: the traffic class of its connections
+ * @nr_poll_queues: how many polled queues to ask for, up to %IBTRS_MAX_POLL_QUEUES
  * @tag_private_size: the size of each tag's private area
  * @ops: the service's callbacks, which may run before ibtrs_clt_open() returns
  * @priv: passed to them
@@ -62,6 +65,7 @@ struct ibtrs_clt_config {
 	unsigned int nr_routes;
 	u16 port;
 	u8 tos;
+	unsigned int nr_poll_queues;
 	size_t tag_private_size;
 	const struct ibtrs_clt_ops *ops;
 	void *priv;
@@ -72,13 +76,15 @@ struct ibtrs_clt_config {
  * @queue_depth: the number of ordinary tags
  * @max_io_size: the most data in one request
  * @max_pages: the most pages that it may touch
- * @nr_queues: how many queues work in parallel
+ * @nr_queues: how many ordinary queues work in parallel
+ * @nr_poll_queues: how many polled ones do, which a server may have cut
  */
 struct ibtrs_clt_limits {
 	unsigned int queue_depth;
 	unsigned int max_io_size;
 	unsigned int max_pages;
 	unsigned int nr_queues;
+	unsigned int nr_poll_queues;
 };
 
 /**
@@ -142,6 +148,7 @@ struct ibtrs_clt_tag *ibtrs_clt_get_tag(struct ibtrs_clt_session *session, unsig
 void ibtrs_clt_put_tag(struct ibtrs_clt_tag *tag);
 int ibtrs_clt_submit(struct ibtrs_clt_tag *tag);
 void ibtrs_clt_commit(struct ibtrs_clt_session *session, unsigned int queue);
+unsigned int ibtrs_clt_poll(struct ibtrs_clt_session *session, unsigned int queue);
 void ibtrs_clt_cancel(struct ibtrs_clt_session *session, struct ibtrs_clt_group *group);
 
 int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t size, bool wait);

@@ -30,7 +30,7 @@ void run_map(Context &context) {
                        .port = given.number_of(Place::client_session, "port"),
                        .protocol = given.value_of(Place::client_session, "protocol"),
                        .tos = given.number_of(Place::client_session, "tos"),
-                       .poll_queues = given.number("--poll-queues", {})};
+                       .poll_queues = given.number_of(Place::client_session, "poll_queues")};
     context.show(DeviceList{{context.control.map(spec)}},
                  [](const DeviceList &list) { return Lines{list.devices.front().node}; });
 }
@@ -75,7 +75,7 @@ Commands device_commands() {
               option_for(attribute(Place::block_device, "access")),
               option_for(attribute(session, "port")), option_for(attribute(session, "protocol")),
               option_for(attribute(session, "tos")),
-              option("--poll-queues", "N", "Queues for polled I/O, if the modules have them.")},
+              option_for(attribute(session, "poll_queues"))},
          .example = "store vol0 --path 192.0.2.1 --path 198.51.100.1",
          .kind = "device_list",
          .run = run_map},

@@ -31,9 +31,13 @@ Config config_of(const Snapshot &snapshot) {
         if (!devices.contains(session.name)) {
             continue;
         }
-        SessionConfig saved{session.name,         {},
-                            session.port,         session.protocol,
-                            settings_of(session), devices[session.name]};
+        SessionConfig saved{.name = session.name,
+                            .paths = {},
+                            .port = session.port,
+                            .protocol = session.protocol,
+                            .settings = settings_of(session),
+                            .devices = devices[session.name],
+                            .poll_queues = session.poll_queues};
         for (const ClientPath &path : session.paths) {
             saved.paths.push_back(parse_path(path.spec));
         }

@@ -190,7 +190,7 @@ std::vector<PathSpec> parse_paths(const Node &list, const Resolver &resolve) {
 
 SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::client_session;
-    std::vector<std::string_view> keys{"name", "paths", "port", "protocol", "devices"};
+    std::vector<std::string_view> keys{"name", "paths", "port", "protocol", "poll_queues", "devices"};
     for (const Attribute *setting : settings_of(place)) {
         keys.push_back(setting->key());
     }
@@ -201,6 +201,7 @@ SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     session.paths = parse_paths(node.at("paths"), resolve);
     session.port = std::stoll(node.setting(place, "port"));
     session.protocol = node.setting(place, "protocol");
+    session.poll_queues = std::stoll(node.setting(place, "poll_queues"));
     for (const Attribute *setting : settings_of(place)) {
         if (std::string value = node.setting(place, setting->file); !value.empty()) {
             session.settings[std::string(setting->file)] = std::move(value);
@@ -284,6 +285,7 @@ Json session_json(const SessionConfig &session) {
     }
     json["port"] = session.port;
     json["protocol"] = session.protocol;
+    json["poll_queues"] = session.poll_queues;
     for (const Attribute *setting : settings_of(Place::client_session)) {
         if (const auto found = session.settings.find(setting->file);
             found != session.settings.end()) {

@@ -88,7 +88,8 @@ std::string map_options(const MapSpec &spec) {
         options += checked_option(Place::client_session, "tos", std::to_string(*spec.tos));
     }
     if (spec.poll_queues) {
-        options += fmt::format(" poll_queues={}", *spec.poll_queues);
+        options +=
+            checked_option(Place::client_session, "poll_queues", std::to_string(*spec.poll_queues));
     }
     return options;
 }
@@ -271,6 +272,12 @@ Device Control::map(const MapSpec &spec) const {
         throw Error(Failure::invalid, "session " + spec.session,
                     fmt::format("uses port {}, not {}", session->port, *spec.port),
                     "Leave out --port, or name another session.");
+    }
+    if (session && spec.poll_queues && spec.poll_queues != session->poll_queues) {
+        throw Error(
+            Failure::invalid, "session " + spec.session,
+            fmt::format("has {} poll queues, not {}", session->poll_queues, *spec.poll_queues),
+            "Leave out --poll-queues, or name another session.");
     }
     if (spec.paths.empty() && !session) {
         throw Error(Failure::not_found, "session " + spec.session, "does not exist",

@@ -106,6 +106,7 @@ private:
         const ClientSession *session = look_up(sessions_, device.session);
         return wanted != nullptr && session != nullptr && session->port == wanted->port &&
                session->protocol == wanted->protocol &&
+               session->poll_queues == wanted->poll_queues &&
                std::ranges::any_of(wanted->devices, [&](const DeviceConfig &config) {
                    return config.export_name == device.export_name &&
                           config.access == device.access;
@@ -281,6 +282,7 @@ private:
         opening.paths = session.paths;
         opening.port = session.port;
         opening.protocol = session.protocol;
+        opening.poll_queues = session.poll_queues;
         opening.tos = std::stoll(session.settings.at("tos"));
         // Which disk opens the session depends on which the server grants.
         const auto run = [joining, opening](const Control &control) {

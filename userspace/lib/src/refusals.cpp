@@ -158,12 +158,8 @@ Error explain_map(const System &system, const MapSpec &spec, int error_number) {
         return of_session(Failure::unsupported, "needs a protocol that the modules lack",
                           "Use --protocol native, with the same release on both hosts.");
     case EOPNOTSUPP:
-        if (spec.poll_queues.value_or(0) == 0) {
-            return of_export(Failure::unsupported, "has blocks larger than this host's pages",
-                             "Export a disk with smaller logical blocks.");
-        }
-        return of_session(Failure::unsupported, "cannot have poll queues with these modules",
-                          "Leave out --poll-queues.");
+        return of_export(Failure::unsupported, "has blocks larger than this host's pages",
+                         "Export a disk with smaller logical blocks.");
     default:
         return explain_refusal("export " + spec.export_name, "map_device", error_number);
     }

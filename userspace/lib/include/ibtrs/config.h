@@ -31,6 +31,7 @@ struct SessionConfig {
     std::string protocol;
     Settings settings; ///< all of them, but user_queue_depth only if there is a cap
     std::vector<DeviceConfig> devices;
+    std::int64_t poll_queues = 0;
 
     bool operator==(const SessionConfig &) const = default;
 };

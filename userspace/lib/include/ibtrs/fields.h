@@ -51,6 +51,7 @@ void describe(auto &visit, Of<ClientSession>) {
     visit.file(attribute(place, "state"), &S::state);
     visit.file(attribute(place, "protocol"), &S::protocol);
     visit.file(attribute(place, "port"), &S::port);
+    visit.file(attribute(place, "poll_queues"), &S::poll_queues);
     visit.file(attribute(place, "peer_hostname"), &S::peer_hostname);
     visit.file(attribute(place, "queue_depth"), &S::queue_depth);
     visit.file(attribute(place, "max_io_size"), &S::max_io_size_bytes);

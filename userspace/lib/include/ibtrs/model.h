@@ -49,6 +49,7 @@ struct ClientSession {
     std::int64_t tos = 0;
     std::int64_t user_queue_depth = 0;
     std::vector<ClientPath> paths;
+    std::int64_t poll_queues = 0;
 };
 
 struct ServerSession {
