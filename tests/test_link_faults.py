@@ -9,7 +9,7 @@ from lab import wait_until
 from support import special_disks
 from support.blockio import KIB
 from support.configs import both_drivers, both_kernels_in_full, fault, two_guests
-from support.paths import busiest_link, reconnects, wait_live_paths
+from support.paths import busiest_link, reconnects, transport_totals, wait_live_paths
 from support.traffic import verified_io
 
 
@@ -118,6 +118,20 @@ def test_io_survives_1_percent_packet_loss(lab, traffic):
     for link in lab.links:
         link.heal()
     traffic.finish()
+
+
+@fault
+@pytest.mark.long
+def test_small_io_survives_packets_that_come_late_or_twice(lab, disk, seed):
+    """A frame's credit then returns before its completion, and its buffer must not be misjudged."""
+    io = verified_io(lab.client, disk.device, seed, depth=24, sizes=[512, 4 * KIB, 8 * KIB])
+    for link in lab.links:
+        link.shape("delay 4ms 3ms duplicate 2%")
+    io.advance(1500)
+    for link in lab.links:
+        link.heal()
+    io.finish()
+    assert transport_totals(disk.session)["protocol_errors"] == 0
 
 
 @fault

@@ -46,7 +46,9 @@ class Faults:
         return self.shaped(link, f"loss {self.rng.choice([1, 5, 30])}%")
 
     def reordering(self, link):
-        return self.shaped(link, "delay 20ms 15ms duplicate 2%")
+        # rxe itself warns if an old acknowledgement arrives amid the response to an RDMA READ.
+        disorder = "" if self.lab.config.driver == "rxe" else "15ms duplicate 2%"
+        return self.shaped(link, f"delay 20ms {disorder}")
 
     @contextmanager
     def disconnection(self, link):

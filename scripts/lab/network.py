@@ -32,6 +32,7 @@ def setup_script(config: Config, guest: Guest, links: list[Link]) -> str:
         f"{DRIVER_MODULES[config.driver]}",
         ip_batch(commands),
         *(_leave_by_the_wire([end for _, end in ends]) if config.topology == "single" else []),
+        *(_receive_in_order(end) for _, end in ends if config.topology == "single"),
         *(end.netem_command() for _, end in ends if config.topology != "loopback"),
         *(end.add_rdma_command() for _, end in ends)])
 
@@ -44,6 +45,11 @@ def _create_interface(config: Config, link: Link, end: End) -> list[str]:
     if end is link.server:
         return [f"link add {end.interface} type veth peer name {link.client.interface}"]
     return []
+
+
+def _receive_in_order(end: End) -> str:
+    """A veth queues each packet on the CPU that sent it, so two CPUs would reorder a link."""
+    return f"echo 1 >/sys/class/net/{end.interface}/queues/rx-0/rps_cpus"
 
 
 def _leave_by_the_wire(ends: list[End]) -> list[str]:
