@@ -1,66 +1,105 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Measure IBTRS beside RNBD and NVMe-oF, print the tables, and write them as JSON."""
+"""Measure IBTRS beside RNBD and NVMe-oF, print the tables, and write them as JSON and a chart."""
 
 import argparse
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import asdict
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from lab import Config, LabError, accelerator, host, kernels
 from lab.config import DRIVERS
 
-from . import failover, memory, slow_path, throughput
+from . import chart, failover, latency, memory, operations, scale, slow_path, throughput
 from .contenders import CONTENDERS
+from .hosts import Hosts
 from .plan import Plan
 from .results import Table
+from .rig import Route
+from .workloads import ROWS
 
 TABLES: dict[str, Callable[[Plan], Table]] = {
-    "count": throughput.counted, "wall": throughput.wall_clock, "failover": failover.measure,
-    "slow-path": slow_path.measure, "memory": memory.measure}
+    "count": throughput.counted, "variations": throughput.variations, "siw": throughput.on_siw,
+    "latency": latency.measure, "operations": operations.measure, "slow-path": slow_path.measure,
+    "scale": scale.measure, "memory": memory.measure, "wall": throughput.wall_clock,
+    "failover": failover.measure}
+CHARTED = ("count", "hosts")
+
+
+def route(text: str) -> Route:
+    source, destination = (str(IPv4Address(part)) for part in text.split(","))
+    return Route(source, destination)
+
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return number
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     for option, choices in (("--tables", list(TABLES)), ("--contenders", list(CONTENDERS)),
-                            ("--rows", list(throughput.ROWS))):
+                            ("--rows", list(ROWS))):
         parser.add_argument(option, nargs="+", choices=choices, default=choices,
                             metavar="NAME", help=f"any of {', '.join(choices)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=3, help="samples a cell (default: 3)")
+    parser.add_argument("--repeats", type=positive, default=3, help="samples a cell (default: 3)")
     parser.add_argument("--kernel", choices=list(kernels.STOCK_IMAGES), default=Config.kernel)
     parser.add_argument("--driver", choices=DRIVERS, default=Config.driver)
-    parser.add_argument("--json", type=Path, default=host.REPOSITORY / "build/bench.json")
+    parser.add_argument("--json", type=Path, default=host.REPOSITORY / "build/bench.json",
+                        help="the chart is written beside it, as .svg")
+    real = parser.add_argument_group("one wall-clock table on real hosts, in place of the lab's")
+    real.add_argument("--client", metavar="COMMAND", help="like 'ssh root@client'")
+    real.add_argument("--server", metavar="COMMAND", help="like 'ssh root@server'")
+    real.add_argument("--route", type=route, action="append", metavar="CLIENT_IP,SERVER_IP",
+                      help="the RDMA addresses of a path; may be repeated")
+    real.add_argument("--runtime-ms", type=positive, default=10_000,
+                      help="of each sample (default: 10000)")
     arguments = parser.parse_args()
-    if arguments.repeats < 1:
-        parser.error("--repeats must be at least 1")
+    if len({not arguments.client, not arguments.server, not arguments.route}) > 1:
+        parser.error("real hosts need all of --client, --server and --route")
     if arguments.driver == "siw":
         arguments.contenders = [name for name in arguments.contenders if "rnbd" not in name]
         host.progress("RNBD does not work on siw, and is left out")
     return arguments
 
 
+def in_the_lab(plan: Plan, names: list[str],
+               report: dict[str, object]) -> Iterator[tuple[str, Table]]:
+    kernel = kernels.prepare(plan.kernel)
+    report |= {"release": kernel.release, "kvm": accelerator.kvm_works(kernel),
+               "host_cpus": len(os.sched_getaffinity(0))}
+    for name in names:
+        yield name, TABLES[name](plan)
+
+
+def on_hosts(plan: Plan, arguments: argparse.Namespace,
+             report: dict[str, object]) -> Iterator[tuple[str, Table]]:
+    with closing(Hosts(arguments.client, arguments.server)) as hosts:
+        report["releases"] = {each.name: each.run("uname -r") for each in hosts.guests}
+        yield "hosts", throughput.interleaved(plan, hosts, arguments.route, "two hosts",
+                                              arguments.runtime_ms)
+
+
 def main() -> None:
     arguments = parse_arguments()
     plan = Plan(arguments.kernel, arguments.driver, arguments.contenders, arguments.rows,
                 arguments.repeats)
-    kernel = kernels.prepare(plan.kernel)
     tables: dict[str, object] = {}
-    report = {"plan": asdict(plan), "release": kernel.release, "kvm": accelerator.kvm_works(kernel),
-              "host_cpus": len(os.sched_getaffinity(0)), "tables": tables}
+    report: dict[str, object] = {"plan": asdict(plan), "tables": tables}
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    texts = []
-    try:
-        for name in arguments.tables:
-            table = TABLES[name](plan)
-            texts.append(table.as_text())
-            tables[name] = table.as_json()
-            arguments.json.write_text(json.dumps(report, indent=2) + "\n")
-    finally:
-        for text in texts:
-            print(f"\n{text}")
-    print(f"\nWritten to {arguments.json}")
+    for name, table in (on_hosts(plan, arguments, report) if arguments.client
+                        else in_the_lab(plan, arguments.tables, report)):
+        print(f"\n{table.as_text()}\n", flush=True)
+        tables[name] = table.as_json()
+        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+        if name in CHARTED:
+            arguments.json.with_suffix(".svg").write_text(chart.draw(table))
+    print(f"Written to {arguments.json}")
 
 
 if __name__ == "__main__":

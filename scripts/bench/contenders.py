@@ -1,13 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The transports under test, each behind the same few operations."""
+"""The transports under test, each behind the same few operations.
+
+They may run on real hosts, so each finds its disk by its own name and touches no other.
+"""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lab import Lab, Link, disks, ibnbd, wait_until
+from lab import Machine, disks, ibnbd, ibtrs, wait_until
 from lab.sysfs import Folder
+
+from .rig import Rig, Route
 
 DISK_MIB = 1024
 
@@ -15,71 +20,76 @@ DISK_MIB = 1024
 class Contender(ABC):
     device: str  # on the client
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
 
     @abstractmethod
-    def serve(self, backing: str, links: list[Link]) -> None:
+    def serve(self, backing: str, routes: list[Route]) -> None:
         """Load the modules of both ends, and offer a disk."""
 
     @abstractmethod
-    def attach(self, backing: str, links: list[Link]) -> str:
-        """Connect, with a path on each link in this order, and return the client's device."""
+    def attach(self, backing: str, routes: list[Route]) -> str:
+        """Connect, with a path on each route in this order, and return the client's device."""
 
     @abstractmethod
     def detach(self) -> None:
-        """Undo what resetting the lab does not."""
+        """Undo what resetting the rig does not."""
 
     @abstractmethod
-    def connected(self, link: Link) -> bool:
-        """Whether the client holds its path on this link to be working."""
+    def connected(self, route: Route) -> bool:
+        """Whether the client holds its path on this route to be working."""
 
 
 class Ibtrs(Contender):
-    def serve(self, backing: str, links: list[Link]) -> None:
-        server = ibnbd.Server(self.lab.server)
+    def serve(self, backing: str, routes: list[Route]) -> None:
+        server = ibnbd.Server(self.rig.server)
         server.load()
-        server.export("bench", backing)
-        ibnbd.Client(self.lab.client).load()
+        self._export = server.export("bench", backing,
+                                     allow=",".join(route.source for route in routes))
+        ibnbd.Client(self.rig.client).load()
 
-    def attach(self, backing: str, links: list[Link]) -> str:
-        self._disk = ibnbd.Client(self.lab.client).map("bench", links)
+    def attach(self, backing: str, routes: list[Route]) -> str:
+        self._disk = ibnbd.Client(self.rig.client).map("bench", [route.path for route in routes])
         self.session = self._disk.session
         return self._disk.device
 
     def detach(self) -> None:
         self._disk.unmap()
+        self._export.remove(force=True)
 
-    def connected(self, link: Link) -> bool:
-        return self.session.path(link).connected
+    def connected(self, route: Route) -> bool:
+        return self.path(route).connected
+
+    def path(self, route: Route) -> ibtrs.Path:
+        return ibtrs.Path(self.rig.client, f"{self.session.folder}/paths/ip:{route.destination}")
 
 
 class Rnbd(Contender):
     always_invalidate = "Y"
 
-    def serve(self, backing: str, links: list[Link]) -> None:
-        self.lab.server.modprobe("rtrs_server", always_invalidate=self.always_invalidate)
-        self.lab.server.modprobe("rnbd_server")
-        self.lab.client.modprobe("rnbd_client")
+    def serve(self, backing: str, routes: list[Route]) -> None:
+        self.rig.server.modprobe("rtrs_server", always_invalidate=self.always_invalidate)
+        self.rig.server.modprobe("rnbd_server")
+        self.rig.client.modprobe("rnbd_client")
 
-    def attach(self, backing: str, links: list[Link]) -> str:
-        paths = " ".join(f"path={link.path}" for link in links)
-        self.lab.client.write("/sys/class/rnbd-client/ctl/map_device",
+    def attach(self, backing: str, routes: list[Route]) -> str:
+        paths = " ".join(f"path={route.path}" for route in routes)
+        self.rig.client.write("/sys/class/rnbd-client/ctl/map_device",
                               f"sessname=bench {paths} device_path={backing}")
         return "/dev/rnbd0"
 
     def detach(self) -> None:
-        self.lab.client.write("/sys/block/rnbd0/rnbd/unmap_device", "normal")
+        self.rig.client.write("/sys/block/rnbd0/rnbd/unmap_device", "normal")
         # RNBD closes its session in the background, and warns if it is unloaded meanwhile.
-        for guest, side in ((self.lab.client, "client"), (self.lab.server, "server")):
+        for guest, side in ((self.rig.client, "client"), (self.rig.server, "server")):
             wait_until(lambda: not guest.listdir(f"/sys/class/rtrs-{side}"),
                        "RTRS to close its session", timeout=120)
-        self.lab.client.run("rmmod rnbd_client rtrs_client")
-        self.lab.server.run("rmmod rnbd_server rtrs_server")
+        self.rig.client.run("rmmod rnbd_client rtrs_client")
+        self.rig.server.run("rmmod rnbd_server rtrs_server")
 
-    def connected(self, link: Link) -> bool:
-        path = f"/sys/class/rtrs-client/bench/paths/{link.path.replace(',', '@')}"
-        return self.lab.client.read(f"{path}/state") == "connected"
+    def connected(self, route: Route) -> bool:
+        path = f"/sys/class/rtrs-client/bench/paths/{route.path.replace(',', '@')}"
+        return self.rig.client.read(f"{path}/state") == "connected"
 
 
 class RnbdWithoutInvalidation(Rnbd):
@@ -92,9 +102,9 @@ class Nvme(Contender):
     TARGET = f"{disks.CONFIGFS}/nvmet"
     SUBSYSTEM = f"{TARGET}/subsystems/{NQN}"
 
-    def serve(self, backing: str, links: list[Link]) -> None:
-        self.lab.client.modprobe("nvme_rdma")
-        server = self.lab.server
+    def serve(self, backing: str, routes: list[Route]) -> None:
+        self.rig.client.modprobe("nvme_rdma")
+        server = self.rig.server
         server.modprobe("nvmet_rdma")
         server.run(f"""
             mkdir -p {self.SUBSYSTEM}/namespaces/1
@@ -102,87 +112,92 @@ class Nvme(Contender):
             echo 1 >attr_allow_any_host
             echo -n {backing} >namespaces/1/device_path
             echo 1 >namespaces/1/enable""")
-        for link in links:
+        self._ports = [f"{self.TARGET}/ports/{number + 1}" for number in range(len(routes))]
+        for port, route in zip(self._ports, routes):
             server.run(f"""
-                mkdir {self.TARGET}/ports/{link.index + 1}
-                cd {self.TARGET}/ports/{link.index + 1}
+                mkdir {port}
+                cd {port}
                 echo rdma >addr_trtype
                 echo ipv4 >addr_adrfam
-                echo {link.server.ipv4} >addr_traddr
+                echo {route.destination} >addr_traddr
                 echo {self.PORT} >addr_trsvcid
                 ln -s {self.SUBSYSTEM} subsystems/""")
 
-    def attach(self, backing: str, links: list[Link]) -> str:
-        client = self.lab.client
-        self._controllers = {link: self._connect(link) for link in links}
-        names = wait_until(lambda: [name for name in client.listdir("/sys/block")
-                                    if re.fullmatch(r"nvme\d+n\d+", name)], "the namespace")
-        wait_until(lambda: client.exists(f"/dev/{names[0]}"), "the namespace's device")
-        return f"/dev/{names[0]}"
+    def attach(self, backing: str, routes: list[Route]) -> str:
+        self._controllers = {route: self._connect(route) for route in routes}
+        name, = wait_until(self._namespaces, "the namespace")
+        wait_until(lambda: self.rig.client.exists(f"/dev/{name}"), "the namespace's device")
+        return f"/dev/{name}"
 
     def detach(self) -> None:
         for controller in self._controllers.values():
             controller.write("delete_controller", 1)
-        self.lab.server.run(f"""
-            rm {self.TARGET}/ports/*/subsystems/*
-            rmdir {self.TARGET}/ports/* {self.SUBSYSTEM}/namespaces/1 {self.SUBSYSTEM}""")
+        for port in self._ports:
+            self.rig.server.run(f"rm {port}/subsystems/{self.NQN}; rmdir {port}")
+        self.rig.server.run(f"rmdir {self.SUBSYSTEM}/namespaces/1 {self.SUBSYSTEM}")
 
-    def connected(self, link: Link) -> bool:
-        return self._controllers[link].read("state") == "live"
+    def connected(self, route: Route) -> bool:
+        return self._controllers[route].read("state") == "live"
 
-    def _connect(self, link: Link) -> Folder:
-        reply = self.lab.client.run(f"""
+    def _namespaces(self) -> list[str]:
+        client = self.rig.client
+        return [name for name in client.listdir("/sys/block")
+                if re.fullmatch(r"nvme\d+n\d+", name)
+                and client.read(f"/sys/block/{name}/device/subsysnqn") == self.NQN]
+
+    def _connect(self, route: Route) -> Folder:
+        reply = self.rig.client.run(f"""
             exec 3<>/dev/nvme-fabrics
-            printf %s transport=rdma,nqn={self.NQN},traddr={link.server.ipv4}\\
-            ,trsvcid={self.PORT},host_traddr={link.client.ipv4} >&3
+            printf %s transport=rdma,nqn={self.NQN},traddr={route.destination}\\
+            ,trsvcid={self.PORT},host_traddr={route.source} >&3
             cat <&3""")
         instance = re.findall(r"instance=(\d+)", reply)[0]
-        return Folder(self.lab.client, f"/sys/class/nvme/nvme{instance}")
+        return Folder(self.rig.client, f"/sys/class/nvme/nvme{instance}")
 
 
 class Local(Contender):
     """The backing disk alone, which shows the cost of fio and the block layer."""
 
-    def serve(self, backing: str, links: list[Link]) -> None:
+    def serve(self, backing: str, routes: list[Route]) -> None:
         """There is no other end."""
 
-    def attach(self, backing: str, links: list[Link]) -> str:
-        return backing if self.lab.client is self.lab.server else backing_disk(self.lab, True)
+    def attach(self, backing: str, routes: list[Route]) -> str:
+        return backing if self.rig.client is self.rig.server else backing_disk(self.rig.client)
 
     def detach(self) -> None:
         """There is only the disk, which the reset removes."""
 
-    def connected(self, link: Link) -> bool:
+    def connected(self, route: Route) -> bool:
         return True
 
 
 PRODUCT = "ibtrs"
 PEERS = ("rnbd", "rnbd-noinv", "nvme")
-CONTENDERS: dict[str, Callable[[Lab], Contender]] = {
+LOCAL = "null_blk"
+CONTENDERS: dict[str, Callable[[Rig], Contender]] = {
     PRODUCT: Ibtrs, "rnbd": Rnbd, "rnbd-noinv": RnbdWithoutInvalidation, "nvme": Nvme,
-    "null_blk": Local}
+    LOCAL: Local}
 
 
-def backing_disk(lab: Lab, on_client: bool = False) -> str:
-    return disks.null_blk(lab.client if on_client else lab.server, DISK_MIB)
+def backing_disk(guest: Machine, **attributes: int) -> str:
+    return disks.null_blk(guest, DISK_MIB, **attributes)
 
 
 @contextmanager
-def attached(name: str, lab: Lab, links: list[Link],
-             before_connecting: Callable[[], object] = lambda: None) -> Iterator[Contender]:
-    contender = CONTENDERS[name](lab)
-    backing = backing_disk(lab)
-    contender.serve(backing, links)
+def attached(name: str, rig: Rig, routes: list[Route],
+             before_connecting: Callable[[], object] = lambda: None,
+             **disk_attributes: int) -> Iterator[Contender]:
+    contender = CONTENDERS[name](rig)
+    foreign = {guest: set(guest.listdir("/sys/block")) for guest in rig.guests}
+    backing = backing_disk(rig.server, **disk_attributes)
+    contender.serve(backing, routes)
     before_connecting()
-    contender.device = contender.attach(backing, links)
-    wait_until(lambda: all(map(contender.connected, links)), f"{name}'s paths")
-    for guest in lab.guests:
-        guest.run("""
-            for file in /sys/block/*/queue/scheduler; do
-                if [[ -e $file ]]; then echo none >$file; fi
-            done""")
+    contender.device = contender.attach(backing, routes)
+    wait_until(lambda: all(map(contender.connected, routes)), f"{name}'s paths")
+    for guest in rig.guests:
+        for disk in set(guest.listdir("/sys/block")) - foreign[guest]:
+            if guest.exists(scheduler := f"/sys/block/{disk}/queue/scheduler"):
+                guest.write(scheduler, "none")
     yield contender
-    for link in links:
-        link.heal()
     contender.detach()
-    lab.reset()
+    rig.reset()

@@ -4,20 +4,22 @@
 import time
 from dataclasses import dataclass
 
-from lab import DeadlineMissed, Link, fio, wait_until
+from lab import DeadlineMissed, Lab, Link, fio, wait_until
 from lab.host import progress
 
 from .contenders import Contender, Ibtrs, attached
 from .plan import Plan
 from .results import Table
+from .rig import Route, routes_over
 
 STALL = "I/O stall"
 RETURN = "path back after the link returns"
 TUNED_STALL = "I/O stall, tuned"
 PATIENCE_S = 180
-FLOW_BYTES = 1 << 20
+FLOW_BYTES = 1 << 18
 TUNINGS_MS = ((100, 500), (50, 250), (20, 100), (10, 50))
 SOAK_S = 20
+DETOUR_MS = 10
 
 
 @dataclass(frozen=True)
@@ -31,31 +33,34 @@ def measure(plan: Plan) -> Table:
                   higher_is_better=False)
     with plan.lab("pair") as lab:
         for name in plan.transports:
-            with attached(name, lab, lab.links) as contender:
+            with attached(name, lab, routes_over(lab.links)) as contender:
+                # So that a policy which minds latency has every write on the link that is cut.
+                lab.links[1].delay(DETOUR_MS)
                 for _ in range(plan.repeats):
-                    cut = _cut_busy_link(contender)
+                    cut = _cut_busy_link(lab, contender)
                     progress(f"{name}: stalled {cut.stall_s:.2f} s, back in {cut.return_s:.2f} s")
                     table.add(STALL, name, cut.stall_s)
                     table.add(RETURN, name, cut.return_s)
                 if isinstance(contender, Ibtrs):
-                    _tune(contender, name, plan.repeats, table)
+                    _tune(lab, contender, name, plan.repeats, table)
     return table
 
 
-def _cut_busy_link(contender: Contender) -> Cut:
-    links = contender.lab.links
+def _cut_busy_link(lab: Lab, contender: Contender) -> Cut:
+    links = lab.links
     # Depth 1: with more in flight, rxe's retransmissions fail the queue pair and fake a failover.
-    load = fio.Fio(contender.lab.client, contender.device, rw="randwrite", bs="4k", iodepth=1,
+    load = fio.Fio(lab.client, contender.device, rw="randwrite", bs="4k", iodepth=1,
                    time_based=True, runtime="1h", norandommap=True)
     _next_to_carry_data(links)
     busy = _next_to_carry_data(links)
+    route = Route.over(busy)
     busy.silence()
-    wait_until(lambda: not contender.connected(busy), "the path to fail", timeout=PATIENCE_S,
+    wait_until(lambda: not contender.connected(route), "the path to fail", timeout=PATIENCE_S,
                interval=0.2)
     _next_to_carry_data([link for link in links if link is not busy])
-    busy.heal()
+    busy.delay(DETOUR_MS * busy.index)
     healed = time.monotonic()
-    wait_until(lambda: contender.connected(busy), "the path to return", timeout=PATIENCE_S)
+    wait_until(lambda: contender.connected(route), "the path to return", timeout=PATIENCE_S)
     return_s = time.monotonic() - healed
     return Cut(load.stop().longest_s, return_s)
 
@@ -71,7 +76,7 @@ def _next_to_carry_data(links: list[Link]) -> Link:
     return wait_until(busiest, "I/O to flow", timeout=PATIENCE_S, interval=0.2)
 
 
-def _tune(contender: Ibtrs, name: str, repeats: int, table: Table) -> None:
+def _tune(lab: Lab, contender: Ibtrs, name: str, repeats: int, table: Table) -> None:
     """Shorten the timers until a healthy path fails, then measure at the step before."""
     session = contender.session
     best = int(session.read("heartbeat_ms")), int(session.read("path_timeout_ms"))
@@ -84,7 +89,7 @@ def _tune(contender: Ibtrs, name: str, repeats: int, table: Table) -> None:
     _set_timers(contender, *best)
     session.wait_connected()
     for _ in range(repeats):
-        table.add(TUNED_STALL, name, _cut_busy_link(contender).stall_s)
+        table.add(TUNED_STALL, name, _cut_busy_link(lab, contender).stall_s)
     table.notes.append(f"Tuned: heartbeat_ms={best[0]} path_timeout_ms={best[1]}, the shortest "
                        f"with no false failover in {SOAK_S} s of saturating I/O.")
 
@@ -101,7 +106,7 @@ def _set_timers(contender: Ibtrs, heartbeat_ms: int, timeout_ms: int) -> None:
 def _fails_falsely(contender: Ibtrs) -> bool:
     paths = contender.session.paths()
     before = [path.reconnects() for path in paths]
-    load = fio.Fio(contender.lab.client, contender.device, rw="randrw", bsrange="4k-128k",
+    load = fio.Fio(contender.rig.client, contender.device, rw="randrw", bsrange="4k-128k",
                    iodepth=32, time_based=True, runtime=SOAK_S, norandommap=True)
 
     def failed() -> bool:

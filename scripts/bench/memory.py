@@ -9,6 +9,7 @@ from lab.host import progress
 from .contenders import attached
 from .plan import Plan
 from .results import Table
+from .rig import routes_over
 
 ROW = "one disk, 2 CPUs, 1 path, both ends"
 PAGES_PER_MIB = 256
@@ -20,13 +21,14 @@ def measure(plan: Plan) -> Table:
         for name in plan.transports:
             free: list[float] = []
             for _ in range(plan.repeats):
-                with attached(name, lab, lab.links[:1], lambda: free.append(_free_mib(lab.client))):
-                    table.add(ROW, name, free.pop() - _free_mib(lab.client))
+                with attached(name, lab, routes_over(lab.links[:1]),
+                              lambda: free.append(free_mib(lab.client))):
+                    table.add(ROW, name, free.pop() - free_mib(lab.client))
             progress(f"{name}: " + " ".join(f"{mib:.1f}" for mib in table.samples[ROW][name]))
     return table
 
 
-def _free_mib(guest: Guest) -> float:
+def free_mib(guest: Guest) -> float:
     """Counts pages, since /proc/meminfo misses those on per-CPU lists, and has no row for most."""
     # The second round frees what the first left waiting for an RCU grace period.
     guest.run("""

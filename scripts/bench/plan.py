@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from lab import Config, Lab
 
-from .contenders import PRODUCT
+from .contenders import LOCAL, PRODUCT
+from .workloads import ROWS, Workload
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,17 @@ class Plan:
     repeats: int
 
     @property
+    def workloads(self) -> dict[str, Workload]:
+        return {row: ROWS[row] for row in self.rows}
+
+    @property
+    def remote(self) -> list[str]:
+        return [name for name in self.contenders if name != LOCAL]
+
+    @property
     def transports(self) -> list[str]:
-        """For the tables in which neither invalidation nor a local disk matters."""
-        return [name for name in self.contenders if name not in ("rnbd-noinv", "null_blk")]
+        """For the tables in which invalidation does not matter."""
+        return [name for name in self.remote if name != "rnbd-noinv"]
 
     def lab(self, topology: str, *, count: bool = False) -> Lab:
         return Lab(Config(self.kernel, self.driver, topology, fast=not count, count=count),

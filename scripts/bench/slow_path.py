@@ -9,12 +9,13 @@ from lab.host import progress
 from .contenders import attached
 from .plan import Plan
 from .results import Table
-from .throughput import iops
+from .rig import routes_over
+from .workloads import ROWS as WORKLOADS
 
 SLOWER_MS = 20
 ROWS = ("4k-read-1", "4k-read-32")
-RUNTIME_MS = 500
-RAMP_MS = 100
+RUNTIME_MS = 300
+RAMP_MS = 50
 
 
 def measure(plan: Plan) -> Table:
@@ -22,11 +23,11 @@ def measure(plan: Plan) -> Table:
     with plan.lab("single", count=True) as lab:
         healthy, slow = lab.links
         for name in plan.transports:
-            with attached(name, lab, [healthy]) as contender:
+            with attached(name, lab, routes_over([healthy])) as contender:
                 alone = {row: median(_samples(plan, lab, contender.device, row)) for row in ROWS}
             for place, links in (("first", [slow, healthy]), ("second", [healthy, slow])):
                 slow.delay(SLOWER_MS)
-                with attached(name, lab, links) as contender:
+                with attached(name, lab, routes_over(links)) as contender:
                     for row in ROWS:
                         for value in _samples(plan, lab, contender.device, row):
                             table.add(f"{row}, slow path {place}", name, 100 * value / alone[row])
@@ -35,5 +36,5 @@ def measure(plan: Plan) -> Table:
 
 
 def _samples(plan: Plan, lab: Lab, device: str, row: str) -> list[float]:
-    return [iops(lab, device, row, RUNTIME_MS, ramp_time=f"{RAMP_MS}ms")
+    return [WORKLOADS[row].run(lab.client, device, RUNTIME_MS, ramp_time=f"{RAMP_MS}ms").iops
             for _ in range(plan.repeats)]

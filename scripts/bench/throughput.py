@@ -1,49 +1,73 @@
 # SPDX-License-Identifier: GPL-2.0
 """IOPS over one path, by counting instructions and by the wall clock."""
 
-from lab import Lab, fio
+from collections.abc import Mapping
+from dataclasses import replace
+
 from lab.host import progress
 
-from .contenders import attached
+from . import limit
+from .contenders import LOCAL, attached
 from .plan import Plan
 from .results import Table
+from .rig import Rig, Route, routes_over
+from .workloads import LATE_DISK, ROWS, VARIATIONS, Workload
 
-ROWS = {
-    "4k-read-1": {"rw": "randread", "bs": "4k", "iodepth": 1},
-    "4k-write-1": {"rw": "randwrite", "bs": "4k", "iodepth": 1},
-    "4k-read-32": {"rw": "randread", "bs": "4k", "iodepth": 32},
-    "4k-write-32": {"rw": "randwrite", "bs": "4k", "iodepth": 32},
-    "128k-read-8": {"rw": "read", "bs": "128k", "iodepth": 8},
-    "128k-write-8": {"rw": "write", "bs": "128k", "iodepth": 8},
-}
-COUNTED_MS = 300
+COUNTED_MS = 200
 WALL_CLOCK_MS = 2000
+WARM_UP_SHARE = 10
 
 
 def counted(plan: Plan) -> Table:
     table = Table("IOPS at one instruction a nanosecond, both ends in one guest")
     with plan.lab("loopback", count=True) as lab:
-        return _measure(plan, lab, table, COUNTED_MS)
+        for name in plan.contenders:
+            _measure(table, lab, routes_over(lab.links), name, plan.workloads, plan.repeats,
+                     COUNTED_MS)
+        limit.add_to(table, lab, plan, COUNTED_MS)
+    return table
+
+
+def on_siw(plan: Plan) -> Table:
+    """RNBD does not work there."""
+    table = counted(replace(plan, driver="siw", contenders=[
+        name for name in plan.contenders if "rnbd" not in name and name != LOCAL]))
+    table.title += ", on siw"
+    return table
+
+
+def variations(plan: Plan) -> Table:
+    table = Table("Counted IOPS of other workloads")
+    with plan.lab("loopback", count=True) as lab:
+        for name in plan.remote:
+            for late in (False, True):
+                rows = {row: load for row, load in VARIATIONS.items() if load.late_disk == late}
+                _measure(table, lab, routes_over(lab.links), name, rows, plan.repeats, COUNTED_MS,
+                         **(LATE_DISK if late else {}))
+    return table
 
 
 def wall_clock(plan: Plan) -> Table:
-    table = Table("IOPS by the wall clock, two guests")
     with plan.lab("pair") as lab:
-        return _measure(plan, lab, table, WALL_CLOCK_MS)
+        return interleaved(plan, lab, routes_over(lab.links[:1]), "two guests", WALL_CLOCK_MS)
 
 
-def iops(lab: Lab, device: str, row: str, runtime_ms: int, **options: object) -> float:
-    return fio.run(lab.client, device, **ROWS[row], time_based=True, runtime=f"{runtime_ms}ms",
-                   norandommap=True, **options).iops
-
-
-def _measure(plan: Plan, lab: Lab, table: Table, runtime_ms: int) -> Table:
-    for name in plan.contenders:
-        with attached(name, lab, lab.links[:1]) as contender:
-            iops(lab, contender.device, plan.rows[0], runtime_ms // 10)  # warms the caches
-            for row in plan.rows:
-                for _ in range(plan.repeats):
-                    table.add(row, name, iops(lab, contender.device, row, runtime_ms))
-                progress(f"{name} {row}: "
-                         + " ".join(f"{value:,.0f}" for value in table.samples[row][name]))
+def interleaved(plan: Plan, rig: Rig, routes: list[Route], where: str, runtime_ms: int) -> Table:
+    """The contenders take turns, so that a slow minute of the machine is not one's alone."""
+    table = Table(f"IOPS by the wall clock, {where}")
+    for _ in range(plan.repeats):
+        for name in plan.remote:
+            _measure(table, rig, routes, name, plan.workloads, 1, runtime_ms)
     return table
+
+
+def _measure(table: Table, rig: Rig, routes: list[Route], name: str,
+             rows: Mapping[str, Workload], repeats: int, runtime_ms: int,
+             **disk_attributes: int) -> None:
+    with attached(name, rig, routes, lambda: None, **disk_attributes) as contender:
+        ROWS["4k-read-1"].run(rig.client, contender.device, runtime_ms // WARM_UP_SHARE)
+        for row, workload in rows.items():
+            for _ in range(repeats):
+                table.add(row, name, workload.run(rig.client, contender.device, runtime_ms).iops)
+            progress(f"{name} {row}: "
+                     + " ".join(f"{value:,.0f}" for value in table.samples[row][name]))

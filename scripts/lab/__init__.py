@@ -3,10 +3,11 @@
 
 from .config import Config
 from .errors import CommandFailed, DeadlineMissed, GuestDied, KernelComplaint, LabError
-from .guest import Guest, Job, Result
+from .guest import Guest
 from .links import Link
+from .machine import Job, Machine, Result
 from .testbed import Lab
 from .waiting import wait_until
 
 __all__ = ["CommandFailed", "Config", "DeadlineMissed", "Guest", "GuestDied", "Job",
-           "KernelComplaint", "Lab", "LabError", "Link", "Result", "wait_until"]
+           "KernelComplaint", "Lab", "LabError", "Link", "Machine", "Result", "wait_until"]

@@ -16,8 +16,9 @@ SIGNALS_TO_RESET = (2, 3, 13, 25)  # INT, QUIT, PIPE and XFSZ, which Python or i
 
 
 class Agent:
-    def __init__(self, port: int) -> None:
-        self.port = port
+    def __init__(self, requests: int, answers: int) -> None:
+        self.requests = requests
+        self.answers = answers
         self.sending = _thread.allocate_lock()
         self.process_groups: dict[int, int] = {}
 
@@ -35,7 +36,7 @@ class Agent:
     def receive(self, size: int) -> bytes:
         data = b""
         while len(data) < size:
-            if not (chunk := os.read(self.port, size - len(data))):
+            if not (chunk := os.read(self.requests, size - len(data))):
                 raise SystemExit("the host has gone")
             data += chunk
         return data
@@ -45,7 +46,7 @@ class Agent:
         data = len(body).to_bytes(4, "little") + body
         with self.sending:
             while data:
-                data = data[os.write(self.port, data):]
+                data = data[os.write(self.answers, data):]
 
     def answer(self, request: int, operation: str, arguments: tuple[object, ...]) -> None:
         try:
@@ -148,4 +149,5 @@ def open_port() -> int:
 
 
 if __name__ == "__main__":
-    Agent(open_port()).serve()
+    port = open_port()
+    Agent(port, port).serve()

@@ -7,6 +7,7 @@ from . import disks, ibnbd
 from .errors import KernelComplaint, LabError
 from .guest import Guest
 from .links import Link
+from .machine import Machine
 from .network import DRIVER_MODULES
 
 PRODUCT_PREFIXES = ("ibtrs_", "ibnbd_")
@@ -33,7 +34,7 @@ def reset(guests: list[Guest], links: list[Link]) -> None:
         _restore_rdma_devices(link)
 
 
-def unload_product(guest: Guest) -> None:
+def unload_product(guest: Machine) -> None:
     # The newest module is listed first, so each comes before those that it needs.
     modules = [line.split()[0] for line in guest.read("/proc/modules").splitlines()
                if line.startswith(PRODUCT_PREFIXES)]

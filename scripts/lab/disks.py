@@ -3,19 +3,19 @@
 
 from dataclasses import dataclass
 
-from .guest import Guest
+from .machine import Machine
 from .waiting import wait_until
 
 CONFIGFS = "/sys/kernel/config"
 SCSI_DEBUG_DISKS = "/sys/bus/pseudo/drivers/scsi_debug/adapter*/host*/target*/*/block/*"
 
 
-def mount_configfs(guest: Guest) -> None:
+def mount_configfs(guest: Machine) -> None:
     if " configfs " not in guest.read("/proc/mounts"):
         guest.run(f"modprobe configfs; mount -t configfs configfs {CONFIGFS}")
 
 
-def null_blk(guest: Guest, size_mib: int = 1024, **attributes: int) -> str:
+def null_blk(guest: Machine, size_mib: int = 1024, **attributes: int) -> str:
     """A disk that keeps nothing. The attributes are null_blk's configfs files."""
     if not guest.exists(f"{CONFIGFS}/nullb"):
         mount_configfs(guest)
@@ -29,14 +29,14 @@ def null_blk(guest: Guest, size_mib: int = 1024, **attributes: int) -> str:
     return f"/dev/{name}"
 
 
-def ram_disk(guest: Guest, size_mib: int = 64, **attributes: int) -> str:
+def ram_disk(guest: Machine, size_mib: int = 64, **attributes: int) -> str:
     """A null_blk disk that keeps its data, and takes discards."""
     return null_blk(guest, size_mib, **{"memory_backed": 1, "discard": 1, **attributes})
 
 
 @dataclass(frozen=True)
 class Loop:
-    guest: Guest
+    guest: Machine
     device: str
     file: str
 
@@ -44,7 +44,7 @@ class Loop:
         self.guest.run(f"truncate -s {size_mib}M {self.file}; losetup -c {self.device}")
 
 
-def loop(guest: Guest, size_mib: int = 64, *, sector_size: int = 512) -> Loop:
+def loop(guest: Machine, size_mib: int = 64, *, sector_size: int = 512) -> Loop:
     """A disk on a file in the guest's memory, with a volatile cache, discard and write-zeroes."""
     file = guest.unique_name("/tmp/loop")
     device = guest.run(f"modprobe loop; truncate -s {size_mib}M {file}; "
@@ -53,7 +53,7 @@ def loop(guest: Guest, size_mib: int = 64, *, sector_size: int = 512) -> Loop:
     return Loop(guest, device, file)
 
 
-def scsi_debug(guest: Guest, size_mib: int = 64, **parameters: object) -> str:
+def scsi_debug(guest: Machine, size_mib: int = 64, **parameters: object) -> str:
     """A SCSI disk, with a wwid. The parameters are the module's, so a guest has one at a time."""
     guest.modprobe("sd_mod")
     guest.modprobe("scsi_debug", dev_size_mb=size_mib, delay=parameters.pop("delay", 0),
@@ -70,7 +70,7 @@ def scsi_debug(guest: Guest, size_mib: int = 64, **parameters: object) -> str:
 class Mapped:
     """A device-mapper disk."""
 
-    guest: Guest
+    guest: Machine
     name: str
     device: str
 
@@ -86,7 +86,7 @@ class Mapped:
         self.guest.run(f"dmsetup resume --noudevsync {self.name}")
 
 
-def device_mapper(guest: Guest, table: str) -> Mapped:
+def device_mapper(guest: Machine, table: str) -> Mapped:
     """For example f"0 {sectors(guest, disk)} delay {disk} 0 500"."""
     name = guest.unique_name("mapped")
     minor = guest.run(f"modprobe dm-mod; dmsetup create --noudevsync {name} <<<'{table}'; "
@@ -95,21 +95,21 @@ def device_mapper(guest: Guest, table: str) -> Mapped:
     return Mapped(guest, name, f"/dev/dm-{int(minor)}")
 
 
-def resume_all_mapped(guest: Guest) -> None:
+def resume_all_mapped(guest: Machine) -> None:
     for name in guest.listdir("/sys/block"):
         if name.startswith("dm-") and guest.read(f"/sys/block/{name}/dm/suspended") == "1":
             Mapped(guest, guest.read(f"/sys/block/{name}/dm/name"), f"/dev/{name}").resume()
 
 
-def sectors(guest: Guest, device: str) -> int:
+def sectors(guest: Machine, device: str) -> int:
     return int(guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/size"))
 
 
-def sectors_written(guest: Guest, device: str) -> int:
+def sectors_written(guest: Machine, device: str) -> int:
     return int(guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/stat").split()[6])
 
 
-def virtio_disk(guest: Guest, serial: str) -> str:
+def virtio_disk(guest: Machine, serial: str) -> str:
     """The device of one of the disks that outlive a reboot."""
     guest.modprobe("virtio_blk")
     device, = (f"/dev/{name}" for name in guest.listdir("/sys/block")
@@ -117,14 +117,14 @@ def virtio_disk(guest: Guest, serial: str) -> str:
     return device
 
 
-def mount(guest: Guest, device: str, options: str = "defaults", kind: str = "ext4") -> str:
+def mount(guest: Machine, device: str, options: str = "defaults", kind: str = "ext4") -> str:
     folder = guest.unique_name("/tmp/mount")
     guest.run(f"mkdir {folder}; mount -t {kind} -o {options} {device} {folder}")
     guest.mounts.append(folder)
     return folder
 
 
-def unmount_all(guest: Guest) -> None:
+def unmount_all(guest: Machine) -> None:
     while guest.mounts:
         folder = guest.mounts.pop()
         guest.run(f"if grep -q ' {folder} ' /proc/mounts; then umount {folder}; fi")

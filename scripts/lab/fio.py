@@ -5,7 +5,7 @@ import json
 import signal
 from dataclasses import dataclass
 
-from .guest import Guest
+from .machine import Machine
 
 DEFAULTS = {"ioengine": "libaio", "direct": 1}
 VERIFY = {"verify": "crc32c", "verify_fatal": 1, "verify_state_save": 0}
@@ -18,12 +18,13 @@ class Report:
     writes: int
     iops: float
     longest_s: float
+    p99_s: float  # of the slower direction; 0 without lat_percentiles
 
 
 class Fio:
     """A running job. The options are fio's own; True stands for one that takes no value."""
 
-    def __init__(self, guest: Guest, device: str, **options: object) -> None:
+    def __init__(self, guest: Machine, device: str, **options: object) -> None:
         chosen: dict[str, object] = {"name": "job", "filename": device, **DEFAULTS, **options}
         words = [f"--{name}" if value is True else f"--{name}={value}"
                  for name, value in chosen.items()]
@@ -42,7 +43,7 @@ class Fio:
         return self.wait() if check and report.error else report
 
 
-def run(guest: Guest, device: str, **options: object) -> Report:
+def run(guest: Machine, device: str, **options: object) -> Report:
     return Fio(guest, device, **options).wait()
 
 
@@ -50,4 +51,6 @@ def _parse(output: str) -> Report:
     job = json.JSONDecoder().raw_decode(output, output.index("{\n"))[0]["jobs"][0]
     read, write = job["read"], job["write"]
     return Report(job["error"], read["total_ios"], write["total_ios"], read["iops"] + write["iops"],
-                  max(read["lat_ns"]["max"], write["lat_ns"]["max"]) / 1e9)
+                  max(read["lat_ns"]["max"], write["lat_ns"]["max"]) / 1e9,
+                  max(side["lat_ns"].get("percentile", {}).get("99.000000", 0)
+                      for side in (read, write)) / 1e9)

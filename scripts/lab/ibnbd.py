@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from . import ibtrs
-from .guest import Guest
 from .links import Link
+from .machine import Machine
 from .sysfs import Folder, format_options
 from .waiting import wait_until
 
@@ -58,7 +58,7 @@ class Disk(Folder):
 
 
 class Server(Folder):
-    def __init__(self, guest: Guest) -> None:
+    def __init__(self, guest: Machine) -> None:
         super().__init__(guest, SERVER_ROOT)
 
     def load(self, **parameters: object) -> None:
@@ -77,7 +77,7 @@ class Server(Folder):
 
 
 class Client(Folder):
-    def __init__(self, guest: Guest) -> None:
+    def __init__(self, guest: Machine) -> None:
         super().__init__(guest, CLIENT_ROOT)
 
     def load(self, **parameters: object) -> None:

@@ -3,8 +3,8 @@
 
 from typing import NamedTuple
 
-from .guest import Guest
 from .links import Link
+from .machine import Machine
 from .sysfs import Folder
 from .waiting import wait_until
 
@@ -93,13 +93,13 @@ class ClientSession(Session):
             path.wait_connected(timeout)
 
 
-def client_session(guest: Guest, name: str) -> ClientSession:
+def client_session(guest: Machine, name: str) -> ClientSession:
     return ClientSession(guest, f"{CLIENT_ROOT}/{name}")
 
 
-def client_sessions(guest: Guest) -> list[ClientSession]:
+def client_sessions(guest: Machine) -> list[ClientSession]:
     return [ClientSession(guest, folder) for folder in Folder(guest, CLIENT_ROOT).children()]
 
 
-def server_sessions(guest: Guest) -> list[Session]:
+def server_sessions(guest: Machine) -> list[Session]:
     return [Session(guest, folder) for folder in Folder(guest, SERVER_ROOT).children()]

@@ -15,6 +15,7 @@ PEER_FOLDERS = ("drivers/infiniband/sw/siw", "drivers/infiniband/ulp/rtrs", "dri
 PEER_KBUILD = "obj-m := siw/ rtrs/ rnbd/\nsubdir-ccflags-y := -I$(M)/rtrs\n"
 PEER_OPTIONS = ("RDMA_SIW", "INFINIBAND_RTRS", "INFINIBAND_RTRS_CLIENT", "INFINIBAND_RTRS_SERVER",
                 "BLK_DEV_RNBD_CLIENT", "BLK_DEV_RNBD_SERVER")
+RAW_VERBS_SOURCE = host.REPOSITORY / "scripts/bench/raw_verbs"
 BUILD_PRODUCTS = (".*", "*.o", "*.ko", "*.mod", "*.mod.c", "Module.symvers", "modules.order")
 
 
@@ -28,13 +29,16 @@ def source_files(folder: Path) -> set[Path]:
             if file.is_file() and not any(map(file.match, BUILD_PRODUCTS))}
 
 
-def build_product(kernel: Kernel, install_to: Path | None = None, *, variant: str = "modules",
-                  options: tuple[str, ...] = ()) -> Path:
+def build_product(kernel: Kernel, install_to: Path | None = None) -> Path:
+    return build(kernel, product_source(), install_to)
+
+
+def build(kernel: Kernel, source: Path, install_to: Path | None = None, *,
+          variant: str = "modules", options: tuple[str, ...] = ()) -> Path:
     """Build a copy of the sources, incrementally, and return its folder. A warning is an error.
 
     Builds with different `options` need different `variant` names, or they undo each other.
     """
-    source = product_source()
     if not (source / "Kbuild").exists():
         raise BuildFailed(f"{source} has no Kbuild file")
     name = f"{variant}-{cache.digest(source)}"
@@ -42,7 +46,7 @@ def build_product(kernel: Kernel, install_to: Path | None = None, *, variant: st
     cache.step(f"{kernel.name}-{name}-folder", kernel.identity, copy,
                f"starting a fresh build for {kernel.name}", lambda: cache.emptied(copy))
     with cache.locked(f"{kernel.name}-{name}"):
-        host.progress(" ".join(("building the modules for", kernel.name, *options)))
+        host.progress(" ".join((f"building {source.name}/ for", kernel.name, *options)))
         _mirror(source, copy)
         _make_without_warnings(kernel, copy, source, options)
         if install_to:
@@ -56,7 +60,7 @@ def build_peers(kernel: Kernel) -> list[Path]:
         return []
     folder = kernel.folder / "peers"
 
-    def build() -> None:
+    def compile_all() -> None:
         source = packages.kernel_source(kernel.series)
         cache.emptied(folder)
         for peer in PEER_FOLDERS:
@@ -66,7 +70,7 @@ def build_peers(kernel: Kernel) -> list[Path]:
                   *(f"CONFIG_{option}=m" for option in PEER_OPTIONS), "modules")
 
     cache.step(f"peers-{kernel.name}", (kernel.identity, PEER_KBUILD, PEER_OPTIONS), folder,
-               f"building siw, RTRS and RNBD for {kernel.name}", build)
+               f"building siw, RTRS and RNBD for {kernel.name}", compile_all)
     return _built_modules(folder)
 
 

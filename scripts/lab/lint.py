@@ -24,12 +24,15 @@ def lint() -> None:
         raise BuildFailed("\n".join(findings))
 
 
+def _sources() -> list[Path]:
+    return [kbuild.product_source(), kbuild.RAW_VERBS_SOURCE]
+
+
 def _c_files() -> list[Path]:
-    source = kbuild.product_source()
-    files = sorted(source / file for file in kbuild.source_files(source)
+    files = sorted(source / file for source in _sources() for file in kbuild.source_files(source)
                    if file.suffix in (".c", ".h"))
     if not files:
-        raise BuildFailed(f"{source} has no C files")
+        raise BuildFailed(f"{kbuild.product_source()} has no C files")
     return files
 
 
@@ -51,4 +54,5 @@ def _kernel_doc() -> None:
 
 def _compile_with_sparse(series: str) -> None:
     # C=2 checks every file every time, where C=1 would pass over those already compiled.
-    kbuild.build_product(kernels.prepare(series), variant="lint", options=("W=1", "C=2"))
+    for source in _sources():
+        kbuild.build(kernels.prepare(series), source, variant="lint", options=("W=1", "C=2"))

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from .guest import Guest
+from .machine import Machine
 
 
 @dataclass(frozen=True)
 class Folder:
-    guest: Guest
+    guest: Machine
     folder: str
 
     @property

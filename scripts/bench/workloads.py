@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The fio jobs that the tables are made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lab import Machine, fio
+
+KIB = 1024
+LATE_DISK = {"irqmode": 2, "completion_nsec": 100_000}
+
+
+@dataclass(frozen=True)
+class Workload:
+    rw: str
+    size: int | str  # bytes, or a range as fio takes it
+    depth: int
+    options: Mapping[str, object] = field(default_factory=dict)
+    late_disk: bool = False  # the disk completes from a timer
+
+    def start(self, client: Machine, device: str, runtime_ms: int, **options: object) -> fio.Fio:
+        size = {"bs" if isinstance(self.size, int) else "bsrange": self.size}
+        return fio.Fio(client, device, rw=self.rw, iodepth=self.depth, time_based=True,
+                       runtime=f"{runtime_ms}ms", norandommap=True, **size, **self.options,
+                       **options)
+
+    def run(self, client: Machine, device: str, runtime_ms: int, **options: object) -> fio.Report:
+        return self.start(client, device, runtime_ms, **options).wait()
+
+
+ROWS = {
+    "4k-read-1": Workload("randread", 4 * KIB, 1),
+    "4k-write-1": Workload("randwrite", 4 * KIB, 1),
+    "4k-read-32": Workload("randread", 4 * KIB, 32),
+    "4k-write-32": Workload("randwrite", 4 * KIB, 32),
+    "128k-read-8": Workload("read", 128 * KIB, 8),
+    "128k-write-8": Workload("write", 128 * KIB, 8),
+}
+
+# The rows above submit one request at a time, which is fio's default.
+_IN_BATCHES = {"iodepth_batch_submit": 16, "iodepth_batch_complete_min": 16}
+_IO_URING = {"ioengine": "io_uring"}
+VARIATIONS = {
+    "mixed-512-64k-16": Workload("randrw", "512-64k", 16),
+    "4k-read-32-batches": Workload("randread", 4 * KIB, 32, _IN_BATCHES),
+    "4k-write-32-batches": Workload("randwrite", 4 * KIB, 32, _IN_BATCHES),
+    "4k-read-32-io_uring": Workload("randread", 4 * KIB, 32, _IO_URING),
+    "4k-write-32-io_uring": Workload("randwrite", 4 * KIB, 32, _IO_URING),
+    "4k-read-32-late-disk": Workload("randread", 4 * KIB, 32, late_disk=True),
+    "4k-write-32-late-disk": Workload("randwrite", 4 * KIB, 32, late_disk=True),
+}
