@@ -183,7 +183,7 @@ _ibtrsctl_top_map() {
 		'--port=[The server'\''s port]:N: ' \
 		'--protocol=[The wire protocol]:WORD:(native rtrs)' \
 		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
-		'--poll-queues=[Queues for polled I/O, if the modules have them]:N: ' \
+		'--poll-queues=[Queues for polled I/O, as with io_uring'\''s IOPOLL]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

@@ -190,7 +190,8 @@ std::vector<PathSpec> parse_paths(const Node &list, const Resolver &resolve) {
 
 SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::client_session;
-    std::vector<std::string_view> keys{"name", "paths", "port", "protocol", "poll_queues", "devices"};
+    std::vector<std::string_view> keys{"name",     "paths",       "port",
+                                       "protocol", "poll_queues", "devices"};
     for (const Attribute *setting : settings_of(place)) {
         keys.push_back(setting->key());
     }
