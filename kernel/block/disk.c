@@ -180,8 +180,8 @@ static int publish(struct ibnbd_device *device)
 	}
 	device->published = true;
 	kobject_uevent(&device->kobj, KOBJ_ADD);
-	/* udev has seen the disk before it had this folder, which says what it is. */
-	kobject_uevent(disk_dir, KOBJ_CHANGE);
+	/* udev has seen the disk and its partitions before this folder said what they are. */
+	disk_uevent(device->disk, KOBJ_CHANGE);
 	ibnbd_poke(device);
 	return 0;
 }
