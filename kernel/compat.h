@@ -14,6 +14,17 @@
 #define IBTRS_UEVENT_KOBJECT struct kobject
 #endif
 
+/* Linux 6.1 warns if a bio from the polling task's cache is freed with softirqs off. */
+static inline void ibtrs_uncache_bios(struct request *request)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+	struct bio *bio;
+
+	__rq_for_each_bio(bio, request)
+		bio->bi_opf &= ~REQ_ALLOC_CACHE;
+#endif
+}
+
 /* An open block device. */
 struct ibtrs_bdev {
 	struct block_device *bdev;

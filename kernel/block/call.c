@@ -20,27 +20,17 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 
 static void fill_tag(struct ibtrs_clt_tag *tag, struct ibnbd_device *device)
 {
-	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
+	const struct ibnbd_dialect *dialect = device->session->dialect;
 	struct ibnbd_call *call = &device->call;
 	bool has_answer = call->head.op != IBNBD_OP_CLOSE;
-	struct ibnbd_open wish = {
-		.writer = device->writer,
-		.instance = device->offer.instance,
-		.generation = device->offer.generation,
-	};
 
-	strscpy(wish.name, device->export, sizeof(wish.name));
-	ibnbd_put_head(&out, &call->head);
-	if (has_answer)
-		ibnbd_put_open(&out, &wish);
-	tag->header_size = sizeof(tag->header) - out.left;
-
-	sg_init_one(&call->sg, call->answer, IBNBD_INFO_MAX_SIZE);
+	dialect->put_call(tag, device);
+	sg_init_one(&call->sg, call->answer, dialect->answer_size);
 	*(struct ibnbd_device **)tag->priv = device;
 	tag->dir = has_answer ? IBTRS_READ : IBTRS_WRITE;
 	tag->sg = &call->sg;
 	tag->nr_sg = has_answer;
-	tag->size = has_answer ? IBNBD_INFO_MAX_SIZE : 0;
+	tag->size = has_answer ? dialect->answer_size : 0;
 	tag->queue = 0;
 	tag->group = &device->session->calls;
 	tag->done = on_done;
@@ -85,7 +75,6 @@ void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle)
 int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info)
 {
 	struct ibnbd_call *call = &device->call;
-	struct ibtrs_cursor in;
 	u16 op = call->head.op;
 	int result;
 
@@ -96,8 +85,7 @@ int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info)
 		return result;
 
 	call->head.op = 0;
-	if (result < 0 || op == IBNBD_OP_CLOSE)
+	if (op == IBNBD_OP_CLOSE)
 		return result;
-	in = ibtrs_cursor(call->answer, result);
-	return ibnbd_get_info(&in, info) ? 0 : -EPROTO;
+	return device->session->dialect->take_answer(device, result, info);
 }

@@ -14,12 +14,30 @@
 #include <ibtrs/text.h>
 
 #include "compat.h"
-#include "wire/block.h"
+#include "wire/rnbd.h"
 
 #define IBNBD_REMOVED "the export was removed"
 
+struct ibnbd_device;
+
+/* What devices say to a server, which follows from their session's protocol. */
+struct ibnbd_dialect {
+	const char *name;
+	enum ibtrs_protocol protocol;
+	u32 answer_size;
+	void (*put_io)(struct ibtrs_cursor *out, const struct ibnbd_head *head,
+		       const struct ibnbd_range *range);
+	/* Set the tag's header from device->call. */
+	void (*put_call)(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device);
+	/* @result is the size of the answer to a QUERY or an OPEN, or an errno. */
+	int (*take_answer)(struct ibnbd_device *device, int result, struct ibnbd_info *info);
+	/* Returns NULL if a device that has lost its handle may go on. Under session->lock. */
+	const char *(*why_not_resume)(struct ibnbd_device *device, const struct ibnbd_info *offer);
+};
+
 struct ibnbd_session {
 	char name[IBTRS_NAME_SIZE];
+	const struct ibnbd_dialect *dialect;
 	u16 port;
 	unsigned int poll_queues;
 	struct ibtrs_clt_session *transport;
@@ -64,7 +82,8 @@ struct ibnbd_device {
 	struct kobject kobj;		/* counted by its map, its session and each opener */
 	struct ibnbd_session *session;	/* valid until it is unmapped */
 	char session_name[IBTRS_NAME_SIZE];
-	char export[IBTRS_NAME_SIZE];
+	char export[RNBD_PATH_SIZE];	/* a name, or for RNBD a path */
+	char link_name[RNBD_PATH_SIZE];	/* the same with ! for /, as sysfs has it */
 	char wwid[IBNBD_WWID_SIZE];	/* as first opened */
 	bool writable;
 	u64 writer;			/* its token, by which a server knows it again */
@@ -121,6 +140,8 @@ struct ibnbd_device {
 	bool claimed;			/* by whoever unmaps it */
 };
 
+extern const struct ibnbd_dialect ibnbd_native_dialect;
+extern const struct ibnbd_dialect ibnbd_rnbd_dialect;
 extern struct workqueue_struct *ibnbd_clt_wq;
 extern struct kset *ibnbd_clt_kset;
 extern struct kobject *ibnbd_devices_dir;
@@ -133,11 +154,12 @@ static inline void ibnbd_poke(struct ibnbd_device *device)
 /* What map_device was given. */
 struct ibnbd_map_options {
 	char session[IBTRS_NAME_SIZE];
-	char export[IBTRS_NAME_SIZE];
+	char export[RNBD_PATH_SIZE];
 	struct ibtrs_route routes[IBTRS_MAX_PATHS];
 	unsigned int nr_routes;
 	bool writable;
-	int port;			/* 0 if it was left out */
+	const struct ibnbd_dialect *dialect;	/* NULL if it was left out */
+	int port;			/* 0 if it was */
 	int tos;			/* -1 if it was */
 	int poll_queues;		/* likewise */
 };
@@ -155,9 +177,6 @@ void ibnbd_fail(struct ibnbd_device *device, int err, const char *why);
 /* call.c */
 void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle);
 int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info);
-
-/* identity.c */
-const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer);
 
 /* io.c */
 extern const struct blk_mq_ops ibnbd_mq_ops;

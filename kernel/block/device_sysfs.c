@@ -2,6 +2,7 @@
 /* /sys/kernel/ibnbd_client/ and /sys/block/ibnbd<k>/ibnbd/ */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/ctype.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -9,6 +10,7 @@
 #include "device.h"
 
 #define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N]"
+#define PATH_SIGNS "_.:@+/-"
 #define MOST_TIMEOUT_S (INT_MAX / MSEC_PER_SEC)
 
 struct kset *ibnbd_clt_kset;
@@ -103,9 +105,24 @@ static int parse_session(char *value, void *result)
 	return ibtrs_parse_name("session", value, ((struct ibnbd_map_options *)result)->session);
 }
 
+static bool is_plain_path(const char *text)
+{
+	while (isalnum(*text) || (*text && strchr(PATH_SIGNS, *text)))
+		text++;
+	return !*text;
+}
+
 static int parse_export(char *value, void *result)
 {
-	return ibtrs_parse_name("export", value, ((struct ibnbd_map_options *)result)->export);
+	struct ibnbd_map_options *options = result;
+
+	if (*value != '/')
+		return ibtrs_parse_name("export", value, options->export);
+	if (!is_plain_path(value) || strscpy(options->export, value, sizeof(options->export)) < 0)
+		return ibtrs_refuse(-EINVAL,
+				    "export: \"%.64s\" is no device path; use up to %zu of A-Za-z0-9%s",
+				    value, sizeof(options->export) - 1, PATH_SIGNS);
+	return 0;
 }
 
 static int parse_path(char *value, void *result)
@@ -148,10 +165,16 @@ static int parse_tos(char *value, void *result)
 
 static int parse_protocol(char *value, void *result)
 {
-	if (!strcmp(value, "native"))
-		return 0;
-	return ibtrs_refuse(strcmp(value, "rtrs") ? -EINVAL : -EPROTONOSUPPORT,
-			    "protocol: this client does not speak \"%.64s\"; use native", value);
+	struct ibnbd_map_options *options = result;
+
+	if (!strcmp(value, ibnbd_native_dialect.name))
+		options->dialect = &ibnbd_native_dialect;
+	else if (!strcmp(value, ibnbd_rnbd_dialect.name))
+		options->dialect = &ibnbd_rnbd_dialect;
+	else
+		return ibtrs_refuse(-EINVAL, "protocol: \"%.64s\" is unknown; use native or rtrs",
+				    value);
+	return 0;
 }
 
 static int parse_poll_queues(char *value, void *result)
@@ -176,6 +199,19 @@ static const struct ibtrs_option map_options[] = {
 
 IBTRS_SHOW(map_device, "Usage: echo \"" MAP_USAGE "\" > map_device")
 
+static int check_names(const struct ibnbd_map_options *options)
+{
+	bool rtrs = options->dialect == &ibnbd_rnbd_dialect;
+
+	if (!rtrs && *options->export == '/')
+		return ibtrs_refuse(-EINVAL,
+				    "export: a device path needs protocol=rtrs; use the export's name");
+	/* A mainline server would only hang up. */
+	if (rtrs && strchr(options->session, '.'))
+		return ibtrs_refuse(-EINVAL, "session: with protocol=rtrs, use a name without a dot");
+	return 0;
+}
+
 static int map_device_take(struct kobject *kobj, char *text)
 {
 	struct ibnbd_map_options *options = kzalloc(sizeof(*options), GFP_KERNEL);
@@ -187,7 +223,7 @@ static int map_device_take(struct kobject *kobj, char *text)
 	options->tos = -1;
 	options->poll_queues = -1;
 	err = ibtrs_parse_options("map_device", text, map_options, MAP_USAGE, options) ?:
-	      ibnbd_map(options);
+	      check_names(options) ?: ibnbd_map(options);
 	kfree(options);
 	return err;
 }

@@ -168,14 +168,14 @@ static int add_interruptibly(struct ibnbd_device *device)
 static int publish(struct ibnbd_device *device)
 {
 	struct kobject *disk_dir = &disk_to_dev(device->disk)->kobj;
-	int err = sysfs_create_link(device->session->dir, disk_dir, device->export);
+	int err = sysfs_create_link(device->session->dir, disk_dir, device->link_name);
 
 	if (err)
 		return err;
 	/* The last step that can fail, because from here on a user may unmap it. */
 	err = kobject_add(&device->kobj, disk_dir, "ibnbd");
 	if (err) {
-		sysfs_remove_link(device->session->dir, device->export);
+		sysfs_remove_link(device->session->dir, device->link_name);
 		return err;
 	}
 	device->published = true;
@@ -223,7 +223,7 @@ void ibnbd_disk_remove(struct ibnbd_device *device)
 	device->published = false;
 	mutex_unlock(&device->mutex);
 	if (was_published) {
-		sysfs_remove_link(device->session->dir, device->export);
+		sysfs_remove_link(device->session->dir, device->link_name);
 		kobject_del(&device->kobj);
 	}
 

@@ -93,6 +93,18 @@ struct ibnbd_export *ibnbd_export_find(const char *name)
 	return export && !export->removed ? export : NULL;
 }
 
+/* The next that is not being removed, or the first if @export is NULL. */
+struct ibnbd_export *ibnbd_export_after(struct ibnbd_export *export)
+{
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	export = list_prepare_entry(export, &exports, entry);
+	list_for_each_entry_continue(export, &exports, entry) {
+		if (!export->removed)
+			return export;
+	}
+	return NULL;
+}
+
 static bool read_wwid(struct block_device *bdev, enum blk_unique_id type, const char *prefix,
 		      char *wwid)
 {

@@ -33,6 +33,7 @@ struct ibnbd_export {
 	struct ibtrs_bdev disk;
 	bool writable;
 	bool shared;
+	bool rtrs;
 	const char *wwid_source;
 	struct ibnbd_identity identity;
 	u64 instance;			/* tells it from an earlier export of its name */
@@ -50,6 +51,7 @@ struct ibnbd_export {
 struct ibnbd_peer {
 	struct ibtrs_srv_session *session;
 	struct xarray opens;		/* by handle; read under RCU */
+	u64 rnbd_writer;		/* the token of a client that brings none */
 
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
@@ -64,6 +66,7 @@ struct ibnbd_srv_open {
 	u64 handle;
 	u64 writer;			/* the client device's token, or 0 for a reader */
 	bool no_flushes;
+	bool by_device;			/* an RNBD client named the device, not the export */
 	struct work_struct drained;
 
 	/* Under ibnbd_srv_mutex. */
@@ -74,6 +77,11 @@ struct ibnbd_srv_open {
 extern struct mutex ibnbd_srv_mutex;
 extern struct workqueue_struct *ibnbd_srv_wq;
 extern struct kset *ibnbd_srv_kset;
+
+static inline enum ibtrs_dir ibnbd_direction_of(u16 op)
+{
+	return op == IBNBD_OP_READ ? IBTRS_READ : IBTRS_WRITE;
+}
 
 /* allow.c */
 struct ibnbd_allow *ibnbd_allow_parse(char *text);
@@ -89,6 +97,7 @@ int ibnbd_export_add(struct ibnbd_export *export);
 int ibnbd_export_claim(struct ibnbd_export *export, bool force);
 void ibnbd_export_remove(struct ibnbd_export *export);
 struct ibnbd_export *ibnbd_export_find(const char *name);
+struct ibnbd_export *ibnbd_export_after(struct ibnbd_export *export);
 bool ibnbd_medium_changed(const struct ibnbd_export *export);
 bool ibnbd_exports_settle(long timeout);
 void ibnbd_export_describe(const struct ibnbd_export *export, struct ibnbd_info *info);
@@ -100,6 +109,9 @@ void ibnbd_srv_sysfs_stop(void);
 void ibnbd_srv_sysfs_exit(void);
 
 /* open.c */
+int ibnbd_srv_check_access(struct ibnbd_peer *peer, const struct ibnbd_export *export);
+int ibnbd_srv_open_export(struct ibnbd_peer *peer, struct ibnbd_export *export,
+			  const struct ibnbd_head *head, const struct ibnbd_open *wish);
 int ibnbd_srv_query(struct ibnbd_peer *peer, const struct ibnbd_head *head,
 		    const struct ibnbd_open *wish, struct ibnbd_info *info);
 void ibnbd_srv_close_handle(struct ibnbd_peer *peer, u64 handle);
@@ -116,5 +128,11 @@ void ibnbd_srv_shut_down(void);
 int ibnbd_srv_serve_init(void);
 void ibnbd_srv_serve_exit(void);
 void ibnbd_srv_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch);
+void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+			const struct ibnbd_head *head, const struct ibnbd_range *range);
+
+/* rnbd_serve.c */
+int ibnbd_srv_admit_rtrs(const union ibtrs_addr *src);
+void ibnbd_srv_serve_rnbd(struct ibnbd_peer *peer, struct ibtrs_srv_request *request);
 
 #endif

@@ -23,7 +23,7 @@ IBTRS_SHOW(shared, "%d", export_of(kobj)->shared)
 IBTRS_SHOW(size, "%lld", bdev_nr_bytes(export_of(kobj)->disk.bdev))
 IBTRS_SHOW(wwid, "%s", export_of(kobj)->identity.wwid)
 IBTRS_SHOW(wwid_source, "%s", export_of(kobj)->wwid_source)
-IBTRS_SHOW(rtrs, "0")
+IBTRS_SHOW(rtrs, "%d", export_of(kobj)->rtrs)
 IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
 
 /* A binary attribute, because an export may have more readers than a page has room for. */
@@ -191,13 +191,7 @@ static int parse_wwid(char *value, void *result)
 
 static int parse_rtrs(char *value, void *result)
 {
-	bool on;
-	int err = ibtrs_parse_switch("rtrs", value, &on);
-
-	if (!err && on)
-		return ibtrs_refuse(-EPROTONOSUPPORT,
-				    "rtrs: this server speaks only the native protocol; use rtrs=0");
-	return err;
+	return ibtrs_parse_switch("rtrs", value, &((struct ibnbd_export *)result)->rtrs);
 }
 
 static const struct ibtrs_option add_options[] = {

@@ -38,6 +38,7 @@ static void end_request(struct request *request)
 
 	if (command->nr_sg)
 		sg_free_table_chained(&command->table, INLINE_SG);
+	ibtrs_uncache_bios(request);
 	blk_mq_end_request(request, command->status);
 }
 
@@ -149,6 +150,7 @@ static u16 wire_op(const struct request *request)
 static void put_header(struct ibtrs_clt_tag *tag, struct request *request, u64 handle)
 {
 	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
+	struct ibnbd_device *device = request->q->queuedata;
 	blk_opf_t flags = request->cmd_flags;
 	struct ibnbd_head head = {
 		.handle = handle,
@@ -164,8 +166,7 @@ static void put_header(struct ibtrs_clt_tag *tag, struct request *request, u64 h
 		range.sector = blk_rq_pos(request);
 		range.sectors = blk_rq_sectors(request);
 	}
-	ibnbd_put_head(&out, &head);
-	ibnbd_put_range(&out, &range);
+	device->session->dialect->put_io(&out, &head, &range);
 	tag->header_size = sizeof(tag->header) - out.left;
 }
 

@@ -82,6 +82,9 @@ static void take_refusal(struct ibnbd_device *device, int err)
 	case -EBUSY:
 		ibnbd_fail(device, err, "another writer has the export");
 		break;
+	case -EEXIST:
+		ibnbd_fail(device, err, "the session has the export open under another name");
+		break;
 	case -ENOSPC:
 		ibnbd_fail(device, err, "the session has too many devices");
 		break;
@@ -107,7 +110,7 @@ static void take_offer(struct ibnbd_device *device, const struct ibnbd_info *off
 	spin_lock_bh(&device->session->lock);
 	has_handle = device->handle;
 	if (device->ever_opened && !has_handle)
-		why = ibnbd_why_not_resume(device, offer);
+		why = device->session->dialect->why_not_resume(device, offer);
 	spin_unlock_bh(&device->session->lock);
 
 	device->resizes_seen = device->call.resizes;

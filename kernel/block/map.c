@@ -25,7 +25,7 @@ static struct ibnbd_device *new_device(struct ibnbd_session *session,
 
 	if (!device)
 		return NULL;
-	device->call.answer = kmalloc(IBNBD_INFO_MAX_SIZE, GFP_KERNEL);
+	device->call.answer = kzalloc(IBNBD_INFO_MAX_SIZE, GFP_KERNEL);
 	if (!device->call.answer) {
 		kfree(device);
 		return NULL;
@@ -35,6 +35,8 @@ static struct ibnbd_device *new_device(struct ibnbd_session *session,
 	device->session = session;
 	strscpy(device->session_name, session->name, sizeof(device->session_name));
 	strscpy(device->export, options->export, sizeof(device->export));
+	strscpy(device->link_name, options->export, sizeof(device->link_name));
+	strreplace(device->link_name, '/', '!');
 	device->writable = options->writable;
 	device->writer = get_random_u64() | 1;
 	device->no_path_timeout_s = DEFAULT_NO_PATH_TIMEOUT_S;
@@ -122,6 +124,7 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 	struct ibnbd_device *device;
 	int err;
 
+	/* A call can take a tag only once the session has been up. */
 	err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
 	if (err)
 		return err;
@@ -160,6 +163,11 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 
 	if (options->port && options->port != session->port) {
 		snprintf(why, IBTRS_WHY_SIZE, "the session uses port %u", session->port);
+		return -EINVAL;
+	}
+	if (options->dialect && options->dialect != session->dialect) {
+		snprintf(why, IBTRS_WHY_SIZE, "the session has protocol=%s",
+			 session->dialect->name);
 		return -EINVAL;
 	}
 	if (options->poll_queues >= 0 && options->poll_queues != session->poll_queues) {

@@ -8,6 +8,7 @@
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/random.h>
 #include <linux/slab.h>
 
 #include "export.h"
@@ -144,7 +145,8 @@ int ibnbd_srv_announce_size(struct ibnbd_export *export)
 
 	mutex_lock(&ibnbd_srv_mutex);
 	list_for_each_entry(open, &export->opens, entry) {
-		if (open->peer)
+		/* RNBD has no way to tell a client. */
+		if (open->peer && ibtrs_srv_speaks(open->peer->session) == IBTRS_PROTOCOL_NATIVE)
 			err = notify(open->peer, IBNBD_NOTICE_RESIZED, open->handle, 0) ?: err;
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
@@ -223,8 +225,9 @@ free:
 	return -ENOMEM;
 }
 
-static int open_export(struct ibnbd_peer *peer, struct ibnbd_export *export,
-		       const struct ibnbd_head *head, const struct ibnbd_open *wish)
+/* Under the mutex, once ibnbd_srv_check_access() has agreed. */
+int ibnbd_srv_open_export(struct ibnbd_peer *peer, struct ibnbd_export *export,
+			  const struct ibnbd_head *head, const struct ibnbd_open *wish)
 {
 	u64 writer = head->flags & IBNBD_OPEN_WRITE ? wish->writer : 0;
 	struct ibnbd_srv_open *other = xa_load(&peer->opens, head->handle);
@@ -250,24 +253,30 @@ static int open_export(struct ibnbd_peer *peer, struct ibnbd_export *export,
 	return err ?: add_open(peer, export, head, writer);
 }
 
+/* Whether a session may use an export at all. @export may be NULL. Under the mutex. */
+int ibnbd_srv_check_access(struct ibnbd_peer *peer, const struct ibnbd_export *export)
+{
+	if (shutting_down)
+		return -ESHUTDOWN;
+	if (!export || ibnbd_medium_changed(export))
+		return -ENOENT;
+	if (!ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
+		return is_absent(peer) ? -EAGAIN : -EACCES;
+	return 0;
+}
+
 /* QUERY, and OPEN, which is a QUERY and more. */
 int ibnbd_srv_query(struct ibnbd_peer *peer, const struct ibnbd_head *head,
 		    const struct ibnbd_open *wish, struct ibnbd_info *info)
 {
 	struct ibnbd_export *export;
-	int err = 0;
+	int err;
 
 	mutex_lock(&ibnbd_srv_mutex);
 	export = ibnbd_export_find(wish->name);
-	if (shutting_down)
-		err = -ESHUTDOWN;
-	else if (!export || ibnbd_medium_changed(export))
-		err = -ENOENT;
-	else if (!ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
-		err = is_absent(peer) ? -EAGAIN : -EACCES;
-	else if (head->op == IBNBD_OP_OPEN)
-		err = open_export(peer, export, head, wish);
-
+	err = ibnbd_srv_check_access(peer, export);
+	if (!err && head->op == IBNBD_OP_OPEN)
+		err = ibnbd_srv_open_export(peer, export, head, wish);
 	if (!err) {
 		ibnbd_export_describe(export, info);
 		if (export->sole_writer == wish->writer)
@@ -293,6 +302,7 @@ int ibnbd_srv_peer_begin(struct ibtrs_srv_session *session)
 	struct ibnbd_peer *peer = ibtrs_srv_private(session);
 
 	peer->session = session;
+	peer->rnbd_writer = get_random_u64() | 1;
 	xa_init(&peer->opens);
 	mutex_lock(&ibnbd_srv_mutex);
 	list_add(&peer->entry, &peers);

@@ -39,8 +39,7 @@ static int check_io(const struct ibnbd_srv_open *open, const struct ibtrs_srv_re
 	bool has_data = op == IBNBD_OP_READ || op == IBNBD_OP_WRITE;
 	u32 block_sectors = bdev_logical_block_size(bdev) >> SECTOR_SHIFT;
 
-	if (request->dir != (op == IBNBD_OP_READ ? IBTRS_READ : IBTRS_WRITE) ||
-	    request->size != (has_data ? range->sectors << SECTOR_SHIFT : 0))
+	if (request->size != (has_data ? range->sectors << SECTOR_SHIFT : 0))
 		return -EINVAL;
 	if (ibnbd_medium_changed(open->export))
 		return -ESTALE;
@@ -101,24 +100,35 @@ static void submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *reques
 	submit_bio(bio);
 }
 
-static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
-		     const struct ibnbd_head *head, struct ibtrs_cursor *in)
+/* The caller has checked that the request's data, if it has any, moves the right way. */
+void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+			const struct ibnbd_head *head, const struct ibnbd_range *range)
 {
 	struct ibnbd_srv_open *open = get_open(peer, head->handle);
-	struct ibnbd_range range;
 	int err;
 
 	if (!open) {
 		ibtrs_srv_respond(request, -ESTALE, 0);
 		return;
 	}
-	err = ibnbd_get_range(in, &range) ? check_io(open, request, head->op, &range) : -EINVAL;
+	err = check_io(open, request, head->op, range);
 	if (err) {
 		percpu_ref_put(&open->io);
 		ibtrs_srv_respond(request, err, 0);
 		return;
 	}
-	submit(open, request, head, &range);
+	submit(open, request, head, range);
+}
+
+static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+		     const struct ibnbd_head *head, struct ibtrs_cursor *in)
+{
+	struct ibnbd_range range;
+
+	if (ibnbd_get_range(in, &range) && request->dir == ibnbd_direction_of(head->op))
+		ibnbd_srv_serve_io(peer, request, head, &range);
+	else
+		ibtrs_srv_respond(request, -EINVAL, 0);
 }
 
 static void serve_query(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
@@ -142,7 +152,7 @@ static void serve_query(struct ibnbd_peer *peer, struct ibtrs_srv_request *reque
 	ibtrs_srv_respond(request, err, IBNBD_INFO_MAX_SIZE - out.left);
 }
 
-static void serve_one(struct ibnbd_peer *peer, struct ibtrs_srv_request *request)
+static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *request)
 {
 	struct ibtrs_cursor in = ibtrs_cursor(request->header, request->header_size);
 	struct ibnbd_head head;
@@ -175,12 +185,17 @@ static void serve_one(struct ibnbd_peer *peer, struct ibtrs_srv_request *request
 void ibnbd_srv_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch)
 {
 	struct ibnbd_peer *peer = ibtrs_srv_private(session);
+	bool native = ibtrs_srv_speaks(session) == IBTRS_PROTOCOL_NATIVE;
 	struct ibtrs_srv_request *request;
 	struct blk_plug plug;
 
 	blk_start_plug(&plug);
-	while ((request = ibtrs_srv_next_request(batch)))
-		serve_one(peer, request);
+	while ((request = ibtrs_srv_next_request(batch))) {
+		if (native)
+			serve_native(peer, request);
+		else
+			ibnbd_srv_serve_rnbd(peer, request);
+	}
 	blk_finish_plug(&plug);
 }
 

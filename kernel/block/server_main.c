@@ -15,6 +15,7 @@ static const struct ibtrs_srv_ops service_ops = {
 	.open = ibnbd_srv_peer_begin,
 	.close = ibnbd_srv_peer_end,
 	.admit = ibnbd_srv_admit,
+	.admit_rtrs = ibnbd_srv_admit_rtrs,
 	.serve = ibnbd_srv_serve,
 };
 

@@ -86,6 +86,7 @@ static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_
 		.routes = options->routes,
 		.nr_routes = options->nr_routes,
 		.port = session->port,
+		.protocol = session->dialect->protocol,
 		.tos = max(options->tos, 0),
 		.nr_poll_queues = session->poll_queues,
 		.tag_private_size = sizeof(void *),
@@ -105,6 +106,7 @@ static struct ibnbd_session *new_session(const struct ibnbd_map_options *options
 	if (!session)
 		return ERR_PTR(-ENOMEM);
 	strscpy(session->name, options->session, sizeof(session->name));
+	session->dialect = options->dialect ?: &ibnbd_native_dialect;
 	session->port = options->port ?: IBNBD_DEFAULT_PORT;
 	session->poll_queues = max(options->poll_queues, 0);
 	session->users = 1;

@@ -49,7 +49,8 @@ static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 	return 0;
 }
 
-static int end_of_step(struct ibtrs_clt_link *link)
+/* Wait for link->step. Returns the error of a link that has failed. */
+int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link)
 {
 	/* Idle, because a silent peer is no reason to count as load or as a hung task. */
 	wait_for_completion_state(&link->step, TASK_IDLE);
@@ -82,10 +83,10 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	ibtrs_link_await(&link->base, 2 * link->step_ms, "a route");
 	err = rdma_resolve_addr(cm_id, has_src ? &route.src.sa : NULL, &route.dst.sa,
 				link->step_ms);
-	if (!err && !end_of_step(link)) {
+	if (!err && !ibtrs_clt_end_of_step(link)) {
 		err = rdma_resolve_route(cm_id, link->step_ms);
 		if (!err)
-			end_of_step(link);
+			ibtrs_clt_end_of_step(link);
 	}
 	if (err)
 		fail_to_resolve(&link->base, err);
@@ -122,6 +123,7 @@ static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 					   IBTRS_MAX_RDMA_READS),
 		.flow_control = 1,
 		.retry_count = ibtrs_params.retry_count.value,
+		.rnr_retry_count = link->session->protocol->rnr_retry_count,
 	};
 	int err;
 
@@ -137,7 +139,12 @@ static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	else if (err)
 		ibtrs_link_fail(&link->base, err == -ENOMEM ? err : -EHOSTUNREACH,
 				"could not connect: %pe", ERR_PTR(err));
-	return end_of_step(link);
+	return ibtrs_clt_end_of_step(link);
+}
+
+static unsigned int conns_wanted(const struct ibtrs_clt_link *link)
+{
+	return link->first_queue + link->granted.connections;
 }
 
 static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
@@ -148,7 +155,7 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	if (!conn)
 		return ibtrs_link_fail(&link->base, -ENOMEM, "out of memory");
 	conn->measures_rtt = !index;
-	conn->caller_polls = index && index >= link->granted.connections - link->nr_polled;
+	conn->caller_polls = index && index >= conns_wanted(link) - link->nr_polled;
 	ibtrs_link_add_conn(&link->base, conn);
 
 	err = resolve(link, conn);
@@ -161,19 +168,19 @@ int ibtrs_clt_dial(void *data)
 {
 	unsigned int noio = memalloc_noio_save();
 	struct ibtrs_clt_link *link = data;
+	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
 	unsigned int index;
 	int err;
 
 	err = add_conn(link, 0);
-	if (!err) {
-		ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
-		link->session->protocol->greet(link);
-		err = end_of_step(link);
-	}
+	if (!err && protocol->greet)
+		err = protocol->greet(link);
 	if (!err)
 		link->nr_polled = ibtrs_clt_nr_polled(link->session, &link->granted);
-	for (index = 1; !err && index < link->granted.connections; index++)
+	for (index = 1; !err && index < conns_wanted(link); index++)
 		err = add_conn(link, index);
+	if (!err && protocol->conclude)
+		err = protocol->conclude(link);
 	if (!err) {
 		/* Pairs with the state machine, which then reads all that was set up here. */
 		smp_store_release(&link->dialled, true);

@@ -10,23 +10,24 @@
 
 /* Freed after an RCU grace period, like its connections. */
 struct ibtrs_clt_link {
+	struct rcu_head rcu;
 	struct ibtrs_link base;
 	struct ibtrs_clt_session *session;
 	struct ibtrs_clt_path *path;
-	struct rcu_head rcu;
 
 	/* Fixed before it dials. */
 	u8 session_id[IBTRS_ID_SIZE];
 	u64 generation;
 	struct ibtrs_terms asked;
 	unsigned int step_ms;
+	unsigned int first_queue;		/* the connections before it carry no requests */
 
 	/* The handshake's results, each complete before the step that reads it. */
 	struct completion step;			/* also completed by a failure */
 	unsigned int max_pages;			/* in one registration */
 	struct ibtrs_terms granted;
 	unsigned int nr_polled;
-	u32 lease_s;
+	u32 lease_s;				/* 0 if the session ends with its last link */
 	bool session_gone;
 	bool dialled;
 	struct completion dialler_done;
@@ -38,13 +39,22 @@ struct ibtrs_clt_link {
 
 struct ibtrs_clt_protocol {
 	const char *name;
+	unsigned int max_header;
+	unsigned int least_step_ms;		/* for each step of the handshake */
+	unsigned int control_conns;		/* which come first, beyond those of the terms */
+	u8 rnr_retry_count;
+	bool dials_in_turn;
+	bool has_messages;
+	bool has_cancel;
 
 	/* Setting up, in the dialler's thread. An error means that the link has failed. */
 	struct ibtrs_conn *(*new_conn)(struct ibtrs_clt_link *link, unsigned int index);
 	int (*prepare)(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE]);
 	void (*answered)(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size);
-	/* Once connection 0 is up: set link->granted, then complete link->step. */
-	void (*greet)(struct ibtrs_clt_link *link);
+	/* Optional, once connection 0 is up. Afterwards link->granted must be set. */
+	int (*greet)(struct ibtrs_clt_link *link);
+	/* Optional, once every connection is up. */
+	int (*conclude)(struct ibtrs_clt_link *link);
 
 	void (*set_timers)(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers);
 	void (*say_goodbye)(struct ibtrs_clt_link *link);
@@ -58,6 +68,7 @@ struct ibtrs_clt_protocol {
 };
 
 extern const struct ibtrs_clt_protocol ibtrs_clt_native;
+extern const struct ibtrs_clt_protocol ibtrs_clt_rtrs;
 
 static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *conn)
 {
@@ -67,11 +78,12 @@ static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *
 /* On a link that has no polled connection, a polled queue gets an ordinary one. */
 static inline struct ibtrs_conn *ibtrs_clt_conn_for(struct ibtrs_clt_link *link, unsigned int queue)
 {
-	unsigned int nr_conns = link->base.nr_conns - link->nr_polled;
+	unsigned int nr_conns = link->granted.connections - link->nr_polled;
+	struct ibtrs_conn **conns = link->base.conns + link->first_queue;
 
 	if (queue & IBTRS_POLLED_QUEUE && link->nr_polled)
-		return link->base.conns[nr_conns + queue % link->nr_polled];
-	return link->base.conns[likely(queue < nr_conns) ? queue : queue % nr_conns];
+		return conns[nr_conns + queue % link->nr_polled];
+	return conns[likely(queue < nr_conns) ? queue : queue % nr_conns];
 }
 
 /* The link at @index if it works. Under RCU, or either of the session's locks. */
@@ -106,5 +118,6 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
 
 /* dial.c */
 int ibtrs_clt_dial(void *link);
+int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link);
 
 #endif

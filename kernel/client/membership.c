@@ -13,8 +13,6 @@
 #include "path.h"
 #include "request.h"
 
-#define MIN_STEP_MS 1500U
-
 static void tell_service(struct ibtrs_clt_session *session, enum ibtrs_clt_event event)
 {
 	lockdep_assert_held(&session->mutex);
@@ -30,11 +28,12 @@ void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 
 	mutex_lock(&session->mutex);
 	memcpy(link->session_id, session->id, IBTRS_ID_SIZE);
-	link->step_ms = max(MIN_STEP_MS, session->timers.timeout_ms);
+	link->step_ms = max(session->protocol->least_step_ms, session->timers.timeout_ms);
 	asked->incarnation = session->terms.incarnation;
 	asked->max_io_size = session->terms.max_io_size ?: IBTRS_MAX_IO_SIZE;
 	asked->queue_depth = session->terms.queue_depth ?: ibtrs_clt_params.queue_depth.value;
 	mutex_unlock(&session->mutex);
+	link->first_queue = session->protocol->control_conns;
 	asked->inline_size = ibtrs_params.inline_size.value;
 	asked->connections = session->nr_poll_queues +
 			     min3(num_online_cpus(), ibtrs_clt_params.connections_per_path.value,
@@ -55,7 +54,8 @@ static int accept_terms(struct ibtrs_clt_link *link)
 	if (!is_current(link) ||
 	    (terms->incarnation && terms->incarnation != granted->incarnation)) {
 		link->session_gone = true;
-		return ibtrs_link_fail(&link->base, -ESTALE,
+		return ibtrs_link_fail(&link->base, -ESTALE, "%s", !is_current(link) ?
+				       "the session was lost while it connected" :
 				       "it leads to another server than the session's other paths");
 	}
 	if (granted->max_io_size < terms->max_io_size || granted->queue_depth < terms->queue_depth)
@@ -135,18 +135,6 @@ void ibtrs_clt_withdraw(struct ibtrs_clt_link *link)
 	mutex_unlock(&session->mutex);
 }
 
-/* The last step, once its requests have moved on. */
-void ibtrs_clt_leave(struct ibtrs_clt_link *link)
-{
-	struct ibtrs_clt_session *session = link->session;
-
-	mutex_lock(&session->mutex);
-	WRITE_ONCE(session->nr_joined, session->nr_joined - 1);
-	session->lease_ends = get_jiffies_64() + (u64)link->lease_s * HZ;
-	mutex_unlock(&session->mutex);
-	wake_up_all(&session->changed);
-}
-
 static void reset(struct ibtrs_clt_session *session)
 {
 	pr_warn_ratelimited("%s: the server has lost the session; starting a new one\n",
@@ -156,7 +144,23 @@ static void reset(struct ibtrs_clt_session *session)
 	ibtrs_mailbox_close(&session->mailbox);
 	tell_service(session, IBTRS_CLT_RESET);
 	ibtrs_mailbox_reopen(&session->mailbox);
+	/* What was being submitted for the old session must not reach the new one. */
+	synchronize_rcu();
 	ibtrs_clt_fail_parked(session);
+}
+
+/* The last step, once its requests have moved on. */
+void ibtrs_clt_leave(struct ibtrs_clt_link *link)
+{
+	struct ibtrs_clt_session *session = link->session;
+
+	mutex_lock(&session->mutex);
+	WRITE_ONCE(session->nr_joined, session->nr_joined - 1);
+	session->lease_ends = get_jiffies_64() + (u64)link->lease_s * HZ;
+	if (!session->nr_joined && !link->lease_s && !session->closing)
+		reset(session);
+	mutex_unlock(&session->mutex);
+	wake_up_all(&session->changed);
 }
 
 /*

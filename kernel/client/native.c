@@ -5,31 +5,36 @@
 
 #include "native.h"
 #include "path.h"
+#include "wire/rtrs.h"
 
 static_assert(IBTRS_CONNECT_SIZE == IBTRS_CLT_PRIVATE_DATA_SIZE);
 
 static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
 {
-	static const struct {
-		int err;
-		const char *why;
-	} verdicts[] = {
-		[IBTRS_MALFORMED] = { -EPROTO, "the server did not understand the request" },
-		[IBTRS_TRY_AGAIN] = { -EAGAIN, "the server is busy" },
-		[IBTRS_TOO_MANY_SESSIONS] = { -EUSERS, "the server has reached its max_sessions" },
-		[IBTRS_TOO_MANY_PATHS] = { -ENOSPC, "the session has too many paths" },
-		[IBTRS_SESSION_GONE] = { -ESTALE, "this server does not know the session" },
-		[IBTRS_DUPLICATE_PATH] = { -EEXIST, "another path has the same two addresses" },
-		[IBTRS_NOT_ALLOWED] = { -EACCES, "the source address is not allowed" },
-		[IBTRS_STALE_ATTEMPT] = { -EAGAIN, "the server has given this attempt up" },
+	static const int errors[] = {
+		[IBTRS_MALFORMED] = -EPROTO,
+		[IBTRS_TRY_AGAIN] = -EAGAIN,
+		[IBTRS_TOO_MANY_SESSIONS] = -EUSERS,
+		[IBTRS_TOO_MANY_PATHS] = -ENOSPC,
+		[IBTRS_SESSION_GONE] = -ESTALE,
+		[IBTRS_DUPLICATE_PATH] = -EEXIST,
+		[IBTRS_NOT_ALLOWED] = -EACCES,
+		[IBTRS_STALE_ATTEMPT] = -EAGAIN,
 	};
 
-	if (verdict >= ARRAY_SIZE(verdicts) || !verdicts[verdict].err)
+	if (verdict >= ARRAY_SIZE(errors) || !errors[verdict])
 		return ibtrs_link_fail(&link->base, -ECONNREFUSED,
 				       "the server refused, with code %u",
 				       verdict);
 	link->session_gone = verdict == IBTRS_SESSION_GONE && link->asked.incarnation;
-	return ibtrs_link_fail(&link->base, verdicts[verdict].err, "%s", verdicts[verdict].why);
+	return ibtrs_link_fail(&link->base, errors[verdict], "%s", ibtrs_verdict_text(verdict));
+}
+
+static bool is_from_mainline(const void *data, size_t size)
+{
+	struct ibtrs_cursor in = ibtrs_cursor(data, size);
+
+	return rtrs_get_preamble(&in) != -ENOMSG;
 }
 
 static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size)
@@ -40,6 +45,9 @@ static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, s
 	if (err == -EPROTONOSUPPORT)
 		ibtrs_link_fail(conn->link, err, "the server speaks version %u, and this client %u",
 				answer.version.major, IBTRS_VERSION_MAJOR);
+	else if (err == -ENOMSG && is_from_mainline(data, size))
+		ibtrs_link_fail(conn->link, -EPROTONOSUPPORT,
+				"the server is mainline RTRS; use protocol=rtrs");
 	else if (err == -ENOMSG && accepted)
 		ibtrs_link_fail(conn->link, -EPROTONOSUPPORT, "the server speaks another protocol");
 	else if (!accepted && (err || answer.verdict == IBTRS_ACCEPTED))
@@ -76,7 +84,7 @@ static int take_welcome(struct ibtrs_clt_channel *channel, struct ibtrs_record *
 
 	ibtrs_make_printable(welcome.terms.hostname);
 	link->granted = welcome.terms;
-	link->lease_s = welcome.lease_s;
+	link->lease_s = max(welcome.lease_s, 1U);
 	WRITE_ONCE(channel->awaits_welcome, false);
 	complete(&link->step);
 	return 0;
@@ -155,9 +163,11 @@ static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type typ
 	spin_unlock_bh(&conn->lock);
 }
 
-static void greet(struct ibtrs_clt_link *link)
+static int greet(struct ibtrs_clt_link *link)
 {
+	ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
 	send_control(link, IBTRS_REC_HELLO, NULL);
+	return ibtrs_clt_end_of_step(link);
 }
 
 static void set_timers(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers)
@@ -214,6 +224,10 @@ static void release_conn(struct ibtrs_conn *conn)
 
 const struct ibtrs_clt_protocol ibtrs_clt_native = {
 	.name = "native",
+	.max_header = IBTRS_MAX_HEADER,
+	.least_step_ms = 1500,
+	.has_messages = true,
+	.has_cancel = true,
 	.new_conn = new_conn,
 	.prepare = prepare,
 	.answered = answered,

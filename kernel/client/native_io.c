@@ -6,30 +6,16 @@
  * well, its key is invalid and the frame that carried the key has completed: until then the device
  * may repeat the registration.
  */
-#include <linux/nospec.h>
-
 #include "native.h"
-#include "path.h"
 #include "wire/status.h"
 
 bool ibtrs_clt_native_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *request)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
-	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
-	bool is_inline = request->tag.size <= link->granted.inline_size;
-	bool usable;
+	bool is_inline = request->tag.size <= ibtrs_clt_link_of(conn)->granted.inline_size;
 
-	spin_lock_bh(&conn->lock);
-	usable = ibtrs_conn_usable(conn);
-	if (likely(usable)) {
-		WRITE_ONCE(request->conn, conn);
-		request->started = READ_ONCE(link->path->timed) ? ktime_get() : 0;
-		list_add_tail(&request->entry,
-			      is_inline ? &channel->inline_queue : &channel->registered_queue);
-		atomic_inc(&conn->outstanding);
-	}
-	spin_unlock_bh(&conn->lock);
-	return usable;
+	return ibtrs_clt_enqueue(conn, request,
+				 is_inline ? &channel->inline_queue : &channel->registered_queue);
 }
 
 void ibtrs_clt_native_commit(struct ibtrs_conn *conn)
@@ -52,7 +38,7 @@ static void put_request(struct ibtrs_draft *draft, struct ibtrs_clt_request *req
 
 	record->slot = request->slot;
 	record->sequence = request->sequence;
-	record->attempt = ++request->attempt;
+	record->attempt = request->attempt + 1;
 	record->size = tag->size;
 	record->header_size = tag->header_size;
 	if (unlikely(request->is_cancel))
@@ -60,10 +46,7 @@ static void put_request(struct ibtrs_draft *draft, struct ibtrs_clt_request *req
 	else
 		record->op = tag->dir == IBTRS_WRITE ? IBTRS_OP_WRITE : IBTRS_OP_READ;
 	ibtrs_encode_request(&draft->records, record, tag->header);
-
-	list_del(&request->entry);
-	/* The poll takes no lock to look at a request that it awaits. */
-	smp_store_release(&request->awaited_on, request->conn);
+	ibtrs_clt_await_reply(request);
 }
 
 static bool put_inline(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
@@ -125,26 +108,12 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 	}
 }
 
-static struct ibtrs_clt_request *awaited_request(struct ibtrs_conn *conn,
-						 const struct ibtrs_reply *reply)
-{
-	struct ibtrs_clt_session *session = ibtrs_clt_link_of(conn)->session;
-	struct ibtrs_clt_request *request;
-
-	if (reply->slot >= session->nr_slots)
-		return NULL;
-	request = session->requests[array_index_nospec(reply->slot, session->nr_slots)];
-	/* Pairs with put_request(). */
-	if (smp_load_acquire(&request->awaited_on) != conn ||
-	    request->sequence != reply->sequence || request->attempt != reply->attempt)
-		return NULL;
-	return request;
-}
-
 static bool suits(const struct ibtrs_reply *reply, const struct ibtrs_clt_request *request)
 {
 	const struct ibtrs_clt_tag *tag = &request->tag;
 
+	if (request->sequence != reply->sequence || request->attempt != reply->attempt)
+		return false;
 	if (tag->dir == IBTRS_READ)
 		return !reply->resend && reply->size <= tag->size;
 	return !reply->size && (!reply->resend || (tag->size && !request->registration));
@@ -160,7 +129,7 @@ int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs
 
 	if (!ibtrs_decode_reply(record, &reply))
 		return ibtrs_link_violation(link, "a malformed reply");
-	request = awaited_request(&channel->base.conn, &reply);
+	request = ibtrs_clt_awaited(&channel->base.conn, reply.slot);
 	if (!request || !suits(&reply, request))
 		return ibtrs_link_violation(link, "a reply that fits no request");
 

@@ -56,6 +56,7 @@ struct ibtrs_clt_path {
 
 	/* Under session->lock. */
 	enum ibtrs_clt_path_event order;
+	bool wants_turn;
 	bool claimed;				/* by whoever removes it */
 	unsigned int failures;			/* counted like retries */
 	struct ibtrs_clt_path_report report;
@@ -72,6 +73,10 @@ void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path);
 void ibtrs_clt_path_poke(struct ibtrs_clt_path *path);
 void ibtrs_clt_path_order(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event order);
 const char *ibtrs_clt_path_state_name(enum ibtrs_clt_path_state state);
+
+/* turn.c */
+bool ibtrs_clt_take_turn(struct ibtrs_clt_path *path);
+void ibtrs_clt_pass_turn(struct ibtrs_clt_path *path);
 
 /* path_sysfs.c */
 extern const struct kobj_type ibtrs_clt_path_type;

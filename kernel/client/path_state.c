@@ -205,7 +205,7 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 
 	if (order)
 		return order;
-	if (should_dial(path)) {
+	if (should_dial(path) && ibtrs_clt_take_turn(path)) {
 		path->link = ibtrs_clt_link_start(path);
 		if (!path->link) {
 			note_failure(path, -ENOMEM, "out of memory");
@@ -235,6 +235,8 @@ static void run(struct work_struct *work)
 
 	while ((event = next_event(path)))
 		handle(path, event);
+	if (path->link ? path->link->joined : !should_dial(path))
+		ibtrs_clt_pass_turn(path);
 	memalloc_noio_restore(noio);
 }
 

@@ -17,7 +17,7 @@ struct ibtrs_clt_registration {
 	struct ib_mr *mr;
 	struct ibtrs_clt_request *request;	/* whose pages are mapped, or NULL */
 	enum ibtrs_clt_key_state key_state;
-	u32 frame;				/* which carried the key */
+	u32 frame;				/* what must complete before its pages are free */
 	struct ib_reg_wr wr;
 	struct ib_cqe invalidated;
 };

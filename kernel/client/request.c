@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A request's way to a link, from one link to the next, and back to its service. */
 #include <linux/export.h>
+#include <linux/nospec.h>
 
 #include "path.h"
 #include "request.h"
@@ -15,6 +16,37 @@
 static bool is_cancelled(const struct ibtrs_clt_request *request)
 {
 	return request->tag.group && READ_ONCE(request->tag.group->cancelled);
+}
+
+/* Put a request on one of a connection's queues. Returns false if the link has failed. */
+bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *request,
+		       struct list_head *queue)
+{
+	bool usable;
+
+	spin_lock_bh(&conn->lock);
+	usable = ibtrs_conn_usable(conn);
+	if (likely(usable)) {
+		WRITE_ONCE(request->conn, conn);
+		request->started = READ_ONCE(ibtrs_clt_link_of(conn)->path->timed) ? ktime_get() : 0;
+		list_add_tail(&request->entry, queue);
+		atomic_inc(&conn->outstanding);
+	}
+	spin_unlock_bh(&conn->lock);
+	return usable;
+}
+
+/* The request in a slot that a server has named, if @conn waits for its reply. */
+struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot)
+{
+	struct ibtrs_clt_session *session = ibtrs_clt_link_of(conn)->session;
+	struct ibtrs_clt_request *request;
+
+	if (slot >= session->nr_slots)
+		return NULL;
+	request = session->requests[array_index_nospec(slot, session->nr_slots)];
+	/* Pairs with ibtrs_clt_await_reply(). */
+	return smp_load_acquire(&request->awaited_on) == conn ? request : NULL;
 }
 
 static bool park(struct ibtrs_clt_request *request)
@@ -93,7 +125,8 @@ int ibtrs_clt_submit(struct ibtrs_clt_tag *tag)
 
 	if (!is_whole(tag))
 		return -EINVAL;
-	if (tag->size > session->terms.max_io_size || tag->header_size > IBTRS_MAX_HEADER ||
+	if (tag->size > session->terms.max_io_size ||
+	    tag->header_size > session->protocol->max_header ||
 	    ibtrs_clt_pages_touched(tag) > session->max_pages)
 		return -EMSGSIZE;
 	request->is_cancel = false;
@@ -181,7 +214,8 @@ void ibtrs_clt_complete(struct ibtrs_clt_request *request)
 
 static void fail(struct ibtrs_clt_request *request, int err)
 {
-	request->abandoned = request->attempt && err != -ECONNRESET;
+	request->abandoned = request->attempt && err != -ECONNRESET &&
+			     request->session->protocol->has_cancel;
 	local_bh_disable();
 	finish(request, err, 0);
 	local_bh_enable();
@@ -283,6 +317,9 @@ static bool is_in_flight(struct ibtrs_clt_session *session, const struct ibtrs_c
 		if (!conn || READ_ONCE(request->tag.group) != group)
 			continue;
 		found = true;
+		/* Its answer may have come, with nobody left to poll for it. */
+		if (conn->caller_polls)
+			ibtrs_conn_poll(conn);
 		if (cut)
 			ibtrs_link_fail(conn->link, -ECANCELED, "a request on it was cancelled");
 	}

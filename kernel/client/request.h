@@ -26,7 +26,7 @@ struct ibtrs_clt_request {
 	int status;
 	u32 result_size;
 
-	/* The native protocol's. */
+	/* The protocol's. */
 	struct ibtrs_conn *awaited_on;	/* set from its sending until its reply */
 	struct ibtrs_clt_registration *registration;
 
@@ -43,7 +43,19 @@ static inline unsigned int ibtrs_clt_pages_touched(const struct ibtrs_clt_tag *t
 	return tag->size ? DIV_ROUND_UP(offset_in_page(tag->sg->offset) + tag->size, PAGE_SIZE) : 0;
 }
 
+/* A queued request is about to be sent. Under its connection's lock. */
+static inline void ibtrs_clt_await_reply(struct ibtrs_clt_request *request)
+{
+	request->attempt++;
+	list_del(&request->entry);
+	/* The poll takes no lock to look at a request that it awaits. */
+	smp_store_release(&request->awaited_on, request->conn);
+}
+
 /* request.c */
+bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *request,
+		       struct list_head *queue);
+struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot);
 void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request);
 void ibtrs_clt_complete(struct ibtrs_clt_request *request);
 void ibtrs_clt_fail_over(struct ibtrs_clt_link *link);

@@ -38,7 +38,8 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 {
 	kobject_init(&session->kobj, &ibtrs_clt_session_type);
 	session->kobj.kset = ibtrs_clt_kset;
-	session->protocol = &ibtrs_clt_native;
+	session->protocol = config->protocol == IBTRS_PROTOCOL_RTRS ? &ibtrs_clt_rtrs :
+								      &ibtrs_clt_native;
 	session->ops = config->ops;
 	session->priv = config->priv;
 	session->port = config->port;
@@ -227,10 +228,13 @@ EXPORT_SYMBOL_GPL(ibtrs_clt_set_tos);
  * @wait: sleep, interruptibly, while too much is unacknowledged
  *
  * Context: process context.
- * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, or -ECONNRESET during a reset.
+ * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, -EOPNOTSUPP if the protocol has no messages, or
+ * -ECONNRESET during a reset.
  */
 int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t size, bool wait)
 {
+	if (!session->protocol->has_messages)
+		return -EOPNOTSUPP;
 	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_send);

@@ -2,7 +2,8 @@
 /*
  * A session: its paths, the links that work now, its tags and the requests that wait for a link.
  *
- * Lock order: session->mutex, session->lock, a connection's lock, the mailbox's, a link's.
+ * Lock order: session->mutex, a connection's poll_lock, session->lock, a connection's lock, the
+ * mailbox's, a link's.
  * The data path reads session->links under RCU, and takes only its connection's lock.
  */
 #ifndef IBTRS_CLIENT_SESSION_H
@@ -74,8 +75,9 @@ struct ibtrs_clt_session {
 	unsigned int nr_joined;			/* links that may hold requests */
 	u64 lease_ends;				/* in jiffies, once none does */
 
-	spinlock_t lock;			/* guards parked; the arrays need both locks */
+	spinlock_t lock;			/* guards the rest; the arrays need both locks */
 	struct list_head parked;
+	struct ibtrs_clt_path *dialling;	/* whose turn it is, if they dial in turn */
 	unsigned int nr_indexes;		/* one past the highest ever used */
 	struct ibtrs_clt_path *paths[IBTRS_MAX_PATHS];
 	struct ibtrs_clt_link __rcu *links[IBTRS_MAX_PATHS];

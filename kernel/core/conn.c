@@ -38,6 +38,7 @@ void ibtrs_conn_heartbeat(struct ibtrs_conn *conn)
 	else
 		ibtrs_conn_kick(conn);
 }
+EXPORT_SYMBOL_GPL(ibtrs_conn_heartbeat);
 
 static void complete_one(struct ibtrs_conn *conn, struct ib_wc *wc)
 {
@@ -119,6 +120,9 @@ static void on_cq_interrupt(struct ib_cq *cq, void *context)
 {
 	struct ibtrs_conn *conn = context;
 
+	/* An adapter that fails calls this even for a queue that was never armed. */
+	if (conn->caller_polls)
+		return;
 	if (irq_count())
 		irq_poll_sched(&conn->poll);
 	else

@@ -24,6 +24,7 @@
 #define IBTRS_REASON_SIZE	128
 #define IBTRS_LOCAL_STEP_MS	30000	/* for a step of the handshake that no peer is part of */
 #define IBTRS_MAX_RDMA_READS	16	/* in flight on a connection */
+#define IBTRS_LINK_MAX_CONNS	768	/* a mainline client makes one for each possible CPU */
 #define IBTRS_RTT_SAMPLES	4
 #define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
 
@@ -49,7 +50,7 @@ struct ibtrs_link {
 	bool iwarp;
 
 	unsigned int nr_conns;			/* one past the highest index in use */
-	struct ibtrs_conn *conns[IBTRS_MAX_CONNS];
+	struct ibtrs_conn *conns[IBTRS_LINK_MAX_CONNS];
 
 	/* Written by connection 0's poll. */
 	u32 rtt_us;

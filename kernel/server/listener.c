@@ -12,7 +12,7 @@
 /* One id for each: on siw, an IPv6 wildcard does not hear IPv4. */
 static const sa_family_t families[IBTRS_SRV_FAMILIES] = { AF_INET, AF_INET6, AF_IB };
 
-static const struct ibtrs_srv_protocol *const protocols[] = { &ibtrs_srv_native };
+static const struct ibtrs_srv_protocol *const protocols[] = { &ibtrs_srv_native, &ibtrs_srv_rtrs };
 
 static const struct ibtrs_srv_protocol *protocol_of(const struct rdma_conn_param *param)
 {

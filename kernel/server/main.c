@@ -12,6 +12,8 @@ struct ibtrs_srv_params ibtrs_srv_params = {
 	.max_sessions		= { 1024, 1, 65536 },
 	.pool_limit_mb		= { 512, 0, 1048576 },
 	.lease_s		= { 60, 1, 86400 },
+	.rtrs_queue_depth	= { 512, 8, 2048 },
+	.always_invalidate	= true,
 };
 
 ibtrs_module_param(queue_depth, ibtrs_srv_params.queue_depth);
@@ -24,6 +26,10 @@ ibtrs_module_param(pool_limit_mb, ibtrs_srv_params.pool_limit_mb);
 MODULE_PARM_DESC(pool_limit_mb, "MiB for data, beyond each session's reserve (0 to 1048576, default 512)");
 ibtrs_module_param(lease_s, ibtrs_srv_params.lease_s);
 MODULE_PARM_DESC(lease_s, "Seconds that a session lasts with no path (1 to 86400, default 60)");
+ibtrs_module_param(rtrs_queue_depth, ibtrs_srv_params.rtrs_queue_depth);
+MODULE_PARM_DESC(rtrs_queue_depth, "Chunks of 128 KiB for an rtrs session (8 to 2048, default 512)");
+module_param_named(always_invalidate, ibtrs_srv_params.always_invalidate, bool, 0444);
+MODULE_PARM_DESC(always_invalidate, "Give an rtrs chunk a new key for each request (default Y)");
 
 /* Apart, so that sessions which wait for a stalled disk delay no failover. */
 struct workqueue_struct *ibtrs_srv_path_wq;

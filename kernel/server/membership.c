@@ -4,7 +4,6 @@
 
 #include <linux/export.h>
 
-#include "core/params.h"
 #include "path.h"
 #include "trace.h"
 
@@ -53,17 +52,6 @@ static enum ibtrs_verdict displace_rivals(struct ibtrs_srv_session *session,
 	return IBTRS_ACCEPTED;
 }
 
-static void grant_terms(struct ibtrs_srv_path *path)
-{
-	struct ibtrs_terms *terms = &path->hello.terms;
-
-	terms->max_io_size = min_t(u32, terms->max_io_size, IBTRS_MAX_IO_SIZE);
-	terms->inline_size = min(terms->inline_size, ibtrs_params.inline_size.value);
-	terms->queue_depth = min_t(u32, terms->queue_depth, ibtrs_srv_params.queue_depth.value);
-	terms->connections = min_t(u32, terms->connections,
-				   ibtrs_srv_params.connections_per_path.value);
-}
-
 static void enter(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
 {
 	struct ibtrs_terms *terms = &path->hello.terms;
@@ -86,6 +74,8 @@ void ibtrs_srv_leave(struct ibtrs_srv_path *path)
 	struct ibtrs_srv_session *session = path->session;
 
 	if (path->admitted) {
+		session->protocol_errors += ibtrs_stats_sum(path->link.stats,
+							    IBTRS_STAT_PROTOCOL_ERRORS);
 		trace_ibtrs_srv_path_state(path);
 		kobject_uevent(&path->kobj, KOBJ_CHANGE);
 		kobject_del(&path->kobj);
@@ -115,6 +105,9 @@ static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_s
 		return IBTRS_TRY_AGAIN;
 	}
 
+	ibtrs_link_count(&path->link, IBTRS_STAT_PROTOCOL_ERRORS, session->protocol_errors);
+	session->protocol_errors = 0;
+	path->nr_expected = path->hello.terms.connections;
 	WRITE_ONCE(path->link.mailbox, &session->mailbox);
 	/* Pairs with ibtrs_srv_served_by(). */
 	smp_store_release(&path->admitted, true);
@@ -160,7 +153,6 @@ void ibtrs_srv_admit(struct work_struct *work)
 	struct ibtrs_srv_listener *listener = path->listener;
 	enum ibtrs_verdict verdict;
 
-	grant_terms(path);
 	mutex_lock(&listener->mutex);
 	for (;;) {
 		bool must_wait = false;

@@ -6,7 +6,19 @@
 #include <linux/utsname.h>
 #include <rdma/ib_cm.h>
 
+#include "core/params.h"
 #include "native.h"
+
+static void grant_terms(struct ibtrs_srv_path *path)
+{
+	struct ibtrs_terms *terms = &path->hello.terms;
+
+	terms->max_io_size = min_t(u32, terms->max_io_size, IBTRS_MAX_IO_SIZE);
+	terms->inline_size = min(terms->inline_size, ibtrs_params.inline_size.value);
+	terms->queue_depth = min_t(u32, terms->queue_depth, ibtrs_srv_params.queue_depth.value);
+	terms->connections = min_t(u32, terms->connections,
+				   ibtrs_srv_params.connections_per_path.value);
+}
 
 static int take_hello(struct ibtrs_srv_channel *channel, struct ibtrs_record *record)
 {
@@ -17,6 +29,7 @@ static int take_hello(struct ibtrs_srv_channel *channel, struct ibtrs_record *re
 		return ibtrs_link_violation(&path->link, "a malformed or misplaced HELLO");
 	channel->greeted = true;
 	ibtrs_make_printable(path->hello.terms.hostname);
+	grant_terms(path);
 	queue_work(ibtrs_srv_path_wq, &path->admission);
 	return 0;
 }
@@ -181,7 +194,10 @@ static void release_conn(struct ibtrs_conn *conn)
 
 const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.name = "native",
+	.id = IBTRS_PROTOCOL_NATIVE,
 	.magic = IBTRS_MAGIC,
+	.longest_lease_s = UINT_MAX,
+	.has_messages = true,
 	.connect = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_native_take,

@@ -141,7 +141,7 @@ static struct ibtrs_srv_path *find_path(struct ibtrs_srv_listener *listener,
 	struct ibtrs_srv_path *path;
 
 	list_for_each_entry(path, &listener->paths, listener_entry) {
-		if (path->admitted && path->connect.generation == connect->generation &&
+		if (path->nr_expected && path->connect.generation == connect->generation &&
 		    ibtrs_srv_ids_equal(path->connect.session_id, connect->session_id) &&
 		    ibtrs_srv_ids_equal(path->connect.path_id, connect->path_id))
 			return path;
@@ -185,7 +185,7 @@ enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 	if (!path || ibtrs_link_failed(&path->link))
 		return IBTRS_STALE_ATTEMPT;
 	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
-	if (path->protocol != protocol || connect->index >= path->hello.terms.connections ||
+	if (path->protocol != protocol || connect->index >= path->nr_expected ||
 	    !ibtrs_addr_equal(&route.src, &path->route.src) ||
 	    !ibtrs_addr_equal(&route.dst, &path->route.dst))
 		return IBTRS_MALFORMED;

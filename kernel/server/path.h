@@ -11,7 +11,10 @@ struct ibtrs_srv_slot;
 /* What a wire protocol provides. */
 struct ibtrs_srv_protocol {
 	const char *name;
+	enum ibtrs_protocol id;
 	u16 magic;
+	unsigned int longest_lease_s;
+	bool has_messages;
 	/* Under the listener's mutex. After an error the id is still the connection manager's. */
 	int (*connect)(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
 		       const struct rdma_conn_param *param);
@@ -20,12 +23,14 @@ struct ibtrs_srv_protocol {
 	void (*take)(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
 	/* The queue pair is gone: unmap everything, and free all but the connection itself. */
 	void (*release_conn)(struct ibtrs_conn *conn);
+	/* Optional. The session has no path and no request any more. */
+	void (*release_session)(struct ibtrs_srv_session *session);
 };
 
 struct ibtrs_srv_path {
+	struct rcu_head rcu;
 	struct ibtrs_link link;
 	struct kobject kobj;
-	struct rcu_head rcu;
 	struct ibtrs_srv_listener *listener;
 	const struct ibtrs_srv_protocol *protocol;
 	struct ibtrs_connect connect;		/* as connection 0 presented it */
@@ -36,11 +41,12 @@ struct ibtrs_srv_path {
 
 	struct work_struct admission;		/* queued once, by the client's greeting */
 	struct work_struct end;			/* queued once, by the link's failure */
-	struct ibtrs_hello hello;		/* as asked for, and once admitted as granted */
+	struct ibtrs_hello hello;		/* as granted, once it is admitted */
 
 	/* Under listener->mutex. */
 	struct list_head listener_entry;
 	struct ibtrs_srv_session *session;
+	unsigned int nr_expected;		/* connections; 0 while no further one may come */
 	bool admitted;				/* also read by the polls */
 
 	/* Under session->lock. */
@@ -49,6 +55,7 @@ struct ibtrs_srv_path {
 };
 
 extern const struct ibtrs_srv_protocol ibtrs_srv_native;
+extern const struct ibtrs_srv_protocol ibtrs_srv_rtrs;
 
 static inline struct ibtrs_srv_path *ibtrs_srv_path_of(const struct ibtrs_conn *conn)
 {

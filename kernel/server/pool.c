@@ -59,6 +59,22 @@ static unsigned int allocate(struct list_head *pages, unsigned int count, gfp_t 
 	return done;
 }
 
+/* A page of zeroes outside the pool's limit, which its session keeps for life. */
+struct page *ibtrs_srv_own_page(const struct ibtrs_srv_reserve *reserve, gfp_t gfp)
+{
+	struct page *page = alloc_page(gfp | __GFP_ZERO);
+
+	if (page)
+		set_page_private(page, reserve->owner);
+	return page;
+}
+
+void ibtrs_srv_free_page(struct page *page)
+{
+	set_page_private(page, 0);
+	put_page(page);
+}
+
 static unsigned int release(struct list_head *pages)
 {
 	struct page *page, *next;
@@ -66,8 +82,7 @@ static unsigned int release(struct list_head *pages)
 
 	list_for_each_entry_safe(page, next, pages, lru) {
 		list_del(&page->lru);
-		set_page_private(page, 0);
-		put_page(page);
+		ibtrs_srv_free_page(page);
 		count++;
 	}
 	return count;

@@ -37,6 +37,9 @@ void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve,
 int ibtrs_srv_reserve_fill(struct ibtrs_srv_reserve *reserve, size_t size);
 void ibtrs_srv_reserve_free(struct ibtrs_srv_reserve *reserve);
 
+struct page *ibtrs_srv_own_page(const struct ibtrs_srv_reserve *reserve, gfp_t gfp);
+void ibtrs_srv_free_page(struct page *page);
+
 bool ibtrs_srv_pages_get(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_claim *claim,
 			 bool patient);
 void ibtrs_srv_pages_put(struct ibtrs_srv_reserve *reserve, struct list_head *pages,

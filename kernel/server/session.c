@@ -28,6 +28,8 @@ void ibtrs_srv_session_release(struct kobject *kobj)
 {
 	struct ibtrs_srv_session *session = container_of(kobj, struct ibtrs_srv_session, kobj);
 
+	if (session->protocol->release_session)
+		session->protocol->release_session(session);
 	ibtrs_srv_reserve_free(&session->reserve);
 	free_percpu(session->dispatchers);
 	kvfree(session->slots);
@@ -87,7 +89,8 @@ static void start_lease(struct ibtrs_srv_session *session, unsigned int seconds)
 static void set_connected(struct ibtrs_srv_session *session, bool connected)
 {
 	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
-	unsigned int lease_s = ibtrs_srv_params.lease_s.value;
+	unsigned int lease_s = min(ibtrs_srv_params.lease_s.value,
+				   session->protocol->longest_lease_s);
 
 	WRITE_ONCE(session->connected, connected);
 	if (!connected)
@@ -197,6 +200,18 @@ const char *ibtrs_srv_name(const struct ibtrs_srv_session *session)
 EXPORT_SYMBOL_GPL(ibtrs_srv_name);
 
 /**
+ * ibtrs_srv_speaks() - get a session's protocol
+ * @session: the session
+ *
+ * Return: the protocol, which is the same for the session's life.
+ */
+enum ibtrs_protocol ibtrs_srv_speaks(const struct ibtrs_srv_session *session)
+{
+	return session->protocol->id;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_speaks);
+
+/**
  * ibtrs_srv_send() - queue a message for the client
  * @session: the session
  * @data: the message, which is copied
@@ -204,10 +219,13 @@ EXPORT_SYMBOL_GPL(ibtrs_srv_name);
  * @wait: sleep, interruptibly, while too much is unacknowledged
  *
  * Context: process context.
- * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, or -ECONNRESET if the session is ending.
+ * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, -EOPNOTSUPP if the protocol has no messages, or
+ * -ECONNRESET if the session is ending.
  */
 int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t size, bool wait)
 {
+	if (!session->protocol->has_messages)
+		return -EOPNOTSUPP;
 	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_send);

@@ -27,6 +27,8 @@ struct ibtrs_srv_params {
 	struct ibtrs_param max_sessions;
 	struct ibtrs_param pool_limit_mb;
 	struct ibtrs_param lease_s;
+	struct ibtrs_param rtrs_queue_depth;
+	bool always_invalidate;
 };
 
 struct ibtrs_srv_listener {
@@ -56,6 +58,7 @@ struct ibtrs_srv_session {
 	unsigned int nr_slots;
 	struct ibtrs_srv_dispatcher __percpu *dispatchers;
 	atomic_t nr_extra_workers;
+	atomic64_t nr_arrivals;			/* numbers requests that bring no sequence */
 	struct ibtrs_srv_reserve reserve;
 	wait_queue_head_t slot_idle;		/* woken only while it ends */
 
@@ -69,6 +72,7 @@ struct ibtrs_srv_session {
 	bool ending;
 	bool connected;
 	unsigned int nr_paths;
+	u64 protocol_errors;			/* of paths that they ended, for the next to show */
 
 	spinlock_t lock;			/* guards the carrier; the list needs both */
 	struct list_head paths;

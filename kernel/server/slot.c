@@ -52,6 +52,14 @@ static void reply(struct ibtrs_srv_slot *slot, int status, u32 size, bool resend
 	hand_to_conn(slot, IBTRS_SRV_REPLYING);
 }
 
+static void lend_chunk(struct ibtrs_srv_slot *slot)
+{
+	unsigned int i;
+
+	for (i = 0; i < DIV_ROUND_UP(slot->request.size, PAGE_SIZE); i++)
+		list_add_tail(&slot->chunk[i]->lru, &slot->request.pages);
+}
+
 /* Start on slot->now. An inline write without @parcel has lost its data, and must come again. */
 static void begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel *parcel)
 {
@@ -68,6 +76,9 @@ static void begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel
 	} else if (unlikely(write && wire->sequence == slot->written_sequence)) {
 		ibtrs_link_count(slot->now.conn->link, IBTRS_STAT_DUPLICATES, 1);
 		reply(slot, slot->written_status, 0, false);
+	} else if (slot->chunk) {
+		lend_chunk(slot);
+		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
 	} else if (!write || !wire->size) {
 		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
 	} else if (wire->registered) {
@@ -86,6 +97,8 @@ static void move_on(struct ibtrs_srv_slot *slot)
 {
 	struct ibtrs_srv_session *session = slot->session;
 
+	if (slot->chunk)
+		INIT_LIST_HEAD(&slot->request.pages);
 	ibtrs_srv_pages_put(&session->reserve, &slot->request.pages, slot->claim.from_reserve);
 	let_go(&slot->now);
 	slot->state = IBTRS_SRV_IDLE;

@@ -36,6 +36,7 @@ struct ibtrs_srv_attempt {
 struct ibtrs_srv_slot {
 	struct ibtrs_srv_request request;
 	struct ibtrs_srv_session *session;
+	struct page **chunk;		/* pages of its own that the client writes, or NULL */
 
 	/* For whoever has the slot. */
 	struct llist_node node;

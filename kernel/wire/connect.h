@@ -31,6 +31,31 @@ enum ibtrs_verdict {
 	IBTRS_STALE_ATTEMPT,
 };
 
+/* Any number is taken, because a later server may have further verdicts. */
+static inline const char *ibtrs_verdict_text(__u16 verdict)
+{
+	switch (verdict) {
+	case IBTRS_MALFORMED:
+		return "the server did not understand the request";
+	case IBTRS_TRY_AGAIN:
+		return "the server is busy";
+	case IBTRS_TOO_MANY_SESSIONS:
+		return "the server has reached its max_sessions";
+	case IBTRS_TOO_MANY_PATHS:
+		return "the session has too many paths";
+	case IBTRS_SESSION_GONE:
+		return "this server does not know the session";
+	case IBTRS_DUPLICATE_PATH:
+		return "another path has the same two addresses";
+	case IBTRS_NOT_ALLOWED:
+		return "the source address is not allowed";
+	case IBTRS_STALE_ATTEMPT:
+		return "the server has given this attempt up";
+	default:
+		return "the server refused";
+	}
+}
+
 struct ibtrs_version {
 	__u8 major;
 	__u8 minor;

@@ -49,12 +49,11 @@ static inline __u8 *ibtrs_skip(struct ibtrs_cursor *cursor, size_t size)
 
 static inline void ibtrs_get_bytes(struct ibtrs_cursor *cursor, void *to, size_t size)
 {
-	const __u8 *from = ibtrs_skip(cursor, size);
-
-	if (from)
-		memcpy(to, from, size);
+	if (size <= cursor->left)
+		memcpy(to, cursor->at, size);
 	else
 		memset(to, 0, size);
+	ibtrs_skip(cursor, size);
 }
 
 static inline void ibtrs_put_bytes(struct ibtrs_cursor *cursor, const void *from, size_t size)
@@ -63,6 +62,14 @@ static inline void ibtrs_put_bytes(struct ibtrs_cursor *cursor, const void *from
 
 	if (to)
 		memcpy(to, from, size);
+}
+
+static inline void ibtrs_put_zeroes(struct ibtrs_cursor *cursor, size_t size)
+{
+	__u8 *to = ibtrs_skip(cursor, size);
+
+	if (to)
+		memset(to, 0, size);
 }
 
 static inline __u8 ibtrs_get8(struct ibtrs_cursor *cursor)

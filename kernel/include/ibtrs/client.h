@@ -24,6 +24,7 @@ struct ibtrs_clt_session;
  * @IBTRS_CLT_DOWN: its last working path is gone. Requests and messages wait.
  * @IBTRS_CLT_RESET: the server no longer knows it. Unacknowledged messages have been dropped,
  *	waiting requests are about to fail, and the next path starts a new server-side session.
+ *	A request also fails if the RCU section that submits it began before this event.
  */
 enum ibtrs_clt_event {
 	IBTRS_CLT_UP,
@@ -53,6 +54,7 @@ struct ibtrs_clt_ops {
  * @routes: its first paths
  * @nr_routes: how many
  * @port: where the server listens
+ * @protocol: what it speaks
  * @tos: the traffic class of its connections
  * @nr_poll_queues: how many polled queues to ask for, up to %IBTRS_MAX_POLL_QUEUES
  * @tag_private_size: the size of each tag's private area
@@ -64,6 +66,7 @@ struct ibtrs_clt_config {
 	const struct ibtrs_route *routes;
 	unsigned int nr_routes;
 	u16 port;
+	enum ibtrs_protocol protocol;
 	u8 tos;
 	unsigned int nr_poll_queues;
 	size_t tag_private_size;

@@ -29,6 +29,19 @@ enum ibtrs_dir {
 };
 
 /**
+ * enum ibtrs_protocol - what a session speaks on the wire
+ * @IBTRS_PROTOCOL_NATIVE: IBTRS's own, with all that this API promises
+ * @IBTRS_PROTOCOL_RTRS: mainline's RTRS 2.0. It has no messages, a write may run twice, a read
+ *	never comes back short, and the session ends with its last path. A header may have up to 264
+ *	bytes, of which only the first %IBTRS_MAX_HEADER count: a client sends zeroes for the rest,
+ *	and a server drops it.
+ */
+enum ibtrs_protocol {
+	IBTRS_PROTOCOL_NATIVE,
+	IBTRS_PROTOCOL_RTRS,
+};
+
+/**
  * union ibtrs_addr - one end of a path
  * @sa: its family, which is AF_UNSPEC for no address
  * @in: for AF_INET

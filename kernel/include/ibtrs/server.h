@@ -53,6 +53,8 @@ enum ibtrs_srv_liveness {
  * @open: a session begins. An error turns the client away for now.
  * @close: it has ended, and so have its requests and messages. Its last use is in here.
  * @admit: whether a new path may join it from @src. ibtrs_srv_restrict() already sees the path.
+ * @admit_rtrs: whether @src may speak %IBTRS_PROTOCOL_RTRS, asked before any memory is set aside
+ *	for it: 0, -EACCES, or -EPROTONOSUPPORT if nobody may. Without it, nobody may.
  * @event: it has gained its first path or lost its last
  * @serve: take requests with ibtrs_srv_next_request() until there is none. Several calls may run at
  *	once, and while one sleeps another takes the requests that it has left.
@@ -62,6 +64,7 @@ struct ibtrs_srv_ops {
 	int (*open)(struct ibtrs_srv_session *session);
 	void (*close)(struct ibtrs_srv_session *session);
 	bool (*admit)(struct ibtrs_srv_session *session, const union ibtrs_addr *src);
+	int (*admit_rtrs)(const union ibtrs_addr *src);
 	void (*event)(struct ibtrs_srv_session *session, bool connected);
 	void (*serve)(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch);
 	void (*message)(struct ibtrs_srv_session *session, const void *data, size_t size);
@@ -89,6 +92,7 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener);
 
 void *ibtrs_srv_private(struct ibtrs_srv_session *session);
 const char *ibtrs_srv_name(const struct ibtrs_srv_session *session);
+enum ibtrs_protocol ibtrs_srv_speaks(const struct ibtrs_srv_session *session);
 enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session);
 bool ibtrs_srv_has_path(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
 			const void *context);

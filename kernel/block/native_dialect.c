@@ -1,6 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Whether a device that has lost its handle may carry on with what the server now offers. */
+/* What a device says on a native session, and whether it may carry on with what it is offered. */
 #include "device.h"
+
+static void put_io(struct ibtrs_cursor *out, const struct ibnbd_head *head,
+		   const struct ibnbd_range *range)
+{
+	ibnbd_put_head(out, head);
+	ibnbd_put_range(out, range);
+}
+
+static void put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device)
+{
+	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
+	struct ibnbd_open wish = {
+		.writer = device->writer,
+		.instance = device->offer.instance,
+		.generation = device->offer.generation,
+	};
+
+	strscpy(wish.name, device->export, sizeof(wish.name));
+	ibnbd_put_head(&out, &device->call.head);
+	if (device->call.head.op != IBNBD_OP_CLOSE)
+		ibnbd_put_open(&out, &wish);
+	tag->header_size = sizeof(tag->header) - out.left;
+}
+
+static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_info *info)
+{
+	struct ibtrs_cursor in;
+
+	if (result < 0)
+		return result;
+	in = ibtrs_cursor(device->call.answer, result);
+	return ibnbd_get_info(&in, info) ? 0 : -EPROTO;
+}
 
 /* The very same kernel object, so not even its cache can have been lost. */
 static bool never_left(const struct ibnbd_identity *was, const struct ibnbd_identity *is)
@@ -17,8 +50,7 @@ static bool same_disk(const struct ibnbd_info *was, const struct ibnbd_info *is)
 	       (*is->identity.wwid && !strcmp(was->identity.wwid, is->identity.wwid));
 }
 
-/* Returns NULL if it may. Under session->lock. */
-const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer)
+static const char *why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer)
 {
 	bool others_wrote = offer->generation && !(offer->flags & IBNBD_INFO_YOU_WROTE_LAST);
 	bool unflushed = !device->server_flushed && atomic64_read(&device->written_epoch) >
@@ -43,3 +75,13 @@ const char *ibnbd_why_not_resume(struct ibnbd_device *device, const struct ibnbd
 		return "the server restarted during a write, which another writer may have seen";
 	return NULL;
 }
+
+const struct ibnbd_dialect ibnbd_native_dialect = {
+	.name = "native",
+	.protocol = IBTRS_PROTOCOL_NATIVE,
+	.answer_size = IBNBD_INFO_MAX_SIZE,
+	.put_io = put_io,
+	.put_call = put_call,
+	.take_answer = take_answer,
+	.why_not_resume = why_not_resume,
+};

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The block server's requests on an rtrs session, which are RNBD's. Nothing in them is trusted. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/highmem.h>
+
+#include "export.h"
+#include "wire/rnbd.h"
+
+/* RNBD never repeats an open, so it waits for as long as a dead holder's session can last. */
+#define OPEN_PATIENCE_JIFFIES	(40 * HZ)
+#define OPEN_RETRY_JIFFIES	(HZ / 20)
+
+/* For the whole server, so that an id from before an outage cannot name another disk. */
+static u32 last_id;
+
+int ibnbd_srv_admit_rtrs(const union ibtrs_addr *src)
+{
+	struct ibnbd_export *export = NULL;
+	int err = -EPROTONOSUPPORT;
+
+	mutex_lock(&ibnbd_srv_mutex);
+	while (err && (export = ibnbd_export_after(export))) {
+		if (export->rtrs)
+			err = ibnbd_allows(src, export) ? 0 : -EACCES;
+	}
+	mutex_unlock(&ibnbd_srv_mutex);
+	return err;
+}
+
+/* The path is only compared, never looked up. Several exports may have one device. */
+static struct ibnbd_export *find_export(struct ibnbd_peer *peer, const struct rnbd_open *wish)
+{
+	struct ibnbd_export *export = NULL;
+	int err = -ENOENT;
+
+	while ((export = ibnbd_export_after(export))) {
+		if (strcmp(wish->path, export->name) && strcmp(wish->path, export->device))
+			continue;
+		err = export->rtrs ? ibnbd_srv_check_access(peer, export) : -EACCES;
+		if (!err && wish->write && !export->writable)
+			err = -EROFS;
+		if (!err)
+			return export;
+	}
+	return ERR_PTR(err);
+}
+
+static struct ibnbd_srv_open *open_of(struct ibnbd_peer *peer, struct ibnbd_export *export)
+{
+	struct ibnbd_srv_open *open;
+
+	list_for_each_entry(open, &export->opens, entry) {
+		if (open->peer == peer)
+			return open;
+	}
+	return NULL;
+}
+
+static int try_to_open(struct ibnbd_peer *peer, const struct rnbd_open *wish, u32 *id,
+		       struct ibnbd_info *info)
+{
+	struct ibnbd_export *export = find_export(peer, wish);
+	bool by_device = *wish->path == '/';
+	struct ibnbd_srv_open *open;
+	int err;
+
+	if (IS_ERR(export))
+		return PTR_ERR(export);
+	ibnbd_export_describe(export, info);
+	open = open_of(peer, export);
+	if (!open) {
+		struct ibnbd_open terms = { peer->rnbd_writer, info->instance, info->generation };
+		struct ibnbd_head head = {
+			.handle = ++last_id,
+			.flags = (wish->write ? IBNBD_OPEN_WRITE : 0) |
+				 (info->flags & IBNBD_INFO_WRITE_CACHE ? 0 : IBNBD_OPEN_NO_FLUSHES),
+		};
+
+		err = ibnbd_srv_open_export(peer, export, &head, &terms);
+		if (err)
+			return err;
+		open = open_of(peer, export);
+		open->by_device = by_device;
+	}
+	*id = open->handle;
+	/* The same open again gets the same id. A second device must not, or one close ends both. */
+	return open->by_device == by_device && !!open->writer == wish->write ? 0 : -EEXIST;
+}
+
+static int open_patiently(struct ibnbd_peer *peer, const struct rnbd_open *wish, u32 *id,
+			  struct ibnbd_info *info)
+{
+	unsigned long deadline = jiffies + OPEN_PATIENCE_JIFFIES;
+	int err;
+
+	for (;;) {
+		mutex_lock(&ibnbd_srv_mutex);
+		err = try_to_open(peer, wish, id, info);
+		mutex_unlock(&ibnbd_srv_mutex);
+		if (err != -EAGAIN || ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT)
+			return err;
+		if (time_after(jiffies, deadline))
+			return -EBUSY;
+		schedule_timeout_idle(OPEN_RETRY_JIFFIES);
+	}
+}
+
+static int serve_open(struct ibnbd_peer *peer, struct ibtrs_cursor *in, struct ibtrs_cursor *out)
+{
+	struct ibnbd_info info;
+	struct rnbd_open wish;
+	int err = rnbd_get_open(in, &wish);
+	u32 id;
+
+	if (!err)
+		err = open_patiently(peer, &wish, &id, &info);
+	if (!err) {
+		rnbd_put_opened(out, id, &info);
+		return 0;
+	}
+	wish.path[sizeof(wish.path) - 1] = '\0';
+	ibtrs_make_printable(wish.path);
+	pr_warn_ratelimited("%s may not open \"%s\": %pe\n", ibtrs_srv_name(peer->session),
+			    wish.path, ERR_PTR(err));
+	return err;
+}
+
+static void serve_question(struct ibnbd_peer *peer, struct ibtrs_srv_request *request, u16 type,
+			   struct ibtrs_cursor *in)
+{
+	u32 size = type == RNBD_OPEN ? RNBD_OPENED_SIZE : RNBD_SESSION_INFO_SIZE;
+	u8 answer[RNBD_OPENED_SIZE];
+	struct ibtrs_cursor out = ibtrs_cursor(answer, size);
+	int err = 0;
+
+	if (request->dir != IBTRS_READ || request->size < size)
+		err = -EINVAL;
+	else if (type == RNBD_OPEN)
+		err = serve_open(peer, in, &out);
+	else
+		rnbd_put_session_info_answer(&out, ibtrs_get8(in));
+	if (!err)
+		memcpy_to_page(list_first_entry(&request->pages, struct page, lru), 0,
+			       (const char *)answer, size);
+	ibtrs_srv_respond(request, err, size);
+}
+
+static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+		     struct ibtrs_cursor *in)
+{
+	struct ibnbd_range range;
+	struct ibnbd_head head;
+
+	/* Without data the direction means nothing: a mainline client sends a flush as a read. */
+	if (rnbd_get_io(in, &head, &range) &&
+	    (!request->size || request->dir == ibnbd_direction_of(head.op)))
+		ibnbd_srv_serve_io(peer, request, &head, &range);
+	else
+		ibtrs_srv_respond(request, -EINVAL, 0);
+}
+
+void ibnbd_srv_serve_rnbd(struct ibnbd_peer *peer, struct ibtrs_srv_request *request)
+{
+	struct ibtrs_cursor in = ibtrs_cursor(request->header, request->header_size);
+	u16 type = rnbd_get_type(&in);
+	u32 id;
+
+	if (in.overrun) {
+		ibtrs_srv_respond(request, -EINVAL, 0);
+		return;
+	}
+	switch (type) {
+	case RNBD_IO:
+		serve_io(peer, request, &in);
+		break;
+	case RNBD_SESSION_INFO:
+	case RNBD_OPEN:
+		serve_question(peer, request, type, &in);
+		break;
+	case RNBD_CLOSE:
+		id = ibtrs_get32(&in);
+		if (!in.overrun)
+			ibnbd_srv_close_handle(peer, id);
+		ibtrs_srv_respond(request, in.overrun ? -EINVAL : 0, 0);
+		break;
+	default:
+		ibtrs_srv_respond(request, -EINVAL, 0);
+	}
+}
