@@ -42,15 +42,14 @@ def test_add_export_refuses_what_is_wrong(lab, server, export, backing):
         "EINVAL": ["\n", "words", f"name=new {device}", "name=new allow=any", f"{device} allow=any",
                    *(f"name={name} {device} allow=any" for name in bad_names),
                    *(f"{good} {extra}" for extra in (
-                       "name=again", "colour=red", "access=wo", "shared=maybe", "wwid=",
+                       "name=again", "colour=red", "access=wo", "shared=maybe", "rtrs=2", "wwid=",
                        "wwid=é", f"wwid={'x' * 128}")),
                    *(f"name=new {device} allow={allow}" for allow in ("", "all", "192.0.2/24"))],
         "EEXIST": [f"name=disk {device} allow=any"],
         "ENOENT": ["name=new device=/dev/missing allow=any"],
         "ENOTBLK": ["name=new device=/dev/null allow=any"],
         "EBUSY": [f"name=new device={backing} allow=any"],
-        "ENOSPC": [f"name=new {device} allow={too_many}"],
-        "EPROTONOSUPPORT": [f"{good} rtrs=1"]})
+        "ENOSPC": [f"name=new {device} allow={too_many}"]})
 
 
 def test_an_exports_files_check_what_is_written(export):

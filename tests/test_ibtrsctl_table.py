@@ -93,4 +93,5 @@ def test_the_modules_state_the_tables_ranges_for_their_parameters(lab, table):
               for module, lines in zip(("core", "client", "server"), described, strict=True)
               for name, least, most in re.findall(r"^(\w+):.*\((\d+) to (\d+)", lines, re.M)}
     assert stated == {name: (row["value"]["minimum"], row["value"]["maximum"])
-                      for name, row in table.items() if name.startswith("/sys/module/ibtrs_")}
+                      for name, row in table.items()
+                      if name.startswith("/sys/module/ibtrs_") and "minimum" in row["value"]}

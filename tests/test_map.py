@@ -53,8 +53,7 @@ def test_map_device_refuses_what_is_wrong(lab, client, disk):
         "ERANGE": [f"{good} port=0", f"{good} port=65536", f"{good} tos=256",
                    f"{good} poll_queues=65"],
         "EEXIST": ["session=lab export=disk", f"{good} {path}"],
-        "ENOENT": ["session=new export=disk"],
-        "EPROTONOSUPPORT": [f"{good} protocol=rtrs"]})
+        "ENOENT": ["session=new export=disk"]})
 
 
 def test_only_exports_can_be_opened(lab, client, export, backing):

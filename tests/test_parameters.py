@@ -15,7 +15,8 @@ PARAMETERS = {
     "ibtrs_core": ["recv_ring", "send_ring", "inline_size", "unsignalled_count",
                    "unsignalled_bytes", "retry_count"],
     "ibtrs_client": ["queue_depth", "connections_per_path", "small_mr_pool", "large_mr_pool"],
-    "ibtrs_server": ["queue_depth", "max_sessions", "pool_limit_mb", "lease_s"],
+    "ibtrs_server": ["queue_depth", "max_sessions", "pool_limit_mb", "lease_s", "rtrs_queue_depth",
+                     "always_invalidate"],
     "ibnbd_server": ["port"]}
 TOO_LARGE = (1 << 32) - 1
 SCARCE = {"ibtrs_core": {"recv_ring": 8, "send_ring": 16, "unsignalled_count": 1},

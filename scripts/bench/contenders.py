@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lab import Machine, disks, ibnbd, ibtrs, wait_until
+from lab import Machine, disks, ibnbd, ibtrs, rnbd, wait_until
 from lab.sysfs import Folder
 
 from .rig import Rig, Route
@@ -68,28 +68,21 @@ class Rnbd(Contender):
     always_invalidate = "Y"
 
     def serve(self, backing: str, routes: list[Route]) -> None:
-        self.rig.server.modprobe("rtrs_server", always_invalidate=self.always_invalidate)
-        self.rig.server.modprobe("rnbd_server")
-        self.rig.client.modprobe("rnbd_client")
+        self._server, self._client = rnbd.Server(self.rig.server), rnbd.Client(self.rig.client)
+        self._server.load(always_invalidate=self.always_invalidate)
+        self._client.load()
 
     def attach(self, backing: str, routes: list[Route]) -> str:
-        paths = " ".join(f"path={route.path}" for route in routes)
-        self.rig.client.write("/sys/class/rnbd-client/ctl/map_device",
-                              f"sessname=bench {paths} device_path={backing}")
-        return "/dev/rnbd0"
+        self._disk = self._client.map(backing, [route.path for route in routes], session="bench")
+        return self._disk.device
 
     def detach(self) -> None:
-        self.rig.client.write("/sys/block/rnbd0/rnbd/unmap_device", "normal")
-        # RNBD closes its session in the background, and warns if it is unloaded meanwhile.
-        for guest, side in ((self.rig.client, "client"), (self.rig.server, "server")):
-            wait_until(lambda: not guest.listdir(f"/sys/class/rtrs-{side}"),
-                       "RTRS to close its session", timeout=120)
-        self.rig.client.run("rmmod rnbd_client rtrs_client")
-        self.rig.server.run("rmmod rnbd_server rtrs_server")
+        self._disk.unmap()
+        self._client.unload()
+        self._server.unload()
 
     def connected(self, route: Route) -> bool:
-        path = f"/sys/class/rtrs-client/bench/paths/{route.path.replace(',', '@')}"
-        return self.rig.client.read(f"{path}/state") == "connected"
+        return self._client.path(route.path, "bench").read("state") == "connected"
 
 
 class RnbdWithoutInvalidation(Rnbd):

@@ -16,7 +16,7 @@ KMEMLEAK_MINIMUM_AGE_S = 5
 FAULT_INJECTORS = ("failslab", "fail_page_alloc")
 
 
-def reset(guests: list[Guest], links: list[Link]) -> None:
+def reset_clients(guests: list[Guest], links: list[Link]) -> None:
     for guest in guests:
         _stop_injecting_faults(guest)
         _bring_cpus_online(guest)
@@ -25,6 +25,10 @@ def reset(guests: list[Guest], links: list[Link]) -> None:
         link.heal()
     for guest in guests:
         _release_mapped_disks(guest)
+
+
+def reset(guests: list[Guest], links: list[Link]) -> None:
+    reset_clients(guests, links)
     for guest in guests:
         for export in ibnbd.Server(guest).exports():
             export.remove(force=True)

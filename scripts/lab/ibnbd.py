@@ -92,7 +92,7 @@ class Client(Folder):
         return self.disk(export, session)
 
     def disk(self, export: str, session: str = "lab") -> Disk:
-        target = self.guest.realpath(f"{self.folder}/devices/{session}/{export}")
+        target = self.guest.realpath(f"{self.folder}/devices/{session}/{export.replace('/', '!')}")
         name = re.findall(r"/(ibnbd\d+)", target)[-1]
         return Disk(self.guest, f"/sys/block/{name}/ibnbd")
 

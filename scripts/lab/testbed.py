@@ -98,6 +98,10 @@ class Lab:
             for guest in self.guests:
                 cleanup.check_leaks(guest)
 
+    def reset_clients(self) -> None:
+        """The first half of a reset: undo faults, jobs and mappings."""
+        cleanup.reset_clients([guest for guest in self.guests if guest.powered], self.links)
+
     def reset(self) -> None:
         """Undo faults, jobs, mappings, exports and disks, and unload this project's modules."""
         self.boot(*(guest for guest in self.guests if not guest.powered))

@@ -154,6 +154,8 @@ Schema value_schema(const Attribute &attribute) {
         schema["enum"] = choice_names(attribute);
     } else if (attribute.type == Type::name) {
         schema["pattern"] = "^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,62}$";
+    } else if (attribute.type == Type::target) {
+        schema["pattern"] = "^([A-Za-z0-9][A-Za-z0-9_.:@-]{0,62}|/[A-Za-z0-9_.:@+/-]{0,118})$";
     }
     if (!initial.empty()) {
         schema["default"] = initial_value;
@@ -182,7 +184,7 @@ Schema strings(std::size_t most, std::string_view description) {
 Schema export_config_schema() {
     Schema schema = closed_object({}, {"name", "device", "allow"}, Place::block_export,
                                   {"device", "access", "shared", "rtrs", "wwid"});
-    schema["properties"]["name"] = value_schema(attribute(Place::block_device, "export"));
+    schema["properties"]["name"] = value_schema(attribute(Place::block_device, "session"));
     schema["properties"]["allow"] =
         strings(max_allow_entries, "Networks, addresses and host names, or any.");
     return schema;
@@ -241,7 +243,8 @@ std::string attribute_table_json() {
         const auto place = std::ranges::find(places(), row.place, &PlaceInfo::place);
         Schema &entry = table[fmt::format("/sys/{}/{}", place->folder, row.file)];
         const bool plain = row.type == Type::integer || row.type == Type::choice ||
-                           row.type == Type::boolean || row.type == Type::name;
+                           row.type == Type::boolean || row.type == Type::name ||
+                           row.type == Type::target;
         entry["writable"] = row.access == Access::read_write;
         entry["action"] = row.type == Type::action;
         entry["description"] = row.description;

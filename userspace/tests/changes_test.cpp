@@ -30,7 +30,7 @@ TEST_F(Changing, MapExplainsEachRefusal) {
         {ETIMEDOUT, Failure::unreachable, "got no answer from 192.0.2.1"},
         {ENODEV, Failure::unreachable, "has no RDMA device"},
         {EUSERS, Failure::limit, "one more than the server takes"},
-        {EPROTONOSUPPORT, Failure::unsupported, "needs a protocol"},
+        {EPROTONOSUPPORT, Failure::unsupported, "finds another protocol"},
         {EOPNOTSUPP, Failure::unsupported, "vol0 has blocks larger"},
         {ENOMEM, Failure::failed, "export vol0 was refused by the kernel"}};
     for (const auto &[error_number, failure, message] : cases) {

@@ -87,7 +87,7 @@ Commands export_commands() {
                         option("--wwid", "ID",
                                "An id that proves to clients that this is the same disk after a "
                                "reboot, in place of the disk's own."),
-                        flag("--rtrs", "Admit mainline RNBD clients, if the modules can."),
+                        flag("--rtrs", "Admit mainline RNBD clients too."),
                         option_for(attribute(Place::block_server_parameters, "port"))},
          .example = "vol0 /dev/nvme0n1 --allow 192.0.2.0/24,198.51.100.0/24",
          .kind = "export_list",

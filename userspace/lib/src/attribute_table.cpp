@@ -32,6 +32,7 @@ constexpr auto folders = std::to_array<PlaceInfo>({
 constexpr auto policies = std::to_array<Choice>(
     {{"round-robin", "rr 0"}, {"min-inflight", "mi 1"}, {"min-latency", "ml 2"}});
 constexpr auto protocols = std::to_array<Choice>({{"native"}, {"rtrs"}});
+constexpr auto yes_or_no = std::to_array<Choice>({{"Y"}, {"N"}});
 constexpr auto accesses = std::to_array<Choice>({{"rw"}, {"ro"}});
 constexpr auto up_or_down = std::to_array<Choice>({{"connected"}, {"disconnected"}});
 constexpr auto session_states =
@@ -185,10 +186,11 @@ constexpr auto rows = std::to_array<Attribute>({
      "exists. A session closes with its last disk. Errors: ENOENT (no such export or session), "
      "EEXIST (mapped already), EACCES (not allowed), EROFS, EBUSY (another writer), EUSERS (the "
      "server's session limit), ENODEV (no RDMA device), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
-    {block_client, "devices/<session>/<export>", ro, link, "Leads to the mapped disk."},
+    {block_client, "devices/<session>/<export>", ro, link,
+     "Leads to the mapped disk. A device's path has ! for each /."},
 
     {block_device, "session", ro, name, "The session that carries the disk's I/O."},
-    {block_device, "export", ro, name, "The server's name for the disk."},
+    {block_device, "export", ro, target, "The server's name for the disk."},
     {block_device, "access", ro, choice, "Whether the disk can be written.", {}, accesses, "rw"},
     {block_device, "wwid", ro, wwid, "The export's wwid. Empty if there is none."},
     {block_device, "state", ro, choice,
@@ -234,6 +236,10 @@ constexpr auto rows = std::to_array<Attribute>({
      {0, 1'048'576}, {}, "512"},
     {server_parameters, "lease_s", ro, integer,
      "How long a session with no path is kept.", {1, 86400}, {}, "60"},
+    {server_parameters, "rtrs_queue_depth", ro, integer,
+     "The chunks of 128 KiB that an rtrs session gets.", {8, 2048}, {}, "512"},
+    {server_parameters, "always_invalidate", ro, choice,
+     "Whether an rtrs chunk gets a new key for each request.", {}, yes_or_no, "Y"},
 
     {block_server_parameters, "port", ro, integer,
      "The port that the block server listens on.", ports, {}, "1234", "listen_port"},

@@ -16,6 +16,7 @@ namespace {
 constexpr std::size_t longest_name = 63;
 constexpr std::size_t longest_wwid = 127;
 constexpr std::size_t longest_device = 255;
+constexpr std::size_t longest_rnbd_path = 119;
 
 /// A blank would start another option of the same write.
 bool is_one_word(std::string_view text, std::size_t longest) {
@@ -28,6 +29,12 @@ bool is_name(std::string_view text) {
     const std::string lowered = lower_case(text);
     return is_one_word(text, longest_name) && letters.find(lowered[0]) < letters.find('_') &&
            lowered.find_first_not_of(letters) == std::string::npos;
+}
+
+bool is_rnbd_path(std::string_view text) {
+    constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyz0123456789_.:@+/-";
+    return is_one_word(text, longest_rnbd_path) && text.starts_with('/') &&
+           lower_case(text).find_first_not_of(letters) == std::string::npos;
 }
 
 std::optional<std::string> chosen(std::span<const Choice> choices, std::string_view value) {
@@ -64,6 +71,8 @@ std::optional<std::string> canonical(const Attribute &attribute, std::string_vie
         return kept_if(is_one_word(value, longest_wwid));
     case Type::device:
         return kept_if(is_one_word(value, longest_device) && value.starts_with('/'));
+    case Type::target:
+        return kept_if(is_name(value) || is_rnbd_path(value));
     default:
         throw std::logic_error(fmt::format("{} holds no plain value", attribute.file));
     }
@@ -124,6 +133,10 @@ std::string accepted_values(const Attribute &attribute) {
     case Type::device:
         return fmt::format("an absolute path of up to {} ASCII characters without blanks",
                            longest_device);
+    case Type::target:
+        return fmt::format("an export's name, or with protocol rtrs a device's path of up to {} "
+                           "letters, digits or _.:@+/-",
+                           longest_rnbd_path);
     case Type::address:
         return "ip:<IPv4 or IPv6> or gid:<GID>";
     case Type::path:

@@ -87,7 +87,7 @@ public:
 
     std::string checked(const Attribute &attribute) const {
         const bool is_text = attribute.type == Type::name || attribute.type == Type::wwid ||
-                             attribute.type == Type::device;
+                             attribute.type == Type::device || attribute.type == Type::target;
         return checked_value(attribute, is_text ? text() : scalar(), key_);
     }
 
@@ -172,7 +172,8 @@ std::vector<ExportSpec> parse_exports(const Node &list, const Resolver &resolve)
 
 DeviceConfig parse_device(const Node &node) {
     node.expect_keys({"export", "access", "no_path_timeout_s"});
-    return {name_at(node, "export"), node.setting(Place::block_device, "access"),
+    return {node.at("export").checked(attribute(Place::block_device, "export")),
+            node.setting(Place::block_device, "access"),
             std::stoll(node.setting(Place::block_device, "no_path_timeout_s"))};
 }
 
@@ -213,6 +214,12 @@ SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     session.devices = distinct_entries(devices.items(), parse_device, &DeviceConfig::export_name);
     if (session.devices.empty()) {
         devices.refuse("is empty", "A session closes with its last device: list one, or drop it.");
+    }
+    for (const DeviceConfig &device : session.devices) {
+        if (session.protocol != "rtrs" && device.export_name.starts_with('/')) {
+            devices.refuse("has the device path " + device.export_name,
+                           "Give the export's name, or set the session's protocol to rtrs.");
+        }
     }
     return session;
 }

@@ -73,9 +73,9 @@ std::string map_options(const MapSpec &spec) {
     }
     // A mainline server is asked for a device's path.
     options += " export=";
-    options += spec.protocol == "rtrs" && spec.export_name.starts_with('/')
-                   ? checked_value(attribute(Place::block_export, "device"), spec.export_name,
-                                   "the server's device")
+    options += spec.protocol == "rtrs"
+                   ? checked_value(attribute(Place::block_device, "export"), spec.export_name,
+                                   "the export")
                    : checked_name(spec.export_name, "an export's name");
     options += checked_option(Place::block_device, "access", spec.access);
     if (spec.port) {

@@ -278,10 +278,10 @@ private:
         joining.session = session.name;
         joining.export_name = device.export_name;
         joining.access = device.access;
+        joining.protocol = session.protocol;
         MapSpec opening = joining;
         opening.paths = session.paths;
         opening.port = session.port;
-        opening.protocol = session.protocol;
         opening.poll_queues = session.poll_queues;
         opening.tos = std::stoll(session.settings.at("tos"));
         // Which disk opens the session depends on which the server grants.

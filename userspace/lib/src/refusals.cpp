@@ -100,9 +100,6 @@ Error explain_add_export(const ExportSpec &spec, int error_number) {
     case EROFS:
     case EACCES:
         return error(Failure::refused, cannot_use + "is read-only", "Export it with --access ro.");
-    case EPROTONOSUPPORT:
-        return error(Failure::unsupported, "cannot admit RNBD clients: the modules lack rtrs",
-                     "Leave out --rtrs.");
     default:
         return explain_refusal("export " + spec.name, "add_export", error_number);
     }
@@ -155,8 +152,13 @@ Error explain_map(const System &system, const MapSpec &spec, int error_number) {
         return of_session(Failure::limit, fmt::format("would have more than {} paths", max_paths),
                           "Give fewer.");
     case EPROTONOSUPPORT:
-        return of_session(Failure::unsupported, "needs a protocol that the modules lack",
-                          "Use --protocol native, with the same release on both hosts.");
+        if (spec.protocol == "rtrs") {
+            return of_session(Failure::unsupported, "cannot speak rtrs with " + ends.servers,
+                              "Use --protocol native. rtrs does not work on iWARP, and an IBTRS "
+                              "server takes it only once it has an export with --rtrs.");
+        }
+        return of_session(Failure::unsupported, "finds another protocol on " + ends.servers,
+                          "For a mainline RNBD server, use --protocol rtrs.");
     case EOPNOTSUPP:
         return of_export(Failure::unsupported, "has blocks larger than this host's pages",
                          "Export a disk with smaller logical blocks.");

@@ -41,6 +41,7 @@ enum class Type {
     name,
     wwid,
     device,
+    target, ///< an export's name, or for RNBD the path of a device
     integer,
     boolean,
     choice, ///< only the first word counts
