@@ -3,9 +3,12 @@
 
 import json
 
-from lab import cleanup, disks
+import pytest
+
+from lab import cleanup, disks, ibnbd
 from support import blockio
 from support.ibtrsctl import checked
+from support.mainline import load_server
 from support.traffic import verified_io
 
 FILE = "/tmp/ibtrs.json"
@@ -73,3 +76,20 @@ def test_a_wrong_file_changes_nothing(lab, ctl, server, backing):
     lab.client.write(FILE, json.dumps({"version": 1, "exports": exports}))
     assert ctl.error(f"apply {FILE}", "bad_config") == f'{FILE}: exports[1].access cannot be "wo"'
     assert server.exports() == []
+
+
+@pytest.mark.long
+def test_an_rtrs_session_is_shown_saved_and_brought_back(lab, ctl, rng):
+    load_server(lab)
+    first, second = disks.ram_disk(lab.server), disks.ram_disk(lab.server)
+    for name, device in (("first", first), ("second", second)):
+        ctl(f"export add {name} {device} --allow any --rtrs")
+        ctl(f"map old {device} --path {lab.links[0].path} --protocol rtrs")
+    assert ctl.text("session list").count(" rtrs ") == 2  # both ends
+    config = saved(ctl)
+    assert [device["export"] for device in config["sessions"][0]["devices"]] == [first, second]
+
+    ctl(f"unmap old/{first}")
+    assert apply(ctl, config) == ["done map"]
+    assert saved(ctl) == config
+    blockio.assert_works(ibnbd.Client(lab.client).disk(first, "old"), rng)
