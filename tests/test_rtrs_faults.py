@@ -72,21 +72,55 @@ def test_a_mainline_client_survives_a_cut(lab, connect, mainline_client, backing
 
 @also_on_debug
 def test_a_write_that_fails_over_cannot_land_after_a_later_one(lab, connect):
-    """On a mainline server the two runs race. Here the second waits for the first."""
+    """On a mainline server the two runs race. Here the first answers for both."""
     slow = TwoSpeedDisk(lab.server, 3000)
     disk = connect("ibtrs-to-ibtrs", "Y", slow.device)
     first = blockio.start_write(lab.client, disk.device, slow.SLOW, b"A" * 4 * KIB)
     slow.wait_holding()
     path, = (path for path in disk.session.paths() if path.rdma().in_flight)
     path.disconnect()
-    most = 0
-    while first.running:
-        most = max(most, slow.held)
     first.wait()
-    assert most == 1
+    assert slow.bytes_written == 4 * KIB and not slow.holding
     blockio.write(lab.client, disk.device, slow.FAST, b"B" * 4 * KIB)
     slow.wait_idle()
     blockio.assert_holds(lab.server, slow.below, 0, b"B" * 4 * KIB)
+
+
+@pytest.mark.long
+@also_on_debug
+def test_a_chunk_that_was_given_up_is_not_used_for_another_disk(lab, connect, backing):
+    stalled = special_disks.stallable(lab.server)
+    lab.client.modprobe("ibtrs_client", queue_depth=1)  # so that both writes get one chunk
+    doomed, other = (connect("ibtrs-to-ibtrs", "Y", device) for device in (stalled.device, backing))
+    wait_until(lambda: lab.client.attempt(f"head -c1 {doomed.device}").status == 0)
+    stalled.suspend()
+    write = blockio.start_write(lab.client, doomed.device, 0, b"A" * 4 * KIB)
+    wait_until(lambda: any(path.rdma().in_flight for path in other.session.paths()))
+    doomed.unmap(force=True)
+    assert write.wait(check=False).status
+    blockio.write(lab.client, other.device, 0, b"B" * 4 * KIB)
+    stalled.resume()
+    wait_until(lambda: disks.sectors_written(lab.server, stalled.device))
+    blockio.assert_holds(lab.server, stalled.device, 0, b"A" * 4 * KIB)
+
+
+@pytest.mark.long
+@on_both_kernels
+def test_a_mainline_client_gets_no_chunk_back_while_a_disk_has_it(lab, rtrs_server,
+                                                                  mainline_client):
+    slow = TwoSpeedDisk(lab.server, 8000)
+    rtrs_server.export("disk", slow.device, rtrs=True)
+    disk = mainline_client.map("disk", [link.path for link in lab.links])
+    first, second = (mainline_client.path(link.path) for link in lab.links)
+    lab.links[1].silence()  # the server does not hear of its end, and so keeps the session
+    second.write("disconnect", 1)
+    write = blockio.start_write(lab.client, disk.device, slow.SLOW, b"A" * 4 * KIB)
+    slow.wait_holding()
+    first.write("disconnect", 1)
+    assert write.wait(check=False).status
+    first.write("reconnect", 1)
+    assert not slow.holding
+    blockio.assert_holds(lab.server, slow.below, 0, b"A" * 4 * KIB)
 
 
 @on_both_kernels

@@ -87,5 +87,5 @@ int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info)
 	call->head.op = 0;
 	if (op == IBNBD_OP_CLOSE)
 		return result;
-	return device->session->dialect->take_answer(device, result, info);
+	return device->session->dialect->take_answer(device, op == IBNBD_OP_OPEN, result, info);
 }

@@ -30,7 +30,8 @@ struct ibnbd_dialect {
 	/* Set the tag's header from device->call. */
 	void (*put_call)(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device);
 	/* @result is the size of the answer to a QUERY or an OPEN, or an errno. */
-	int (*take_answer)(struct ibnbd_device *device, int result, struct ibnbd_info *info);
+	int (*take_answer)(struct ibnbd_device *device, bool is_open, int result,
+			   struct ibnbd_info *info);
 	/* Returns NULL if a device that has lost its handle may go on. Under session->lock. */
 	const char *(*why_not_resume)(struct ibnbd_device *device, const struct ibnbd_info *offer);
 };
@@ -132,6 +133,7 @@ struct ibnbd_device {
 	struct list_head caller_entry;
 	struct list_head held;		/* requests that wait for a handle */
 	u64 handle;			/* for I/O, or 0; also read without the lock */
+	u64 rnbd_handle;		/* the last, until another device is given its id */
 	u64 opened_in;			/* session->resets at the time */
 	bool refuses_io;
 	bool writes_in_doubt;

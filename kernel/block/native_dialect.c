@@ -25,7 +25,8 @@ static void put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *devic
 	tag->header_size = sizeof(tag->header) - out.left;
 }
 
-static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_info *info)
+static int take_answer(struct ibnbd_device *device, bool is_open, int result,
+		       struct ibnbd_info *info)
 {
 	struct ibtrs_cursor in;
 

@@ -82,6 +82,11 @@ static bool is_absent(const struct ibnbd_peer *peer)
 	return ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT;
 }
 
+static bool speaks_native(const struct ibnbd_peer *peer)
+{
+	return ibtrs_srv_speaks(peer->session) == IBTRS_PROTOCOL_NATIVE;
+}
+
 /* A client with no path is judged by where its last ones came from. */
 static bool may_keep(const struct ibnbd_peer *peer, const struct ibnbd_export *export)
 {
@@ -146,7 +151,7 @@ int ibnbd_srv_announce_size(struct ibnbd_export *export)
 	mutex_lock(&ibnbd_srv_mutex);
 	list_for_each_entry(open, &export->opens, entry) {
 		/* RNBD has no way to tell a client. */
-		if (open->peer && ibtrs_srv_speaks(open->peer->session) == IBTRS_PROTOCOL_NATIVE)
+		if (open->peer && speaks_native(open->peer))
 			err = notify(open->peer, IBNBD_NOTICE_RESIZED, open->handle, 0) ?: err;
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
@@ -166,12 +171,13 @@ static int make_way(struct ibnbd_srv_open *other, struct ibnbd_peer *peer, u64 h
 		close_open(other);
 		return both_write ? -EAGAIN : 0;
 	}
-	if (!both_write || other->export->shared)
+	/* An RNBD writer has no token, so one that has gone silent may be this very client. */
+	if (!both_write || (other->export->shared && speaks_native(other->peer)))
 		return 0;
 
 	switch (ibtrs_srv_liveness(other->peer->session)) {
 	case IBTRS_SRV_ALIVE:
-		return -EBUSY;
+		return other->export->shared ? 0 : -EBUSY;
 	case IBTRS_SRV_ABSENT:
 		revoke(other, "it has no path, and another writer has come");
 		fallthrough;

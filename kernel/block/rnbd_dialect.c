@@ -9,8 +9,7 @@
 #include "device.h"
 
 /* By then an IBTRS server no longer takes this client's last session for a living writer. */
-#define OWN_SESSION_JIFFIES	(2 * HZ)
-#define NO_DEVICE		U32_MAX
+#define OWN_SESSION_JIFFIES (2 * HZ)
 
 static u64 handle_for(const struct ibnbd_call *call, u32 id)
 {
@@ -31,7 +30,10 @@ static void put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *devic
 	u32 id = lower_32_bits(call->head.handle);
 
 	if (call->head.op == IBNBD_OP_CLOSE) {
-		rnbd_put_close(&out, call->head.handle == handle_for(call, id) ? id : NO_DEVICE);
+		bool still_its_own = call->head.handle == handle_for(call, id) &&
+				     call->head.handle == READ_ONCE(device->rnbd_handle);
+
+		rnbd_put_close(&out, still_its_own ? id : RNBD_NO_DEVICE);
 		tag->header_size = sizeof(tag->header) - out.left;
 		return;
 	}
@@ -61,20 +63,35 @@ static int refusal_for(const struct ibnbd_device *device, int err)
 }
 
 /* A server's operator can close a device unannounced, and its id then goes to the next open. */
-static void take_from_others(struct ibnbd_device *device, u64 handle)
+static void take_over(struct ibnbd_device *device, u64 handle)
 {
 	struct ibnbd_session *session = device->session;
 	struct ibnbd_device *other;
 
 	spin_lock_bh(&session->lock);
 	list_for_each_entry(other, &session->devices, entry) {
-		if (other != device)
-			ibnbd_lose_handle(other, handle);
+		if (other == device || other->rnbd_handle != handle)
+			continue;
+		WRITE_ONCE(other->rnbd_handle, 0);
+		ibnbd_lose_handle(other, handle);
 	}
+	WRITE_ONCE(device->rnbd_handle, handle);
 	spin_unlock_bh(&session->lock);
 }
 
-static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_info *info)
+/* RNBD says nothing else of which disk it is, who wrote it, or whether its cache was lost. */
+static const char *why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer)
+{
+	if (offer->logical_block_size != device->info.logical_block_size ||
+	    offer->sectors < device->info.sectors)
+		return "the export is another disk now: it is smaller, or has another block size";
+	if (offer->flags & IBNBD_INFO_WRITE_CACHE && !device->sends_flushes)
+		return "the export has a volatile cache now, and this device sends no flushes";
+	return NULL;
+}
+
+static int take_answer(struct ibnbd_device *device, bool is_open, int result,
+		       struct ibnbd_info *info)
 {
 	struct ibnbd_call *call = &device->call;
 	struct ibtrs_cursor in;
@@ -87,19 +104,9 @@ static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_inf
 		return -EPROTO;
 	call->head.handle = handle_for(call, id);
 	device->last_handle = call->head.handle;
-	take_from_others(device, call->head.handle);
-	return 0;
-}
-
-/* RNBD says nothing else of which disk it is, who wrote it, or whether its cache was lost. */
-static const char *why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer)
-{
-	if (offer->logical_block_size != device->info.logical_block_size ||
-	    offer->sectors < device->info.sectors)
-		return "the export is another disk now: it is smaller, or has another block size";
-	if (offer->flags & IBNBD_INFO_WRITE_CACHE && !device->sends_flushes)
-		return "the export has a volatile cache now, and this device sends no flushes";
-	return NULL;
+	take_over(device, call->head.handle);
+	/* The disk may have changed since the QUERY, and the next one will say so. */
+	return is_open && device->ever_opened && why_not_resume(device, info) ? -EAGAIN : 0;
 }
 
 const struct ibnbd_dialect ibnbd_rnbd_dialect = {

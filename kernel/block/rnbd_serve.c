@@ -3,6 +3,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/highmem.h>
+#include <linux/random.h>
 
 #include "export.h"
 #include "wire/rnbd.h"
@@ -11,8 +12,16 @@
 #define OPEN_PATIENCE_JIFFIES	(40 * HZ)
 #define OPEN_RETRY_JIFFIES	(HZ / 20)
 
-/* For the whole server, so that an id from before an outage cannot name another disk. */
-static u32 last_id;
+/* One count for the server, from a random start, so that a client's old id names no other disk. */
+static u32 next_id(void)
+{
+	static u32 last_id;
+
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	if (!last_id || last_id == RNBD_NO_DEVICE - 1)
+		last_id = get_random_u32() / 2;
+	return ++last_id;
+}
 
 int ibnbd_srv_admit_rtrs(const union ibtrs_addr *src)
 {
@@ -72,7 +81,7 @@ static int try_to_open(struct ibnbd_peer *peer, const struct rnbd_open *wish, u3
 	if (!open) {
 		struct ibnbd_open terms = { peer->rnbd_writer, info->instance, info->generation };
 		struct ibnbd_head head = {
-			.handle = ++last_id,
+			.handle = next_id(),
 			.flags = (wish->write ? IBNBD_OPEN_WRITE : 0) |
 				 (info->flags & IBNBD_INFO_WRITE_CACHE ? 0 : IBNBD_OPEN_NO_FLUSHES),
 		};

@@ -78,10 +78,33 @@ static int accept_terms(struct ibtrs_clt_link *link)
 	return 0;
 }
 
+static void fail_if_spoilt(struct ibtrs_clt_link *link)
+{
+	if (link->session->spoilt)
+		ibtrs_link_fail(&link->base, -ECANCELED, "a request of its session was given up");
+}
+
+/*
+ * The server may still be using a slot, and the protocol cannot ask when it is done. Only a new
+ * session makes the slot safe again, and the last link to leave starts one.
+ */
+void ibtrs_clt_spoil(struct ibtrs_clt_session *session)
+{
+	struct ibtrs_clt_link *link;
+
+	spin_lock_bh(&session->lock);
+	session->spoilt = true;
+	ibtrs_clt_for_each_link(link, session)
+		fail_if_spoilt(link);
+	spin_unlock_bh(&session->lock);
+}
+
 static void set_link(struct ibtrs_clt_session *session, unsigned int index,
 		     struct ibtrs_clt_link *link)
 {
 	spin_lock_bh(&session->lock);
+	if (link)
+		fail_if_spoilt(link);
 	rcu_assign_pointer(session->links[index], link);
 	spin_unlock_bh(&session->lock);
 }
@@ -147,6 +170,9 @@ static void reset(struct ibtrs_clt_session *session)
 	/* What was being submitted for the old session must not reach the new one. */
 	synchronize_rcu();
 	ibtrs_clt_fail_parked(session);
+	spin_lock_bh(&session->lock);
+	session->spoilt = false;
+	spin_unlock_bh(&session->lock);
 }
 
 /* The last step, once its requests have moved on. */

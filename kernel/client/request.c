@@ -214,8 +214,12 @@ void ibtrs_clt_complete(struct ibtrs_clt_request *request)
 
 static void fail(struct ibtrs_clt_request *request, int err)
 {
-	request->abandoned = request->attempt && err != -ECONNRESET &&
-			     request->session->protocol->has_cancel;
+	bool server_may_hold = request->attempt && err != -ECONNRESET;
+
+	if (request->session->protocol->has_cancel)
+		request->abandoned = server_may_hold;
+	else if (server_may_hold)
+		ibtrs_clt_spoil(request->session);
 	local_bh_disable();
 	finish(request, err, 0);
 	local_bh_enable();

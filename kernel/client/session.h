@@ -77,6 +77,7 @@ struct ibtrs_clt_session {
 
 	spinlock_t lock;			/* guards the rest; the arrays need both locks */
 	struct list_head parked;
+	bool spoilt;				/* no link may work until it has been reset */
 	struct ibtrs_clt_path *dialling;	/* whose turn it is, if they dial in turn */
 	unsigned int nr_indexes;		/* one past the highest ever used */
 	struct ibtrs_clt_path *paths[IBTRS_MAX_PATHS];
@@ -109,6 +110,7 @@ void ibtrs_clt_introduce(struct ibtrs_clt_link *link);
 int ibtrs_clt_join(struct ibtrs_clt_link *link);
 void ibtrs_clt_withdraw(struct ibtrs_clt_link *link);
 void ibtrs_clt_leave(struct ibtrs_clt_link *link);
+void ibtrs_clt_spoil(struct ibtrs_clt_session *session);
 bool ibtrs_clt_start_over(struct ibtrs_clt_link *link);
 int ibtrs_clt_set_timers(struct ibtrs_clt_session *session, u32 heartbeat_ms, u32 timeout_ms);
 

@@ -5,6 +5,12 @@
 
 /* Not the listener's, because so much memory takes a while and other clients must not wait. */
 static DEFINE_MUTEX(reserve_mutex);
+static atomic_long_t nr_chunks;
+
+static bool has_room_for_chunk(void)
+{
+	return atomic_long_read(&nr_chunks) < totalram_pages() / 2 / IBTRS_SRV_CHUNK_PAGES;
+}
 
 static int fill(struct ibtrs_srv_slot *slot)
 {
@@ -12,10 +18,14 @@ static int fill(struct ibtrs_srv_slot *slot)
 	gfp_t gfp = GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
 	unsigned int i;
 
-	if (!slot->chunk)
+	if (!slot->chunk) {
+		if (!has_room_for_chunk())
+			return -ENOSPC;
 		slot->chunk = kcalloc(IBTRS_SRV_CHUNK_PAGES, sizeof(*slot->chunk), gfp);
-	if (!slot->chunk)
-		return -ENOMEM;
+		if (!slot->chunk)
+			return -ENOMEM;
+		atomic_long_inc(&nr_chunks);
+	}
 	for (i = 0; i < IBTRS_SRV_CHUNK_PAGES; i++) {
 		if (!slot->chunk[i])
 			slot->chunk[i] = ibtrs_srv_own_page(&slot->session->reserve, gfp);
@@ -25,7 +35,10 @@ static int fill(struct ibtrs_srv_slot *slot)
 	return 0;
 }
 
-/* Every path calls it, and one that comes after a failure carries on from there. */
+/*
+ * Every path calls it, and one that comes after a failure carries on from there. Returns -ENOSPC
+ * if the chunks of all sessions would take more than half of the memory.
+ */
 int ibtrs_srv_chunks_reserve(struct ibtrs_srv_session *session)
 {
 	unsigned int i;
@@ -47,43 +60,67 @@ void ibtrs_srv_chunks_free(struct ibtrs_srv_session *session)
 	for (i = 0; i < session->nr_slots; i++) {
 		struct page **chunk = ibtrs_srv_slot_at(session, i)->chunk;
 
-		for (page = 0; chunk && page < IBTRS_SRV_CHUNK_PAGES && chunk[page]; page++)
+		if (!chunk)
+			return;
+		for (page = 0; page < IBTRS_SRV_CHUNK_PAGES && chunk[page]; page++)
 			ibtrs_srv_free_page(chunk[page]);
 		kfree(chunk);
+		atomic_long_dec(&nr_chunks);
 	}
 }
 
-/* After an error the link has failed, and the view must still be freed. */
-int ibtrs_srv_view_init(struct ibtrs_srv_view *view, struct ibtrs_link *link, struct page **pages)
+static int cover(struct ibtrs_srv_view *view, struct ibtrs_link *link, int pieces,
+		 struct ib_mr **result)
 {
 	struct ib_mr *mr = ib_alloc_mr(link->pd, IB_MR_TYPE_MEM_REG, IBTRS_SRV_CHUNK_PAGES);
-	unsigned int i;
-	int mapped;
 
 	if (IS_ERR(mr))
 		return ibtrs_link_fail(link, PTR_ERR(mr),
 				       "could not make a memory registration: %pe", mr);
-	view->mr = mr;
-	sg_init_table(view->sg, IBTRS_SRV_CHUNK_PAGES);
-	for (i = 0; i < IBTRS_SRV_CHUNK_PAGES; i++)
-		sg_set_page(&view->sg[i], pages[i], PAGE_SIZE, 0);
-
-	mapped = ib_dma_map_sg(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES, DMA_BIDIRECTIONAL);
-	view->mapped = mapped > 0;
-	if (!view->mapped || ib_map_mr_sg(mr, view->sg, mapped, NULL, PAGE_SIZE) != mapped)
+	*result = mr;
+	if (ib_map_mr_sg(mr, view->sg, pieces, NULL, PAGE_SIZE) != pieces)
 		return ibtrs_link_unmappable(link);
 	/* The client has no business knowing where the pages are. */
 	mr->iova = 0;
 	return 0;
 }
 
+/* After an error the link has failed, and the view must still be freed. */
+int ibtrs_srv_view_init(struct ibtrs_srv_view *view, struct ibtrs_link *link, struct page **pages)
+{
+	unsigned int i;
+	int pieces;
+
+	sg_init_table(view->sg, IBTRS_SRV_CHUNK_PAGES);
+	for (i = 0; i < IBTRS_SRV_CHUNK_PAGES; i++)
+		sg_set_page(&view->sg[i], pages[i], PAGE_SIZE, 0);
+	pieces = ib_dma_map_sg(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES, DMA_BIDIRECTIONAL);
+	view->mapped = pieces > 0;
+	if (!view->mapped)
+		return ibtrs_link_unmappable(link);
+	return cover(view, link, pieces, &view->mr) ?: cover(view, link, pieces, &view->source);
+}
+
 /* The queue pairs must be gone. */
 void ibtrs_srv_view_free(struct ibtrs_srv_view *view, struct ibtrs_link *link)
 {
+	if (view->source)
+		ib_dereg_mr(view->source);
 	if (view->mr)
 		ib_dereg_mr(view->mr);
+	/* A bounce buffer must not be copied back over what other paths have brought. */
 	if (view->mapped)
-		ib_dma_unmap_sg(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES, DMA_BIDIRECTIONAL);
+		ib_dma_unmap_sg_attrs(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES,
+				      DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
+}
+
+struct ib_reg_wr ibtrs_srv_view_open_source(struct ibtrs_srv_view *view)
+{
+	return (struct ib_reg_wr){
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = view->source,
+		.key = view->source->rkey,
+	};
 }
 
 /* Returns the work request that lets the client write the chunk, under a new key. */

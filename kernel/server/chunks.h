@@ -17,7 +17,8 @@
 
 /* One path's view of one chunk. */
 struct ibtrs_srv_view {
-	struct ib_mr *mr;
+	struct ib_mr *mr;		/* the client's */
+	struct ib_mr *source;		/* never invalidated, since a read's data may be sent again */
 	bool mapped;
 	atomic_t in_use;		/* from a request's arrival until its reply */
 
@@ -36,6 +37,7 @@ void ibtrs_srv_chunks_free(struct ibtrs_srv_session *session);
 int ibtrs_srv_view_init(struct ibtrs_srv_view *view, struct ibtrs_link *link, struct page **pages);
 void ibtrs_srv_view_free(struct ibtrs_srv_view *view, struct ibtrs_link *link);
 struct ib_reg_wr ibtrs_srv_view_open(struct ibtrs_srv_view *view);
+struct ib_reg_wr ibtrs_srv_view_open_source(struct ibtrs_srv_view *view);
 void ibtrs_srv_view_to_cpu(struct ibtrs_srv_view *view);
 void ibtrs_srv_view_to_device(struct ibtrs_srv_view *view);
 

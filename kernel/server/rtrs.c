@@ -10,7 +10,8 @@
 
 #include "rtrs.h"
 
-#define SEND_WRS 256
+#define SEND_WRS		256
+#define ORPHAN_POLL_JIFFIES	(HZ / 20)
 
 /* The wire has no way to agree on them. The last path lasts 30 s, as on a mainline server. */
 static const struct ibtrs_timers timers = { .heartbeat_ms = 500, .timeout_ms = 3000 };
@@ -33,9 +34,11 @@ static void take_greeting(struct ibtrs_rtrs_conn *base, const void *data, size_t
 static int make_views(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_path *path)
 {
 	unsigned int count = path->hello.terms.queue_depth;
-	int err = 0;
+	int err = ibtrs_srv_chunks_reserve(path->session);
 
-	if (!ibtrs_srv_chunks_reserve(path->session))
+	if (err == -ENOSPC)
+		return ibtrs_link_fail(&path->link, err, "rtrs sessions have half of the memory");
+	if (!err)
 		rtrs->views = kvcalloc(count, sizeof(*rtrs->views), GFP_KERNEL);
 	if (!rtrs->views)
 		return ibtrs_link_fail(&path->link, -ENOMEM, "out of memory for the chunks");
@@ -58,6 +61,11 @@ static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 	ibtrs_link_await(&path->link, IBTRS_LOCAL_STEP_MS, "the chunks to be set up");
 	if (make_views(rtrs, path))
 		return;
+	/* A client that has given a request up would write the next one into a chunk in use. */
+	ibtrs_link_await(&path->link, IBTRS_LOCAL_STEP_MS, "the disks to end an earlier path's I/O");
+	while (!ibtrs_link_failed(&path->link) && ibtrs_srv_slots_orphaned(path->session))
+		schedule_timeout_idle(ORPHAN_POLL_JIFFIES);
+
 	spin_lock_bh(&rtrs->base.conn.lock);
 	rtrs->offer_due = true;
 	ibtrs_rtrs_flush(&rtrs->base);
@@ -83,19 +91,24 @@ static void post_offer(struct ibtrs_srv_rtrs *rtrs)
 	rtrs->offer_mark = ibtrs_rtrs_post_greeting(&rtrs->base);
 }
 
+static void post_registrations(struct ibtrs_rtrs_conn *base, struct ibtrs_srv_view *view)
+{
+	struct ib_reg_wr source = ibtrs_srv_view_open_source(view);
+	struct ib_reg_wr sink = ibtrs_srv_view_open(view);
+
+	source.wr.next = &sink.wr;
+	ibtrs_rtrs_post(base, &source.wr);
+}
+
 static void fill(struct ibtrs_rtrs_conn *base)
 {
 	struct ibtrs_srv_rtrs *rtrs = ibtrs_srv_rtrs_of(&base->conn);
 
-	while (unlikely(rtrs->offer_due) && ibtrs_rtrs_has_room(base, 1)) {
-		struct ib_reg_wr wr;
-
-		if (rtrs->nr_registered == rtrs->nr_views) {
+	while (unlikely(rtrs->offer_due) && ibtrs_rtrs_has_room(base, 2)) {
+		if (rtrs->nr_registered < rtrs->nr_views)
+			post_registrations(base, &rtrs->views[rtrs->nr_registered++]);
+		else
 			post_offer(rtrs);
-		} else {
-			wr = ibtrs_srv_view_open(&rtrs->views[rtrs->nr_registered++]);
-			ibtrs_rtrs_post(base, &wr.wr);
-		}
 	}
 	ibtrs_srv_rtrs_fill(rtrs);
 }

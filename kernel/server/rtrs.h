@@ -2,8 +2,8 @@
 /*
  * The server's end of mainline's rtrs protocol.
  *
- * Its requests have no sequence, so each arrival counts as a new one. A request that has failed
- * over therefore runs again, but only after its first run has ended, because both have one slot.
+ * Its requests have no sequence, so the slot numbers them. One that has failed over runs again only
+ * if its first run has ended.
  */
 #ifndef IBTRS_SERVER_RTRS_H
 #define IBTRS_SERVER_RTRS_H

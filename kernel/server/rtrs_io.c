@@ -40,8 +40,6 @@ static void start(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_view *view)
 	view->wants_invalidation = request.wants_invalidation;
 	attempt.wire = (struct ibtrs_request){
 		.slot = view - control_of(rtrs)->views,
-		.sequence = atomic64_inc_return(&path->session->nr_arrivals),
-		.attempt = 1,
 		.op = request.write ? IBTRS_OP_WRITE : IBTRS_OP_READ,
 		.size = view->offset - request.header_size,
 		.header_size = min_t(u16, request.header_size, IBTRS_MAX_HEADER),
@@ -49,8 +47,8 @@ static void start(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_view *view)
 		.key = request.sink.key,
 	};
 	copy_out(view, attempt.wire.size, header, attempt.wire.header_size);
-	ibtrs_srv_slot_receive(ibtrs_srv_slot_at(path->session, attempt.wire.slot), &attempt,
-			       header, NULL);
+	ibtrs_srv_slot_receive_unnumbered(ibtrs_srv_slot_at(path->session, attempt.wire.slot),
+					  &attempt, header);
 }
 
 /* Returns NULL unless it names a chunk that the client may use now. */
@@ -132,7 +130,7 @@ static void reply(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_slot *slot)
 	u32 immediate = rtrs_immediate(view->wants_invalidation ? RTRS_REPLY_AFTER_INVALIDATION :
 								  RTRS_REPLY,
 				       rtrs_reply_payload(wire->slot, slot->status));
-	struct ib_sge key_sge, data_sge;
+	struct ib_sge data_sge = { view->source->iova, slot->result_size, view->source->lkey };
 	struct ib_rdma_wr status = {
 		.wr.opcode = IB_WR_RDMA_WRITE_WITH_IMM,
 		.wr.ex.imm_data = cpu_to_be32(immediate),
@@ -148,6 +146,7 @@ static void reply(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_slot *slot)
 	};
 	struct ib_send_wr *chain = &status.wr;
 	struct ib_reg_wr renewal;
+	struct ib_sge key_sge;
 
 	if (view->wants_invalidation)
 		chain = put_before(chain, &invalidation);
@@ -162,7 +161,6 @@ static void reply(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_slot *slot)
 		status.wr.sg_list = &key_sge;
 		status.wr.num_sge = 1;
 	}
-	data_sge = (struct ib_sge){ view->mr->iova, slot->result_size, view->mr->lkey };
 
 	ibtrs_stats_add_io(rtrs->base.conn.link->stats, wire->op == IBTRS_OP_WRITE, wire->size);
 	ibtrs_srv_view_to_device(view);

@@ -58,7 +58,6 @@ struct ibtrs_srv_session {
 	unsigned int nr_slots;
 	struct ibtrs_srv_dispatcher __percpu *dispatchers;
 	atomic_t nr_extra_workers;
-	atomic64_t nr_arrivals;			/* numbers requests that bring no sequence */
 	struct ibtrs_srv_reserve reserve;
 	wait_queue_head_t slot_idle;		/* woken only while it ends */
 

@@ -111,6 +111,14 @@ static void move_on(struct ibtrs_srv_slot *slot)
 	}
 }
 
+/* It will not be answered, so a client that is still waiting there must be made to move. */
+static void supersede(const struct ibtrs_srv_attempt *attempt)
+{
+	if (attempt->conn)
+		ibtrs_link_fail(attempt->conn->link, -ECONNRESET,
+				"the client has moved its requests to another path");
+}
+
 static int arrive_at_busy(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 			  const void *header)
 {
@@ -128,8 +136,7 @@ static int arrive_at_busy(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_at
 
 	/* The client has left that link, and only its end frees the pages that it is moving. */
 	if (is_held(slot))
-		ibtrs_link_fail(slot->now.conn->link, -ECONNRESET,
-				"the client has moved its requests to another path");
+		supersede(&slot->now);
 	let_go(&slot->next);
 	slot->next = *attempt;
 	memcpy(slot->next_header, header, new->header_size);
@@ -194,6 +201,34 @@ int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_a
 	if (unlikely(!list_empty(&parcel.pages)))
 		ibtrs_srv_pages_put(reserve, &parcel.pages, parcel.from_reserve);
 	return err;
+}
+
+static bool repeats(const struct ibtrs_srv_slot *slot, const struct ibtrs_request *new,
+		    const void *header)
+{
+	const struct ibtrs_request *now = &slot->now.wire;
+
+	return slot->state != IBTRS_SRV_IDLE && now->sequence == slot->newest_sequence &&
+	       new->op == now->op && new->size == now->size &&
+	       new->header_size == now->header_size && !memcmp(header, slot->header, new->header_size);
+}
+
+/* For a protocol without sequences: it is a further attempt if it is what the slot is busy with. */
+void ibtrs_srv_slot_receive_unnumbered(struct ibtrs_srv_slot *slot,
+				       struct ibtrs_srv_attempt *attempt, const void *header)
+{
+	unsigned long flags;
+	bool repeat;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	repeat = repeats(slot, &attempt->wire, header);
+	attempt->wire.sequence = slot->newest_sequence + !repeat;
+	attempt->wire.attempt = repeat ? slot->newest_attempt + 1 : 1;
+	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
+	supersede(&slot->now);
+	supersede(&slot->next);
+	arrive(slot, attempt, header, NULL);
+	spin_unlock_irqrestore(&slot->lock, flags);
 }
 
 /* A registered write has its pages. */
@@ -307,6 +342,28 @@ void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtr
 		}
 		spin_unlock_irq(&slot->lock);
 	}
+}
+
+static bool is_awaited(const struct ibtrs_srv_attempt *attempt)
+{
+	return attempt->conn && !ibtrs_link_failed(attempt->conn->link) &&
+	       !ibtrs_link_is_quiet(attempt->conn->link);
+}
+
+/* Whether the service has a request that its client may have given up. */
+bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session)
+{
+	bool found = false;
+	unsigned int i;
+
+	for (i = 0; !found && i < session->nr_slots; i++) {
+		struct ibtrs_srv_slot *slot = ibtrs_srv_slot_at(session, i);
+
+		spin_lock_irq(&slot->lock);
+		found = slot->state == IBTRS_SRV_RUNNING && !is_awaited(&slot->now);
+		spin_unlock_irq(&slot->lock);
+	}
+	return found;
 }
 
 static bool is_idle(struct ibtrs_srv_slot *slot)

@@ -68,11 +68,14 @@ static inline struct ibtrs_srv_slot *ibtrs_srv_slot_at(struct ibtrs_srv_session 
 /* slot.c */
 int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 			   const void *header, const void *data);
+void ibtrs_srv_slot_receive_unnumbered(struct ibtrs_srv_slot *slot,
+				       struct ibtrs_srv_attempt *attempt, const void *header);
 void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot);
 int ibtrs_srv_slots_init(struct ibtrs_srv_session *session);
 void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtrs_link *link);
+bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session);
 void ibtrs_srv_slots_drain(struct ibtrs_srv_session *session);
 
 /* dispatch.c */

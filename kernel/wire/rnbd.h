@@ -12,6 +12,7 @@
 /* RNBD allows 255, but the transport passes on only the start of so long a header. */
 #define RNBD_PATH_SIZE		120
 #define RNBD_SECTOR_SIZE	512
+#define RNBD_NO_DEVICE		0xffffffff	/* an id that no server gives out */
 
 enum rnbd_type {
 	RNBD_SESSION_INFO,
