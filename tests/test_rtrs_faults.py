@@ -56,7 +56,7 @@ def test_a_path_fails_over_and_returns_with_ibtrs_at_both_ends(lab, connect, bac
 @either_mode
 def test_a_mainline_client_survives_a_cut(lab, connect, mainline_client, backing, invalidate, seed):
     disk = connect("rnbd-to-ibtrs", invalidate, backing)
-    lab.client.write("/sys/class/rtrs-client/mainline/mp_policy", "round-robin")
+    lab.client.write("/sys/class/rtrs-client/mainline/mpath_policy", "round-robin")
     session, = ibnbd.Server(lab.server).sessions()
     path = mainline_client.path(lab.links[0].path)
     io = verified_io(lab.client, disk.device, seed)
