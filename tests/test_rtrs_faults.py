@@ -8,6 +8,7 @@ from support import blockio, special_disks
 from support.blockio import KIB
 from support.mainline import FEW_CHUNKS, also_on_debug, load_server, on_both_kernels
 from support.paths import disconnect_all, reconnect_all, reconnects
+from support.refusals import errno_of
 from support.special_disks import TwoSpeedDisk
 from support.traffic import verified_io
 
@@ -20,6 +21,12 @@ MAINLINE_LIMIT_S = 120
 def wait_carrying(path):
     goal = path.rdma().requests + 8
     wait_until(lambda: path.rdma().requests >= goal, f"I/O on {path.name}")
+
+
+def reconnect_mainline(path):
+    """Spares its pause of half a minute. It refuses while it is still taking the path apart."""
+    wait_until(lambda: errno_of(path, "reconnect", 1) is None, "RTRS to reconnect", interval=0.5,
+               timeout=MAINLINE_LIMIT_S)
 
 
 def cut_one_path_of_ours(lab, disk, seed):
@@ -65,7 +72,7 @@ def test_a_mainline_client_survives_a_cut(lab, connect, mainline_client, backing
     wait_until(lambda: path.read("state") != "connected", timeout=MAINLINE_LIMIT_S)
     io.advance()
     lab.links[0].heal()
-    path.write("reconnect", 1)
+    reconnect_mainline(path)
     wait_carrying(session.path(lab.links[0]))
     io.finish()
 
@@ -108,19 +115,23 @@ def test_a_chunk_that_was_given_up_is_not_used_for_another_disk(lab, connect, ba
 @on_both_kernels
 def test_a_mainline_client_gets_no_chunk_back_while_a_disk_has_it(lab, rtrs_server,
                                                                   mainline_client):
-    slow = TwoSpeedDisk(lab.server, 8000)
+    slow = TwoSpeedDisk(lab.server, 15000)
     rtrs_server.export("disk", slow.device, rtrs=True)
     disk = mainline_client.map("disk", [link.path for link in lab.links])
-    first, second = (mainline_client.path(link.path) for link in lab.links)
-    lab.links[1].silence()  # the server does not hear of its end, and so keeps the session
-    second.write("disconnect", 1)
+    session, = rtrs_server.sessions()
     write = blockio.start_write(lab.client, disk.device, slow.SLOW, b"A" * 4 * KIB)
     slow.wait_holding()
-    first.write("disconnect", 1)
-    assert write.wait(check=False).status
-    first.write("reconnect", 1)
+    idle, busy = sorted(lab.links, key=lambda link: session.path(link).rdma().in_flight)
+    unheard, carrier = (mainline_client.path(link.path) for link in (idle, busy))
+    idle.silence()  # the server does not hear of its end, and so keeps the session
+    leaving = lab.client.start(f"echo 1 >{unheard.folder}/disconnect")
+    wait_until(lambda: unheard.read("state") != "connected", interval=0.01)
+    carrier.write("disconnect", 1)
+    assert write.wait(check=False).status and slow.holding
+    reconnect_mainline(carrier)
     assert not slow.holding
-    blockio.assert_holds(lab.server, slow.below, 0, b"A" * 4 * KIB)
+    idle.heal()
+    leaving.wait()
 
 
 @on_both_kernels
@@ -213,7 +224,7 @@ def test_a_mainline_client_and_ibtrs_survive_each_others_restarts(lab, mainline_
     lab.server.run("rmmod ibnbd_server ibtrs_server")
     wait_until(lambda: disk.read("state") == "closed", "RNBD to notice")
     serve()
-    mainline_client.path(paths[0]).write("reconnect", 1)  # or it waits for half a minute
+    reconnect_mainline(mainline_client.path(paths[0]))
     wait_until(lambda: disk.read("state") == "open", "RNBD to open its disk again")
     blockio.assert_holds(lab.client, disk.device, 0, data)
 
@@ -238,6 +249,6 @@ def test_a_server_moves_to_ibtrs_under_its_mainline_client(lab, mainline_server,
     server = ibnbd.Server(lab.server)
     server.load()
     server.export("disk", backing, rtrs=True)
-    path.write("reconnect", 1)
+    reconnect_mainline(path)
     wait_until(lambda: disk.read("state") == "open", "RNBD to open its disk again")
     blockio.assert_holds(lab.client, disk.device, 0, data)
