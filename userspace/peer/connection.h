@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+// One connection of the native protocol, in either role: its credits and its heartbeats.
+#pragma once
+
+#include <deque>
+
+#include "frame.h"
+#include "queues.h"
+
+namespace peer {
+
+class Connection {
+public:
+    using Receiver = std::function<void(Connection &, Part record)>;
+
+    /// `greeting` is this side's private data, with the connection manager's options beside it.
+    Connection(Number number, Handle<rdma_cm_id> id, Part greeting, Receiver receiver);
+
+    Number number() const { return number_; }
+    rdma_cm_id *id() const { return id_.get(); }
+    bool has_queues() const { return queues_.has_value(); }
+    Queues &queues();
+
+    void connect();
+    void accept(const Part &request);
+    void established(std::string_view private_data);
+    void disconnected();
+
+    /// Waits for a credit, unless the trailer has `force=1`. It may also have `invalidate=KEY`.
+    void send(Frame frame);
+
+    /// `deaf=1` stops reposting buffers, granting credits and answering pings. `trace=1` reports
+    /// each frame. `acknowledgment=` goes in every later trailer.
+    void set(Part settings);
+
+    /// Prints an event that names this connection.
+    void report(Line event) const;
+    Queues::Done reporting_failure() const;
+
+private:
+    rdma_conn_param prepare(Bytes &private_data);
+    void post_receive();
+    void receive(const Completion &completion);
+    void account_for(const Frame &frame);
+    void flush();
+    void transmit(Frame frame);
+
+    Number number_;
+    Handle<rdma_cm_id> id_;
+    std::optional<Queues> queues_;
+    Part greeting_;
+    Receiver receiver_;
+    std::deque<Frame> waiting_;
+
+    Number buffers_ = 0;
+    Number their_buffers_ = 0;
+    std::int64_t credits_ = 0; // below zero after an overrun
+    Number their_credits_ = 0;
+    Number owed_ = 0;
+    Number acknowledgment_ = 0;
+    bool pong_due_ = false;
+    bool deaf_ = false;
+    bool trace_ = false;
+    bool closed_ = false;
+};
+
+} // namespace peer

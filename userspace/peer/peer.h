@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+// The commands, and the loop that waits for them and for the other side.
+#pragma once
+
+#include "server.h"
+
+namespace peer {
+
+class Peer {
+public:
+    Peer();
+
+    /// Returns at the end of the standard input.
+    void run();
+
+private:
+    bool read_commands();
+    Part execute(Line command);
+    Part execute_on(Connection &connection, Line command);
+    Part listen(const Part &command);
+    Part connect(Part command);
+    Part access_disk(const Part &command);
+
+    void handle_manager_event();
+    void handle_connect_request(Handle<rdma_cm_id> id, const Bytes &private_data);
+    Connection &add(Handle<rdma_cm_id> id, Part greeting, Connection::Receiver receiver);
+
+    Handle<rdma_event_channel> manager_;
+    std::vector<Handle<rdma_cm_id>> listeners_;
+    Server server_;
+    std::map<Number, std::unique_ptr<Connection>> connections_;
+    Number last_connection_ = 0;
+    std::string input_;
+};
+
+} // namespace peer
