@@ -23,15 +23,23 @@ help: ## list the targets; ARGS=... passes options on
 demo: userspace ## map a disk over two paths, cut one during a copy, and verify the files
 	@$(PYTHON) scripts/demo $(ARGS)
 
-test: test-userspace userspace ## run the unit tests, then the tests against real guests
+test: test-userspace userspace peer fuzzer ## run the unit tests, then the tests against real guests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) $(ARGS)
 
-test-full: test-userspace userspace ## the same on every kernel and driver, with the long tests
+test-full: test-userspace userspace peer fuzzer ## the same on every kernel and driver, with the long tests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) --full $(ARGS)
 
 test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, under ASan and UBSan
 	$(call cmake_build,sanitized,-DIBTRS_TESTS=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON,ibtrs-tests)
 	build/sanitized/tests/ibtrs-tests --gtest_brief=1
+
+.PHONY: peer fuzzer
+peer: deps ## build ibtrs-peer, which the guest tests use, in build/peer
+	$(call cmake_build,peer,-DIBTRS_PEER=ON -DIBTRS_WERROR=ON -DCMAKE_CXX_FLAGS=-O1,ibtrs-peer)
+
+fuzzer: deps ## build the fuzzer of kernel/wire/ in build/fuzz
+	$(call cmake_build,fuzz,-DIBTRS_FUZZ=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON \
+		-DCMAKE_CXX_COMPILER=clang++,ibtrs-fuzz ibtrs-decode)
 
 bench-listing: userspace ## time ibtrsctl on 1,000 and 10,000 sessions
 	build/userspace/bench/ibtrs-listing-bench
@@ -51,7 +59,8 @@ lint-userspace: userspace ## clang-format, clang-tidy, and whether the generated
 	build/userspace/generate/ibtrs-generate check .
 	mandoc -T lint userspace/generated/ibtrsctl.8
 	shellcheck userspace/generated/ibtrsctl.bash
-	@cmake -S userspace -B build/tidy -G Ninja --log-level=WARNING -DIBTRS_TESTS=ON >/dev/null
+	@cmake -S userspace -B build/tidy -G Ninja --log-level=WARNING -DIBTRS_TESTS=ON \
+		-DIBTRS_PEER=ON -DIBTRS_FUZZ=ON >/dev/null
 	find build/tidy -name 'unity_*.cxx' | sort | xargs -n 1 -P $(JOBS) \
 		clang-tidy --quiet -p build/tidy --config-file=userspace/.clang-tidy \
 		--extra-arg=-fno-caret-diagnostics
