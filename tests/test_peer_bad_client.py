@@ -10,6 +10,7 @@ from lab import disks, ibnbd, wait_until
 from support.blockio import KIB, MIB
 from support.configs import DEFAULT, OTHER, fault
 from support.events import Trace
+from support.paths import transport_totals
 from support.peer import VERDICTS, Part
 from support.peer_bystander import bystander
 from support.peer_client import (CANCEL, INLINE_SIZE, QUEUE_DEPTH, READ, REGISTERED, WRITE, Path,
@@ -123,6 +124,10 @@ def test_a_malformed_frame_or_a_credit_overrun_closes_that_path_alone(lab, expor
             if not path.seen("closed", "failed"):
                 path.ask("send", force=True)
         assert offender.why_closed(path) == "EPROTO"
+
+        offender.join()
+        counters = transport_totals(offender.session.on_server(lab.server))
+        assert counters["protocol_errors"] == len(COMMON_VIOLATIONS) + 1
 
 
 @fault
@@ -278,7 +283,7 @@ def test_a_client_that_never_reads_holds_bounded_memory_until_its_path_is_closed
         offender = Offender(lab, peer, queue_depth=256)
         stopped_handle = offender.innocent.open("stopped")
         path = offender.join()
-        memory = path.expose(bytes(MIB), readable=True)
+        memory = path.ask("expose", size=MIB, readable=True, writable=False).fields
         stopped.suspend()
         before = kernel_memory(lab.server)
 
@@ -287,7 +292,7 @@ def test_a_client_that_never_reads_holds_bounded_memory_until_its_path_is_closed
         path.send(*(part for slot in range(4, 132)
                     for part in path.records(read(offender.handle, 0, 8 * KIB), slot, 1)),
                   *(part for slot in range(132, 260)
-                    for part in path.records(large, slot, 1, **memory)),
+                    for part in path.records(large, slot, 1, flags=REGISTERED, size=MIB, **memory)),
                   Part("timers", heartbeat_ms=500, timeout_ms=3000))
         traffic.advance()
         assert offender.why_closed(path) == "ETIMEDOUT"

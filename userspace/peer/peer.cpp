@@ -131,7 +131,7 @@ Part Peer::execute_on(Connection &connection, Line command) {
         connection.set(first);
     } else if (first.name == "expose") {
         const Remote remote = connection.queues().expose(
-            first.bytes("data"),
+            first.has("data") ? first.bytes("data") : Bytes(first.number("size"), '\0'),
             (first.number("readable") != 0 ? unsigned{IBV_ACCESS_REMOTE_READ} : 0) |
                 (first.number("writable") != 0 ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0),
             connection.reporting_failure());

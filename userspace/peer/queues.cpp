@@ -69,6 +69,7 @@ void Queues::send(std::string_view data, std::optional<Number> invalidate, Done 
     ibv_send_wr request{};
     request.opcode = invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND;
     request.invalidate_rkey = static_cast<std::uint32_t>(invalidate.value_or(0));
+    request.wr.rdma.rkey = request.invalidate_rkey; // where siw's provider looks for it
     post(request, data, std::move(done));
 }
 
