@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Recorded bytes and their meaning: a line `<target> <hex>`, then a line for each part of them."""
+
+from typing import NamedTuple
+
+from lab import host
+
+from .peer import Part
+
+FOLDER = host.REPOSITORY / "tests/recorded"
+FRESH_FOLDER = host.REPOSITORY / "build/recorded"
+
+
+class Sample(NamedTuple):
+    target: str
+    data: bytes
+    parts: list
+
+    @property
+    def meaning(self):
+        return [(part.kind, part.fields) for part in self.parts]
+
+
+def parse(text):
+    samples = []
+    for line in text.splitlines():
+        if line.startswith("\t"):
+            samples[-1].parts.append(Part.parse(line))
+        elif line and not line.startswith("#"):
+            target, digits = line.split()
+            samples.append(Sample(target, bytes.fromhex(digits), []))
+    return samples
+
+
+def recordings():
+    return {file.stem: parse(file.read_text()) for file in sorted(FOLDER.glob("*.txt"))}
+
+
+def save_fresh(name, remark, samples):
+    lines = ["# SPDX-License-Identifier: GPL-2.0", f"# {remark}"]
+    for sample in samples:
+        lines += [f"{sample.target} {sample.data.hex()}", *(f"\t{part}" for part in sample.parts)]
+    FRESH_FOLDER.mkdir(parents=True, exist_ok=True)
+    (FRESH_FOLDER / f"{name}.txt").write_text("\n".join(lines) + "\n")

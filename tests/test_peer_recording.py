@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Records what goes over the wire. Each protocol version needs a file in tests/recorded/."""
+
+import pytest
+
+from lab import disks, wait_until
+from support import blockio, peer_mainline, peer_recordings
+from support.blockio import KIB, MIB
+from support.mainline import on_both_kernels
+from support.paths import disconnect_all, reconnect_all
+from support.peer import Part
+from support.peer_client import CANCEL, PING, Request, Session, query, read, write
+from support.peer_recordings import Sample
+from support.peer_server import Server
+from support.special_disks import stallable
+
+RECORDS = ("hello", "welcome", "timers", "goodbye", "request", "reply", "message")
+SHAPING = ("operation", "flags", "verdict", "status", "signal", "errno", "write", "invalidate",
+           "renews_keys", "first")
+CACHED_AND_OURS = 4 | 16
+NOT_DECODED = {"connection", "bytes", "invalidated", "held", "payload", "zero", "magic", "features",
+               "reserved", "records_size", "header_size", "block"}
+
+
+def bare(kind, event):
+    fields = event.fields
+    if kind in RECORDS and kind not in ("request", "reply"):
+        del fields["flags"]
+    return Part(kind, **{name: fields[name] for name in fields if name not in NOT_DECODED})
+
+
+def samples_of(peer):
+    """The meaning is that which the peer's own decoder found."""
+    frame = None
+    for event in peer.history:
+        if event.kind in ("connecting", "accepted", "rejected"):
+            kind = "connect" if event.kind == "connecting" else "accept"
+            yield Sample(kind, event.bytes, [bare(kind, event)])
+        elif event.kind == "frame":
+            frame = Sample("frame", event.bytes, [bare("trailer", event)])
+            yield frame
+        elif event.kind in RECORDS:
+            frame.parts.append(bare(event.kind, event))
+            if getattr(event, "payload", None):
+                frame.parts.append(Part("payload", data=event.payload))
+            if event.kind == "request" and event.header:
+                yield Sample("block-header", event.header, [event.block])
+
+
+def shape(sample):
+    return sample.target, *(
+        (part.kind, *map(part.fields.get, SHAPING)) for part in sample.parts), (
+        sample.target == "rtrs-offer" and len(sample.data))
+
+
+def use_the_client(lab, peer):
+    served = Server(lab, peer)
+    behaviour = Part("accept", trace=True), Part("description", flags=CACHED_AND_OURS)
+    served.behave(*behaviour)
+    disk = served.map(lab.links[:1])
+    for size in (512, 16 * KIB):
+        blockio.write(lab.client, disk.device, size, bytes(range(256)) * (size // 256))
+        blockio.read(lab.client, disk.device, size, size)
+    lab.client.run(f"sync {disk.device}; blkdiscard -f -o 4096 -l 8192 {disk.device}; "
+                   f"blkdiscard -f -z -o 8192 -l 4096 {disk.device}")
+
+    served.hold_io(*behaviour)
+    disk.write("no_path_timeout_s", 0)
+    abandoned = blockio.start_write(lab.client, disk.device, 0, bytes(16 * KIB))
+    served.next_request()
+    disconnect_all(disk.session)
+    abandoned.wait(check=False)
+    served.behave(*behaviour)
+    reconnect_all(disk.session)
+    peer.take("request", operation=CANCEL)
+    disk.wait_state("running")
+    # The last device of a session is not closed: the GOODBYE does that.
+    other = served.client.map("other", session="peer")
+    disk.unmap()
+    wait_until(lambda: any(event.block.kind == "block" for event in peer.seen("request")),
+               "the CLOSE")
+    other.unmap()
+    peer.take("goodbye")
+
+
+def use_the_server(lab, server, peer):
+    disk = stallable(lab.server)
+    export = server.export("disk", disk.device, wwid="recorded-disk")
+    Session(peer).dial(lab.links[0], major=2).answer()
+    Session(peer).accepted(lab.links[0], trace=True).greet(incarnation=1)
+    path = Session(peer).join(lab.links[0], trace=True)
+    handle = path.open()
+    for request in (write(handle, 0, bytes(range(256)) * 2), read(handle, 0, 512),
+                    read(handle, 0, 16 * KIB), read(handle, 64 * MIB, 512), Request(CANCEL)):
+        path.call(request)
+    disk.suspend()
+    for sequence in (1, 2):
+        path.submit(write(handle, 0, bytes(512)), 4, sequence)
+    path.send(flags=PING)
+    path.barrier()
+    disk.resume()
+    path.reply(4, 2)
+    description = path.call(query("disk")).data
+    export.remove(force=True)
+    notice = path.take("message").payload
+    return [Sample(kind, data, [bare(kind, peer.decode(kind, data))])
+            for kind, data in (("description", description), ("notice", notice))]
+
+
+def assert_recorded(name, remark, samples):
+    """One sample of each shape is enough."""
+    distinct = {}
+    for sample in samples:
+        distinct.setdefault(shape(sample), sample)
+    peer_recordings.save_fresh(name, f"{remark} Never change a line.", distinct.values())
+
+    def kinds(recording):
+        return {(sample.target, part.kind, part.fields.get("operation")) for sample in recording
+                for part in sample.parts}
+
+    kept = peer_recordings.recordings().get(name, [])
+    assert kinds(kept) == kinds(distinct.values()), f"see {peer_recordings.FRESH_FOLDER}"
+
+
+@pytest.mark.long
+def test_the_version_that_the_modules_speak_has_a_recording(lab, server, start_peer):
+    as_server, as_client = start_peer(lab.server), start_peer(lab.client)
+    use_the_client(lab, as_server)
+    payloads = use_the_server(lab, server, as_client)
+    samples = [*samples_of(as_server), *samples_of(as_client), *payloads]
+    version, = {f"{part.major}.{part.minor}" for sample in samples
+                for part in sample.parts if part.kind in ("connect", "accept")}
+    assert_recorded(f"native-{version}", "Sent by the modules, and decoded by ibtrs-peer.", samples)
+
+
+@on_both_kernels
+@pytest.mark.long
+def test_what_mainline_sends_has_a_recording(lab, mainline_server, mainline_client):
+    link, device = lab.links[0], disks.loop(lab.server).device
+    capture = lab.server.start_program("tests/guest/packets.py", link.server.interface)
+    wait_until(lambda: capture.stdout, "the capture to start")
+
+    def samples():
+        return list(peer_mainline.samples_in(map(bytes.fromhex, capture.stdout.split("\n")[1:-1])))
+
+    def count(kind, **fields):
+        return sum(part.kind == kind and fields.items() <= part.fields.items()
+                   for sample in samples() for part in sample.parts)
+
+    for sessions, always_invalidate in enumerate("YN", start=1):
+        mainline_server.load(always_invalidate=always_invalidate,
+                             sess_queue_depth=peer_mainline.CHUNKS)
+        disk = mainline_client.map(device, [link.path], session=f"recorded{sessions}")
+        with pytest.raises(FileNotFoundError):
+            mainline_client.map("/dev/nothing", [link.path], session=f"recorded{sessions}")
+        blockio.write(lab.client, disk.device, 512, bytes(range(256)) * 2, flags="direct,dsync")
+        blockio.read(lab.client, disk.device, 512, 512)
+        lab.client.run(f"sync {disk.device}; blkdiscard -f -o 4096 -l 8192 {disk.device}; "
+                       f"blkdiscard -f -z -o 8192 -l 4096 {disk.device}")
+        wait_until(lambda: count("immediate", signal=9), "the answer to a heartbeat", interval=0.3)
+        disk.unmap()
+        wait_until(lambda: count("close") == sessions, "the capture to catch up")
+        mainline_server.unload()
+    assert_recorded(f"rtrs-2.0-linux-{lab.config.kernel}",
+                    "Captured between mainline's own client and server.", samples())

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+// The block service's headers, descriptions and notices.
+#include <bit>
+
+#include "encoded.h"
+#include "wire/block.h"
+
+namespace fuzz {
+namespace {
+
+constexpr std::uint64_t sector_limit = 1ULL << 53;
+constexpr std::uint64_t longest_range = 1 << 22;
+
+bool check_range(const ibnbd_head &head, Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_range range;
+    const bool accepted = ibnbd_get_range(&in, &range);
+    require(accepted == (input.size() >= 12 && range.sectors <= longest_range &&
+                         range.sector < sector_limit),
+            "a range is accepted if and only if it is valid");
+    if (accepted) {
+        require(Encoded(ibnbd_put_range, &range).bytes() == input.substr(0, 12),
+                "a range is encoded as it came");
+        report("io", {{"operation", head.op},
+                      {"flags", head.flags},
+                      {"handle", head.handle},
+                      {"sectors", range.sectors},
+                      {"sector", range.sector}});
+    }
+    return accepted;
+}
+
+bool check_open(const ibnbd_head &head, Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_open open;
+    const bool accepted = ibnbd_get_open(&in, &open);
+    std::size_t end = 24;
+    require(accepted == (skip_text(input, end, 64) && open.writer != 0),
+            "an OPEN is accepted if and only if it is valid");
+    if (accepted) {
+        require(Encoded(ibnbd_put_open, &open).bytes() == input.substr(0, end),
+                "an OPEN is encoded as it came");
+        report("open", {{"operation", head.op},
+                        {"flags", head.flags},
+                        {"handle", head.handle},
+                        {"writer", open.writer},
+                        {"instance", open.instance},
+                        {"generation", open.generation},
+                        {"export", text_in(open.name)}});
+    }
+    return accepted;
+}
+
+bool usable_description(const ibnbd_info &info) {
+    const std::uint32_t logical = info.logical_block_size;
+    const std::uint32_t physical = info.physical_block_size;
+    for (const char letter : text_in(info.identity.wwid)) {
+        if (letter < '!' || letter > '~') {
+            return false;
+        }
+    }
+    return std::has_single_bit(logical) && logical >= 512 && logical <= 65536 &&
+           std::has_single_bit(physical) && physical >= logical && info.sectors < sector_limit &&
+           info.max_discard_sectors <= longest_range &&
+           info.max_write_zeroes_sectors <= longest_range;
+}
+
+} // namespace
+
+bool check_block_header(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_head head;
+    const bool accepted = ibnbd_get_head(&in, &head);
+    require(accepted == (input.size() >= 12), "a header is accepted if and only if it is whole");
+    if (!accepted) {
+        return false;
+    }
+    require(Encoded(ibnbd_put_head, &head).bytes() == input.substr(0, 12),
+            "a header is encoded as it came");
+    if (head.op >= IBNBD_OP_READ && head.op <= IBNBD_OP_WRITE_ZEROES) {
+        return check_range(head, rest_of(in), report);
+    }
+    if (head.op == IBNBD_OP_QUERY || head.op == IBNBD_OP_OPEN) {
+        return check_open(head, rest_of(in), report);
+    }
+    report("block", {{"operation", head.op}, {"flags", head.flags}, {"handle", head.handle}});
+    return true;
+}
+
+bool check_description(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_info info;
+    const bool accepted = ibnbd_get_info(&in, &info);
+    std::size_t end = 96;
+    require(accepted == (skip_text(input, end, 128) && usable_description(info)),
+            "a description is accepted if and only if it is valid");
+    if (!accepted) {
+        return false;
+    }
+    require(Encoded(ibnbd_put_info, &info).bytes() == input.substr(0, end),
+            "a description is encoded as it came");
+    report("description", {{"instance", info.instance},
+                           {"generation", info.generation},
+                           {"sectors", info.sectors},
+                           {"flags", info.flags},
+                           {"logical_block_size", info.logical_block_size},
+                           {"physical_block_size", info.physical_block_size},
+                           {"alignment_offset", info.alignment_offset},
+                           {"minimum_io", info.io_min},
+                           {"optimal_io", info.io_opt},
+                           {"discard_sectors", info.max_discard_sectors},
+                           {"discard_granularity", info.discard_granularity},
+                           {"discard_alignment", info.discard_alignment},
+                           {"zeroes_sectors", info.max_write_zeroes_sectors},
+                           {"boot_id", bytes_at(info.identity.boot_id, IBNBD_BOOT_ID_SIZE)},
+                           {"diskseq", info.identity.diskseq},
+                           {"first_sector", info.identity.start_sector},
+                           {"wwid", text_in(info.identity.wwid)}});
+    return true;
+}
+
+bool check_notice(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_notice notice;
+    const bool accepted = ibnbd_get_notice(&in, &notice);
+    require(accepted == (input.size() >= 12), "a notice is accepted if and only if it is whole");
+    if (accepted) {
+        require(Encoded(ibnbd_put_notice, &notice).bytes() == input.substr(0, 12),
+                "a notice is encoded as it came");
+        report("notice",
+               {{"type", notice.type}, {"flags", notice.flags}, {"handle", notice.handle}});
+    }
+    return accepted;
+}
+
+} // namespace fuzz
