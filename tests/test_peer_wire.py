@@ -47,6 +47,9 @@ def test_a_decoder_accepts_exactly_what_is_valid_and_loses_nothing(target, seed,
     for number, sample in enumerate(SAMPLES):
         if sample.target == target:
             (tmp_path / str(number)).write_bytes(sample.data)
+            # Mutation alone is slow to find a text that does not end.
+            (tmp_path / f"{number}-filled").write_bytes(
+                sample.data.rstrip(b"\0").ljust(len(sample.data), b"~"))
     runs = RUNS_OF.get(target, RUNS) * (TIMES_IN_FULL if full else 1)
     done = run("ibtrs-fuzz", f"--target={target}", f"-seed={seed or 1}", f"-runs={runs}",
                f"-max_len={LONGEST_OF.get(target, LONGEST)}", "-use_value_profile=1", "-reload=0",

@@ -123,7 +123,7 @@ bool check_request(const ibtrs_frame &frame, const ibtrs_record &record, Report 
         return false;
     }
     require_same_record(Encoded(ibtrs_encode_request, &request, header), record, 1);
-    report("request", {{"flags", std::uint64_t{request.registered}},
+    report("request", {{"flags", request.registered ? 1U : 0U},
                        {"slot", request.slot},
                        {"operation", request.op},
                        {"sequence", request.sequence},
@@ -152,7 +152,7 @@ bool check_reply(const ibtrs_frame &frame, const ibtrs_record &record, Report re
     const int error = ibtrs_status_to_errno(reply.status);
     require(error <= 0 && ibtrs_errno_to_status(error) == (reply.status <= 20 ? reply.status : 1),
             "a known status has an errno of its own, and any other means EIO");
-    report("reply", {{"flags", std::uint64_t{reply.resend}},
+    report("reply", {{"flags", reply.resend ? 1U : 0U},
                      {"slot", reply.slot},
                      {"status", reply.status},
                      {"sequence", reply.sequence},

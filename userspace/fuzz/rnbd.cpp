@@ -31,7 +31,7 @@ bool check_rnbd_open(Bytes input, struct ibtrs_cursor in, Report report) {
                 number_at(encoded.bytes(), 4, 1) == (number_at(input, 4, 1) == 0 ? 0 : 1) &&
                 same_at(encoded.bytes(), input, 6, path.size() + 1),
             "an OPEN is encoded as it came");
-    report("open", {{"write", std::uint64_t{open.write}}, {"path", path}});
+    report("open", {{"write", open.write ? 1U : 0U}, {"path", path}});
     return true;
 }
 
@@ -70,7 +70,7 @@ bool check_rnbd_opened(Bytes input, struct ibtrs_cursor in, Report report) {
                       {"discard_alignment", info.discard_alignment},
                       {"physical_block_size", info.physical_block_size},
                       {"logical_block_size", info.logical_block_size},
-                      {"write_cache", std::uint64_t{info.flags == IBNBD_INFO_WRITE_CACHE}}});
+                      {"write_cache", info.flags == IBNBD_INFO_WRITE_CACHE ? 1U : 0U}});
     return true;
 }
 

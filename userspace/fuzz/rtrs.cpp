@@ -107,7 +107,7 @@ bool check_rtrs_connect(Bytes input, Report report) {
                        {"generation", connect.generation},
                        {"path", bytes_at(connect.path_id, IBTRS_ID_SIZE)},
                        {"session", bytes_at(connect.session_id, IBTRS_ID_SIZE)},
-                       {"first", std::uint64_t{connect.may_begin_session}}});
+                       {"first", connect.may_begin_session ? 1U : 0U}});
     return true;
 }
 
@@ -131,7 +131,7 @@ bool check_rtrs_answer(Bytes input, Report report) {
                       {"chunks", answer.chunks},
                       {"max_io_size", answer.max_io_size},
                       {"max_header_size", answer.max_header_size},
-                      {"renews_keys", std::uint64_t{answer.renews_keys}}});
+                      {"renews_keys", answer.renews_keys ? 1U : 0U}});
     return true;
 }
 
@@ -178,9 +178,9 @@ bool check_rtrs_request(Bytes input, Report report) {
                                         : number_at(again, 4, 2) == (number_at(input, 4, 2) & 1) &&
                                               again.substr(6) == input.substr(6, 18)),
             "a request is encoded as it came");
-    report("request", {{"write", std::uint64_t{request.write}},
+    report("request", {{"write", request.write ? 1U : 0U},
                        {"header_size", request.header_size},
-                       {"invalidate", std::uint64_t{request.wants_invalidation}},
+                       {"invalidate", request.wants_invalidation ? 1U : 0U},
                        {"address", request.sink.address},
                        {"key", request.sink.key},
                        {"size", request.sink.size}});

@@ -77,8 +77,8 @@ void Connection::send(Frame frame) {
 }
 
 void Connection::set(Part settings) {
-    deaf_ = settings.take("deaf", Number{deaf_}) != 0;
-    trace_ = settings.take("trace", Number{trace_}) != 0;
+    deaf_ = settings.take("deaf", deaf_ ? 1 : 0) != 0;
+    trace_ = settings.take("trace", trace_ ? 1 : 0) != 0;
     acknowledgment_ = settings.take("acknowledgment", acknowledgment_);
     settings.expect_all_taken();
 }

@@ -91,8 +91,8 @@ Bytes little_endian(Number number, std::size_t size) {
 
 Number from_little_endian(std::string_view bytes) {
     Number number = 0;
-    for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
-        number = number << 8 | static_cast<unsigned char>(*byte);
+    for (; !bytes.empty(); bytes.remove_suffix(1)) {
+        number = number << 8 | static_cast<unsigned char>(bytes.back());
     }
     return number;
 }
