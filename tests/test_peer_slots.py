@@ -6,11 +6,11 @@ import pytest
 from lab import disks, wait_until
 from support import blockio
 from support.blockio import KIB, MIB
-from support.configs import fault
+from support.configs import both_kernels_in_full, fault
 from support.peer_client import CANCEL, Request, Session, read, write
 from support.special_disks import stallable
 
-pytestmark = fault
+pytestmark = both_kernels_in_full
 SIZE = 4 * KIB
 
 
@@ -116,6 +116,7 @@ def a_request_that_its_cancel_overtakes_never_starts(table, slot):
     table.assert_ran(later)
 
 
+@fault
 def test_the_slot_table_runs_a_write_once_and_answers_the_highest_attempt(table):
     rules = [a_higher_sequence_waits_for_the_previous_request,
              a_higher_attempt_of_a_running_request_gets_its_answer,
@@ -128,6 +129,7 @@ def test_the_slot_table_runs_a_write_once_and_answers_the_highest_attempt(table)
 
 
 @pytest.mark.long
+@fault
 def test_a_write_whose_data_is_stuck_starts_over_and_its_path_is_closed(lab, table):
     stuck_link = table.one.link
     stuck, again = (table.one.records(table.write(size=64 * KIB), 4, 1), table.write(size=64 * KIB))

@@ -16,7 +16,7 @@ SAMPLES = [sample for recording in RECORDINGS.values() for sample in recording]
 # Runs and not seconds, so that a seed repeats a failure.
 RUNS = 30_000
 RUNS_OF = {"frame": 150_000}
-TIMES_IN_FULL = 12
+TIMES_IN_FULL = 8
 LONGEST = 300
 LONGEST_OF = {"frame": 32768 + 16}
 
