@@ -77,6 +77,8 @@ static int try_to_open(struct ibnbd_peer *peer, const struct rnbd_open *wish, u3
 	if (IS_ERR(export))
 		return PTR_ERR(export);
 	ibnbd_export_describe(export, info);
+	if (info->logical_block_size > U16_MAX)
+		return -EOPNOTSUPP;
 	open = open_of(peer, export);
 	if (!open) {
 		struct ibnbd_open terms = { peer->rnbd_writer, info->instance, info->generation };
