@@ -208,7 +208,8 @@ static int check_names(const struct ibnbd_map_options *options)
 				    "export: a device path needs protocol=rtrs; use the export's name");
 	/* A mainline server would only hang up. */
 	if (rtrs && strchr(options->session, '.'))
-		return ibtrs_refuse(-EINVAL, "session: with protocol=rtrs, use a name without a dot");
+		return ibtrs_refuse(-EINVAL,
+				    "session: with protocol=rtrs, use a name without a dot");
 	return 0;
 }
 

@@ -95,7 +95,7 @@ static int try_to_open(struct ibnbd_peer *peer, const struct rnbd_open *wish, u3
 		open->by_device = by_device;
 	}
 	*id = open->handle;
-	/* The same open again gets the same id. A second device must not, or one close ends both. */
+	/* A repeat gets the same id. A second device must not, or one close would end both. */
 	return open->by_device == by_device && !!open->writer == wish->write ? 0 : -EEXIST;
 }
 

@@ -22,13 +22,14 @@ static bool is_cancelled(const struct ibtrs_clt_request *request)
 bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *request,
 		       struct list_head *queue)
 {
+	struct ibtrs_clt_path *path = ibtrs_clt_link_of(conn)->path;
 	bool usable;
 
 	spin_lock_bh(&conn->lock);
 	usable = ibtrs_conn_usable(conn);
 	if (likely(usable)) {
 		WRITE_ONCE(request->conn, conn);
-		request->started = READ_ONCE(ibtrs_clt_link_of(conn)->path->timed) ? ktime_get() : 0;
+		request->started = READ_ONCE(path->timed) ? ktime_get() : 0;
 		list_add_tail(&request->entry, queue);
 		atomic_inc(&conn->outstanding);
 	}

@@ -18,7 +18,7 @@
 /* One path's view of one chunk. */
 struct ibtrs_srv_view {
 	struct ib_mr *mr;		/* the client's */
-	struct ib_mr *source;		/* never invalidated, since a read's data may be sent again */
+	struct ib_mr *source;		/* stays valid, since a read's data may be sent again */
 	bool mapped;
 	atomic_t in_use;		/* from a request's arrival until its reply */
 

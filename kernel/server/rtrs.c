@@ -62,7 +62,7 @@ static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 	if (make_views(rtrs, path))
 		return;
 	/* A client that has given a request up would write the next one into a chunk in use. */
-	ibtrs_link_await(&path->link, IBTRS_LOCAL_STEP_MS, "the disks to end an earlier path's I/O");
+	ibtrs_link_await(&path->link, IBTRS_LOCAL_STEP_MS, "an earlier path's I/O to end");
 	while (!ibtrs_link_failed(&path->link) && ibtrs_srv_slots_orphaned(path->session))
 		schedule_timeout_idle(ORPHAN_POLL_JIFFIES);
 
@@ -214,7 +214,7 @@ static int screen(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
 							   "nothing here is exported with rtrs=1");
 	if (wire->connections > IBTRS_LINK_MAX_CONNS)
 		return refuse(cm_id, -E2BIG,
-			      "it wants more than " __stringify(IBTRS_LINK_MAX_CONNS) " connections");
+			      "it wants over " __stringify(IBTRS_LINK_MAX_CONNS) " connections");
 	return 0;
 }
 

@@ -80,7 +80,7 @@ void ibtrs_srv_rtrs_received(struct ibtrs_rtrs_conn *base, const struct ib_wc *w
 	if (wc->opcode == IB_WC_RECV_RDMA_WITH_IMM && rtrs_signal_of(immediate) == RTRS_REQUEST)
 		view = claim_view(control_of(rtrs), rtrs_payload_of(immediate));
 	if (!view) {
-		ibtrs_link_violation(base->conn.link, "something that is no request for a free chunk");
+		ibtrs_link_violation(base->conn.link, "no request for a free chunk");
 	} else if (!ibtrs_srv_params.always_invalidate) {
 		start(rtrs, view);
 	} else {

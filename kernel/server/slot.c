@@ -210,7 +210,8 @@ static bool repeats(const struct ibtrs_srv_slot *slot, const struct ibtrs_reques
 
 	return slot->state != IBTRS_SRV_IDLE && now->sequence == slot->newest_sequence &&
 	       new->op == now->op && new->size == now->size &&
-	       new->header_size == now->header_size && !memcmp(header, slot->header, new->header_size);
+	       new->header_size == now->header_size &&
+	       !memcmp(header, slot->header, new->header_size);
 }
 
 /* For a protocol without sequences: it is a further attempt if it is what the slot is busy with. */

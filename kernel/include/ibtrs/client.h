@@ -12,7 +12,7 @@
 
 #include <ibtrs/common.h>
 
-#define IBTRS_WHY_SIZE		256	/* enough for any cause that ibtrs_clt_wait_connected() gives */
+#define IBTRS_WHY_SIZE		256	/* holds any cause of ibtrs_clt_wait_connected() */
 #define IBTRS_MAX_POLL_QUEUES	64
 #define IBTRS_POLLED_QUEUE	BIT(30)	/* marks a queue's number: see ibtrs_clt_poll() */
 
