@@ -120,7 +120,7 @@ def test_io_survives_1_percent_packet_loss(lab, traffic):
     traffic.finish()
 
 
-@fault
+@both_kernels_in_full
 @pytest.mark.long
 def test_small_io_survives_packets_that_come_late_or_twice(lab, disk, seed):
     """A frame's credit then returns before its completion, and its buffer must not be misjudged."""

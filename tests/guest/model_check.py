@@ -77,6 +77,7 @@ def run(region, done):
 def main(device, seed, depth, sizes):
     global stopping
     stopping = False
+    os.nice(15)  # or the command that cuts a link would wait for seconds behind the threads
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTERM])
     disk = os.open(device, os.O_RDWR | os.O_DIRECT)
     threads = [_thread.allocate_lock() for _ in range(int(depth))]
