@@ -14,7 +14,7 @@ from pathlib import Path
 from lab import Config, LabError, accelerator, host, kernels
 from lab.config import DRIVERS
 
-from . import chart, failover, latency, memory, operations, scale, slow_path, throughput
+from . import chart, failover, latency, memory, operations, profile, scale, slow_path, throughput
 from .contenders import CONTENDERS
 from .hosts import Hosts
 from .plan import Plan
@@ -25,8 +25,8 @@ from .workloads import ROWS
 TABLES: dict[str, Callable[[Plan], Table]] = {
     "count": throughput.counted, "variations": throughput.variations, "siw": throughput.on_siw,
     "latency": latency.measure, "operations": operations.measure, "slow-path": slow_path.measure,
-    "scale": scale.measure, "memory": memory.measure, "wall": throughput.wall_clock,
-    "failover": failover.measure}
+    "profile": profile.measure, "scale": scale.measure, "memory": memory.measure,
+    "wall": throughput.wall_clock, "failover": failover.measure}
 CHARTED = ("count", "hosts")
 
 
