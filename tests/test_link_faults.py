@@ -127,7 +127,8 @@ def test_small_io_survives_packets_that_come_late_or_twice(lab, disk, seed):
     io = verified_io(lab.client, disk.device, seed, depth=24, sizes=[512, 4 * KIB, 8 * KIB])
     for link in lab.links:
         link.shape("delay 4ms 3ms duplicate 2%")
-    io.advance(1500)
+    for _ in range(6):  # in steps, because rxe is slow to recover from each late packet
+        io.advance()
     for link in lab.links:
         link.heal()
     io.finish()
