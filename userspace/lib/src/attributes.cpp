@@ -40,7 +40,8 @@ bool is_rnbd_path(std::string_view text) {
 std::optional<std::string> chosen(std::span<const Choice> choices, std::string_view value) {
     const std::string lowered = lower_case(value);
     for (const Choice &choice : choices) {
-        if (lowered == choice.name || std::ranges::count(split(choice.aliases), lowered) > 0) {
+        if (lowered == lower_case(choice.name) ||
+            std::ranges::count(split(choice.aliases), lowered) > 0) {
             return std::string(choice.name);
         }
     }
