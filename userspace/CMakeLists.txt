@@ -1,6 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 cmake_minimum_required(VERSION 3.25)
-project(ibtrs VERSION 0.1.0 LANGUAGES CXX)
+
+set(release_header ${CMAKE_CURRENT_SOURCE_DIR}/../kernel/include/ibtrs/common.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${release_header})
+file(STRINGS ${release_header} release REGEX "define IBTRS_RELEASE")
+string(REGEX MATCH "[0-9.]+" release "${release}")
+project(ibtrs VERSION ${release} LANGUAGES CXX)
 set(IBTRS_RELEASE_DATE 2026-12-25)
 
 option(IBTRS_TESTS "Build the unit tests" OFF)

@@ -62,7 +62,9 @@ std::string appendix() {
         ".SH ENVIRONMENT\n" +
         tagged("NO_COLOR", "If not empty, there is no colour even on a terminal.") +
         tagged("MODPROBE_OPTIONS", "Its -d and -C say where modules and their options are found.") +
-        ".SH FILES\n" +
+        tagged("NOTIFY_SOCKET",
+               "Where apply --keep-trying tells systemd that it has tried every step once.") +
+        ".SH FILES\n" + tagged("/etc/ibtrs/config.json", "What ibtrs.service applies at boot.") +
         tagged("share/ibtrs/output.schema.json", "The JSON Schema of what --json prints.") +
         tagged("share/ibtrs/config.schema.json",
                fmt::format("That of the file for save and apply, which may have up to {} MiB and "

@@ -35,6 +35,7 @@ _ibtrsctl_is_command() {
 	'metrics') ;;
 	'save') ;;
 	'apply') ;;
+	'shutdown') ;;
 	'doctor') ;;
 	'device list') ;;
 	'device set') ;;
@@ -52,6 +53,8 @@ _ibtrsctl_is_command() {
 	'session show') ;;
 	'session set') ;;
 	'session reconnect') ;;
+	'shutdown begin') ;;
+	'shutdown finish') ;;
 	'wait session') ;;
 	'wait device') ;;
 	*) return 1 ;;
@@ -88,7 +91,9 @@ _ibtrsctl_options() {
 	'wait device') options+=() valued+=(--timeout) ;;
 	'metrics') options+=() valued+=(--output) ;;
 	'save') options+=() valued+=() ;;
-	'apply') options+=(--dry-run --force) valued+=() ;;
+	'apply') options+=(--dry-run --keep-trying --force) valued+=() ;;
+	'shutdown begin') options+=() valued+=(--timeout) ;;
+	'shutdown finish') options+=() valued+=(--timeout) ;;
 	'doctor') options+=() valued+=(--path) ;;
 	esac
 }
@@ -96,11 +101,12 @@ _ibtrsctl_options() {
 _ibtrsctl_offer() {
 	case $command/$1 in
 	*/--sysfs-root) offer='files' ;;
-	''/1) offer='words status export map unmap device session path stats top events wait metrics save apply doctor' ;;
+	''/1) offer='words status export map unmap device session path stats top events wait metrics save apply shutdown doctor' ;;
 	'device'/1) offer='words list set' ;;
 	'export'/1) offer='words add list set rescan remove' ;;
 	'path'/1) offer='words list add remove disconnect reconnect' ;;
 	'session'/1) offer='words list show set reconnect' ;;
+	'shutdown'/1) offer='words begin finish' ;;
 	'wait'/1) offer='words session device' ;;
 	'export add'/2) offer='files' ;;
 	'export add'/--allow) offer='hosts' ;;

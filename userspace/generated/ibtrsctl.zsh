@@ -37,6 +37,7 @@ _ibtrsctl_top() {
 		'metrics:Print metrics for Prometheus.'
 		'save:Write the running configuration as JSON.'
 		'apply:Bring the system to a saved configuration.'
+		'shutdown:Take IBTRS down with its host.'
 		'doctor:Find out why it will not connect.'
 	)
 	_arguments -S '--help[Describe the command]' \
@@ -110,6 +111,20 @@ _ibtrsctl_top_session() {
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_session_$words[1]
 }
 
+_ibtrsctl_top_shutdown() {
+	local context state state_descr line
+	local -A opt_args
+	local -a commands=(
+		'begin:Limit how long disks wait for a dead server.'
+		'finish:Take down every mapped disk and every export.'
+	)
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
+	[[ $state == rest ]] && _call_function - _ibtrsctl_top_shutdown_$words[1]
+}
+
 _ibtrsctl_top_wait() {
 	local context state state_descr line
 	local -A opt_args
@@ -138,7 +153,7 @@ _ibtrsctl_top_export_add() {
 		'--access=[Whether clients may write]:WORD:(rw ro)' \
 		'--shared[Let several sessions write at once]' \
 		'--wwid=[An id that proves to clients that this is the same disk after a reboot, in place of the disk'\''s own]:ID: ' \
-		'--rtrs[Admit mainline RNBD clients, if the modules can]' \
+		'--rtrs[Admit mainline RNBD clients too]' \
 		'--port=[The port that the block server listens on]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
@@ -349,7 +364,22 @@ _ibtrsctl_top_apply() {
 	_arguments -S '--help[Describe the command]' \
 		':FILE:_files' \
 		'--dry-run[Only print the steps]' \
+		'--keep-trying[Repeat the steps that time may cure, such as a map whose server is away, until they work]' \
 		'--force[Also remove open disks, exports in use, and last working paths]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_shutdown_begin() {
+	_arguments -S '--help[Describe the command]' \
+		'--timeout=[How long to wait for a path; 20 unless given]:SECONDS: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_shutdown_finish() {
+	_arguments -S '--help[Describe the command]' \
+		'--timeout=[How long to wait for a path, or for a disk in use; 20 unless given]:SECONDS: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

@@ -12,14 +12,17 @@ add_library(ibtrsctl_commands STATIC
     commands/metrics.cpp
     commands/paths.cpp
     commands/sessions.cpp
+    commands/shutdown.cpp
     commands/stats.cpp
     commands/status.cpp
     commands/top.cpp
     commands/wait.cpp
     json.cpp
+    notify.cpp
     prometheus.cpp
     screen.cpp
     selection.cpp
+    steps.cpp
     text.cpp
     units.cpp)
 target_include_directories(ibtrsctl_commands PUBLIC ${PROJECT_SOURCE_DIR})
@@ -32,6 +35,7 @@ add_executable(ibtrsctl main.cpp)
 target_link_libraries(ibtrsctl PRIVATE ibtrsctl_commands)
 
 set(generated ${PROJECT_SOURCE_DIR}/generated)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME tools)
 install(TARGETS ibtrsctl)
 install(FILES ${generated}/ibtrsctl.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 install(FILES ${generated}/ibtrsctl.bash RENAME ibtrsctl

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "ibtrs/system.h"
+#include "ibtrsctl/notify.h"
 
+#include <chrono>
 #include <functional>
 #include <ostream>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace ibtrsctl {
@@ -18,6 +21,10 @@ struct Environment {
     bool colour = false;
     bool unicode = false;
     std::function<ibtrs::System(const std::string &root)> open_system = ibtrs::System::at;
+    std::function<void(const std::string &status)> ready = notify_ready;
+    std::function<void(std::chrono::duration<double>)> pause = [](auto time) {
+        std::this_thread::sleep_for(time);
+    };
 };
 
 /// Runs one command line, without the program's name, and returns the exit status.

@@ -83,6 +83,7 @@ Commands event_commands();
 Commands wait_commands();
 Commands metrics_commands();
 Commands configuration_commands();
+Commands shutdown_commands();
 Commands doctor_commands();
 
 } // namespace ibtrsctl

@@ -221,8 +221,8 @@ void describe(auto &visit, Of<StepReport>) {
     visit.record("step");
     visit.field("action", &StepReport::action,
                 "start_server, add_export, set_export, remove_export, map, unmap, set_device, "
-                "set_session, add_path or remove_path.");
-    visit.field("object", &StepReport::object, "The export or session that it changes.");
+                "set_session, add_path, remove_path, unmount, stop or unload.");
+    visit.field("object", &StepReport::object, "What it changes.");
     visit.field("detail", &StepReport::detail, "The change, for people to read.");
     visit.field("outcome", &StepReport::outcome, "planned, done, failed or skipped.");
     visit.field("error", &StepReport::error, "Why it failed.");

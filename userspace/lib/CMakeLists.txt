@@ -6,15 +6,18 @@ add_library(ibtrs STATIC
     src/config.cpp
     src/config_file.cpp
     src/control.cpp
+    src/disks.cpp
     src/doctor.cpp
     src/error.cpp
     src/events.cpp
     src/files.cpp
+    src/layers.cpp
     src/modules.cpp
     src/plan.cpp
     src/reader.cpp
     src/refusals.cpp
     src/route.cpp
+    src/shutdown.cpp
     src/stats.cpp
     src/strict_json.cpp
     src/sysfs.cpp
@@ -33,6 +36,7 @@ target_link_libraries(ibtrs PRIVATE
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ibtrs)
 write_basic_package_version_file(ibtrs-config-version.cmake COMPATIBILITY SameMinorVersion)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(TARGETS ibtrs EXPORT ibtrs-targets)
 install(DIRECTORY include/ibtrs TYPE INCLUDE)
 install(EXPORT ibtrs-targets NAMESPACE ibtrs:: DESTINATION ${package_folder})

@@ -4,9 +4,11 @@ add_executable(ibtrs-tests
     address_test.cpp
     apply_test.cpp
     attributes_test.cpp
+    boot_test.cpp
     changes_test.cpp
     command_line_test.cpp
     config_test.cpp
+    disks_test.cpp
     doctor_test.cpp
     fake_host.cpp
     files_test.cpp
@@ -14,6 +16,7 @@ add_executable(ibtrs-tests
     metrics_test.cpp
     random.cpp
     reader_test.cpp
+    shutdown_test.cpp
     stats_test.cpp
     watching_test.cpp)
 target_link_libraries(ibtrs-tests PRIVATE

@@ -70,14 +70,19 @@ System FakeHost::system() {
             return event;
         };
     };
+    if (adjust) {
+        adjust(host);
+    }
     return host;
 }
 
 Outcome FakeHost::run(const Strings &words) {
     std::ostringstream out;
     std::ostringstream err;
-    const int status = ibtrsctl::run(words, {out, err, false, colour, unicode,
-                                             [this](const std::string &) { return system(); }});
+    const int status = ibtrsctl::run(
+        words, {out, err, false, colour, unicode, [this](const std::string &) { return system(); },
+                [this](const std::string &line) { statuses.push_back(line); },
+                [this](auto time) { on_pause(time.count()); }});
     return {status, out.str(), err.str()};
 }
 

@@ -56,6 +56,9 @@ protected:
     Strings loaded;                      ///< "<module> <parameters>"
     std::map<std::string, int> refusals; ///< an errno for writes that start like this
     std::deque<Event> events;
+    Strings statuses;                             ///< what systemd was told
+    std::function<void(double seconds)> on_pause; ///< stands in for the passing of time
+    std::function<void(System &)> adjust;         ///< stands in for more of the machine
     bool colour = false;
     bool unicode = false;
 

@@ -31,14 +31,18 @@ void confirm_export(Context &context, const std::string &name) {
 void run_export_add(Context &context) {
     constexpr Place place = Place::block_export;
     const Arguments &given = context.arguments;
-    const ExportSpec spec{
-        .name = checked_name(given.at("NAME"), "an export's name"),
-        .device = checked_value(attribute(place, "device"), given.at("DEVICE"), "the device"),
-        .allow = given_allow_list(context),
-        .access = given.value_of(place, "access").value_or("rw"),
-        .shared = given.has("--shared"),
-        .rtrs = given.has("--rtrs"),
-        .wwid = given.value_of(place, "wwid")};
+    ExportSpec spec{.name = checked_name(given.at("NAME"), "an export's name"),
+                    .device =
+                        checked_value(attribute(place, "device"), given.at("DEVICE"), "the device"),
+                    .allow = given_allow_list(context),
+                    .access = given.value_of(place, "access").value_or("rw"),
+                    .shared = given.has("--shared"),
+                    .rtrs = given.has("--rtrs"),
+                    .wwid = given.value_of(place, "wwid")};
+    // A mainline client may ask for the device by the very path that was given.
+    if (context.system.lasting_path && !spec.rtrs) {
+        spec.device = context.system.lasting_path(spec.device);
+    }
     context.control.start_server(given.number_of(Place::block_server_parameters, "port"));
     context.control.add_export(spec);
     confirm_export(context, spec.name);
@@ -78,8 +82,10 @@ Commands export_commands() {
     return {
         {.name = "export add",
          .summary = "Export a block device.",
-         .description = "Loads the server's modules if need be. A writable export claims its "
-                        "device, which therefore must not be mounted.",
+         .description =
+             "Loads the server's modules if need be. A writable export claims its "
+             "device, which therefore must not be mounted. A name like /dev/sdb, which "
+             "may be another disk after a reboot, is replaced by its link in /dev/disk/by-id.",
          .parameters = {required(positional("NAME", name.help)),
                         required(positional("DEVICE", "The block device.", Offer::files)), allow,
                         option_for(attribute(place, "access")),

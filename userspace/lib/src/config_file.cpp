@@ -152,7 +152,7 @@ ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     spec.shared = node.setting(place, "shared") == "1";
     spec.rtrs = node.setting(place, "rtrs") == "1";
     if (const auto wwid = node.find("wwid")) {
-        spec.wwid = wwid->checked(attribute(place, "wwid"));
+        spec.wwid = checked_wwid(wwid->text(), wwid->key());
     }
     return spec;
 }

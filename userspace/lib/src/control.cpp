@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/control.h"
 
+#include "ibtrs/disks.h"
 #include "ibtrs/fields.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
@@ -73,10 +74,9 @@ std::string map_options(const MapSpec &spec) {
     }
     // A mainline server is asked for a device's path.
     options += " export=";
-    options += spec.protocol == "rtrs"
-                   ? checked_value(attribute(Place::block_device, "export"), spec.export_name,
-                                   "the export")
-                   : checked_name(spec.export_name, "an export's name");
+    options += spec.protocol == "rtrs" ? checked_value(attribute(Place::block_device, "export"),
+                                                       spec.export_name, "the export")
+                                       : checked_name(spec.export_name, "an export's name");
     options += checked_option(Place::block_device, "access", spec.access);
     if (spec.port) {
         options += checked_option(Place::client_session, "port", std::to_string(*spec.port));
@@ -108,6 +108,17 @@ Settings settings_of(const ClientSession &session) {
     SettingsCollector collector{session};
     describe(collector, Of<ClientSession>{});
     return collector.settings;
+}
+
+std::string checked_wwid(std::string_view text, const std::string &object) {
+    std::string wwid = checked_value(attribute(Place::block_export, "wwid"), text, object);
+    if (wwid.starts_with(own_wwid_prefix)) {
+        throw Error(Failure::invalid, object, "cannot be " + in_quotes(wwid),
+                    fmt::format("Those that start with {} are read from disks. Leave it out, or "
+                                "choose another.",
+                                in_quotes(own_wwid_prefix)));
+    }
+    return wwid;
 }
 
 void check_heartbeat(const Settings &settings, const std::string &object) {
@@ -235,10 +246,16 @@ void Control::add_export(const ExportSpec &spec) const {
     options += checked_option(place, "access", spec.access);
     options += spec.shared ? " shared=1" : "";
     options += spec.rtrs ? " rtrs=1" : "";
-    options += spec.wwid ? checked_option(place, "wwid", *spec.wwid) : "";
+    const auto name = system_.kernel_name ? system_.kernel_name(spec.device) : std::nullopt;
+    if (spec.wwid) {
+        options += " wwid=" + checked_wwid(*spec.wwid, "wwid");
+    } else if (const auto own = name ? own_wwid(system_.root, *name) : std::nullopt) {
+        options += checked_option(place, "wwid", *own);
+    }
     start_server(std::nullopt);
     if (const int error_number = write("/kernel/ibnbd_server/add_export", options)) {
-        throw explain_add_export(spec, error_number);
+        throw explain_add_export(spec, error_number,
+                                 name ? stack_on(system_.root, *name) : std::vector<std::string>{});
     }
 }
 

@@ -123,7 +123,7 @@ private:
                 missing.push_back(module);
             }
         }
-        const std::string install = "Install the modules for this kernel, and run depmod.";
+        const std::string install = "Install this kernel's headers, and see: dkms status";
         // A host needs only the module of its role.
         if (missing.size() == 1) {
             warning("modules", missing[0] + " is neither loaded nor installed", install);
@@ -146,7 +146,7 @@ private:
         if (names.empty()) {
             problem("rdma_device", "there is no RDMA device",
                     "Load the adapter's driver, or make a soft one: "
-                    "rdma link add rxe0 type rxe netdev INTERFACE");
+                    "systemctl enable --now ibtrs-rxe@INTERFACE");
         } else if (!any_active) {
             problem("rdma_device", "no RDMA port is active", "Bring up one of the ports above.");
         }
@@ -245,7 +245,7 @@ private:
         if (!has_rdma(route->interface)) {
             problem("route", leaves + ", which has no RDMA device",
                     "Use an address on an RDMA network, or make a soft device: "
-                    "rdma link add rxe0 type rxe netdev " +
+                    "systemctl enable --now ibtrs-rxe@" +
                         route->interface);
             return std::nullopt;
         }

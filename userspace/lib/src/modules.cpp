@@ -70,7 +70,7 @@ void load_module(const std::string &name, const std::string &parameters) {
     const Module module = look_up_module(kmod, name);
     if (!module) {
         throw Error(Failure::no_module, "module " + name, "is not installed for this kernel",
-                    "Install the modules and run depmod, or load them with insmod.");
+                    "Install this kernel's headers, and see that DKMS builds it: dkms status");
     }
     // An `install` line in modprobe.d would be run by a shell.
     const auto refuse_command = [](kmod_module *, const char *, void *) { return -ENOEXEC; };
@@ -79,11 +79,28 @@ void load_module(const std::string &name, const std::string &parameters) {
     if (status == -EPERM && ::geteuid() != 0) {
         throw system_error("module " + name, "loaded", EPERM);
     }
+    if (status == -EKEYREJECTED || status == -ENOKEY) {
+        throw Error(Failure::no_module, "module " + name,
+                    "is not signed with a key that this kernel trusts",
+                    "Enrol DKMS's key, and reboot: mokutil --import /var/lib/dkms/mok.pub",
+                    -status);
+    }
     if (status != 0) {
         throw Error(Failure::no_module, "module " + name,
                     "cannot be loaded: " + std::generic_category().message(-status),
                     "Try modprobe " + name + ", and see the kernel's log: dmesg | tail", -status);
     }
+}
+
+int unload_module(const std::string &name) {
+    const Kmod kmod = open_kmod();
+    kmod_module *found = nullptr;
+    int status = kmod_module_new_from_name(kmod.get(), name.c_str(), &found);
+    const Module module(found, kmod_module_unref);
+    if (module) {
+        status = kmod_module_remove_module(module.get(), 0);
+    }
+    return status == -ENOENT ? 0 : -status;
 }
 
 } // namespace ibtrs

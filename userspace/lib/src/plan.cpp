@@ -286,8 +286,12 @@ private:
         opening.tos = std::stoll(session.settings.at("tos"));
         // Which disk opens the session depends on which the server grants.
         const auto run = [joining, opening](const Control &control) {
-            const auto open = Reader(control.system().root).find_client_session(joining.session);
-            control.map(open ? joining : opening);
+            Reader reader(control.system().root);
+            // Between two tries, it may have been mapped by hand.
+            const auto mapped = reader.find_device(joining.session + "/" + joining.export_name);
+            if (!mapped || mapped->access != joining.access) {
+                control.map(reader.find_client_session(joining.session) ? joining : opening);
+            }
         };
         add("map", "session " + session.name,
             fmt::format("{} ({})", device.export_name, device.access), run, device.export_name);
@@ -331,7 +335,11 @@ void carry_out(Steps &steps, const Control &control,
                const std::function<void(const Step &)> &after_each) {
     std::set<std::string> failed_objects;
     for (Step &step : steps) {
+        if (step.outcome == "done") {
+            continue;
+        }
         const std::string disk = step.object + "/" + step.disk;
+        step.error.reset();
         step.outcome = "skipped";
         try {
             if (!failed_objects.contains(step.object) && !failed_objects.contains(disk)) {

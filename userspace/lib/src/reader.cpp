@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/reader.h"
 
+#include "ibtrs/disks.h"
 #include "ibtrs/error.h"
 #include "ibtrs/fields.h"
 #include "ibtrs/sysfs.h"
@@ -237,6 +238,16 @@ auto required(const Find &find, const Warnings &warnings, std::string_view kind,
                 fmt::format("See those that do: ibtrsctl {} list", kind));
 }
 
+std::optional<Export> read_export(const std::string &root, std::string_view name,
+                                  Warnings &warnings) {
+    auto exported = read_named<Export>(root + layout::exports(), name, warnings);
+    // The kernel takes whatever it is given for the operator's word.
+    if (exported && exported->wwid.value_or("").starts_with(own_wwid_prefix)) {
+        exported->wwid_source = "disk";
+    }
+    return exported;
+}
+
 } // namespace
 
 Snapshot Reader::snapshot() {
@@ -263,10 +274,8 @@ std::vector<ServerSession> Reader::server_sessions() {
 }
 
 std::vector<Export> Reader::exports() {
-    const std::string parent = root_ + layout::exports();
-    return read_each(parent, [&](const std::string &name) {
-        return read_named<Export>(parent, name, warnings_);
-    });
+    return read_each(root_ + layout::exports(),
+                     [&](const std::string &name) { return read_export(root_, name, warnings_); });
 }
 
 std::vector<Device> Reader::devices() {
@@ -325,8 +334,7 @@ ClientSession Reader::client_session(std::string_view name) {
 }
 
 Export Reader::export_named(std::string_view name) {
-    return required([&] { return read_named<Export>(root_ + layout::exports(), name, warnings_); },
-                    warnings_, "export", name);
+    return required([&] { return read_export(root_, name, warnings_); }, warnings_, "export", name);
 }
 
 Device Reader::device(std::string_view name) {

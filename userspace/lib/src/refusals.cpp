@@ -80,7 +80,8 @@ Error explain_add_path(std::string_view session, const PathSpec &path, int error
     }
 }
 
-Error explain_add_export(const ExportSpec &spec, int error_number) {
+Error explain_add_export(const ExportSpec &spec, int error_number,
+                         const std::vector<std::string> &stack) {
     const auto error = [&](Failure failure, const std::string &cause, const char *next_step) {
         return Error(failure, "export " + spec.name, cause, next_step, error_number);
     };
@@ -95,6 +96,14 @@ Error explain_add_export(const ExportSpec &spec, int error_number) {
         return error(Failure::invalid, cannot_use + "is not a block device",
                      "To export a file, attach it to a loop device first.");
     case EBUSY:
+        // Partitions are named after their disk, and claim nothing.
+        for (const std::string &layer : stack) {
+            if (!layer.starts_with(stack.back())) {
+                return error(Failure::busy, cannot_use + "is part of " + layer,
+                             "If a client made that, stop it here, and keep this host's md and "
+                             "LVM off exported disks.");
+            }
+        }
         return error(Failure::busy, cannot_use + "is mounted, exported or otherwise claimed",
                      "Release it, or export it with --access ro.");
     case EROFS:

@@ -9,7 +9,9 @@ namespace ibtrs {
 
 Error explain_refusal(const std::string &object, std::string_view file, int error_number);
 Error explain_add_path(std::string_view session, const PathSpec &path, int error_number);
-Error explain_add_export(const ExportSpec &spec, int error_number);
+/// `stack` is the device's, from the top.
+Error explain_add_export(const ExportSpec &spec, int error_number,
+                         const std::vector<std::string> &stack);
 Error explain_map(const System &system, const MapSpec &spec, int error_number);
 Error export_in_use(const Export &exported);
 Error server_on_other_port(std::int64_t actual, std::int64_t wanted);

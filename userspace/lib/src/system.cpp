@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/system.h"
 
+#include "ibtrs/disks.h"
 #include "ibtrs/error.h"
 #include "ibtrs/modules.h"
 #include "ibtrs/sysfs.h"
+#include "layers.h"
 
 #include <sys/stat.h>
 
@@ -28,6 +30,12 @@ System System::at(const std::string &root) {
             struct stat status {};
             return ::stat(path.c_str(), &status) == 0 && S_ISBLK(status.st_mode);
         };
+        system.kernel_name = ibtrs::kernel_name;
+        system.lasting_path = [](const std::string &path) { return ibtrs::lasting_path(path); };
+        system.mount_points = ibtrs::mount_points;
+        system.unmount = ibtrs::unmount;
+        system.stop_layer = ibtrs::stop_layer;
+        system.unload_module = ibtrs::unload_module;
         system.listen = [] {
             return std::bind_front(&EventListener::next, std::make_shared<EventListener>());
         };

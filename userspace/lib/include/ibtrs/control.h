@@ -43,6 +43,9 @@ enum class Force : bool { no, yes };
 
 Settings settings_of(const ClientSession &session);
 
+/// Throws Error unless an operator may give this wwid.
+std::string checked_wwid(std::string_view text, const std::string &object);
+
 /// Throws Error unless the timeout is long enough for the heartbeat.
 void check_heartbeat(const Settings &settings, const std::string &object);
 
@@ -67,6 +70,7 @@ public:
 
     /// Loads the block server. Throws if it already listens on another port.
     void start_server(std::optional<std::int64_t> port) const;
+    /// Without a wwid, the export gets the disk's own if it has one.
     void add_export(const ExportSpec &spec) const;
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
     void rescan_export(std::string_view name) const;

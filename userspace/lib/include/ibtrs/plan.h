@@ -28,6 +28,7 @@ std::vector<Step> plan(const System &system, const Snapshot &running, const Conf
                        Force force);
 
 /// Goes on after a failure, so that one dead server does not keep the others unmapped.
+/// Called again, it tries only the steps that are not done.
 void carry_out(std::vector<Step> &steps, const Control &control,
                const std::function<void(const Step &)> &after_each = {});
 

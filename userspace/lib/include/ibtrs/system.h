@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ibtrs {
 
@@ -25,7 +26,16 @@ struct System {
     std::function<bool(const std::string &name)> module_is_installed;
     std::function<std::optional<Route>(const PathSpec &path)> find_route;
     std::function<bool(const std::string &path)> is_block_device;
+    std::function<std::optional<std::string>(const std::string &path)> kernel_name;
+    std::function<std::string(const std::string &path)> lasting_path;
     std::function<EventSource()> listen;
+
+    /// Of a block device, the latest first, without those that another mount covers.
+    std::function<std::vector<std::string>(const std::string &name)> mount_points;
+    // These return an errno or 0, and refuse what is in use.
+    std::function<int(const std::string &folder)> unmount;
+    std::function<int(const std::string &name)> stop_layer; ///< an md array or a dm volume
+    std::function<int(const std::string &name)> unload_module;
 };
 
 } // namespace ibtrs
