@@ -2,11 +2,11 @@
 
 PYTHON := PYTHONPATH=$(CURDIR)/scripts /usr/bin/python3
 PYTHON_SCRIPTS := scripts/demo
-SHELL_SCRIPTS := .ci/run scripts/install-deps scripts/lab-run scripts/lab/init
+SHELL_SCRIPTS := .ci/run scripts/install-deps scripts/lab-run scripts/lab/init \
+	scripts/lab/init-installed scripts/lab/enter-root $(wildcard debian/*.p*inst debian/*.p*rm)
 CXX_FILES = $(shell find userspace -name '*.cpp' -o -name '*.h')
 JOBS ?= $(shell nproc)
 GUEST_JOBS ?= 2
-PREFIX ?= /usr/local
 
 # $(call cmake_build,<folder in build/>,<options>,<targets>)
 define cmake_build
@@ -14,11 +14,16 @@ define cmake_build
 	@cmake --build build/$1 -j $(JOBS) --target $3
 endef
 
-.PHONY: help demo test test-full test-userspace bench bench-listing lint lint-scripts lint-kernel
-.PHONY: lint-userspace modules userspace install-userspace generate format shell clean deps
+.PHONY: all help demo test test-full test-userspace bench bench-listing lint lint-scripts lint-kernel
+.PHONY: lint-userspace modules userspace generate format shell clean deps
+
+all: ## build ibtrsctl, ready for make install
+	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrsctl)
+
+include packaging/install.mk
 
 help: ## list the targets; ARGS=... passes options on
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: userspace ## map a disk over two paths, cut one during a copy, and verify the files
 	@$(PYTHON) scripts/demo $(ARGS)
@@ -71,11 +76,8 @@ lint-kernel: deps ## checkpatch, kernel-doc, W=1 and sparse
 modules: deps ## build the modules for the lab's kernels, in its cache
 	@$(PYTHON) -m lab modules $(ARGS)
 
-userspace: deps ## build ibtrsctl and libibtrs in build/userspace
+userspace: deps ## build ibtrsctl, libibtrs and their helpers in build/userspace, for the lab
 	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,all)
-
-install-userspace: userspace ## install them, the man page and the completions under PREFIX
-	cmake --install build/userspace --prefix $(PREFIX)
 
 generate: userspace ## rewrite Documentation/ABI/ and userspace/generated/
 	build/userspace/generate/ibtrs-generate write .

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+# Installing and packaging the product. Nothing here needs the lab.
+
+VERSION := $(shell sed -n 's/.*define IBTRS_RELEASE.*"\(.*\)"/\1/p' kernel/include/ibtrs/common.h)
+PREFIX ?= /usr/local
+DOCDIR ?= $(PREFIX)/share/doc/ibtrs
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+UDEVDIR ?= $(PREFIX)/lib/udev
+SRCDIR ?= $(PREFIX)/src
+
+DKMS_SOURCE = $(SRCDIR)/ibtrs-$(VERSION)
+UNITS := $(notdir $(wildcard packaging/systemd/*))
+MODULE_SOURCES = Kbuild $(shell cd kernel && \
+	find * -path samples -prune -o -name '*.[ch]' ! -name '*.mod.c' -print)
+PACKAGE_SOURCES := Makefile Documentation debian kernel packaging userspace
+CMAKE_INSTALL = DESTDIR="$(DESTDIR)" cmake --install build/userspace --prefix "$(PREFIX)"
+
+.PHONY: version install install-tools install-library install-source uninstall deb
+
+version:
+	@echo $(VERSION)
+
+install: install-tools install-library install-source ## install under DESTDIR and PREFIX
+
+install-tools: all
+	$(CMAKE_INSTALL) --component tools
+	install -d "$(DESTDIR)/etc/ibtrs" "$(DESTDIR)$(UNITDIR)/shutdown.target.wants"
+	for unit in $(UNITS); do \
+		sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/systemd/$$unit >"$(DESTDIR)$(UNITDIR)/$$unit" && \
+		chmod 644 "$(DESTDIR)$(UNITDIR)/$$unit" || exit; \
+	done
+	ln -sf ../ibtrs-pre-shutdown.service "$(DESTDIR)$(UNITDIR)/shutdown.target.wants/"
+	install -D -m 644 -t "$(DESTDIR)$(UDEVDIR)/rules.d" packaging/udev/60-ibnbd.rules
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ibtrs" packaging/prometheus/alerts.yml
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.md
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/ABI/testing" Documentation/ABI/testing/*
+
+install-library: all
+	$(CMAKE_INSTALL) --component library
+
+install-source:
+	@for file in $(MODULE_SOURCES); do \
+		install -D -m 644 kernel/$$file "$(DESTDIR)$(DKMS_SOURCE)/$$file" || exit; \
+	done
+	sed 's/.MODULE_VERSION./$(VERSION)/' packaging/dkms.conf >"$(DESTDIR)$(DKMS_SOURCE)/dkms.conf"
+	chmod 644 "$(DESTDIR)$(DKMS_SOURCE)/dkms.conf"
+
+uninstall: ## remove what make install put there; a saved configuration stays
+	rm -rf "$(DESTDIR)$(DKMS_SOURCE)" "$(DESTDIR)$(UDEVDIR)/rules.d/60-ibnbd.rules" \
+		$(UNITS:%="$(DESTDIR)$(UNITDIR)"/%) \
+		"$(DESTDIR)$(UNITDIR)/shutdown.target.wants/ibtrs-pre-shutdown.service" \
+		$(patsubst Documentation/%,"$(DESTDIR)$(DOCDIR)"/%,$(wildcard Documentation/*.md)) \
+		"$(DESTDIR)$(DOCDIR)/ABI" \
+		$(addprefix "$(DESTDIR)$(PREFIX)"/,bin/ibtrsctl include/ibtrs share/ibtrs \
+			lib*/libibtrs.a lib*/cmake/ibtrs share/man/man8/ibtrsctl.8 \
+			share/bash-completion/completions/ibtrsctl share/zsh/site-functions/_ibtrsctl)
+	for folder in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)/etc/ibtrs"; do \
+		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit; \
+	done
+
+# In a copy, since dpkg-buildpackage litters its source and writes to the folder above.
+deb: ## build ibtrs-dkms and ibtrs-tools in build/deb
+	rm -rf build/deb
+	mkdir -p build/deb/source
+	cp -R $(PACKAGE_SOURCES) build/deb/source
+	sed -i '1s/(.*)/($(VERSION))/' build/deb/source/debian/changelog
+	cd build/deb/source && env -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
+	rm -rf build/deb/source
