@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The initramfs, which only mounts the host's files and starts the agent."""
+"""The initramfs, which only mounts the host's files or the guest's own disk, and hands over."""
 
 import shutil
 from pathlib import Path
@@ -7,23 +7,25 @@ from pathlib import Path
 from . import cache, host, kbuild, module_tree
 from .kernels import Kernel
 
-INIT = Path(__file__).with_name("init")
-BOOT_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p"]
+BOOT_MODULES = {"init": ["virtio_pci", "virtio_console", "9pnet_virtio", "9p"],
+                "init-installed": ["virtio_pci", "virtio_console", "virtio_blk", "virtio_net",
+                                   "ext4"]}
 
 
-def prepare(kernel: Kernel) -> Path:
-    inputs = (kernel.identity, INIT.read_text(), BOOT_MODULES)
+def prepare(kernel: Kernel, script: str = "init") -> Path:
+    init = Path(__file__).with_name(script)
+    inputs = (kernel.identity, init.read_text(), BOOT_MODULES[script])
     # Named for its content: checkouts that differ may be booting from one cache.
     archive = kernel.folder / f"initramfs-{cache.digest(inputs)}"
 
     def pack() -> None:
-        modules = module_tree.with_dependencies(kernel, BOOT_MODULES)
+        modules = module_tree.with_dependencies(kernel, BOOT_MODULES[script])
         with cache.scratch_folder() as root:
             kbuild.install(modules, root / "modules")
             (root / "modules/order").write_text(
                 "".join(module.name.removesuffix(".xz") + "\n" for module in modules))
             shutil.copy("/bin/busybox", root)
-            shutil.copy(INIT, root)
+            shutil.copy(init, root / "init")
             (root / "init").chmod(0o755)
             names = "".join(f"{file.relative_to(root)}\n" for file in sorted(root.rglob("*")))
             host.run("cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", archive,

@@ -16,6 +16,7 @@ from .kernels import Kernel
 MEMORY_MIB = 2048
 MTU = 9000
 HUNG_TASK_S = 60
+INSTALLED_HUNG_TASK_S = 300  # I/O may wait out a server's whole reboot
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Hardware:
     console: Path
     nics: dict[str, socket.socket] = field(default_factory=dict)  # by MAC address
     disks: dict[str, Path] = field(default_factory=dict)  # by serial number
+    namespaces: list[Path] = field(default_factory=list)  # of one NVMe drive
+    root: Path | None = None  # a disk to boot from, in place of the host's files
 
 
 class Qemu:
@@ -99,20 +102,30 @@ def _processor(hardware: Hardware) -> list[str]:
 def _system(hardware: Hardware) -> list[str]:
     config = hardware.config
     # A counting guest's clock leaps whenever it waits for the host.
-    hung_task_s = 0 if config.count else HUNG_TASK_S
+    hung_task_s = 0 if config.count else INSTALLED_HUNG_TASK_S if hardware.root else HUNG_TASK_S
     parameters = ["console=ttyS0 loglevel=4 printk.devkmsg=on panic=-1 panic_on_warn=1 oops=panic",
                   f"sysctl.kernel.hung_task_timeout_secs={hung_task_s} hung_task_panic=1",
                   "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests",
                   "norandmaps"]  # or TCG would translate every program anew each time it starts
-    if not (config.measuring or config.debug):
+    if hardware.root:
+        parameters.append("net.ifnames=0 systemd.log_color=0")
+    elif not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")
     if config.wide:
         parameters.append("possible_cpus=512")
-    share = "security_model=none,multidevs=remap"
     # The older machine's interrupt routing is an ACPI loop, which takes the debug kernel minutes.
     return ["-machine", "q35", "-m", str(MEMORY_MIB), "-serial", "stdio",
-            "-kernel", str(hardware.kernel.image),
-            "-initrd", str(initramfs.prepare(hardware.kernel)), "-append", " ".join(parameters),
+            "-kernel", str(hardware.kernel.image), "-append", " ".join(parameters),
+            *_root(hardware)]
+
+
+def _root(hardware: Hardware) -> list[str]:
+    if hardware.root:
+        return ["-initrd", str(initramfs.prepare(hardware.kernel, "init-installed")),
+                "-drive", f"if=none,id=root,format=raw,cache=unsafe,file={hardware.root}",
+                "-device", "virtio-blk-pci,drive=root"]
+    share = "security_model=none,multidevs=remap"
+    return ["-initrd", str(initramfs.prepare(hardware.kernel)),
             "-virtfs", f"local,path=/,mount_tag=host,readonly=on,{share}",
             "-virtfs", f"local,path={hardware.shared},mount_tag=lab,{share}"]
 
@@ -126,4 +139,9 @@ def _devices(hardware: Hardware) -> list[str]:
     for index, (serial, file) in enumerate(hardware.disks.items()):
         options += ["-drive", f"if=none,id=disk{index},format=raw,discard=unmap,file={file}",
                     "-device", f"virtio-blk-pci,drive=disk{index},serial={serial}"]
+    if hardware.namespaces:
+        options += ["-device", f"nvme,serial={hardware.console.stem}"]
+    for index, file in enumerate(hardware.namespaces):
+        options += ["-drive", f"if=none,id=ns{index},format=raw,discard=unmap,file={file}",
+                    "-device", f"nvme-ns,drive=ns{index}"]
     return options
