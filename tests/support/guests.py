@@ -58,6 +58,11 @@ def config_of(item):
     return item.callspec.params.get("config") if hasattr(item, "callspec") else None
 
 
+def guests_of(item):
+    fixtures = getattr(item, "funcargs", None) or {}
+    return fixtures.get("lab") or fixtures.get("cluster")
+
+
 def grouped(config):
     """Parallel workers share the commonest configuration, and each other is booted only once."""
     marks = [] if config == Config() else [pytest.mark.xdist_group(str(config))]
@@ -90,7 +95,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item):
     """Runs once the test's body has passed, so that a complaint is the test's own failure."""
-    if lab := getattr(item, "funcargs", {}).get("lab"):
+    if lab := guests_of(item):
         lab.check_kernels()
 
 
@@ -102,7 +107,7 @@ def pytest_runtest_teardown(item, nextitem):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
-    lab = (getattr(item, "funcargs", None) or {}).get("lab")
+    lab = guests_of(item)
     if report.failed and lab and call.when != "teardown":
         item.stash[FAILED] = True
         for guest in lab.guests:

@@ -30,14 +30,18 @@ def checked(text, schema="output"):
     return document
 
 
-def assert_promtool_accepts(metrics):
+def promtool():
     """It is unpacked, because installing its package would start a server."""
     package = packages.look_up("prometheus")
     folder = cache.ROOT / "prometheus"
     cache.step("prometheus", package.version, folder, "downloading promtool",
                lambda: packages.unpack([package], cache.emptied(folder)))
-    done = subprocess.run([folder / "usr/bin/promtool", "check", "metrics"], input=metrics,
-                          text=True, capture_output=True)
+    return folder / "usr/bin/promtool"
+
+
+def assert_promtool_accepts(metrics):
+    done = subprocess.run([promtool(), "check", "metrics"], input=metrics, text=True,
+                          capture_output=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the commands of the operator's guide as they stand, on installed hosts."""
+
+import re
+
+from lab import host, wait_until
+
+GUIDE = host.REPOSITORY / "Documentation/guide.md"
+COMMAND = re.compile(r"^(client|server2?)# (.*)\n((?:(?!\w+# |```).*\n)*)", re.MULTILINE)
+
+
+def sections():
+    """Each heading's commands, as (host, command, the output that is shown)."""
+    _, *parts = re.split(r"^#+ (.*)\n", GUIDE.read_text(), flags=re.MULTILINE)
+    return {heading: COMMAND.findall(text) for heading, text in zip(parts[::2], parts[1::2])}
+
+
+def follow(cluster, heading, after_each=lambda: None):
+    """Returns what each command printed."""
+    commands = sections()[heading]
+    assert commands
+    outputs = []
+    for name, command, shown in commands:
+        outputs.append(cluster[name].run(command))
+        assert shown.strip() in ("", outputs[-1]), command
+        after_each()
+    return outputs
+
+
+def wait_mounted(guest, folder):
+    """It only looks, so the boot must do the mounting."""
+    wait_until(lambda: f" {folder} " in guest.read("/proc/mounts"), f"{folder} to be mounted",
+               timeout=guest.timeout, interval=0.5)
+
+
+def assert_booted_well(guest):
+    state = guest.attempt("systemctl is-system-running --wait").stdout
+    assert state == "running\n", guest.run("systemctl --failed; journalctl -b -p warning -n 30")
+
+
+class Files:
+    """Files of known contents, which are written without a sync."""
+
+    def __init__(self, guest, folder, rng):
+        self.guest, self.folder, self.rng = guest, folder, rng
+        self.contents = {}
+
+    def add(self, count=4):
+        for _ in range(count):
+            path = f"{self.folder}/file{self.rng.getrandbits(64):x}"
+            self.contents[path] = self.rng.randbytes(self.rng.randrange(1, 512 << 10))
+            self.guest.write(path, self.contents[path])
+
+    def assert_intact(self):
+        self.guest.run(f"sync -f {self.folder}; echo 1 >/proc/sys/vm/drop_caches")
+        assert self.contents
+        assert [path for path, data in self.contents.items()
+                if self.guest.read_bytes(path) != data] == []

@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Two Debian hosts with the packages and no checkout, set up by the guide.
+
+The tests share the hosts, and each but the last leaves them in working order.
+"""
+
+import re
+import time
+
+import pytest
+
+from lab import host, wait_until
+from lab.cluster import Cluster, Host
+from support import blockio
+from support.guide import Files, assert_booted_well, follow, wait_mounted
+from support.ibtrsctl import Ibtrsctl, assert_promtool_accepts
+
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("installed")]
+
+MOUNT = "/srv/vol0"
+SPARE = "/dev/disk/by-path/ibtrs-store+spare"
+SAVE = "ibtrsctl save /etc/ibtrs/config.json"
+METRICS = "/var/lib/prometheus/node-exporter/ibtrs.prom"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster(Host("server", "6.1", [0, 1], nvme_mib=[320, 16, 16]),
+                 Host("client", "6.12", [0, 1])) as cluster:
+        follow(cluster, "Soft-RoCE")
+        follow(cluster, "The first disk")
+        cluster["server"].run(f"ibtrsctl export add spare /dev/nvme0n2 --allow any; {SAVE}")
+        cluster["client"].run(f"ibtrsctl map store spare; {SAVE}; udevadm settle")
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.boot_missing()
+    return cluster["client"]
+
+
+@pytest.fixture
+def server(cluster):
+    return cluster["server"]
+
+
+@pytest.fixture
+def files(client, rng):
+    wait_mounted(client, MOUNT)
+    return Files(client, MOUNT, rng)
+
+
+def last_boots_journal(guest):
+    return guest.run("journalctl -b -1 -o cat")
+
+
+def assert_in_order(text, *patterns):
+    assert re.search(".*".join(patterns), text, re.DOTALL), text[-8000:]
+
+
+def test_one_version_and_a_signature_on_both_kernels(cluster, server):
+    version = host.make(host.REPOSITORY, "version").strip()
+    assert follow(cluster, "Installing") == [f"ibtrsctl {version}", version]
+    assert server.read("/sys/module/ibnbd_server/version") == version
+    assert server.run("dpkg-query -W -f '${Version} ' 'ibtrs-*'").split() == [version] * 2
+    follow(cluster, "Secure Boot")
+    assert not server.exists(str(host.REPOSITORY))
+
+
+def test_an_export_is_saved_under_a_name_that_only_its_disk_has(server):
+    exports = Ibtrsctl(server)("export list")["exports"]
+    assert {export["name"]: server.realpath(export["device"]) for export in exports} == {
+        "vol0": "/dev/nvme0n1", "spare": "/dev/nvme0n2"}
+    for export in exports:
+        assert export["device"].startswith("/dev/disk/by-id/")
+        assert export["device"] in server.read("/etc/ibtrs/config.json")
+    assert len({export["wwid"] for export in exports} - {None}) == 2
+
+
+def test_disks_and_partitions_get_their_links_whatever_the_wwid(client, server):
+    def links(device):
+        client.run("udevadm settle")
+        found = client.run(f"find /dev -lname '*/{device.removeprefix('/dev/')}'").split("\n")
+        return {link.removeprefix("/dev/disk/") for link in found
+                if not link.startswith(("/dev/block/", "/dev/disk/by-diskseq/"))}
+
+    uuid, table = "11111111-2222-3333-4444-555555555555", "66666666-7777-8888-9999-000000000000"
+    server.run("""ibtrsctl export add a@b:c /dev/nvme0n3 --allow any --wwid '../x/$kernel%k"*'""")
+    of_disk = {"by-path/ibtrs-store+a@b:c", "by-id/ibnbd-.._x__kernel_k__"}
+    of_partition = {*(f"{link}-part1" for link in of_disk), f"by-uuid/{uuid}", r"by-label/my\x20fs",
+                    f"by-partuuid/{table}", "by-partlabel/one"}
+    disk = client.run("ibtrsctl map store a@b:c")
+    client.run(f"""
+        udevadm settle
+        printf 'label: gpt\\nuuid={table}, name=one\\n' | sfdisk -q --lock {disk}
+        udevadm settle
+        mkfs.ext4 -q -U {uuid} -L 'my fs' {disk}p1""")
+    wait_until(lambda: f"by-uuid/{uuid}" in links(f"{disk}p1"), "udev to notice mkfs")
+    assert (links(disk), links(f"{disk}p1")) == (of_disk, of_partition)
+
+    client.run("ibtrsctl unmap store/a@b:c")
+    assert links(disk) == links(f"{disk}p1") == {""}
+    disk = client.run("ibtrsctl map store a@b:c")
+    assert (links(disk), links(f"{disk}p1")) == (of_disk, of_partition)
+    client.run("ibtrsctl unmap store/a@b:c")
+    server.run("ibtrsctl export remove a@b:c")
+
+
+def test_a_client_reboots_with_its_files_and_settings(cluster, client, files):
+    follow(cluster, "Multipath and timeouts")
+    follow(cluster, "Access control")
+    # systemd takes a mount that is not in fstab for a local one, and would leave it for last.
+    client.run(f"mkfs.ext4 -q {SPARE}; mount {SPARE} /mnt")
+    by_hand = Files(client, "/mnt", files.rng)
+    before = client.run("ibtrsctl save")
+    files.add()
+    by_hand.add()
+    cluster.reboot(client)
+
+    wait_mounted(client, MOUNT)
+    assert_booted_well(client)
+    files.assert_intact()
+    assert client.run("ibtrsctl save") == before
+    assert_in_order(last_boots_journal(client), "Unmounted srv-vol0", "done +device ibnbd.: unmap",
+                    "Stopped ibtrs-shutdown", "Stopping ibtrs-rxe", "Stopping networking")
+    assert_in_order(client.run("journalctl -b -o cat"), "Reached target network-online",
+                    "Started ibtrs.service", "Reached target remote-fs-pre", "Ending clean mount")
+    assert "needs_recovery" not in client.run(f"dumpe2fs -h {SPARE}")
+    client.run(f"mount {SPARE} /mnt")
+    by_hand.assert_intact()
+    client.run("umount /mnt")
+
+
+def test_a_server_reboots_under_a_mount_and_an_unflushed_write(cluster, client, server, files, rng):
+    files.add()
+    # While the disk is open, udev and the last close leave the write unflushed.
+    with blockio.held_open(client, SPARE):
+        data = rng.randbytes(4096)
+        blockio.write(client, SPARE, 1 << 20, data)
+        cluster.shut_down(server)
+        files.add()
+        syncing = client.start(f"sync -f {MOUNT}")
+        cluster.boot(server)
+        syncing.wait()
+        client.run("ibtrsctl wait device store/spare --timeout 200")
+        blockio.assert_holds(client, SPARE, 1 << 20, data)
+    files.assert_intact()
+    assert_booted_well(server)
+    assert "I/O error" not in client.kernel_log()
+
+
+def test_a_dead_server_hangs_no_shutdown_and_no_boot(cluster, client, server, files):
+    files.add()
+    client.run(f"sync -f {MOUNT}; ibtrsctl device set store/vol0 --no-path-timeout-s=-1")
+    server.run("sync")
+    cluster.kill(server)
+    client.write(f"{MOUNT}/doomed", bytes(1 << 20))
+    started = time.monotonic()
+    cluster.shut_down(client)
+    print(f"the shutdown took {time.monotonic() - started:.0f} s")
+
+    cluster.boot(client)
+    client.run("systemctl start multi-user.target")
+    journal = last_boots_journal(client)
+    assert_in_order(journal, "out of reach for 20 s", "Unmounted srv-vol0", "unload")
+    assert not re.search("ing timed out|Killing process", journal)
+    assert "Still trying: session store" in client.run("systemctl status ibtrs")
+
+    cluster.boot(server)
+    wait_mounted(client, MOUNT)
+    files.assert_intact()
+    assert_booted_well(client)
+
+
+def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
+    client.run(f"mkdir -p $(dirname {METRICS})")
+    follow(cluster, "Monitoring")
+    wait_until(lambda: client.exists(METRICS), "the metrics")
+    metrics = client.read(METRICS) + "\n"
+    assert_promtool_accepts(metrics)
+    rules = client.read("/usr/share/ibtrs/alerts.yml")
+    used = re.findall(r'\b(ib(?:trs|nbd)_\w+)(?:\{(\w+="\w+"))?', rules)
+    assert used
+    assert [pair for pair in used if not re.search(r"\n%s\{.*%s" % pair, metrics)] == []
+
+
+def test_an_upgrade_and_a_restart_disturb_nothing(cluster, client, files):
+    files.add()
+    sessions = cluster["server"].listdir("/sys/kernel/ibtrs_server")
+    for guest in cluster.guests:
+        guest.run("dpkg -i /root/ibtrs-tools.deb; systemctl restart ibtrs")
+    assert cluster["server"].listdir("/sys/kernel/ibtrs_server") == sessions
+    assert f" {MOUNT} " in client.read("/proc/mounts")
+    files.assert_intact()
+
+
+def test_purging_the_tools_leaves_a_running_host_clean(cluster, client, server):
+    for guest in (client, server):
+        guest.run("dpkg --purge ibtrs-tools")
+        assert guest.run("""
+            udevadm settle
+            systemctl list-units --all --plain --no-legend 'ibtrs*'
+            grep -E 'ibtrs|ibnbd' /proc/modules /proc/mounts || true
+            rdma link
+            find /etc /dev /run/systemd /var/lib/systemd /var/lib/prometheus* /lib/systemd \\
+                /lib/udev /usr/bin -name '*ibtrs*' -o -name '*ibnbd*' 2>/dev/null || true
+            """) == ""

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make install and the Debian packages, with no guest."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from lab import debian_root, debs, host, kernels
+from support import guide
+from support.ibtrsctl import promtool
+
+MODULES = ["ibnbd_client", "ibnbd_server", "ibtrs_client", "ibtrs_core", "ibtrs_server"]
+ALERTS = host.REPOSITORY / "packaging/prometheus/alerts.yml"
+
+
+def files_in(folder):
+    return {str(file.relative_to(folder)) for file in folder.rglob("*") if not file.is_dir()}
+
+
+def test_install_and_uninstall_honour_destdir_and_prefix(userspace, tmp_path):
+    stage = tmp_path / "a stage"
+    places = (f"DESTDIR={stage}", "PREFIX=/opt/x")
+    version = host.make(host.REPOSITORY, "version").strip()
+    host.make(host.REPOSITORY, "install", *places)
+    prefix = stage / "opt/x"
+    assert all(file.startswith("opt/x/") for file in files_in(stage))
+    assert {"lib/udev/rules.d/60-ibnbd.rules", "share/man/man8/ibtrsctl.8",
+            "share/doc/ibtrs/guide.md"} <= files_in(prefix)
+    assert host.run(prefix / "bin/ibtrsctl", "--version") == f"ibtrsctl {version}\n"
+    assert "=/opt/x/bin/ibtrsctl " in (prefix / "lib/systemd/system/ibtrs.service").read_text()
+    assert f'VERSION="{version}"' in (prefix / f"src/ibtrs-{version}/dkms.conf").read_text()
+    assert [file for file in files_in(stage) if re.search("echo|raw_verbs", file)] == []
+
+    (stage / "etc/ibtrs/config.json").touch()
+    host.make(host.REPOSITORY, "uninstall", *places)
+    assert files_in(stage) == {"etc/ibtrs/config.json"}
+    assert list(prefix.rglob("*ibtrs*")) == []
+
+
+def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
+    disk, path = 'session="s",export="e"', 'side="client",session="s",path="p"'
+    # Each is healthy for ten minutes, and then not.
+    faults = {
+        "IbnbdDiskFailing": (f'ibnbd_device_state{{{disk},state="failed"}}', "0x10 1x20"),
+        "IbnbdDiskWaiting": (f'ibnbd_device_state{{{disk},state="waiting"}}', "0x10 1x20"),
+        "IbnbdDiskGone": (f"ibnbd_device_size_bytes{{{disk}}}", "512x10 stale"),
+        "IbtrsPathDown": (f"ibtrs_path_up{{{path}}}", "1x10 0x20"),
+        "IbtrsPathFlapping": (f'ibtrs_path_reconnects_total{{{path},result="succeeded"}}',
+                              "0x10 1+1x20"),
+        "IbtrsProtocolErrors": (f'ibtrs_path_transport_total{{{path},name="protocol_errors"}}',
+                                "0x10 1x20"),
+        "IbtrsMetricsStale": ('node_textfile_mtime_seconds{file="/a/ibtrs.prom"}',
+                              "0+60x10 600x20")}
+    assert list(faults) == re.findall(r"alert: (\w+)", ALERTS.read_text())
+    assert list(faults) == re.findall(r"^\| `(Ib\w+)` \|", guide.GUIDE.read_text(), re.MULTILINE)
+    firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    tests = [{"interval": "1m", "input_series": [{"series": series, "values": values}],
+              "promql_expr_test": [
+                  {"expr": firing, "eval_time": "10m", "exp_samples": []},
+                  {"expr": firing, "eval_time": "20m",
+                   "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}]}]}
+             for alert, (series, values) in faults.items()]
+    (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
+    assert "SUCCESS" in host.run(promtool(), "test", "rules", tmp_path / "tests.yml")
+
+
+def test_every_command_of_the_guide_and_the_readme_is_run_by_a_test():
+    tests = "".join(file.read_text() for file in (host.REPOSITORY / "tests").glob("test_*.py"))
+    with_commands = {heading: found for heading, found in guide.sections().items() if found}
+    assert set(with_commands) == set(re.findall(r'follow\(cluster, "(.*?)"', tests))
+    readme = guide.COMMAND.findall((host.REPOSITORY / "README.md").read_text())
+    assert readme and readme == with_commands["The first disk"][:len(readme)]
+
+
+@pytest.mark.long
+def test_a_clone_builds_two_lintian_clean_packages_without_the_lab():
+    assert sorted(file.name.partition("_")[0] for file in debs.build().glob("*deb")) == [
+        "ibtrs-dkms", "ibtrs-tools"]
+    report = debian_root.run_in(debs.builder_root(), """
+        setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/tmp \\
+            lintian --display-info --pedantic /mnt/*.changes
+        command -v qemu-system-x86_64 pytest-3 clang-tidy || true
+        """, debs.build())
+    assert report == ""
+
+
+@pytest.mark.long
+def test_dkms_builds_for_both_kernels_and_a_purge_leaves_nothing(tmp_path):
+    def inventory(root, script):
+        debian_root.run_in(root, script + """
+            find / -xdev -path /mnt -prune -o -print >/mnt/files
+            cat /lib/modules/*/modules.dep >/mnt/index""", tmp_path)
+        return [set((tmp_path / name).read_text().splitlines()) for name in ("files", "index")]
+
+    shutil.copy(debs.package("ibtrs-tools"), tmp_path)
+    files, index = inventory(debs.root_with_modules(), """
+            ls /lib/modules/*/updates/dkms/* >/mnt/modules
+            apt-get -qy install /mnt/ibtrs-tools_*.deb
+            echo '{"version": 1}' >/etc/ibtrs/config.json
+            systemctl enable ibtrs-rxe@eth0 ibtrs-metrics.timer
+            apt-get -qy purge ibtrs-dkms ibtrs-tools""")
+    built = re.findall(r"/lib/modules/(.*)/updates/dkms/(\w+)", (tmp_path / "modules").read_text())
+    assert sorted(built) == sorted((kernels.prepare(name).release, module)
+                                   for name in kernels.STOCK_IMAGES for module in MODULES)
+
+    files_before, index_before = inventory(debs.host_root(), "")
+    assert (index ^ index_before, files_before - files) == (set(), set())
+    # What apt, dpkg and DKMS keep for themselves: logs, caches, and the host's signing key.
+    theirs = re.compile(r"/var/(log|cache)/|/var/lib/(apt/|dpkg/.*-old$|dkms/mok\.)")
+    assert sorted(file for file in files - files_before if not theirs.match(file)) == []

@@ -1,0 +1,166 @@
+# SPDX-License-Identifier: GPL-2.0
+"""md, LVM and XFS on the disks of two installed servers, set up by the guide.
+
+The tests share the hosts, and each but the last leaves them as it found them.
+"""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+
+from lab import GuestDied, ibnbd, wait_until
+from lab.cluster import Cluster, Host
+from support.guide import Files, assert_booted_well, follow, wait_mounted
+from support.ibtrsctl import Ibtrsctl
+
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("stacking")]
+
+MIRROR, DATA = "/srv/mirror", "/srv/data"
+POOL_MIB = 400
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster(Host("server", "6.12", [0], nvme_mib=[48]),
+                 Host("server2", "6.12", [1], nvme_mib=[48, 2 * POOL_MIB]),
+                 Host("client", "6.1", [0, 1])) as cluster:
+        for guest in cluster.guests:
+            units = [f"ibtrs-rxe@eth{index}" for index in range(len(guest.hardware.nics))]
+            guest.run(f"systemctl enable --now {' '.join(units)}")
+        cluster["server2"].run(f"sfdisk -q --lock /dev/nvme0n2 <<<,{POOL_MIB}M; udevadm settle")
+        follow(cluster, "RAID1 over two servers")
+        follow(cluster, "LVM and XFS")
+        wait_mirror(cluster["client"], "UU")
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.boot_missing()
+    return cluster["client"]
+
+
+def wait_mirror(client, legs):
+    def is_so():
+        status = client.read("/proc/mdstat")
+        return f"[{legs}]" in status and not re.search("resync|recovery", status)
+
+    wait_until(is_so, f"the mirror to be [{legs}]", timeout=client.timeout, interval=0.5)
+
+
+def assert_legs_agree(cluster):
+    """By the servers' own disks, past md's header."""
+    client = cluster["client"]
+    array = client.realpath("/dev/md/mirror").removeprefix("/dev/")
+    start = 512 * int(client.read(f"/sys/block/{array}/md/rd0/offset"))
+    client.run(f"fsfreeze --freeze {MIRROR}")
+    left, right = (cluster[name].hardware.namespaces[0].read_bytes()[start:]
+                   for name in ("server", "server2"))
+    client.run(f"fsfreeze --unfreeze {MIRROR}")
+    assert any(left) and (left == right) is True
+
+
+@contextmanager
+def load(client):
+    """Writes and reads back until the block ends. Yields a wait for some more of that."""
+    job = client.start(f"""
+        rm -f /run/enough
+        for ((round = 0; ; round++)); do
+            head -c 256K /dev/urandom >/run/chunk
+            dd if=/run/chunk of={MIRROR}/load$((round % 32)) bs=64K oflag=direct status=none
+            dd if={MIRROR}/load$((round % 32)) bs=64K iflag=direct status=none | cmp - /run/chunk
+            echo
+            [[ ! -e /run/enough ]] || break
+        done""")
+
+    def goes_on():
+        rounds = len(job.stdout) + 3
+        wait_until(lambda: len(job.stdout) >= rounds or not job.running, "the load to go on",
+                   timeout=client.timeout)
+        assert job.running, job.stderr
+
+    goes_on()
+    yield goes_on
+    client.write("/run/enough", "")
+    job.wait()
+
+
+def test_a_mirror_takes_back_a_server_that_was_cut_off(cluster, client, rng):
+    files = Files(client, MIRROR, rng)
+    with load(client) as goes_on:
+        client.run("ibtrsctl path disconnect right 198.51.100.1 --force")
+        wait_mirror(client, "U_")
+        files.add()
+        goes_on()
+        client.run("ibtrsctl path reconnect right 198.51.100.1; ibtrsctl wait device right/leg")
+        follow(cluster, "Re-adding a disk that is `running`")
+    wait_mirror(client, "UU")
+    files.assert_intact()
+    assert_legs_agree(cluster)
+
+
+def test_a_mirror_outlives_a_server_killed_under_load_and_takes_it_back(cluster, client, rng):
+    victim = cluster["server2"]
+    files, on_volume = Files(client, MIRROR, rng), Files(client, DATA, rng)
+    files.add()
+    on_volume.add()
+    client.run(f"systemctl stop {DATA}")
+    victim.run("sync")
+    with load(client) as goes_on:
+        cluster.kill(victim)
+        wait_mirror(client, "U_")
+        files.add()
+        goes_on()
+
+    cluster.boot(victim)
+    assert_booted_well(victim)
+    # Its own md and LVM have left the client's disks alone.
+    assert [export["name"] for export in Ibtrsctl(victim)("export list")["exports"]] == [
+        "leg", "pool"]
+    client.run("ibtrsctl wait session right --timeout 100")
+    with load(client):
+        follow(cluster, "Re-adding a disk that has `failed`")
+    wait_mirror(client, "UU")
+    files.assert_intact()
+    assert_legs_agree(cluster)
+    client.run(f"systemctl start {DATA}")
+    on_volume.assert_intact()
+
+
+def test_xfs_on_lvm_grows_with_the_servers_disk(cluster, client, rng):
+    files = Files(client, DATA, rng)
+    files.add()
+    cluster["server2"].run("sfdisk -q -N 1 --no-reread --no-tell-kernel /dev/nvme0n2 <<<,+; "
+                           "partx --update /dev/nvme0n2")
+    pool = ibnbd.Client(client).disk("pool", "bulk")
+    follow(cluster, "Growing",
+           lambda: wait_until(lambda: pool.size > POOL_MIB << 20, "the new size to arrive"))
+    assert int(client.run(f"df -m --output=size {DATA}").split()[1]) > 1.5 * POOL_MIB
+    files.assert_intact()
+
+
+def test_the_stacks_come_back_whole_after_the_clients_reboot(cluster, client, rng):
+    everything = [Files(client, folder, rng) for folder in (MIRROR, DATA)]
+    for files in everything:
+        files.add()
+    client.kernel_log()
+    client.console.forget()
+    cluster.reboot(client)
+    for files in everything:
+        wait_mounted(client, files.folder)
+        files.assert_intact()
+    assert_booted_well(client)
+    assert "[UU]" in client.read("/proc/mdstat")
+    assert not re.search("I/O error|Disk failure|not clean|resync|[Rr]ecovery", client.kernel_log())
+    assert_legs_agree(cluster)
+
+
+def test_a_dead_client_hangs_no_servers_shutdown(cluster, client):
+    server = cluster["server"]
+    with pytest.raises(GuestDied), load(client):
+        cluster.kill(client)
+    assert Ibtrsctl(server)("export list leg")["exports"][0]["sessions"]
+    cluster.shut_down(server)
+    assert re.search(r"OK .* Stopped .*ibtrs-shutdown", server.console.text())
+    assert not re.search("FAILED|TIME|ing timed out", server.console.text())
