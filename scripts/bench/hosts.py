@@ -26,7 +26,7 @@ class Host(Machine):
         with far_end:
             self._process = subprocess.Popen(
                 [*shlex.split(command), shlex.join(["exec", "python3", "-I", "-c", program])],
-                stdin=far_end, stdout=far_end)
+                stdin=far_end.fileno(), stdout=far_end.fileno())
         self._channel = Channel(self._connection)
         self._channel.greeting.ended.wait(GREETING_LIMIT_S)
         if self._channel.greeting.outcome != "done":
