@@ -99,7 +99,7 @@ Error explain_add_export(const ExportSpec &spec, int error_number,
         // Partitions are named after their disk, and claim nothing.
         for (const std::string &layer : stack) {
             if (!layer.starts_with(stack.back())) {
-                return error(Failure::busy, cannot_use + "is part of " + layer,
+                return error(Failure::busy, fmt::format("{}is part of {}", cannot_use, layer),
                              "If a client made that, stop it here, and keep this host's md and "
                              "LVM off exported disks.");
             }
