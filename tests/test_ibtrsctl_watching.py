@@ -100,7 +100,7 @@ def test_the_doctor_finds_why_a_path_would_not_connect(lab, ctl):
     assert problems(report)["route"]["message"] == "ip:203.0.113.1 has no route"
     link.client.delete_rdma_device()
     report = ctl(f"doctor --path {link.path}", UNHEALTHY)
-    assert problems(report)["route"]["next_step"].endswith(f"netdev {link.client.interface}")
+    assert problems(report)["route"]["next_step"].endswith(f"ibtrs-rxe@{link.client.interface}")
 
 
 def test_the_doctor_repeats_a_paths_last_failure(lab, ctl, disk):
