@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Mapped devices: their properties, their numbers, and their life from map to unmap."""
 
+import pytest
+
 from lab import cleanup, disks, wait_until
 from support import blockio, special_disks
 from support.blockio import KIB, MIB
@@ -69,6 +71,7 @@ def test_partitions_appear_and_lead_to_their_ranges(lab, client, disk, backing, 
     blockio.assert_holds(lab.server, backing, 4 * MIB, data)
 
 
+@pytest.mark.long
 def test_many_devices_share_a_session_that_closes_with_the_last(lab, server, client, attach, rng):
     backings = [disks.ram_disk(lab.server, 4) for _ in range(8)]
     mapped = [attach(backing, f"disk{index}") for index, backing in enumerate(backings)]

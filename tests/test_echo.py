@@ -3,6 +3,8 @@
 
 import signal
 
+import pytest
+
 from lab import wait_until
 from lab.sysfs import Folder
 from support.configs import everywhere, fault
@@ -30,6 +32,7 @@ def test_what_is_too_large_is_refused(lab):
 
 
 @fault
+@pytest.mark.long
 def test_messages_arrive_once_and_in_order_when_their_link_goes_silent(lab):
     session = open_echo(lab, lab.links)
     streams = [echoes(lab.client, "messages", 100, 64), echoes(lab.client, "requests", 4, 20000)]

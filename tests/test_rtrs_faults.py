@@ -134,6 +134,7 @@ def test_a_mainline_client_gets_no_chunk_back_while_a_disk_has_it(lab, rtrs_serv
     leaving.wait()
 
 
+@pytest.mark.long
 @on_both_kernels
 def test_each_device_finds_its_own_disk_after_an_outage(lab, connect, seed):
     """A mainline server starts its ids afresh, so the survivor's old one names nothing or worse."""

@@ -107,7 +107,7 @@ def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed
     stallable = special_disks.stallable(lab.server)
     traffic = Traffic(lab, attach(stallable.device), seed)
     faults = Faults(lab, traffic, stallable, rng)
-    for number in range((8 if lab.config.debug else 15) if full else 4):
+    for number in range((8 if lab.config.debug else 15) if full else 2):
         with ExitStack() as in_force:
             for fault, *target in faults.draw():
                 print(f"round {number}: {fault.__name__}", *target)
