@@ -190,7 +190,8 @@ def test_a_saturated_slow_link_causes_no_reconnect(lab, disk, seed):
     for link in lab.links:
         link.limit_rate(10)
     io = verified_io(lab.client, disk.device, seed, depth=16, sizes=[64 * KIB])
-    wait_until(lambda: all(link.client.netem_counter("qlen") for link in lab.links), "a backlog")
+    for link in lab.links:
+        wait_until(lambda: any(end.netem_counter("qlen") for end in link.ends), "a backlog")
     io.finish()
     assert reconnects(disk.session) == before
 
