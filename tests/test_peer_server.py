@@ -142,8 +142,9 @@ def test_the_client_numbers_its_attempts_and_cancels_what_it_gives_up(lab, serve
     disconnect_all(disk.session)
     assert "Input/output error" in abandoned.wait(check=False).stderr
     reconnect_all(disk.session)
-    cancel = served.peer.take("request", slot=request.slot)
-    assert cancel.operation == CANCEL and cancel.sequence > request.sequence
+    # The write itself may have come again, on the path that was disconnected last.
+    cancel = served.peer.take("request", slot=request.slot, operation=CANCEL)
+    assert cancel.sequence > request.sequence
 
     generations = {}
     for event in served.peer.seen("connecting", index=0):
