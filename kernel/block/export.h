@@ -12,19 +12,12 @@
 #include <linux/percpu-refcount.h>
 #include <linux/xarray.h>
 
+#include <ibtrs/allow.h>
 #include <ibtrs/server.h>
 #include <ibtrs/text.h>
 
 #include "compat.h"
 #include "wire/block.h"
-
-#define IBNBD_MAX_ALLOWED 64
-
-struct ibnbd_allow {
-	bool any;
-	unsigned int count;
-	struct ibtrs_prefix prefixes[];
-};
 
 struct ibnbd_export {
 	struct kobject kobj;
@@ -41,7 +34,7 @@ struct ibnbd_export {
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
 	bool removed;
-	struct ibnbd_allow *allow;
+	struct ibtrs_allow *allow;
 	struct list_head opens;
 	u64 generation;			/* how often its writer has changed */
 	u64 sole_writer;		/* who alone has written since that change, or 0 */
@@ -83,11 +76,6 @@ static inline enum ibtrs_dir ibnbd_direction_of(u16 op)
 	return op == IBNBD_OP_READ ? IBTRS_READ : IBTRS_WRITE;
 }
 
-/* allow.c */
-struct ibnbd_allow *ibnbd_allow_parse(char *text);
-int ibnbd_allow_show(const struct ibnbd_allow *allow, char *buf);
-bool ibnbd_allows(const union ibtrs_addr *src, const void *export);
-
 /* export.c */
 int ibnbd_exports_init(void);
 void ibnbd_exports_exit(void);
@@ -119,6 +107,7 @@ int ibnbd_srv_peer_begin(struct ibtrs_srv_session *session);
 void ibnbd_srv_peer_end(struct ibtrs_srv_session *session);
 bool ibnbd_srv_admit(struct ibtrs_srv_session *session, const union ibtrs_addr *src);
 void ibnbd_srv_revoke_all(struct ibnbd_export *export);
+bool ibnbd_allows(const union ibtrs_addr *src, const void *export);
 void ibnbd_srv_enforce_allow(struct ibnbd_export *export);
 int ibnbd_srv_announce_size(struct ibnbd_export *export);
 bool ibnbd_srv_wait_drained(struct ibnbd_export *export, long timeout);

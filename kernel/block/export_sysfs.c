@@ -57,14 +57,14 @@ static ssize_t allow_show(struct kobject *kobj, struct kobj_attribute *attribute
 	int length;
 
 	mutex_lock(&ibnbd_srv_mutex);
-	length = ibnbd_allow_show(export_of(kobj)->allow, buf);
+	length = ibtrs_allow_show(export_of(kobj)->allow, buf);
 	mutex_unlock(&ibnbd_srv_mutex);
 	return length;
 }
 
 static int allow_take(struct kobject *kobj, char *text)
 {
-	struct ibnbd_allow *allow = ibnbd_allow_parse(text);
+	struct ibtrs_allow *allow = ibtrs_allow_parse(text);
 	struct ibnbd_export *export = export_of(kobj);
 
 	if (IS_ERR(allow))
@@ -161,7 +161,7 @@ static int parse_device(char *value, void *result)
 
 static int parse_allow(char *value, void *result)
 {
-	struct ibnbd_allow *allow = ibnbd_allow_parse(value);
+	struct ibtrs_allow *allow = ibtrs_allow_parse(value);
 
 	if (IS_ERR(allow))
 		return PTR_ERR(allow);

@@ -112,6 +112,12 @@ static void remember_source(struct ibnbd_peer *peer, const union ibtrs_addr *src
 	peer->sources[peer->nr_sources++ % IBTRS_MAX_PATHS] = *src;
 }
 
+bool ibnbd_allows(const union ibtrs_addr *src, const void *export)
+{
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	return ibtrs_allow_contains(((const struct ibnbd_export *)export)->allow, src);
+}
+
 /* A session keeps an export only while every one of its paths is allowed to use it. */
 void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
 {

@@ -31,12 +31,12 @@ void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 	link->step_ms = max(session->protocol->least_step_ms, session->timers.timeout_ms);
 	asked->incarnation = session->terms.incarnation;
 	asked->max_io_size = session->terms.max_io_size ?: IBTRS_MAX_IO_SIZE;
-	asked->queue_depth = session->terms.queue_depth ?: ibtrs_clt_params.queue_depth.value;
+	asked->queue_depth = session->terms.queue_depth ?: session->queue_depth;
 	mutex_unlock(&session->mutex);
 	link->first_queue = session->protocol->control_conns;
 	asked->inline_size = ibtrs_params.inline_size.value;
 	asked->connections = session->nr_poll_queues +
-			     min3(num_online_cpus(), ibtrs_clt_params.connections_per_path.value,
+			     min3(num_online_cpus(), session->max_queues,
 				  IBTRS_MAX_CONNS - session->nr_poll_queues);
 }
 

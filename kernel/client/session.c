@@ -20,14 +20,29 @@ static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, siz
 {
 	struct ibtrs_clt_session *session = container_of(mailbox, typeof(*session), mailbox);
 
-	if (session->ops->message)
+	if (session->stream)
+		session->stream->consume(session->priv, data, size);
+	else if (session->ops->message)
 		session->ops->message(session->priv, data, size);
 }
+
+static size_t compose_message(struct ibtrs_mailbox *mailbox, void *to, size_t room)
+{
+	struct ibtrs_clt_session *session = container_of(mailbox, typeof(*session), mailbox);
+
+	return session->stream->compose(session->priv, to, room);
+}
+
+static const struct ibtrs_mailbox_ops mailbox_ops = {
+	.deliver = deliver_message,
+	.compose = compose_message,
+};
 
 void ibtrs_clt_session_release(struct kobject *kobj)
 {
 	struct ibtrs_clt_session *session = container_of(kobj, struct ibtrs_clt_session, kobj);
 
+	ibtrs_mailbox_free(&session->mailbox);
 	ibtrs_clt_tags_free(session);
 	free_percpu(session->turn);
 	mutex_destroy(&session->mutex);
@@ -41,9 +56,14 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 	session->protocol = config->protocol == IBTRS_PROTOCOL_RTRS ? &ibtrs_clt_rtrs :
 								      &ibtrs_clt_native;
 	session->ops = config->ops;
+	session->stream = config->stream;
 	session->priv = config->priv;
 	session->port = config->port;
 	session->tos = config->tos;
+	session->queue_depth = min_not_zero(config->max_queue_depth,
+					    ibtrs_clt_params.queue_depth.value);
+	session->max_queues = min_not_zero(config->max_queues,
+					   ibtrs_clt_params.connections_per_path.value);
 	session->nr_poll_queues = config->nr_poll_queues;
 	session->policy = IBTRS_CLT_MIN_LATENCY;
 	session->max_reconnect_attempts = -1;
@@ -57,7 +77,7 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 	init_waitqueue_head(&session->changed);
 	init_waitqueue_head(&session->tag_freed);
 	INIT_LIST_HEAD(&session->parked);
-	ibtrs_mailbox_init(&session->mailbox, deliver_message);
+	ibtrs_mailbox_init(&session->mailbox, &mailbox_ops);
 	session->announced_state = ibtrs_clt_session_state(session);
 }
 
@@ -103,6 +123,8 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 	mutex_lock(&session->mutex);
 	session->turn = alloc_percpu(unsigned int);
 	err = session->turn ? ibtrs_clt_tags_init(session, config->tag_private_size) : -ENOMEM;
+	if (!err && session->stream)
+		err = ibtrs_mailbox_add_spool(&session->mailbox);
 	if (!err)
 		err = publish(session, config->name);
 	if (!err)
@@ -228,8 +250,8 @@ EXPORT_SYMBOL_GPL(ibtrs_clt_set_tos);
  * @wait: sleep, interruptibly, while too much is unacknowledged
  *
  * Context: process context.
- * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, -EOPNOTSUPP if the protocol has no messages, or
- * -ECONNRESET during a reset.
+ * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, -EOPNOTSUPP if the protocol has no messages or
+ * the session streams them, or -ECONNRESET during a reset.
  */
 int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t size, bool wait)
 {
@@ -238,6 +260,20 @@ int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t s
 	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_send);
+
+/**
+ * ibtrs_clt_prompt() - say that a stream has something to compose
+ * @session: the session
+ * @now: compose and send within this call, unless a frame is about to go anyway. Otherwise it takes
+ *	no lock, and leaves the work to a poll.
+ *
+ * Context: any but a hard interrupt's.
+ */
+void ibtrs_clt_prompt(struct ibtrs_clt_session *session, bool now)
+{
+	ibtrs_mailbox_prompt(&session->mailbox, now);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_prompt);
 
 /* Spare the server its lease. It answers by disconnecting, and a dead one costs a moment. */
 static void say_goodbye(struct ibtrs_clt_session *session)

@@ -2,8 +2,8 @@
 /*
  * A session: its paths, the links that work now, its tags and the requests that wait for a link.
  *
- * Lock order: session->mutex, a connection's poll_lock, session->lock, a connection's lock, the
- * mailbox's, a link's.
+ * Lock order: session->mutex, a connection's poll_lock, the inbox's lock, session->lock, a
+ * connection's lock, the mailbox's, a link's.
  * The data path reads session->links under RCU, and takes only its connection's lock.
  */
 #ifndef IBTRS_CLIENT_SESSION_H
@@ -42,9 +42,12 @@ struct ibtrs_clt_session {
 	struct kobject *paths_dir;
 	const struct ibtrs_clt_protocol *protocol;
 	const struct ibtrs_clt_ops *ops;
+	const struct ibtrs_stream_ops *stream;
 	void *priv;
 	u16 port;
-	unsigned int nr_poll_queues;		/* as asked for */
+	unsigned int queue_depth;		/* these three as asked for */
+	unsigned int max_queues;
+	unsigned int nr_poll_queues;
 	wait_queue_head_t changed;		/* a path's state did, or the list of paths */
 	struct ibtrs_mailbox mailbox;
 

@@ -18,7 +18,7 @@ static int init_bitmap(struct sbitmap *bitmap, unsigned int depth)
 /* After an error they must still be freed. */
 int ibtrs_clt_tags_init(struct ibtrs_clt_session *session, size_t private_size)
 {
-	unsigned int depth = ibtrs_clt_params.queue_depth.value;
+	unsigned int depth = session->queue_depth;
 	unsigned int nr_slots = IBTRS_RESERVED_SLOTS + depth;
 
 	session->requests = kvcalloc(nr_slots, sizeof(*session->requests), GFP_KERNEL);

@@ -142,6 +142,13 @@ static inline bool ibtrs_draft_fits(struct ibtrs_draft *draft, u32 record_size, 
 	return false;
 }
 
+/* The largest payload that fits beside a record, once some payload is known to. */
+static inline u32 ibtrs_draft_room(const struct ibtrs_draft *draft, u32 record_size)
+{
+	return IBTRS_FRAME_SIZE - IBTRS_TRAILER_SIZE - ibtrs_draft_records_size(draft) -
+	       record_size - ALIGN(draft->payload_size, IBTRS_PAYLOAD_ALIGN);
+}
+
 /* Returns the offset of room for a payload that fits. */
 static inline u32 ibtrs_draft_add_payload(struct ibtrs_draft *draft, u32 size, u32 alignment)
 {

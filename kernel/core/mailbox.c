@@ -1,37 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
+/* A mailbox's life, and the messages that it sends. */
 #include <linux/export.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "letter.h"
 #include "mailbox.h"
 
 #define OUTBOX_BYTES	SZ_512K
 #define MESSAGE_ALIGN	8
-
-struct ibtrs_letter {
-	struct list_head entry;
-	u64 sequence;
-	u32 size;
-	u8 data[];
-};
-
-static struct workqueue_struct *delivery_wq;
-
-static struct ibtrs_letter *new_letter(const void *data, size_t size, gfp_t gfp)
-{
-	struct ibtrs_letter *letter = kmalloc(struct_size(letter, data, size), gfp | __GFP_NOWARN);
-
-	if (letter) {
-		letter->size = size;
-		memcpy(letter->data, data, size);
-	}
-	return letter;
-}
-
-static size_t letter_cost(const struct ibtrs_letter *letter)
-{
-	return struct_size(letter, data, letter->size);
-}
+#define LARGEST_LETTER	(sizeof(struct ibtrs_letter) + IBTRS_MAX_MESSAGE)
 
 static void kick_carrier(struct ibtrs_mailbox *mailbox)
 {
@@ -40,38 +18,32 @@ static void kick_carrier(struct ibtrs_mailbox *mailbox)
 		ibtrs_conn_kick(mailbox->carrier);
 }
 
-static void deliver_inbox(struct work_struct *work)
+void ibtrs_mailbox_kick(struct ibtrs_mailbox *mailbox)
 {
-	struct ibtrs_mailbox *mailbox = container_of(work, struct ibtrs_mailbox, delivery);
-	struct ibtrs_letter *letter, *next;
-	LIST_HEAD(letters);
-
-	spin_lock_bh(&mailbox->lock);
-	list_splice_init(&mailbox->inbox, &letters);
-	spin_unlock_bh(&mailbox->lock);
-
-	list_for_each_entry_safe(letter, next, &letters, entry) {
-		mailbox->deliver(mailbox, letter->data, letter->size);
-		atomic64_set(&mailbox->last_delivered, letter->sequence);
-		kfree(letter);
-	}
-
 	spin_lock_bh(&mailbox->lock);
 	kick_carrier(mailbox);
 	spin_unlock_bh(&mailbox->lock);
 }
 
-void ibtrs_mailbox_init(struct ibtrs_mailbox *mailbox,
-			void (*deliver)(struct ibtrs_mailbox *, const void *, size_t))
+void ibtrs_mailbox_init(struct ibtrs_mailbox *mailbox, const struct ibtrs_mailbox_ops *ops)
 {
-	mailbox->deliver = deliver;
-	INIT_WORK(&mailbox->delivery, deliver_inbox);
+	mailbox->ops = ops;
+	INIT_WORK(&mailbox->delivery, ibtrs_mailbox_deliver);
 	init_waitqueue_head(&mailbox->room);
 	spin_lock_init(&mailbox->lock);
+	spin_lock_init(&mailbox->inbox_lock);
 	INIT_LIST_HEAD(&mailbox->outbox);
 	INIT_LIST_HEAD(&mailbox->inbox);
 }
 EXPORT_SYMBOL_GPL(ibtrs_mailbox_init);
+
+/* Before its first link. */
+int ibtrs_mailbox_add_spool(struct ibtrs_mailbox *mailbox)
+{
+	mailbox->spool = kvmalloc(OUTBOX_BYTES, GFP_KERNEL);
+	return mailbox->spool ? 0 : -ENOMEM;
+}
+EXPORT_SYMBOL_GPL(ibtrs_mailbox_add_spool);
 
 static struct ibtrs_letter *letter_after(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
 {
@@ -89,9 +61,10 @@ static void drop_outbox_to(struct ibtrs_mailbox *mailbox, u64 sequence)
 			break;
 		if (mailbox->unsent == letter)
 			mailbox->unsent = letter_after(mailbox, letter);
-		mailbox->outbox_bytes -= letter_cost(letter);
+		mailbox->outbox_bytes -= ibtrs_letter_cost(letter);
 		list_del(&letter->entry);
-		kfree(letter);
+		if (!mailbox->spool)
+			kfree(letter);
 	}
 	wake_up_all(&mailbox->room);
 }
@@ -107,15 +80,15 @@ void ibtrs_mailbox_close(struct ibtrs_mailbox *mailbox)
 }
 EXPORT_SYMBOL_GPL(ibtrs_mailbox_close);
 
-/* Start a closed mailbox afresh, for a new server-side session. */
+/* Start a closed mailbox afresh, for a new server-side session. No link may be in use. */
 void ibtrs_mailbox_reopen(struct ibtrs_mailbox *mailbox)
 {
 	spin_lock_bh(&mailbox->lock);
 	mailbox->closed = false;
 	mailbox->last_queued = 0;
 	mailbox->last_sent = 0;
-	mailbox->last_received = 0;
 	atomic64_set(&mailbox->last_acked, 0);
+	mailbox->last_received = 0;
 	atomic64_set(&mailbox->last_delivered, 0);
 	atomic64_set(&mailbox->last_reported, 0);
 	spin_unlock_bh(&mailbox->lock);
@@ -133,6 +106,15 @@ void ibtrs_mailbox_set_carrier(struct ibtrs_mailbox *mailbox, struct ibtrs_link 
 }
 EXPORT_SYMBOL_GPL(ibtrs_mailbox_set_carrier);
 
+static void queue(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
+{
+	letter->sequence = ++mailbox->last_queued;
+	list_add_tail(&letter->entry, &mailbox->outbox);
+	mailbox->outbox_bytes += ibtrs_letter_cost(letter);
+	if (!mailbox->unsent)
+		WRITE_ONCE(mailbox->unsent, letter);
+}
+
 static int try_to_queue(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
 {
 	int err = 0;
@@ -140,14 +122,10 @@ static int try_to_queue(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *lett
 	spin_lock_bh(&mailbox->lock);
 	if (mailbox->closed) {
 		err = -ECONNRESET;
-	} else if (mailbox->outbox_bytes + letter_cost(letter) > OUTBOX_BYTES) {
+	} else if (mailbox->outbox_bytes + ibtrs_letter_cost(letter) > OUTBOX_BYTES) {
 		err = -EAGAIN;
 	} else {
-		letter->sequence = ++mailbox->last_queued;
-		list_add_tail(&letter->entry, &mailbox->outbox);
-		mailbox->outbox_bytes += letter_cost(letter);
-		if (!mailbox->unsent)
-			WRITE_ONCE(mailbox->unsent, letter);
+		queue(mailbox, letter);
 		kick_carrier(mailbox);
 	}
 	spin_unlock_bh(&mailbox->lock);
@@ -159,9 +137,11 @@ int ibtrs_mailbox_send(struct ibtrs_mailbox *mailbox, const void *data, size_t s
 	struct ibtrs_letter *letter;
 	int err;
 
+	if (mailbox->spool)
+		return -EOPNOTSUPP;
 	if (size > IBTRS_MAX_MESSAGE)
 		return -EMSGSIZE;
-	letter = new_letter(data, size, GFP_NOIO);
+	letter = ibtrs_letter_new(data, size, GFP_NOIO);
 	if (!letter)
 		return -ENOMEM;
 
@@ -185,24 +165,90 @@ bool ibtrs_mailbox_wait_sent(struct ibtrs_mailbox *mailbox, unsigned long timeou
 }
 EXPORT_SYMBOL_GPL(ibtrs_mailbox_wait_sent);
 
-static struct ibtrs_mailbox *mailbox_carried_by(struct ibtrs_conn *conn)
+/* Takes no lock unless @now, so that a service may call it under those that it composes under. */
+void ibtrs_mailbox_prompt(struct ibtrs_mailbox *mailbox, bool now)
 {
-	struct ibtrs_mailbox *mailbox = READ_ONCE(conn->link->mailbox);
+	struct ibtrs_conn *conn;
 
-	return mailbox && READ_ONCE(mailbox->carrier) == conn ? mailbox : NULL;
+	/* Whatever holds an earlier prompt back ends in a poll or a kick. */
+	if (!mailbox->spool || xchg(&mailbox->prompted, true))
+		return;
+
+	/* With softirqs off a kick queues no work, which a connection might not outlive. */
+	rcu_read_lock_bh();
+	conn = READ_ONCE(mailbox->carrier);
+	if (conn && now) {
+		spin_lock(&conn->lock);
+		if (!ibtrs_channel_is_busy(ibtrs_conn_channel(conn)))
+			ibtrs_channel_flush(ibtrs_conn_channel(conn));
+		spin_unlock(&conn->lock);
+	} else if (conn) {
+		ibtrs_conn_kick(conn);
+	}
+	rcu_read_unlock_bh();
+}
+EXPORT_SYMBOL_GPL(ibtrs_mailbox_prompt);
+
+/* Where the largest letter would fit, or NULL. */
+static struct ibtrs_letter *place_in_spool(struct ibtrs_mailbox *mailbox)
+{
+	struct ibtrs_letter *newest;
+	void *oldest, *next;
+
+	if (list_empty(&mailbox->outbox))
+		return mailbox->spool;
+	oldest = list_first_entry(&mailbox->outbox, struct ibtrs_letter, entry);
+	newest = list_last_entry(&mailbox->outbox, struct ibtrs_letter, entry);
+	next = (void *)newest + ibtrs_letter_cost(newest);
+	if (next > oldest) {
+		if (next + LARGEST_LETTER <= mailbox->spool + OUTBOX_BYTES)
+			return next;
+		next = mailbox->spool;
+	}
+	return next + LARGEST_LETTER <= oldest ? next : NULL;
+}
+
+/* Have the service write a letter that can go in @draft. */
+static struct ibtrs_letter *compose(struct ibtrs_mailbox *mailbox, struct ibtrs_draft *draft)
+{
+	struct ibtrs_letter *letter;
+	u32 room;
+
+	if (!READ_ONCE(mailbox->prompted) ||
+	    mailbox->last_queued - atomic64_read(&mailbox->last_acked) >= IBTRS_MESSAGE_WINDOW)
+		return NULL;
+	letter = place_in_spool(mailbox);
+	if (!letter || !ibtrs_draft_fits(draft, IBTRS_MESSAGE_SIZE, IBTRS_MIN_STREAM_ROOM))
+		return NULL;
+	room = min_t(u32, ibtrs_draft_room(draft, IBTRS_MESSAGE_SIZE), IBTRS_MAX_MESSAGE);
+
+	/* Either the service is found to have more, or its next prompt counts. */
+	smp_store_mb(mailbox->prompted, false);
+	letter->size = mailbox->ops->compose(mailbox, letter->data, room);
+	if (!letter->size)
+		return NULL;
+	if (room - letter->size < IBTRS_MIN_STREAM_ROOM)
+		WRITE_ONCE(mailbox->prompted, true);
+	queue(mailbox, letter);
+	return letter;
+}
+
+static bool has_mail(struct ibtrs_mailbox *mailbox)
+{
+	return READ_ONCE(mailbox->unsent) || READ_ONCE(mailbox->prompted);
 }
 
 void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft)
 {
-	struct ibtrs_mailbox *mailbox = mailbox_carried_by(conn);
+	struct ibtrs_mailbox *mailbox = ibtrs_mailbox_carried_by(conn);
 	struct ibtrs_letter *letter;
 
-	/* Whoever sets this afterwards kicks the carrier. */
-	if (!mailbox || !READ_ONCE(mailbox->unsent))
+	/* Whoever brings some afterwards kicks the carrier. */
+	if (!mailbox || !has_mail(mailbox))
 		return;
 
 	spin_lock(&mailbox->lock);
-	while (mailbox->carrier == conn && (letter = mailbox->unsent)) {
+	while (mailbox->carrier == conn && (letter = mailbox->unsent ?: compose(mailbox, draft))) {
 		struct ibtrs_message message = { letter->sequence, letter->size };
 
 		if (letter->sequence - atomic64_read(&mailbox->last_acked) > IBTRS_MESSAGE_WINDOW ||
@@ -220,31 +266,6 @@ void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft)
 	spin_unlock(&mailbox->lock);
 }
 
-bool ibtrs_mailbox_ack_due(struct ibtrs_conn *conn)
-{
-	struct ibtrs_mailbox *mailbox = mailbox_carried_by(conn);
-
-	return mailbox &&
-	       atomic64_read(&mailbox->last_delivered) != atomic64_read(&mailbox->last_reported);
-}
-
-/* Every frame repeats the acknowledgment, so one that is lost with its link does no harm. */
-u64 ibtrs_mailbox_take_ack(struct ibtrs_link *link, bool alone)
-{
-	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);
-	u64 ack;
-
-	if (!mailbox)
-		return 0;
-	ack = atomic64_read(&mailbox->last_delivered);
-	if (ack != atomic64_read(&mailbox->last_reported)) {
-		atomic64_set(&mailbox->last_reported, ack);
-		ibtrs_link_count(link, alone ? IBTRS_STAT_ACKS_ALONE : IBTRS_STAT_ACKS_PIGGYBACKED,
-				 1);
-	}
-	return ack;
-}
-
 int ibtrs_mailbox_acknowledge(struct ibtrs_link *link, u64 ack)
 {
 	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);
@@ -259,65 +280,9 @@ int ibtrs_mailbox_acknowledge(struct ibtrs_link *link, u64 ack)
 	} else if (ack > atomic64_read(&mailbox->last_acked)) {
 		atomic64_set(&mailbox->last_acked, ack);
 		drop_outbox_to(mailbox, ack);
-		if (mailbox->unsent)
+		if (has_mail(mailbox))
 			kick_carrier(mailbox);
 	}
 	spin_unlock(&mailbox->lock);
 	return err;
-}
-
-static int accept_message(struct ibtrs_mailbox *mailbox, struct ibtrs_link *link,
-			  const struct ibtrs_message *message, const void *data)
-{
-	struct ibtrs_letter *letter;
-
-	if (message->sequence <= mailbox->last_received) {
-		ibtrs_link_count(link, IBTRS_STAT_DUPLICATES, 1);
-		return 0;
-	}
-	if (message->sequence != mailbox->last_received + 1 ||
-	    message->sequence - atomic64_read(&mailbox->last_delivered) > IBTRS_MESSAGE_WINDOW)
-		return ibtrs_link_violation(link, "a message is out of order or past the window");
-
-	/* The sender still has the message, and repeats it on its next carrier. */
-	letter = new_letter(data, message->size, GFP_ATOMIC);
-	if (!letter)
-		return ibtrs_link_fail(link, -ENOMEM, "no memory for a message");
-	letter->sequence = ++mailbox->last_received;
-	list_add_tail(&letter->entry, &mailbox->inbox);
-	queue_work(delivery_wq, &mailbox->delivery);
-	ibtrs_link_count(link, IBTRS_STAT_MESSAGES_RECEIVED, 1);
-	ibtrs_link_count(link, IBTRS_STAT_MESSAGE_BYTES_RECEIVED, message->size);
-	return 0;
-}
-
-int ibtrs_mailbox_receive(struct ibtrs_link *link, const struct ibtrs_frame *frame,
-			  struct ibtrs_record *record)
-{
-	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);
-	struct ibtrs_message message;
-	const void *data = NULL;
-	int err;
-
-	if (mailbox && ibtrs_decode_message(record, &message))
-		data = ibtrs_frame_payload(frame, message.offset, message.size);
-	if (!data)
-		return ibtrs_link_violation(link, "a malformed or early message");
-
-	spin_lock(&mailbox->lock);
-	err = accept_message(mailbox, link, &message, data);
-	spin_unlock(&mailbox->lock);
-	return err;
-}
-
-int ibtrs_mailbox_module_init(void)
-{
-	/* A client that lost its session flushes this on the way to resuming I/O. */
-	delivery_wq = alloc_workqueue("ibtrs_messages", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return delivery_wq ? 0 : -ENOMEM;
-}
-
-void ibtrs_mailbox_module_exit(void)
-{
-	destroy_workqueue(delivery_wq);
 }

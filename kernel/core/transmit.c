@@ -180,9 +180,12 @@ static bool send_frame(struct ibtrs_channel *channel)
 
 	if (channel->credits > 1 && free_buffers(channel) > 1)
 		draft.payload = channel->send_ring.buffers[channel->next_buffer].data;
-	/* Messages first: their window bounds them, so they cannot starve requests. */
-	ibtrs_mailbox_fill(&channel->conn, &draft);
+	/* Messages and requests take turns to go first, so that neither starves the other. */
+	if (draft.number % 2)
+		ibtrs_mailbox_fill(&channel->conn, &draft);
 	channel->ops->fill(channel, &draft);
+	if (draft.number % 2 == 0)
+		ibtrs_mailbox_fill(&channel->conn, &draft);
 	note_stall(channel, draft.wanted && !draft.payload);
 
 	if (ibtrs_draft_records_size(&draft) || empty_frame_due(channel))

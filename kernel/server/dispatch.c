@@ -99,6 +99,8 @@ static bool find_pages(struct ibtrs_srv_slot *slot)
 	struct ibtrs_srv_reserve *reserve = &slot->session->reserve;
 	struct ibtrs_srv_request *request = &slot->request;
 
+	if (ibtrs_srv_lends(slot->session))
+		return true;
 	if (request->size && list_empty(&request->pages)) {
 		slot->claim.count = DIV_ROUND_UP(request->size, PAGE_SIZE);
 		if (!ibtrs_srv_pages_get(reserve, &slot->claim, true))
@@ -112,7 +114,8 @@ static bool find_pages(struct ibtrs_srv_slot *slot)
  * ibtrs_srv_next_request() - take the next request of a batch
  * @batch: what the service's @serve was given
  *
- * Return: a request that needs one ibtrs_srv_respond(), or NULL at the batch's end.
+ * Return: a request that needs one ibtrs_srv_respond() or ibtrs_srv_lend(), or NULL at the batch's
+ * end.
  */
 struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch)
 {

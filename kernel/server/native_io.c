@@ -87,7 +87,10 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
 		return false;
 	if (inline_size) {
 		reply.offset = ibtrs_draft_add_payload(draft, inline_size, IBTRS_PAYLOAD_ALIGN);
-		copy_out(draft->payload + reply.offset, &slot->request, inline_size);
+		if (slot->loan)
+			ibtrs_srv_loan_read(slot->loan, draft->payload + reply.offset);
+		else
+			copy_out(draft->payload + reply.offset, &slot->request, inline_size);
 		ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, inline_size);
 	}
 	/* A frame can invalidate one key. The client invalidates the others itself. */

@@ -18,11 +18,25 @@ static atomic_t next_short_id;
 static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, size_t size)
 {
 	struct ibtrs_srv_session *session = container_of(mailbox, typeof(*session), mailbox);
-	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
+	const struct ibtrs_srv_config *config = &session->listener->config;
 
-	if (ops->message)
-		ops->message(session, data, size);
+	if (config->stream)
+		config->stream->consume(session->priv, data, size);
+	else if (config->ops->message)
+		config->ops->message(session, data, size);
 }
+
+static size_t compose_message(struct ibtrs_mailbox *mailbox, void *to, size_t room)
+{
+	struct ibtrs_srv_session *session = container_of(mailbox, typeof(*session), mailbox);
+
+	return session->listener->config.stream->compose(session->priv, to, room);
+}
+
+static const struct ibtrs_mailbox_ops mailbox_ops = {
+	.deliver = deliver_message,
+	.compose = compose_message,
+};
 
 void ibtrs_srv_session_release(struct kobject *kobj)
 {
@@ -30,6 +44,7 @@ void ibtrs_srv_session_release(struct kobject *kobj)
 
 	if (session->protocol->release_session)
 		session->protocol->release_session(session);
+	ibtrs_mailbox_free(&session->mailbox);
 	ibtrs_srv_reserve_free(&session->reserve);
 	free_percpu(session->dispatchers);
 	kvfree(session->slots);
@@ -49,11 +64,11 @@ static bool begin_to_end(struct ibtrs_srv_session *session)
 	bool due;
 
 	mutex_lock(&session->listener->mutex);
+	if (READ_ONCE(session->dismissed))
+		ibtrs_srv_session_review(session);
 	due = !session->nr_paths && time_after_eq(jiffies, session->expires);
-	if (due) {
+	if (due)
 		WRITE_ONCE(session->ending, true);
-		cancel_delayed_work(&session->expiry);
-	}
 	mutex_unlock(&session->listener->mutex);
 	return due;
 }
@@ -72,6 +87,8 @@ static void expire(struct work_struct *work)
 	ibtrs_srv_slots_drain(session);
 	if (listener->config.ops->close)
 		listener->config.ops->close(session);
+	/* Until now the service could dismiss it. */
+	cancel_delayed_work(&session->expiry);
 
 	mutex_lock(&listener->mutex);
 	list_del(&session->entry);
@@ -120,15 +137,23 @@ void ibtrs_srv_session_review(struct ibtrs_srv_session *session)
 		start_lease(session, 0);
 }
 
+/* Where the service lends, only an inline write needs pages. */
+static size_t reserve_size(const struct ibtrs_srv_session *session)
+{
+	return ibtrs_srv_lends(session) ? IBTRS_MAX_INLINE : session->hello.terms.max_io_size;
+}
+
 static int set_up(struct ibtrs_srv_session *session)
 {
-	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
+	const struct ibtrs_srv_config *config = &session->listener->config;
 	int err;
 
 	if (atomic_inc_return(&nr_sessions) > ibtrs_srv_params.max_sessions.value)
 		return -EUSERS;
+	if (config->stream && ibtrs_mailbox_add_spool(&session->mailbox))
+		return -ENOMEM;
 	err = ibtrs_srv_slots_init(session) ?:
-	      ibtrs_srv_reserve_fill(&session->reserve, session->hello.terms.max_io_size) ?:
+	      ibtrs_srv_reserve_fill(&session->reserve, reserve_size(session)) ?:
 	      kobject_add(&session->kobj, NULL, "%s@%08x", session->hello.name,
 			  atomic_inc_return(&next_short_id));
 	if (err)
@@ -136,7 +161,7 @@ static int set_up(struct ibtrs_srv_session *session)
 	session->paths_dir = kobject_create_and_add("paths", &session->kobj);
 	if (!session->paths_dir)
 		return -ENOMEM;
-	return ops->open ? ops->open(session) : 0;
+	return config->ops->open ? config->ops->open(session) : 0;
 }
 
 /* Under the listener's mutex. Returns ERR_PTR(-EUSERS) at the limit. */
@@ -157,7 +182,7 @@ struct ibtrs_srv_session *ibtrs_srv_session_new(const struct ibtrs_srv_path *pat
 	memcpy(session->id, path->connect.session_id, IBTRS_ID_SIZE);
 	session->hello = path->hello;
 	session->hello.terms.incarnation = get_random_u64() | 1;
-	ibtrs_mailbox_init(&session->mailbox, deliver_message);
+	ibtrs_mailbox_init(&session->mailbox, &mailbox_ops);
 	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
 	init_waitqueue_head(&session->slot_idle);
 	INIT_DELAYED_WORK(&session->expiry, expire);
@@ -219,8 +244,8 @@ EXPORT_SYMBOL_GPL(ibtrs_srv_speaks);
  * @wait: sleep, interruptibly, while too much is unacknowledged
  *
  * Context: process context.
- * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, -EOPNOTSUPP if the protocol has no messages, or
- * -ECONNRESET if the session is ending.
+ * Return: 0, -EAGAIN, -EINTR, -EMSGSIZE, -ENOMEM, -EOPNOTSUPP if the protocol has no messages or
+ * the session streams them, or -ECONNRESET if the session is ending.
  */
 int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t size, bool wait)
 {
@@ -242,3 +267,29 @@ bool ibtrs_srv_wait_sent(struct ibtrs_srv_session *session, unsigned long timeou
 	return ibtrs_mailbox_wait_sent(&session->mailbox, timeout);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_wait_sent);
+
+/**
+ * ibtrs_srv_prompt() - say that a stream has something to compose
+ * @session: the session
+ * @now: as for ibtrs_clt_prompt()
+ *
+ * Context: any but a hard interrupt's.
+ */
+void ibtrs_srv_prompt(struct ibtrs_srv_session *session, bool now)
+{
+	ibtrs_mailbox_prompt(&session->mailbox, now);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_prompt);
+
+/**
+ * ibtrs_srv_dismiss() - have a session end soon, without its lease
+ * @session: the session. Its client finds it gone.
+ *
+ * Context: any.
+ */
+void ibtrs_srv_dismiss(struct ibtrs_srv_session *session)
+{
+	WRITE_ONCE(session->dismissed, true);
+	mod_delayed_work(ibtrs_srv_session_wq, &session->expiry, 0);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_dismiss);

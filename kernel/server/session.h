@@ -2,8 +2,8 @@
 /*
  * Listeners and their sessions.
  *
- * Lock order: listener->mutex, session->lock, a connection's lock, a slot's, the reserve's or the
- * mailbox's, a link's. The data path takes only its connection's and its slot's.
+ * Lock order: listener->mutex, the inbox's lock, session->lock, a connection's lock, a slot's, the
+ * reserve's or the mailbox's, a link's. The data path takes only its connection's and its slot's.
  */
 #ifndef IBTRS_SERVER_SESSION_H
 #define IBTRS_SERVER_SESSION_H
@@ -62,7 +62,7 @@ struct ibtrs_srv_session {
 	wait_queue_head_t slot_idle;		/* woken only while it ends */
 
 	bool used;				/* its client has learnt of it */
-	bool dismissed;				/* by its client */
+	bool dismissed;				/* by its client or its service */
 
 	/* Under listener->mutex. */
 	struct list_head entry;
@@ -94,6 +94,11 @@ static inline bool ibtrs_srv_ids_equal(const u8 *a, const u8 *b)
 	for (i = 0; i < IBTRS_ID_SIZE; i++)
 		difference |= a[i] ^ b[i];
 	return !difference;
+}
+
+static inline bool ibtrs_srv_lends(const struct ibtrs_srv_session *session)
+{
+	return session->listener->config.lends;
 }
 
 /* session.c */

@@ -82,7 +82,8 @@ static void begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel
 	} else if (!write || !wire->size) {
 		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
 	} else if (wire->registered) {
-		hand_to_dispatcher(slot, IBTRS_SRV_PREPARING);
+		hand_to_dispatcher(slot, ibtrs_srv_lends(slot->session) ? IBTRS_SRV_RUNNING :
+									  IBTRS_SRV_PREPARING);
 	} else if (likely(parcel && !list_empty(&parcel->pages))) {
 		list_splice_init(&parcel->pages, &slot->request.pages);
 		slot->claim.from_reserve = parcel->from_reserve;
@@ -100,6 +101,7 @@ static void move_on(struct ibtrs_srv_slot *slot)
 	if (slot->chunk)
 		INIT_LIST_HEAD(&slot->request.pages);
 	ibtrs_srv_pages_put(&session->reserve, &slot->request.pages, slot->claim.from_reserve);
+	ibtrs_srv_return_loan(&slot->loan);
 	let_go(&slot->now);
 	slot->state = IBTRS_SRV_IDLE;
 	if (unlikely(slot->next.conn)) {
@@ -245,16 +247,53 @@ void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot)
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 
+static void conclude(struct ibtrs_srv_slot *slot, int err, u32 size)
+{
+	bool write = slot->request.dir == IBTRS_WRITE;
+
+	trace_ibtrs_srv_respond(slot->session, &slot->now.wire, err);
+	if (write) {
+		slot->written_sequence = slot->now.wire.sequence;
+		slot->written_status = err;
+	}
+	if (likely(is_wanted(slot)))
+		reply(slot, err, write || err ? 0 : min(size, slot->request.size), false);
+	else
+		move_on(slot);
+}
+
 /* It has all its data, and claims the slot unless the client has given this attempt up. */
 void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&slot->lock, flags);
-	if (is_wanted(slot))
+	if (slot->loan) {
+		ibtrs_srv_return_loan(&slot->loan);
+		conclude(slot, 0, 0);
+	} else if (is_wanted(slot)) {
 		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
-	else
+	} else {
 		move_on(slot);
+	}
+	spin_unlock_irqrestore(&slot->lock, flags);
+}
+
+/* For a running read, or a running write whose data is still the client's. */
+void ibtrs_srv_slot_borrow(struct ibtrs_srv_slot *slot, struct ibtrs_srv_loan *loan)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	slot->loan = loan;
+	if (slot->request.dir == IBTRS_READ)
+		conclude(slot, 0, slot->request.size);
+	else if (!is_wanted(slot))
+		move_on(slot);
+	else if (slot->now.wire.registered)
+		hand_to_conn(slot, IBTRS_SRV_FETCHING);
+	else /* an inline attempt has taken a registered one's place */
+		reply(slot, 0, 0, true);
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 
@@ -269,19 +308,10 @@ void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot)
 void ibtrs_srv_respond(struct ibtrs_srv_request *request, int err, u32 size)
 {
 	struct ibtrs_srv_slot *slot = container_of(request, struct ibtrs_srv_slot, request);
-	bool write = request->dir == IBTRS_WRITE;
 	unsigned long flags;
 
 	spin_lock_irqsave(&slot->lock, flags);
-	trace_ibtrs_srv_respond(slot->session, &slot->now.wire, err);
-	if (write) {
-		slot->written_sequence = slot->now.wire.sequence;
-		slot->written_status = err;
-	}
-	if (likely(is_wanted(slot)))
-		reply(slot, err, write || err ? 0 : min(size, request->size), false);
-	else
-		move_on(slot);
+	conclude(slot, err, size);
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_respond);

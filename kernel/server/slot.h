@@ -10,6 +10,8 @@
  *   RUNNING    the request has claimed the slot; the dispatcher or the service has it
  *   REPLYING   its data and its reply are being sent; its connection has it
  *
+ * A service that lends its pages has a registered write RUNNING first and FETCHING afterwards.
+ *
  * Whoever has the slot may use its pages without the lock. A connection may also read the current
  * attempt, which changes only while the request is running.
  */
@@ -42,6 +44,7 @@ struct ibtrs_srv_slot {
 	struct llist_node node;
 	struct list_head entry;
 	struct ibtrs_srv_claim claim;
+	struct ibtrs_srv_loan *loan;
 	u32 moved;			/* bytes whose transfer has been started */
 	int status;
 	u32 result_size;
@@ -65,6 +68,13 @@ static inline struct ibtrs_srv_slot *ibtrs_srv_slot_at(struct ibtrs_srv_session 
 	return session->slots + index * session->slot_size;
 }
 
+static inline void ibtrs_srv_return_loan(struct ibtrs_srv_loan **loan)
+{
+	if (*loan)
+		(*loan)->returned(*loan);
+	*loan = NULL;
+}
+
 /* slot.c */
 int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 			   const void *header, const void *data);
@@ -73,10 +83,14 @@ void ibtrs_srv_slot_receive_unnumbered(struct ibtrs_srv_slot *slot,
 void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot);
+void ibtrs_srv_slot_borrow(struct ibtrs_srv_slot *slot, struct ibtrs_srv_loan *loan);
 int ibtrs_srv_slots_init(struct ibtrs_srv_session *session);
 void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtrs_link *link);
 bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session);
 void ibtrs_srv_slots_drain(struct ibtrs_srv_session *session);
+
+/* loan.c */
+void ibtrs_srv_loan_read(struct ibtrs_srv_loan *loan, void *to);
 
 /* dispatch.c */
 int ibtrs_srv_dispatchers_init(struct ibtrs_srv_session *session);

@@ -2,6 +2,8 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include <ibtrs/gather.h>
+
 #include "transfer.h"
 
 #define CHUNK_SIZE	((u32)max_t(size_t, SZ_128K, PAGE_SIZE))
@@ -22,6 +24,7 @@ struct ibtrs_srv_chunk {
 	/* Pages on their way to the client outlive their request, so the chunk takes them over. */
 	struct list_head pages;
 	bool from_reserve;
+	struct ibtrs_srv_loan *loan;		/* goes with a read's last chunk */
 
 	unsigned int nr_sg;			/* 0 unless mapped */
 	struct scatterlist sg[CHUNK_PAGES];
@@ -45,6 +48,7 @@ static void empty_chunk(struct ibtrs_srv_chunk *chunk)
 	chunk->nr_sg = 0;
 	if (!list_empty(&chunk->pages))
 		ibtrs_srv_pages_put(&path->session->reserve, &chunk->pages, chunk->from_reserve);
+	ibtrs_srv_return_loan(&chunk->loan);
 }
 
 static void adapt_window(struct ibtrs_srv_mover *mover, const struct ibtrs_srv_chunk *chunk)
@@ -126,13 +130,12 @@ void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover)
 	}
 }
 
-/* Map the slot's next chunk->size bytes. Returns the number of pieces, or 0. */
-static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+/* Put the slot's next chunk->size bytes in the scatterlist, and return its length. */
+static unsigned int gather_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
 	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
 	struct list_head *pages = &slot->request.pages;
 	struct list_head *keeper = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
-	int mapped;
 
 	/* A write keeps its pages. They go round, and are in order again after the last chunk. */
 	sg_init_table(chunk->sg, nr_sg);
@@ -143,6 +146,28 @@ static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 		list_move_tail(&page->lru, keeper);
 	}
 	chunk->from_reserve = slot->claim.from_reserve;
+	return nr_sg;
+}
+
+/* The same for a loan, whose pieces may make the chunk smaller. */
+static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	bool registers = chunk->sink && chunk->direction == DMA_FROM_DEVICE;
+	struct ibtrs_srv_loan *loan = slot->loan;
+	unsigned int nr_sg;
+
+	nr_sg = ibtrs_gather(chunk->sg, CHUNK_PAGES, loan->vecs, &loan->iter, &chunk->size,
+			     registers);
+	if (chunk->direction == DMA_TO_DEVICE && !loan->iter.bi_size)
+		swap(chunk->loan, slot->loan);
+	return nr_sg;
+}
+
+/* Returns the number of pieces, or 0. */
+static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	unsigned int nr_sg = slot->loan ? gather_loan(chunk, slot) : gather_pages(chunk, slot);
+	int mapped;
 
 	mapped = ib_dma_map_sg(link_of(chunk->mover)->device, chunk->sg, nr_sg, chunk->direction);
 	if (mapped <= 0)
@@ -158,7 +183,7 @@ static int describe_sink(struct ibtrs_srv_chunk *chunk, int mapped)
 
 	if (ib_map_mr_sg(sink, chunk->sg, mapped, NULL, PAGE_SIZE) != mapped)
 		return 0;
-	sink->iova = 0;
+	sink->iova = offset_in_page(sink->iova);
 	ib_update_fast_reg_key(sink, ib_inc_rkey(sink->rkey));
 	chunk->reg_wr = (struct ib_reg_wr){
 		.wr.opcode = IB_WR_REG_MR,
@@ -234,7 +259,6 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 		chunk->size = min3(total - slot->moved, CHUNK_SIZE,
 				   (u32)round_down(READ_ONCE(mover->window), PAGE_SIZE));
 		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
-		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
 		chunk->started = jiffies;
 
 		n = map_chunk(chunk, slot);
@@ -246,6 +270,7 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 			ibtrs_link_unmappable(link_of(mover));
 			return false;
 		}
+		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
 		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
 		mover->bytes_started += chunk->size;
 		slot->moved += chunk->size;

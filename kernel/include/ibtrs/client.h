@@ -56,9 +56,12 @@ struct ibtrs_clt_ops {
  * @port: where the server listens
  * @protocol: what it speaks
  * @tos: the traffic class of its connections
+ * @max_queue_depth: the most tags that the service can use, or 0 for no limit of its own
+ * @max_queues: the same for ordinary queues
  * @nr_poll_queues: how many polled queues to ask for, up to %IBTRS_MAX_POLL_QUEUES
  * @tag_private_size: the size of each tag's private area
  * @ops: the service's callbacks, which may run before ibtrs_clt_open() returns
+ * @stream: if set, it takes the place of @ops->message and ibtrs_clt_send()
  * @priv: passed to them
  */
 struct ibtrs_clt_config {
@@ -68,9 +71,12 @@ struct ibtrs_clt_config {
 	u16 port;
 	enum ibtrs_protocol protocol;
 	u8 tos;
+	unsigned int max_queue_depth;
+	unsigned int max_queues;
 	unsigned int nr_poll_queues;
 	size_t tag_private_size;
 	const struct ibtrs_clt_ops *ops;
+	const struct ibtrs_stream_ops *stream;
 	void *priv;
 };
 
@@ -155,5 +161,6 @@ unsigned int ibtrs_clt_poll(struct ibtrs_clt_session *session, unsigned int queu
 void ibtrs_clt_cancel(struct ibtrs_clt_session *session, struct ibtrs_clt_group *group);
 
 int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t size, bool wait);
+void ibtrs_clt_prompt(struct ibtrs_clt_session *session, bool now);
 
 #endif

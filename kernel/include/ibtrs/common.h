@@ -15,6 +15,7 @@
 #define IBTRS_MAX_PATHS		16	/* in a session */
 #define IBTRS_MAX_HEADER	128	/* bytes in a request's header */
 #define IBTRS_MAX_MESSAGE	16384	/* bytes in a message */
+#define IBTRS_MIN_STREAM_ROOM	256	/* bytes that a stream is offered at the least */
 #define IBTRS_MAX_IO_SIZE	1048576	/* bytes of data in a request; a session may have less */
 #define IBTRS_ADDR_TEXT_SIZE	64
 
@@ -39,6 +40,23 @@ enum ibtrs_dir {
 enum ibtrs_protocol {
 	IBTRS_PROTOCOL_NATIVE,
 	IBTRS_PROTOCOL_RTRS,
+};
+
+/**
+ * struct ibtrs_stream_ops - how a service that never sleeps sends and receives its messages
+ * @compose: write the next message, of at most @room bytes, and return its size or 0 for none. It
+ *	is called after a prompt, when a frame is about to go, so that one message can hold all that
+ *	has become ready meanwhile. If it leaves %IBTRS_MIN_STREAM_ROOM, it has nothing more until
+ *	the next prompt. It runs under the transport's locks, and may only prompt without "now".
+ * @consume: called once for each message, in order. It may prompt, submit and commit.
+ *
+ * Both run with softirqs off, one call of each at a time. @priv is a client's @priv, or the private
+ * area of a server's session. The wire is the same as for other messages, but an acknowledgment
+ * may wait for the next heartbeat.
+ */
+struct ibtrs_stream_ops {
+	size_t (*compose)(void *priv, void *to, size_t room);
+	void (*consume)(void *priv, const void *data, size_t size);
 };
 
 /**

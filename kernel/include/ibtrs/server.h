@@ -8,6 +8,7 @@
 #ifndef IBTRS_SERVER_H
 #define IBTRS_SERVER_H
 
+#include <linux/bvec.h>
 #include <linux/mm_types.h>
 
 #include <ibtrs/common.h>
@@ -20,7 +21,8 @@ struct ibtrs_srv_session;
  * struct ibtrs_srv_request - what a client asks for. It is the service's until it responds.
  * @dir: which way the data moves
  * @size: how much a write has brought, or a read has room for
- * @pages: the data, from the start of the first page. See ibtrs_srv_for_each_page().
+ * @pages: the data, from the start of the first page. See ibtrs_srv_for_each_page(). Not for a
+ *	service that lends.
  * @header: the client's header, unchecked and of any alignment
  * @header_size: its length
  * @priv: the request's private area
@@ -35,6 +37,19 @@ struct ibtrs_srv_request {
 };
 
 #define ibtrs_srv_for_each_page(page, request) list_for_each_entry(page, &(request)->pages, lru)
+
+/**
+ * struct ibtrs_srv_loan - a service's own pages, to or from which a request's data moves
+ * @vecs: the pieces, of any alignment, and each within one page
+ * @iter: the request's data among them. The transport advances it.
+ * @returned: called once, when no device can touch the pages any more, whether or not the data has
+ *	moved. It may run with interrupts off, and must not call the transport.
+ */
+struct ibtrs_srv_loan {
+	const struct bio_vec *vecs;
+	struct bvec_iter iter;
+	void (*returned)(struct ibtrs_srv_loan *loan);
+};
 
 /**
  * enum ibtrs_srv_liveness - how a session's client is doing
@@ -76,12 +91,17 @@ struct ibtrs_srv_ops {
  * @session_private_size: the size of each session's private area, which starts as zeroes
  * @request_private_size: the size of each request's
  * @ops: the service's callbacks
+ * @stream: if set, it takes the place of @ops->message and ibtrs_srv_send()
+ * @lends: requests are served before their data moves, and succeed by ibtrs_srv_lend(). Such a
+ *	service has no @ops->admit_rtrs.
  */
 struct ibtrs_srv_config {
 	u16 port;
 	size_t session_private_size;
 	size_t request_private_size;
 	const struct ibtrs_srv_ops *ops;
+	const struct ibtrs_stream_ops *stream;
+	bool lends;
 };
 
 /* Whether a client's address may stay. It must not sleep. */
@@ -98,11 +118,14 @@ bool ibtrs_srv_has_path(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *f
 			const void *context);
 void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
 			const void *context);
+void ibtrs_srv_dismiss(struct ibtrs_srv_session *session);
 
 struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch);
 void ibtrs_srv_respond(struct ibtrs_srv_request *request, int err, u32 size);
+void ibtrs_srv_lend(struct ibtrs_srv_request *request, struct ibtrs_srv_loan *loan);
 
 int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t size, bool wait);
 bool ibtrs_srv_wait_sent(struct ibtrs_srv_session *session, unsigned long timeout);
+void ibtrs_srv_prompt(struct ibtrs_srv_session *session, bool now);
 
 #endif
