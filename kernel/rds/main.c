@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/module.h>
+
+#include "region.h"
+#include "session.h"
+
+struct irds_params irds_params = {
+	.port			= { IRDS_DEFAULT_PORT, 1, U16_MAX },
+	.max_peers		= { 1024, 1, 65536 },
+	.max_peers_per_user	= { 256, 1, 65536 },
+};
+
+ibtrs_module_param(port, irds_params.port);
+MODULE_PARM_DESC(port, "The port that every host listens on (1 to 65535, default 1236)");
+ibtrs_module_param(max_peers, irds_params.max_peers);
+MODULE_PARM_DESC(max_peers, "Most pairs of addresses (1 to 65536, default 1024)");
+ibtrs_module_param(max_peers_per_user, irds_params.max_peers_per_user);
+MODULE_PARM_DESC(max_peers_per_user, "Most sessions that an ordinary user may cause (1 to 65536, default 256)");
+
+struct workqueue_struct *irds_wq;
+
+static void close_peers(bool listening)
+{
+	irds_sysfs_stop();
+	irds_peers_begin_to_close();
+	if (listening)
+		irds_stop_listening();
+	irds_peers_wait_closed();
+	irds_memory_flush();
+	irds_sysfs_exit();
+}
+
+static int __init irds_init(void)
+{
+	bool listening;
+	int err;
+
+	irds_wq = alloc_workqueue("ibtrs_rds", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	if (!irds_wq)
+		return -ENOMEM;
+	err = irds_net_module_init();
+	if (err)
+		goto destroy_wq;
+	err = irds_port_module_init();
+	if (err)
+		goto exit_net;
+	err = irds_region_module_init();
+	if (err)
+		goto exit_port;
+	err = irds_sysfs_init();
+	if (err)
+		goto exit_region;
+
+	/* The family comes last, because a socket cannot be taken back. */
+	err = irds_listen();
+	listening = !err;
+	if (listening)
+		err = irds_socket_module_init();
+	if (!err)
+		return 0;
+
+	close_peers(listening);
+exit_region:
+	irds_region_module_exit();
+exit_port:
+	irds_port_module_exit();
+exit_net:
+	irds_net_module_exit();
+destroy_wq:
+	destroy_workqueue(irds_wq);
+	return err;
+}
+
+static void __exit irds_exit(void)
+{
+	irds_socket_module_exit();
+	close_peers(true);
+	irds_region_module_exit();
+	irds_port_module_exit();
+	irds_net_module_exit();
+	destroy_workqueue(irds_wq);
+}
+
+module_init(irds_init);
+module_exit(irds_exit);
+
+/* There is no alias for the family, so that no ordinary user can have this loaded. */
+MODULE_DESCRIPTION("RDS sockets over IBTRS");
+MODULE_VERSION(IBTRS_RELEASE);
+MODULE_LICENSE("GPL");
