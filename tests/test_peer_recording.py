@@ -4,19 +4,17 @@
 import pytest
 
 from lab import disks, wait_until
-from support import blockio, peer_mainline, peer_recordings
+from support import blockio, peer_mainline
 from support.blockio import KIB, MIB
 from support.mainline import on_both_kernels
 from support.paths import disconnect_all, reconnect_all
 from support.peer import Part
 from support.peer_client import CANCEL, PING, Request, Session, query, read, write
-from support.peer_recordings import Sample
+from support.peer_recordings import Sample, assert_recorded
 from support.peer_server import Server
 from support.special_disks import stallable
 
 RECORDS = ("hello", "welcome", "timers", "goodbye", "request", "reply", "message")
-SHAPING = ("operation", "flags", "verdict", "status", "signal", "errno", "write", "invalidate",
-           "renews_keys", "first")
 CACHED_AND_OURS = 4 | 16
 NOT_DECODED = {"connection", "bytes", "invalidated", "held", "payload", "zero", "magic", "features",
                "reserved", "records_size", "header_size", "block"}
@@ -45,12 +43,6 @@ def samples_of(peer):
                 frame.parts.append(Part("payload", data=event.payload))
             if event.kind == "request" and event.header:
                 yield Sample("block-header", event.header, [event.block])
-
-
-def shape(sample):
-    return sample.target, *(
-        (part.kind, *map(part.fields.get, SHAPING)) for part in sample.parts), (
-        sample.target == "rtrs-offer" and len(sample.data))
 
 
 def use_the_client(lab, peer):
@@ -105,21 +97,6 @@ def use_the_server(lab, server, peer):
     notice = path.take("message").payload
     return [Sample(kind, data, [bare(kind, peer.decode(kind, data))])
             for kind, data in (("description", description), ("notice", notice))]
-
-
-def assert_recorded(name, remark, samples):
-    """One sample of each shape is enough."""
-    distinct = {}
-    for sample in samples:
-        distinct.setdefault(shape(sample), sample)
-    peer_recordings.save_fresh(name, f"{remark} Never change a line.", distinct.values())
-
-    def kinds(recording):
-        return {(sample.target, part.kind, part.fields.get("operation")) for sample in recording
-                for part in sample.parts}
-
-    kept = peer_recordings.recordings().get(name, [])
-    assert kinds(kept) == kinds(distinct.values()), f"see {peer_recordings.FRESH_FOLDER}"
 
 
 @pytest.mark.long

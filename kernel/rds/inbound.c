@@ -133,6 +133,7 @@ static void answer_ping(struct irds_peer *peer, u16 port)
 		return;
 	pong->head.to_port = port;
 	list_add_tail(&pong->entry, &peer->out.queue);
+	irds_count(irds_init_net, IRDS_SEND_QUEUED, 1);
 	irds_count(irds_init_net, IRDS_SEND_PONG, 1);
 }
 

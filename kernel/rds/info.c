@@ -131,8 +131,7 @@ static void add_socket(struct table *table, struct irds_sock *rs)
 {
 	struct irds_binding bound = irds_is_bound(rs) ? rs->binding : (struct irds_binding){};
 	const struct irds_endpoint *to = &rs->connected;
-	const struct irds_addr *known = irds_addr_is_set(&bound.addr) ? &bound.addr : &to->addr;
-	void *row = add_row(table, irds_addr_is_set(known) ? known : NULL);
+	void *row = add_row(table, &bound.addr);
 	u64 inode = SOCK_INODE(rs->sk.sk_socket)->i_ino;
 
 	if (row && table->ipv6)
@@ -238,7 +237,7 @@ int irds_get_info(struct irds_sock *rs, int option, char __user *to, int __user 
 	const struct source *source;
 	int result;
 
-	if (room < 0)
+	if (room < 0 || room > INT_MAX - PAGE_SIZE + 1)
 		return -EINVAL;
 	for (source = sources; source->option != option; source++) {
 		if (source == &sources[ARRAY_SIZE(sources) - 1])

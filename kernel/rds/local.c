@@ -73,6 +73,7 @@ static void answer_ping(struct irds_sock *rs, const struct irds_addr *to)
 		return;
 	pong->head.to_port = rs->binding.port;
 	pong->in.from = *to;
+	irds_count(rs->net, IRDS_SEND_QUEUED, 1);
 	irds_count(rs->net, IRDS_SEND_PONG, 1);
 	irds_deliver(rs, pong);
 }

@@ -74,7 +74,7 @@ class Session(Folder):
 
     def path(self, link: Link) -> Path:
         """The one path that runs over a link."""
-        addresses = {f"ip:{link.server.ipv4}", f"ip:{link.server.ipv6}"}
+        addresses = {f"ip:{address}" for end in link.ends for address in (end.ipv4, end.ipv6)}
         found, = (path for path in self.paths() if addresses & set(path.name.split("@")))
         return found
 

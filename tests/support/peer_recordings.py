@@ -9,6 +9,8 @@ from .peer import Part
 
 FOLDER = host.REPOSITORY / "tests/recorded"
 FRESH_FOLDER = host.REPOSITORY / "build/recorded"
+SHAPING = ("operation", "flags", "verdict", "status", "signal", "errno", "write", "invalidate",
+           "renews_keys", "first")
 
 
 class Sample(NamedTuple):
@@ -42,3 +44,24 @@ def save_fresh(name, remark, samples):
         lines += [f"{sample.target} {sample.data.hex()}", *(f"\t{part}" for part in sample.parts)]
     FRESH_FOLDER.mkdir(parents=True, exist_ok=True)
     (FRESH_FOLDER / f"{name}.txt").write_text("\n".join(lines) + "\n")
+
+
+def shape(sample):
+    return sample.target, *(
+        (part.kind, *map(part.fields.get, SHAPING)) for part in sample.parts), (
+        sample.target == "rtrs-offer" and len(sample.data))
+
+
+def assert_recorded(name, remark, samples):
+    """One sample of each shape is enough."""
+    distinct = {}
+    for sample in samples:
+        distinct.setdefault(shape(sample), sample)
+    save_fresh(name, f"{remark} Never change a line.", distinct.values())
+
+    def kinds(recording):
+        return {(sample.target, part.kind, part.fields.get("operation")) for sample in recording
+                for part in sample.parts}
+
+    kept = recordings().get(name, [])
+    assert kinds(kept) == kinds(distinct.values()), f"see {FRESH_FOLDER}"

@@ -10,6 +10,7 @@ from lab import rds, wait_until
 
 from .traffic import Stream
 
+NOBODY = 65534
 MIXED_SIZES = (0, 64, 64, 1000, 1000, 5000, 40000, 150000)
 
 

@@ -22,6 +22,8 @@ constexpr Target targets[] = {
     {"rtrs-new-key", check_rtrs_new_key},
     {"rtrs-immediate", check_rtrs_immediate},
     {"rnbd", check_rnbd},
+    {"rds", check_rds_message},
+    {"rds-part", check_rds_part},
 };
 
 } // namespace

@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The RDS service, with a peer that is not the module and need not keep the rules."""
+
+import pytest
+
+from lab import wait_until
+from support import peer_client, peer_rds
+from support.configs import fault
+from support.peer import Part
+from support.peer_rds import ADD, READ, WRITE, Stranger, mapped
+from support.peer_recordings import assert_recorded
+from support.regions import offer, wait_unpinned
+
+PORT = 4000
+
+
+@pytest.fixture
+def stranger(lab, hosts, peer):
+    return Stranger(peer, lab.links[0]).begin()
+
+
+@fault
+def test_a_peer_that_ignores_congestion_cannot_fill_memory(b, far, stranger):
+    size, limit = 16000, 20000
+    b("s.set_receive_buffer(limit); bystander = opened(me, 4001)", limit=limit)
+    for _ in range(50):
+        stranger.say(stranger.datagram(PORT, bytes(size)))
+    stranger.hear("congestion", port=PORT, flags=1)
+    taken = stranger.start_over()
+    assert taken == (limit + (512 << 10)) // size + 1
+    for _ in range(3):
+        stranger.say(stranger.datagram(PORT, bytes(size)))
+        assert stranger.start_over() == taken
+
+    stranger.say(stranger.datagram(4001, b"past"))
+    assert b("bystander.receive().data, len(pending(s))") == (b"past", taken)
+    stranger.hear("congestion", port=PORT, flags=0)
+
+
+@fault
+def test_replies_that_a_peer_never_acknowledges_are_bounded(far, stranger):
+    for _ in range(4):
+        stranger.say(*(stranger.datagram(0) for _ in range(600)))
+    wait_until(lambda: far.counter("recv_ping") == 2400, "the pings to be taken")
+    assert far.counter("send_pong") == 2048
+    for _ in range(11):
+        assert far.counter("protocol_errors") == 0
+        stranger.say(*(stranger.numbered("ask", verb=ADD, size=8) for _ in range(200)))
+    stranger.path.wait_closed()
+    assert (far.counter("protocol_errors"), far.counter("rdma_refused")) == (1, 2048)
+
+
+VIOLATIONS = {
+    "a record past its message": lambda it: [b"\x04\x00\x09\x00" + bytes(8)],
+    "a short record": lambda it: [b"\x04\x00\x01\x00\x00"],
+    "type 0": lambda it: [bytes(4)],
+    "a second greeting": lambda it: [it.hello()],
+    "an acknowledgment of nothing": lambda it: [Part("ack", taken=1 << 40)],
+    "a resume after nothing": lambda it: [Part("resume", taken=1 << 40)],
+    "the start of another round": lambda it: [Part("start", round=1 << 20)],
+    "a sequence that goes back": lambda it: [it.datagram(1), it.datagram(PORT, sequence=1)],
+    "too large a datagram": lambda it: [it.datagram(PORT, size=(1 << 20) + 1)],
+    "more data than its size": lambda it: [it.datagram(PORT, b"data", size=3)],
+    "a fragment of nothing": lambda it: [Part("fragment", data=b"x")],
+    "too long a fragment": lambda it: [it.datagram(PORT, size=5000),
+                                       Part("fragment", data=bytes(5001))],
+    "a client that asks for requests": lambda it: [it.numbered("ask", verb=READ, size=8)],
+    "an atomic of another size": lambda it: [it.numbered("ask", verb=ADD, size=4096)],
+    "an unknown verb": lambda it: [it.numbered("ask", verb=4, size=8)],
+}
+
+
+@fault
+def test_each_violation_ends_the_session_and_nothing_else(lab, b, far, peer):
+    for count, (name, records) in enumerate(VIOLATIONS.items(), start=1):
+        stranger = Stranger(peer, lab.links[0]).begin()
+        stranger.say(b"\x63\x00\x02\x00??")  # of a later version
+        stranger.say(*records(stranger))
+        stranger.path.wait_closed()
+        assert far.counter("protocol_errors") == count, name
+    stranger = Stranger(peer, lab.links[0]).begin()
+    stranger.say(stranger.datagram(PORT, b"proper"))
+    assert b("s.receive().data, pending(s)") == (b"proper", [])
+
+
+@pytest.mark.long
+@fault
+def test_a_greeting_for_the_wrong_addresses_is_refused(lab, far, peer):
+    for wrong in (dict(version=2), dict(incarnation=0), dict(source=mapped("127.0.0.1")),
+                  dict(source=mapped(far.address)), dict(source=bytes(16)),
+                  dict(destination=mapped("203.0.113.1")), dict(source=mapped("192.0.2.99")), None):
+        stranger = Stranger(peer, lab.links[0])
+        if wrong:
+            stranger.say(stranger.hello(**wrong))
+        stranger.path.wait_closed()
+        assert far.service.peers() == [], wrong
+
+
+@fault
+def test_a_request_reaches_only_what_its_call_is_allowed(b, stranger):
+    offer(b, size=20000, start=100)
+    key = b("memory[:] = pattern(len(memory)); cookie & 0xffffffff")
+    part = Part("part", verb=WRITE, key=key, offset=100, size=20000)
+    refusals = {
+        "EINVAL": [part.but(part_offset=19999), part.but(part_offset=(1 << 32) - 1),
+                   part.but(size=1), part.but(size=(1 << 20) + 1), part.but(verb=READ),
+                   part.but(verb=ADD, size=8), peer_rds.body(part)[:-1]],
+        "EACCES": [part.but(offset=99), part.but(offset=101), part.but(key=key ^ 1),
+                   part.but(offset=(1 << 64) - 1)],
+        "ENOENT": [part.but(verb=READ, servers_call=1)]}
+    for outcome, headers in refusals.items():
+        for header in headers:
+            assert stranger.request(peer_client.WRITE, header, b"no").outcome == outcome, header
+    assert b("memory[:] == pattern(len(memory))")
+
+    assert stranger.request(peer_client.WRITE, part.but(part_offset=1), b"y" * 19999).status == 0
+    reply = stranger.request(peer_client.READ, part.but(verb=READ), size=20000)
+    assert reply.data == b("pattern(101)[100:]") + b"y" * 19999
+    b("s.close()")
+    wait_unpinned(b)
+
+
+@pytest.mark.long
+def test_what_the_module_sends_has_a_recording(b, stranger):
+    offer(b, size=8)
+    key = b("""
+        s.set_receive_buffer(1)
+        s.send(b'with a cookie', there, rds.rdma_dest(cookie))
+        s.send(pattern(16400), there)
+        local = rds.Buffer(b'contents')
+        s.send(b'', there, rds.rdma_args(0x500000007, local, flags=rds.READWRITE | rds.SILENT))
+        cookie & 0xffffffff""")
+    ask = stranger.hear("ask", verb=WRITE, key=7, offset=5, size=8)
+    part = Part("part", **{**ask.fields, "servers_call": 1})
+    assert stranger.request(peer_client.READ, part, size=8).data == b"contents"
+    stranger.say(stranger.numbered("answer", id=ask.id), stranger.datagram(PORT, bytes(2000)),
+                 stranger.numbered("ask", verb=ADD, size=8, key=key, id=3, value=1))
+    stranger.hear("datagram", call_id=ask.id, call_key=7)
+    stranger.hear("congestion", port=PORT)
+    stranger.hear("answer", id=3, outcome=0)
+    stranger.barrier()
+    assert {part.kind for sample in stranger.samples for part in sample.parts} == {
+        *peer_rds.RECORDS, "part"}
+    assert_recorded("rds-1", "Sent by ibtrs_rds, and decoded by support/peer_rds.py. The part is one "
+                    "that it served.", stranger.samples)

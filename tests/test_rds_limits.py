@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What ordinary users, other namespaces and other hosts can and cannot do with RDS sockets."""
+
+import pytest
+
+from lab import ibtrs, rds, wait_until
+from support.allocations import SlabFailure
+from support.configs import fault
+from support.refusals import assert_all_refused
+from support.sockets import NOBODY, hosts_of
+
+CLONE_NEWNET = 0x40000000
+
+
+def load(lab, **parameters):
+    rds.Service(lab.client).load(**parameters)
+    return hosts_of(lab)
+
+
+def test_the_sessions_of_a_user_and_of_the_host_are_bounded(lab):
+    near, _ = load(lab, max_peers=4, max_peers_per_user=2)
+    user, root = near.program(), near.program()
+    send = "[error_of(s.send, b'', (f'192.0.2.{host}', 9)) for host in hosts]"
+    user("become(uid); s = opened(me)", uid=NOBODY)
+    assert user(send, hosts=[10, 11, 10, 12]) == [None, None, None, "EDQUOT"]
+    root("s = opened(me)")
+    assert root(send, hosts=[12, 13, 14, 10]) == [None, None, "ENOSPC", None]
+    assert "max_peers_per_user (2)" in lab.client.kernel_log()
+
+    user("s.close(); s = opened(me)")
+    root("s.close()")
+    wait_until(lambda: not near.service.peers() and not ibtrs.client_sessions(lab.client),
+               "the unreachable peers to be given up")
+    user("ping(s, other)")
+
+
+@fault
+def test_nothing_crosses_a_network_namespace(a, near):
+    inside = near.program()
+    cookie = a("""
+        memory = rds.Buffer(4096)
+        t = opened('127.0.0.1', 4000)
+        ping(s, other)
+        t.get_mr(memory)""")
+    inside("""
+        rds.call('unshare', flag)
+        assert os.system(f'ip link set lo up && ip address add {me}/32 dev lo') == 0
+        t = opened('127.0.0.1', 4000)
+        u = opened(me, 4000)
+        u.send(b'inside', t.address)""", flag=CLONE_NEWNET)
+    assert inside("t.receive().data, error_of(u.send, b'', (other, 4000))") == (
+        b"inside", "ENETUNREACH")
+    assert inside("""
+        target = rds.Buffer(8)
+        perform(t, t.address, rds.rdma_args(cookie, target, flags=rds.NOTIFY_ME))
+        """, cookie=cookie) == 1
+    assert inside("len(t.info(rds.INFO_SOCKETS)), t.info(rds.INFO_CONNECTIONS),"
+                  " t.counters()['recv_ping']") == (2, [], 0)
+    assert a("pending(t), pending(s), len(s.info(rds.INFO_SOCKETS))") == ([], [], 2)
+
+
+def test_queued_datagrams_are_charged_to_the_cgroup_that_holds_them(lab, a, b, near):
+    groups = "/tmp/groups"
+    lab.client.run(f"""
+        mkdir -p {groups} && mount -t cgroup2 none {groups}
+        echo +memory >{groups}/cgroup.subtree_control && mkdir {groups}/a {groups}/b""")
+    lab.client.defer(f"rmdir {groups}/a {groups}/b && umount {groups}")
+
+    def kernel_mib(group):
+        lines = lab.client.read(f"{groups}/{group}/memory.stat").splitlines()
+        return int(dict(map(str.split, lines))["kernel"]) >> 20
+
+    for program, group in ((a, "a"), (b, "b")):
+        lab.client.write(f"{groups}/{group}/cgroup.procs", program("os.getpid()"))
+        program("s = opened(me, 4001, buffers=32 << 20)")
+    a("ping(s, other)")
+    path, = near.peer.session.paths()
+    path.disconnect()
+    a("for _ in range(16): s.send(bytes(1 << 20), (other, 4001))")
+    wait_until(lambda: kernel_mib("a") >= 15, "the sender to be charged")
+    path.reconnect()
+    wait_until(lambda: kernel_mib("b") >= 15 and kernel_mib("a") <= 1, "the charge to move")
+
+
+def test_the_allow_list_keeps_out_peers_in_both_directions(lab):
+    near, far = load(lab, allow="203.0.113.0/24")
+    a, b = near.program(), far.program()
+    b("s = opened(me, 4000)")
+    assert a("s = opened(me); error_of(s.send, b'', (other, 4000))") == "EACCES"
+
+    # In one guest, this lets `near` send and has `far` turn it away.
+    near.service.allow(far.address)
+    a("s.send(b'knock', (other, 4000))")
+    session = ibtrs.client_session(lab.client, f"rds-{near.address}-{far.address}")
+    wait_until(lambda: session.paths() and "not allow" in session.paths()[0].read("detail"),
+               "the path to be refused")
+    assert b("pending(s)") == []
+    near.service.allow("192.0.2.0/24")
+    assert b("s.receive().data") == b"knock"
+
+    near.add_path(lab.links[1])
+    further = session.path(lab.links[1])
+    wait_until(lambda: "not allow" in further.read("detail"), "the further path to be refused")
+    near.service.allow("203.0.113.0/24")
+    wait_until(lambda: not ibtrs.server_sessions(lab.server), "the session to end")
+    assert a("error_of(s.send, b'', (other, 4000))") == "EACCES"
+    assert near.service.allowed() == "203.0.113.0/24"
+
+
+def test_bad_settings_are_refused(lab, near):
+    pair = f"local={near.address} peer={near.other}"
+    path = f"path={lab.links[1].path}"
+    near.add_path(lab.links[1])
+    malformed = ["\n", pair, f"{pair} path=nowhere", f"{pair} {path} more=1",
+                 *(f"local={near.address} peer={peer} {path}" for peer in (
+                     near.address, "127.0.0.1", "::1", "2001:db8::1", "224.0.0.1", "0.0.0.0",
+                     "gid:fe80::1", "192.0.2.8,192.0.2.9", "fe80::1"))]
+    wait_until(lambda: near.peer.state == "idle")
+    assert_all_refused(near.service, "add_path", {
+        "EINVAL": malformed,
+        "EEXIST": [f"{pair} {path}", f"{pair} path={near.other}",
+                   f"{pair} path={lab.links[1].server.ipv4}"]})
+    assert_all_refused(near.service, "remove_path", {
+        "EINVAL": malformed[:3],
+        "ENOENT": [f"{pair} path=192.0.2.9", f"local=192.0.2.8 peer=192.0.2.9 {path}"]})
+    assert_all_refused(near.service.parameters, "allow", {"EINVAL": ["\n", "all", "10.0.0.0/33"]})
+
+    for host in range(14):
+        near.service.write("add_path", f" path=203.0.113.{host + 1}  {pair}\r\n")
+    assert_all_refused(near.service, "add_path", {"ENOSPC": [f"{pair} path=203.0.113.99"]})
+    assert near.peer.further_paths[:2] == [lab.links[1].path, "ip:203.0.113.1"]
+
+
+@pytest.mark.long
+@pytest.mark.runs_on("debug")
+def test_a_receiver_without_memory_has_the_datagram_sent_again(lab, a, b, far):
+    a("ping(s, other); s.set_send_buffer(1 << 20)")
+    failure = SlabFailure(lab.server, "ibtrs_rds")
+    client_path, = ibtrs.client_sessions(lab.client)[0].paths()
+    client_path.disconnect()
+    a("for number in range(30): s.send(numbered(number, 2000), there)")
+    with failure.after(5 * 4096):
+        client_path.reconnect()
+        b("expect_numbered(s, 2000, 30)")
+    assert (failure.happened, far.counter("recv_no_memory")) == (True, 1)
