@@ -49,7 +49,8 @@ fuzzer: deps ## build the fuzzer of kernel/wire/ in build/fuzz
 bench-listing: userspace ## time ibtrsctl on 1,000 and 10,000 sessions
 	build/userspace/bench/ibtrs-listing-bench
 
-bench: deps ## measure IBTRS beside RNBD and NVMe-oF
+bench: deps ## measure IBTRS beside RNBD, NVMe-oF and in-tree RDS
+	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrs-rds-load)
 	@$(PYTHON) -m bench $(ARGS)
 
 lint: lint-scripts lint-userspace lint-kernel ## run every linter

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The benchmark's way to real hosts, with a guest standing for both."""
+"""The benchmark's way to real hosts, with a guest standing for both, and its RDS loads."""
 
 import json
 from xml.etree import ElementTree
 
 import pytest
 
+from bench import datagrams
+from bench.contenders import RDS_CONTENDERS
+from bench.results import Table
+from bench.workloads import RDS_ROWS, ROUND_TRIP
 from lab import disks
 
 pytestmark = pytest.mark.long
@@ -37,3 +41,19 @@ def test_the_benchmark_leaves_a_host_in_use_alone(lab, disk):
     result = bench(lab)
     assert result.status == 1 and "has ibtrs_core loaded" in result.stderr
     assert disk.state == "running"
+
+
+@pytest.mark.parametrize("contender", RDS_CONTENDERS)
+def test_each_kind_of_rds_load_crosses_the_wire_and_leaves_no_module(lab, contender):
+    rows = [ROUND_TRIP, "1k-send-128", "64k-rdma-read-8", "64k-rdma-write-8-by-server"]
+    table, runtime_ms = Table("RDS"), 200
+
+    def wire_bytes():
+        return sum(end.counter("rx_bytes") for end in lab.links[0].ends)
+
+    for row in rows:
+        before = wire_bytes()
+        datagrams.measure(table, lab, contender, [row], 1, runtime_ms)
+        claimed = table.median(row, contender) * RDS_ROWS[row].size * runtime_ms / 1000
+        assert wire_bytes() - before > claimed > 0
+    assert "rds" not in lab.client.read("/proc/modules")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Measure IBTRS beside RNBD and NVMe-oF, print the tables, and write them as JSON and a chart."""
+"""Measure IBTRS beside RNBD, NVMe-oF and in-tree RDS. Print tables, and write JSON and a chart."""
 
 import argparse
 import json
@@ -14,19 +14,21 @@ from pathlib import Path
 from lab import Config, LabError, accelerator, host, kernels
 from lab.config import DRIVERS
 
-from . import chart, failover, latency, memory, operations, profile, scale, slow_path, throughput
-from .contenders import CONTENDERS
+from . import (chart, datagrams, failover, latency, memory, operations, profile, scale, slow_path,
+               throughput)
+from .contenders import CONTENDERS, IN_TREE_RDS, RDS_CONTENDERS
 from .hosts import Hosts
 from .plan import Plan
 from .results import Table
 from .rig import Route
-from .workloads import ROWS
+from .workloads import RDS_ROWS, ROWS
 
 TABLES: dict[str, Callable[[Plan], Table]] = {
     "count": throughput.counted, "variations": throughput.variations, "siw": throughput.on_siw,
     "latency": latency.measure, "operations": operations.measure, "slow-path": slow_path.measure,
     "profile": profile.measure, "scale": scale.measure, "memory": memory.measure,
-    "wall": throughput.wall_clock, "failover": failover.measure}
+    "wall": throughput.wall_clock, "failover": failover.measure,
+    "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
 CHARTED = ("count", "hosts")
 
 
@@ -43,8 +45,9 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    for option, choices in (("--tables", list(TABLES)), ("--contenders", list(CONTENDERS)),
-                            ("--rows", list(ROWS))):
+    for option, choices in (("--tables", list(TABLES)),
+                            ("--contenders", [*CONTENDERS, IN_TREE_RDS]),
+                            ("--rows", list(ROWS)), ("--rds-rows", list(RDS_ROWS))):
         parser.add_argument(option, nargs="+", choices=choices, default=choices,
                             metavar="NAME", help=f"any of {', '.join(choices)} (default: all)")
     parser.add_argument("--repeats", type=positive, default=3, help="samples a cell (default: 3)")
@@ -63,8 +66,9 @@ def parse_arguments() -> argparse.Namespace:
     if len({not arguments.client, not arguments.server, not arguments.route}) > 1:
         parser.error("real hosts need all of --client, --server and --route")
     if arguments.driver == "siw":
-        arguments.contenders = [name for name in arguments.contenders if "rnbd" not in name]
-        host.progress("RNBD does not work on siw, and is left out")
+        arguments.contenders = [name for name in arguments.contenders
+                                if "rnbd" not in name and name != IN_TREE_RDS]
+        host.progress("RNBD and in-tree RDS do not work on siw, and are left out")
     return arguments
 
 
@@ -87,8 +91,11 @@ def on_hosts(plan: Plan, arguments: argparse.Namespace,
 
 def main() -> None:
     arguments = parse_arguments()
-    plan = Plan(arguments.kernel, arguments.driver, arguments.contenders, arguments.rows,
-                arguments.repeats)
+    plan = Plan(arguments.kernel, arguments.driver,
+                [name for name in arguments.contenders if name in CONTENDERS], arguments.rows,
+                arguments.repeats,
+                [name for name in arguments.contenders if name in RDS_CONTENDERS],
+                arguments.rds_rows)
     tables: dict[str, object] = {}
     report: dict[str, object] = {"plan": asdict(plan), "tables": tables}
     arguments.json.parent.mkdir(parents=True, exist_ok=True)

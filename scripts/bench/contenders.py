@@ -165,7 +165,9 @@ class Local(Contender):
 
 
 PRODUCT = "ibtrs"
-PEERS = ("rnbd", "rnbd-noinv", "nvme")
+IN_TREE_RDS = "rds_rdma"
+RDS_CONTENDERS = (PRODUCT, IN_TREE_RDS)
+PEERS = ("rnbd", "rnbd-noinv", "nvme", IN_TREE_RDS)
 LOCAL = "null_blk"
 CONTENDERS: dict[str, Callable[[Rig], Contender]] = {
     PRODUCT: Ibtrs, "rnbd": Rnbd, "rnbd-noinv": RnbdWithoutInvalidation, "nvme": Nvme,

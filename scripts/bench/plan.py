@@ -16,6 +16,8 @@ class Plan:
     contenders: list[str]
     rows: list[str]
     repeats: int
+    rds_contenders: list[str]
+    rds_rows: list[str]
 
     @property
     def workloads(self) -> dict[str, Workload]:

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The fio jobs that the tables are made of."""
+"""The fio jobs and RDS loads that the tables are made of."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lab import Machine, fio
 
@@ -49,3 +49,26 @@ VARIATIONS = {
     "4k-read-32-late-disk": Workload("randread", 4 * KIB, 32, late_disk=True),
     "4k-write-32-late-disk": Workload("randwrite", 4 * KIB, 32, late_disk=True),
 }
+
+
+@dataclass(frozen=True)
+class RdsLoad:
+    kind: str  # as ibtrs-rds-load names it
+    size: int
+    depth: int
+    by_server: bool = False  # the other end opens the connection
+
+
+ROUND_TRIP = "64-round-trip"
+_ONE_WAY = {
+    "64-send-128": RdsLoad("send", 64, 128),
+    "1k-send-128": RdsLoad("send", KIB, 128),
+    "64k-send-16": RdsLoad("send", 64 * KIB, 16),
+    "64k-rdma-read-8": RdsLoad("read", 64 * KIB, 8),
+    "64k-rdma-write-8": RdsLoad("write", 64 * KIB, 8),
+    "1m-rdma-read-4": RdsLoad("read", KIB * KIB, 4),
+    "1m-rdma-write-4": RdsLoad("write", KIB * KIB, 4),
+}
+RDS_ROWS = {
+    ROUND_TRIP: RdsLoad("echo", 64, 1), **_ONE_WAY,
+    **{f"{row}-by-server": replace(load, by_server=True) for row, load in _ONE_WAY.items()}}
