@@ -44,18 +44,18 @@ static void set_aside(struct irds_sock *rs, const struct selection *selection,
 	rcu_read_unlock();
 }
 
-/* The first of @taken, if it is for @peer. That peer's lock then keeps it there. */
-static struct irds_message *first_for(struct irds_sock *rs, struct list_head *taken,
-				      struct irds_peer *peer)
+/* Under the peer's lock, which keeps them on @its. */
+static void pick_those_for(struct irds_sock *rs, struct irds_peer *peer, struct list_head *taken,
+			   struct list_head *its)
 {
-	struct irds_message *message;
+	struct irds_message *message, *next;
 
 	spin_lock(&rs->lock);
-	message = list_first_entry_or_null(taken, struct irds_message, out.sock_entry);
-	if (message && message->out.peer != peer)
-		message = NULL;
+	list_for_each_entry_safe(message, next, taken, out.sock_entry) {
+		if (message->out.peer == peer)
+			list_move_tail(&message->out.sock_entry, its);
+	}
 	spin_unlock(&rs->lock);
-	return message;
 }
 
 static struct irds_peer *get_first_peer(struct irds_sock *rs, struct list_head *taken)
@@ -71,16 +71,25 @@ static struct irds_peer *get_first_peer(struct irds_sock *rs, struct list_head *
 	return peer;
 }
 
-static void withdraw(struct irds_sock *rs, struct list_head *taken, struct list_head *ops)
+/* An operation's notice waits until nothing touches its pages. */
+static void cancel(struct irds_sock *rs, const struct selection *selection)
 {
-	struct irds_message *message;
+	struct irds_notice *notice, *next_notice;
+	struct irds_message *message, *next;
 	struct irds_peer *peer;
+	LLIST_HEAD(memories);
+	LIST_HEAD(notices);
+	LIST_HEAD(taken);
 
-	while ((peer = get_first_peer(rs, taken))) {
+	set_aside(rs, selection, &taken);
+	while ((peer = get_first_peer(rs, &taken))) {
+		LIST_HEAD(its);
+
 		spin_lock_bh(&peer->lock);
-		while ((message = first_for(rs, taken, peer))) {
+		pick_those_for(rs, peer, &taken, &its);
+		list_for_each_entry_safe(message, next, &its, out.sock_entry) {
 			if (message->out.op)
-				list_move_tail(&message->out.op->entry, ops);
+				irds_op_cancel(peer, message->out.op, &memories, &notices);
 			irds_outbound_drop(peer, message);
 		}
 		irds_ops_advance(peer);
@@ -88,27 +97,10 @@ static void withdraw(struct irds_sock *rs, struct list_head *taken, struct list_
 		irds_peer_put(peer);
 		cond_resched();
 	}
-}
 
-/* An operation's notice waits until nothing touches its pages. */
-static void cancel(struct irds_sock *rs, const struct selection *selection)
-{
-	struct irds_op *op, *next;
-	unsigned long deadline;
-	LIST_HEAD(taken);
-	LIST_HEAD(ops);
-
-	set_aside(rs, selection, &taken);
-	withdraw(rs, &taken, &ops);
-	deadline = jiffies + IRDS_REVOKE_GRACE;
-	list_for_each_entry_safe(op, next, &ops, entry) {
-		if (op->state != IRDS_OP_ENDED) {
-			irds_memory_revoke(op->memory, deadline);
-			op->memory = NULL;
-			op->notice.status = RDS_RDMA_CANCELED;
-		}
-		irds_op_notify(op);
-	}
+	irds_memories_revoke(&memories);
+	list_for_each_entry_safe(notice, next_notice, &notices, entry)
+		irds_notify(rs, notice, notice->report.status);
 }
 
 void irds_cancel_sent_to(struct irds_sock *rs, const struct in6_addr *ip, u16 port)

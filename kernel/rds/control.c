@@ -5,9 +5,6 @@
 #include "op.h"
 #include "region.h"
 
-/* Notices are in no buffer, so this bounds those that a program never reads. */
-#define MAX_OPS_OF_SOCKET 16384
-
 static int note(const struct cmsghdr **place, const struct cmsghdr *cmsg, size_t size)
 {
 	if (*place || cmsg->cmsg_len < CMSG_LEN(size))
@@ -56,30 +53,52 @@ int irds_cookie_for(struct irds_sock *rs, const struct cmsghdr *cmsg, const stru
 	return irds_region_exists(rs, *cookie) ? 0 : -EINVAL;
 }
 
-/* Takes @memory over, which may be an error. */
-static struct irds_op *new_op(struct irds_sock *rs, struct irds_memory *memory, u64 cookie,
-			      u64 remote_offset)
+/* Whether no socket is to get the datagram, if it is empty. */
+bool irds_controls_are_silent(const struct irds_controls *controls)
 {
+	u64 flags = controls->rdma || controls->atomic ? RDS_RDMA_SILENT : 0;
+
+	if (controls->rdma)
+		flags &= ((const struct rds_rdma_args *)CMSG_DATA(controls->rdma))->flags;
+	if (controls->atomic)
+		flags &= ((const struct rds_atomic_args *)CMSG_DATA(controls->atomic))->flags;
+	return flags;
+}
+
+/* Takes @memory over, which may be an error. */
+static struct irds_op *new_op(struct irds_sock *rs, struct irds_memory *memory, u64 flags,
+			      u64 token)
+{
+	bool notifies = flags & RDS_RDMA_NOTIFY_ME || READ_ONCE(rs->reports_errors);
+	struct irds_notice *notice;
 	struct irds_op *op;
 
 	if (IS_ERR(memory))
 		return ERR_CAST(memory);
 	op = kzalloc(sizeof(*op), GFP_KERNEL_ACCOUNT);
-	if (!op) {
+	notice = op && notifies ? irds_notice_new(rs) : NULL;
+	if (!op || IS_ERR(notice)) {
+		kfree(op);
 		irds_memory_revoke(memory, jiffies);
-		return ERR_PTR(-ENOMEM);
+		return notice ? ERR_CAST(notice) : ERR_PTR(-ENOMEM);
+	}
+	if (notice) {
+		notice->report.user_token = token;
+		notice->only_on_error = !(flags & RDS_RDMA_NOTIFY_ME);
 	}
 	INIT_LIST_HEAD(&op->entry);
 	op->rs = rs;
 	op->memory = memory;
-	op->reports_errors = READ_ONCE(rs->reports_errors);
-	op->call.key = irds_cookie_key(cookie);
-	op->call.offset = irds_cookie_offset(cookie) + remote_offset;
+	op->notice = notice;
+	op->fenced = flags & RDS_RDMA_FENCE;
 	op->call.size = memory->size;
-	if (atomic_inc_return(&rs->nr_ops) <= MAX_OPS_OF_SOCKET)
-		return op;
-	irds_op_free(op);
-	return ERR_PTR(-ENOSPC);
+	return op;
+}
+
+static void aim(struct irds_call *call, u64 cookie, u64 offset)
+{
+	call->key = irds_cookie_key(cookie);
+	call->offset = irds_cookie_offset(cookie) + offset;
 }
 
 static bool pieces_fit(const struct rds_iovec *pieces, unsigned int count, u64 room)
@@ -117,13 +136,12 @@ static struct irds_memory *pin_pieces(struct irds_sock *rs, const struct rds_rdm
 struct irds_op *irds_op_for_rdma(struct irds_sock *rs, const struct cmsghdr *cmsg)
 {
 	const struct rds_rdma_args *args = CMSG_DATA(cmsg);
-	struct irds_op *op = new_op(rs, pin_pieces(rs, args), args->cookie, args->remote_vec.addr);
+	struct irds_op *op = new_op(rs, pin_pieces(rs, args), args->flags, args->user_token);
 
 	if (IS_ERR(op))
 		return op;
 	op->call.verb = args->flags & RDS_RDMA_READWRITE ? IRDS_WRITE : IRDS_READ;
-	op->flags = args->flags;
-	op->notice.user_token = args->user_token;
+	aim(&op->call, args->cookie, args->remote_vec.addr);
 	irds_count(rs->net, IRDS_SEND_RDMA, 1);
 	return op;
 }
@@ -154,12 +172,11 @@ struct irds_op *irds_op_for_atomic(struct irds_sock *rs, const struct cmsghdr *c
 
 	if (!IS_ALIGNED(result.addr, sizeof(u64)) || !pieces_fit(&result, 1, result.bytes))
 		return ERR_PTR(-EFAULT);
-	op = new_op(rs, irds_memory_pin(rs->net, &result, 1, true), args->cookie, args->remote_addr);
+	op = new_op(rs, irds_memory_pin(rs->net, &result, 1, true), args->flags, args->user_token);
 	if (IS_ERR(op))
 		return op;
 	set_operands(&op->call, cmsg->cmsg_type, args);
-	op->flags = args->flags;
-	op->notice.user_token = args->user_token;
+	aim(&op->call, args->cookie, args->remote_addr);
 	irds_count(rs->net, IRDS_SEND_ATOMIC, 1);
 	return op;
 }

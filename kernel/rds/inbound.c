@@ -164,8 +164,6 @@ static void finish_datagram(struct irds_peer *peer, struct irds_sock *rs)
 		return;
 	}
 	note_taken(in, head->sequence, head->flags & IRDS_ACK_NOW);
-	if (head->flags & IRDS_ENDS_CALL)
-		irds_region_call_ended(irds_init_net, &peer->pair, head->call_key, head->call_id);
 
 	if (rs && in->partial) {
 		irds_deliver(rs, in->partial);
@@ -215,6 +213,10 @@ static bool take_datagram(struct irds_peer *peer, struct ibtrs_record *record)
 
 	if (!irds_decode_datagram(record, &in->head) || in->head.sequence <= in->taken)
 		return false;
+	if (in->head.flags & IRDS_ENDS_CALL &&
+	    !irds_region_call_ended(irds_init_net, &peer->pair, in->head.call_key,
+				    in->head.call_id))
+		return false;
 	in->missing = in->head.size;
 	rs = find_receiver(peer);
 	in->partial = rs ? new_datagram(peer, rs) : NULL;
@@ -251,12 +253,24 @@ static bool take_ask(struct irds_peer *peer, struct ibtrs_record *record)
 	return true;
 }
 
+/* A program must not be told that a buffer is its own again while the peer can still write it. */
+static bool is_premature(struct irds_peer *peer, const struct irds_answer *answer)
+{
+	struct irds_op *op = irds_op_find_running(peer, answer->id);
+
+	if (!op || irds_is_atomic(&op->call))
+		return false;
+	return irds_session_of(peer)->is_client ||
+	       (op->memory && op->call.verb == IRDS_READ && irds_memory_is_in_use(op->memory));
+}
+
 static bool take_answer(struct irds_peer *peer, struct ibtrs_record *record)
 {
 	struct irds_answer answer;
 	u64 sequence;
 
-	if (!irds_decode_answer(record, &sequence, &answer) || sequence <= peer->in.taken)
+	if (!irds_decode_answer(record, &sequence, &answer) || sequence <= peer->in.taken ||
+	    is_premature(peer, &answer))
 		return false;
 	note_taken(&peer->in, sequence, false);
 	irds_ops_answer(peer, &answer);

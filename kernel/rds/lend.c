@@ -22,7 +22,7 @@ static int use_op(struct irds_peer *peer, const struct irds_call *call, struct i
 {
 	struct irds_op *op = irds_op_find_running(peer, call->id);
 
-	if (!op || op->call.verb != call->verb || op->call.size != call->size)
+	if (!op || !op->memory || op->call.verb != call->verb || op->call.size != call->size)
 		return -ENOENT;
 	irds_use_begin(use, op->memory);
 	return 0;

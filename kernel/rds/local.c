@@ -48,17 +48,22 @@ static struct irds_answer perform(const struct irds_pair *pair, struct irds_op *
 	return (struct irds_answer){ .outcome = IRDS_DONE };
 }
 
-/* Returns whether the datagram is to be delivered. */
-static bool run_op(const struct irds_pair *pair, struct irds_message *message)
+/* Returns whether it has succeeded. */
+static bool run_op(const struct irds_pair *pair, struct irds_message *message, bool cancelled)
 {
 	struct irds_op *op = message->out.op;
 	struct irds_answer answer;
 
-	op->call.id = atomic64_inc_return(&last_call_id);
-	answer = perform(pair, op);
-	irds_op_end(op, &answer);
-	irds_region_call_ended(op->rs->net, pair, op->call.key, op->call.id);
-	return irds_op_precedes(op, message) && !(message->head.flags & IRDS_SILENT);
+	op->status = RDS_RDMA_CANCELED;
+	if (!cancelled) {
+		op->call.id = atomic64_inc_return(&last_call_id);
+		answer = perform(pair, op);
+		irds_op_end(op, &answer);
+		irds_region_call_ended(op->rs->net, pair, op->call.key, op->call.id);
+	}
+	irds_memory_revoke(op->memory, jiffies);
+	op->memory = NULL;
+	return irds_op_precedes(op, message);
 }
 
 static void answer_ping(struct irds_sock *rs, const struct irds_addr *to)
@@ -78,17 +83,11 @@ static void answer_ping(struct irds_sock *rs, const struct irds_addr *to)
 	irds_deliver(rs, pong);
 }
 
-/* Takes the message over. Its sender has found the port clear, so it is never refused. */
-void irds_send_locally(struct irds_sock *rs, const struct irds_addr *to,
-		       struct irds_message *message)
+/* Its sender has found the port clear, so it is never refused. */
+static void deliver(struct irds_sock *rs, const struct irds_addr *to, struct irds_message *message)
 {
-	struct irds_pair as_received = { .local = *to, .remote = rs->binding.addr };
 	struct irds_sock *receiver;
 
-	if (message->out.op && !run_op(&as_received, message)) {
-		irds_message_free(message);
-		return;
-	}
 	if (message->head.to_port == IRDS_PING_PORT) {
 		irds_message_free(message);
 		answer_ping(rs, to);
@@ -106,4 +105,21 @@ void irds_send_locally(struct irds_sock *rs, const struct irds_addr *to,
 		irds_message_free(message);
 	}
 	rcu_read_unlock();
+}
+
+/* Takes over the messages of one sendmsg(). */
+void irds_send_locally(struct irds_sock *rs, const struct irds_addr *to, struct list_head *messages)
+{
+	struct irds_pair as_received = { .local = *to, .remote = rs->binding.addr };
+	struct irds_message *message, *next;
+	bool failed = false;
+
+	list_for_each_entry_safe(message, next, messages, entry) {
+		if (message->out.op)
+			failed = !run_op(&as_received, message, failed);
+		if (failed || message->head.flags & IRDS_SILENT)
+			irds_message_free(message);
+		else
+			deliver(rs, to, message);
+	}
 }

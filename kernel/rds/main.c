@@ -26,7 +26,6 @@ static void close_peers(bool listening)
 	if (listening)
 		irds_stop_listening();
 	irds_peers_wait_closed();
-	irds_memory_flush();
 	irds_sysfs_exit();
 }
 
@@ -47,9 +46,12 @@ static int __init irds_init(void)
 	err = irds_region_module_init();
 	if (err)
 		goto exit_port;
-	err = irds_sysfs_init();
+	err = irds_memory_module_init();
 	if (err)
 		goto exit_region;
+	err = irds_sysfs_init();
+	if (err)
+		goto exit_memory;
 
 	/* The family comes last, because a socket cannot be taken back. */
 	err = irds_listen();
@@ -60,6 +62,8 @@ static int __init irds_init(void)
 		return 0;
 
 	close_peers(listening);
+exit_memory:
+	irds_memory_module_exit();
 exit_region:
 	irds_region_module_exit();
 exit_port:
@@ -75,6 +79,7 @@ static void __exit irds_exit(void)
 {
 	irds_socket_module_exit();
 	close_peers(true);
+	irds_memory_module_exit();
 	irds_region_module_exit();
 	irds_port_module_exit();
 	irds_net_module_exit();

@@ -2,6 +2,7 @@
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/user.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
@@ -10,27 +11,39 @@
 
 #define PIN_BATCH 32
 
-static LLIST_HEAD(to_unpin);
+static struct workqueue_struct *unpin_wq;
 
 static unsigned int pages_touched(const struct rds_iovec *piece)
 {
 	return DIV_ROUND_UP(offset_in_page(piece->addr) + (u32)piece->bytes, PAGE_SIZE);
 }
 
-static bool charge(unsigned int pages)
+/* The limit is the user's, as for io_uring, because a socket can outlive any number of processes. */
+static bool charge(struct irds_memory *memory, unsigned int pages)
 {
-	u64 pinned = atomic64_add_return(pages, &current->mm->pinned_vm);
+	struct user_struct *user = current_user();
 
-	if (pinned <= rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT || capable(CAP_IPC_LOCK))
-		return true;
-	atomic64_sub(pages, &current->mm->pinned_vm);
-	return false;
+	if (!ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK)) {
+		if (atomic_long_add_return(pages, &user->locked_vm) >
+		    rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT) {
+			atomic_long_sub(pages, &user->locked_vm);
+			return false;
+		}
+		memory->user = get_uid(user);
+	}
+	memory->mm = current->mm;
+	mmgrab(memory->mm);
+	atomic64_add(pages, &memory->mm->pinned_vm);
+	irds_count(memory->net, IRDS_PAGES_PINNED, pages);
+	return true;
 }
 
-static void uncharge(struct irds_memory *memory)
+static void uncharge(struct irds_memory *memory, unsigned int pages)
 {
-	atomic64_sub(memory->nr_vecs, &memory->mm->pinned_vm);
-	irds_count(memory->net, IRDS_PAGES_UNPINNED, memory->nr_vecs);
+	if (memory->user)
+		atomic_long_sub(pages, &memory->user->locked_vm);
+	atomic64_sub(pages, &memory->mm->pinned_vm);
+	irds_count(memory->net, IRDS_PAGES_UNPINNED, pages);
 }
 
 static void unpin(struct irds_memory *memory)
@@ -40,6 +53,7 @@ static void unpin(struct irds_memory *memory)
 	for (i = 0; i < memory->nr_vecs; i++)
 		unpin_user_pages_dirty_lock(&memory->vecs[i].bv_page, 1, memory->writable);
 	mmdrop(memory->mm);
+	free_uid(memory->user);
 	kvfree(memory);
 }
 
@@ -85,50 +99,36 @@ struct irds_memory *irds_memory_pin(struct irds_net *net, const struct rds_iovec
 	if (!can_do_mlock())
 		return ERR_PTR(-EPERM);
 	memory = kvmalloc(struct_size(memory, vecs, pages), GFP_KERNEL_ACCOUNT);
-	if (!memory || !charge(pages)) {
+	if (!memory)
+		return ERR_PTR(-ENOMEM);
+	*memory = (struct irds_memory){ .net = net, .writable = writable };
+	spin_lock_init(&memory->lock);
+	INIT_LIST_HEAD(&memory->uses);
+	if (!charge(memory, pages)) {
 		kvfree(memory);
 		return ERR_PTR(-ENOMEM);
 	}
-	*memory = (struct irds_memory){ .net = net, .mm = current->mm, .writable = writable };
-	spin_lock_init(&memory->lock);
-	INIT_LIST_HEAD(&memory->uses);
-	mmgrab(memory->mm);
 
 	for (i = 0; !err && i < count; i++)
 		err = pin_piece(memory, pieces[i]);
-	if (err) {
-		atomic64_sub(pages, &memory->mm->pinned_vm);
-		unpin(memory);
-		return ERR_PTR(err);
-	}
-	irds_count(net, IRDS_PAGES_PINNED, pages);
-	return memory;
+	if (!err)
+		return memory;
+	uncharge(memory, pages);
+	unpin(memory);
+	return ERR_PTR(err);
 }
 
-static void unpin_all(struct work_struct *work)
+static void unpin_in_worker(struct work_struct *work)
 {
-	struct irds_memory *memory, *next;
-
-	llist_for_each_entry_safe(memory, next, llist_del_all(&to_unpin), node) {
-		unpin(memory);
-		cond_resched();
-	}
+	unpin(container_of(work, struct irds_memory, unpinning));
 }
-
-static DECLARE_WORK(unpinner, unpin_all);
 
 /* Marking a page dirty may sleep. The charge goes at once, so that a notice finds it gone. */
 static void unpin_later(struct irds_memory *memory)
 {
-	uncharge(memory);
-	if (llist_add(&memory->node, &to_unpin))
-		schedule_work(&unpinner);
-}
-
-/* Wait until all that was abandoned, and is not in use, has been unpinned. */
-void irds_memory_flush(void)
-{
-	flush_work(&unpinner);
+	uncharge(memory, memory->nr_vecs);
+	INIT_WORK(&memory->unpinning, unpin_in_worker);
+	queue_work(unpin_wq, &memory->unpinning);
 }
 
 /* The owner lets go, and uses run their course. From any context. */
@@ -145,19 +145,27 @@ void irds_memory_abandon(struct irds_memory *memory)
 		unpin_later(memory);
 }
 
-static bool is_unused(struct irds_memory *memory, bool break_sessions)
+bool irds_memory_is_in_use(struct irds_memory *memory)
+{
+	unsigned long flags;
+	bool used;
+
+	spin_lock_irqsave(&memory->lock, flags);
+	used = !list_empty(&memory->uses);
+	spin_unlock_irqrestore(&memory->lock, flags);
+	return used;
+}
+
+static void break_sessions(struct irds_memory *memory, bool only_if_down)
 {
 	struct irds_use *use;
-	bool unused;
 
 	spin_lock_irq(&memory->lock);
-	unused = list_empty(&memory->uses);
 	list_for_each_entry(use, &memory->uses, entry) {
-		if (break_sessions && use->session)
+		if (use->session && !(only_if_down && READ_ONCE(use->session->up)))
 			irds_session_break(use->session);
 	}
 	spin_unlock_irq(&memory->lock);
-	return unused;
 }
 
 /*
@@ -168,10 +176,28 @@ void irds_memory_revoke(struct irds_memory *memory, unsigned long deadline)
 {
 	long left = max_t(long, deadline - jiffies, 1);
 
-	if (!wait_var_event_timeout(memory, is_unused(memory, false), left))
-		wait_var_event(memory, is_unused(memory, true));
-	uncharge(memory);
+	WRITE_ONCE(memory->revoked, true);
+	break_sessions(memory, true);
+	if (!wait_var_event_timeout(memory, !irds_memory_is_in_use(memory), left)) {
+		break_sessions(memory, false);
+		wait_var_event(memory, !irds_memory_is_in_use(memory));
+	}
+	uncharge(memory, memory->nr_vecs);
 	unpin(memory);
+}
+
+/* They share one grace. */
+void irds_memories_revoke(struct llist_head *memories)
+{
+	unsigned long deadline = jiffies + IRDS_REVOKE_GRACE;
+	struct irds_memory *memory, *next;
+
+	llist_for_each_entry(memory, memories->first, node)
+		WRITE_ONCE(memory->revoked, true);
+	llist_for_each_entry_safe(memory, next, memories->first, node) {
+		irds_memory_revoke(memory, deadline);
+		cond_resched();
+	}
 }
 
 /* The caller has set use->session, and keeps the owner from letting go meanwhile. */
@@ -204,4 +230,15 @@ void irds_use_end(struct irds_use *use)
 		smp_mb(); /* the waiter is seen, or it sees the list; only the address is used */
 		wake_up_var(memory);
 	}
+}
+
+int irds_memory_module_init(void)
+{
+	unpin_wq = alloc_workqueue("ibtrs_rds_unpin", 0, WQ_MAX_ACTIVE);
+	return unpin_wq ? 0 : -ENOMEM;
+}
+
+void irds_memory_module_exit(void)
+{
+	destroy_workqueue(unpin_wq);
 }

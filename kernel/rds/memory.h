@@ -9,6 +9,7 @@
 #include <linux/bvec.h>
 #include <linux/llist.h>
 #include <linux/rds.h>
+#include <linux/workqueue.h>
 
 #include "net.h"
 
@@ -18,10 +19,13 @@
 struct irds_session;
 
 struct irds_memory {
-	struct llist_node node;
+	struct llist_node node;		/* for its owner */
+	struct work_struct unpinning;
 	struct irds_net *net;
-	struct mm_struct *mm;		/* that is charged */
+	struct mm_struct *mm;		/* that shows it as VmPin */
+	struct user_struct *user;	/* who is held to the limit, or NULL */
 	bool writable;
+	bool revoked;			/* so uses should end early */
 	u32 size;
 
 	spinlock_t lock;		/* guards these two; taken with interrupts off */
@@ -51,8 +55,11 @@ struct irds_memory *irds_memory_pin(struct irds_net *net, const struct rds_iovec
 				    unsigned int count, bool writable);
 void irds_memory_abandon(struct irds_memory *memory);
 void irds_memory_revoke(struct irds_memory *memory, unsigned long deadline);
-void irds_memory_flush(void);
+void irds_memories_revoke(struct llist_head *memories);
+bool irds_memory_is_in_use(struct irds_memory *memory);
 void irds_use_begin(struct irds_use *use, struct irds_memory *memory);
 void irds_use_end(struct irds_use *use);
+int irds_memory_module_init(void);
+void irds_memory_module_exit(void);
 
 #endif

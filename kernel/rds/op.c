@@ -1,39 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The order of a peer's operations, and their ends. */
 #include <linux/highmem.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "op.h"
+
+/* So much data is worth a frame of its own. */
+#define BATCH_BYTES	SZ_256K
+
+/* A write this small may be a flag that the owner polls, to learn of the data before it. */
+#define FLAG_BYTES	64
 
 void irds_op_free(struct irds_op *op)
 {
 	if (op->memory)
 		irds_memory_abandon(op->memory);
-	atomic_dec(&op->rs->nr_ops);
+	if (op->notice)
+		irds_notice_free(op->rs, op->notice);
 	kfree(op);
-}
-
-/* Hand an operation that has ended to its socket, or free it if nobody asked. */
-void irds_op_notify(struct irds_op *op)
-{
-	struct irds_sock *rs = op->rs;
-
-	if (!(op->flags & RDS_RDMA_NOTIFY_ME) && !(op->reports_errors && op->notice.status)) {
-		irds_op_free(op);
-		return;
-	}
-	spin_lock_bh(&rs->lock);
-	list_add_tail(&op->entry, &rs->notices);
-	rs->sk.sk_data_ready(&rs->sk);
-	spin_unlock_bh(&rs->lock);
 }
 
 static void end_with(struct irds_op *op, int status)
 {
 	op->state = IRDS_OP_ENDED;
-	op->notice.status = status;
-	irds_memory_abandon(op->memory);
-	op->memory = NULL;
+	op->status = status;
 	list_del_init(&op->entry);
 }
 
@@ -41,9 +32,13 @@ void irds_op_end(struct irds_op *op, const struct irds_answer *answer)
 {
 	const struct bio_vec *result = op->memory->vecs;
 
+	if (answer->outcome == IRDS_REFUSED) {
+		irds_note_wrong_guess(op->rs);
+		end_with(op, RDS_RDMA_REMOTE_ERROR);
+		return;
+	}
 	if (answer->outcome != IRDS_DONE) {
-		end_with(op, answer->outcome == IRDS_REFUSED ? RDS_RDMA_REMOTE_ERROR :
-							       RDS_RDMA_OTHER_ERROR);
+		end_with(op, RDS_RDMA_OTHER_ERROR);
 		return;
 	}
 	if (irds_is_atomic(&op->call))
@@ -56,19 +51,32 @@ void irds_op_end(struct irds_op *op, const struct irds_answer *answer)
 	end_with(op, RDS_RDMA_SUCCESS);
 }
 
-/* Part an operation that has ended from its datagram. Returns whether that is to be sent. */
+/* Report and free an operation that has ended. Returns whether its datagram is to be sent. */
 bool irds_op_precedes(struct irds_op *op, struct irds_message *message)
 {
-	bool succeeded = op->notice.status == RDS_RDMA_SUCCESS;
+	struct irds_notice *notice = op->notice;
+	struct irds_sock *rs = op->rs;
+	int status = op->status;
 
 	message->head.flags |= IRDS_ENDS_CALL;
-	if (op->flags & RDS_RDMA_SILENT && !message->head.size)
-		message->head.flags |= IRDS_SILENT;
 	message->head.call_id = op->call.id;
 	message->head.call_key = op->call.key;
 	message->out.op = NULL;
-	irds_op_notify(op);
-	return succeeded;
+	op->notice = NULL;
+	irds_op_free(op);
+	if (notice)
+		irds_notify(rs, notice, status);
+	return status == RDS_RDMA_SUCCESS;
+}
+
+/* @op is about to fail. An atomic that shares its datagram must not announce it. */
+static void fail_dependant(struct irds_peer *peer, struct irds_op *op)
+{
+	struct irds_op *next = list_next_entry(op, entry);
+
+	if (!list_is_last(&op->entry, &peer->out.ops) && next->needs_previous &&
+	    next->state == IRDS_OP_WAITING)
+		end_with(next, RDS_RDMA_CANCELED);
 }
 
 /* Requests take any path and are repeated after a failover, so only waiting keeps their order. */
@@ -78,10 +86,34 @@ static bool must_follow(const struct irds_op *op, const struct irds_op *earlier)
 
 	if (irds_is_atomic(a) || irds_is_atomic(b))
 		return irds_is_atomic(a) != irds_is_atomic(b);
-	if (b->verb == IRDS_READ && earlier->flags & RDS_RDMA_FENCE)
+	if (b->verb == IRDS_READ && earlier->fenced)
+		return true;
+	if (a->verb == IRDS_WRITE && b->verb == IRDS_WRITE && a->size <= FLAG_BYTES &&
+	    b->size > FLAG_BYTES)
 		return true;
 	return a->key == b->key && (a->verb == IRDS_WRITE || b->verb == IRDS_WRITE) &&
 	       a->offset < b->offset + b->size && b->offset < a->offset + a->size;
+}
+
+/*
+ * A frame costs far more than an operation in it. So while more are running than waiting, which
+ * keeps the link busy and is sure to end, the waiting ones gather to start together.
+ */
+static bool has_batch(struct irds_peer *peer)
+{
+	unsigned int running = 0, waiting = 0, bytes = 0;
+	struct irds_op *op;
+
+	list_for_each_entry(op, &peer->out.ops, entry) {
+		if (op->state == IRDS_OP_RUNNING) {
+			running++;
+			continue;
+		}
+		bytes += op->call.size;
+		if (++waiting >= running || bytes >= BATCH_BYTES || irds_is_atomic(&op->call))
+			return true;
+	}
+	return false;
 }
 
 static bool may_start(struct irds_peer *peer, const struct irds_op *op)
@@ -107,36 +139,49 @@ static bool ask(struct irds_peer *peer, const struct irds_call *call)
 		return false;
 	out = ibtrs_cursor(message->bytes, IRDS_CALL_SIZE);
 	irds_put_call(&out, call);
+	message->head.call_id = call->id;
 	/* The next session may have the other end as its client. */
 	message->ends_with_session = !irds_is_atomic(call);
 	list_add_tail(&message->entry, &peer->out.queue);
 	return true;
 }
 
+static bool start(struct irds_session *session, struct irds_op *op)
+{
+	op->state = IRDS_OP_RUNNING;
+	op->has_run = true;
+	if (session->is_client && !irds_is_atomic(&op->call))
+		return irds_transfer_for_op(session, op);
+	return ask(session->peer, &op->call);
+}
+
+static struct irds_op *first_waiting(struct irds_peer *peer)
+{
+	struct irds_op *op;
+
+	list_for_each_entry(op, &peer->out.ops, entry) {
+		if (op->state == IRDS_OP_WAITING)
+			return op;
+	}
+	return NULL;
+}
+
 static void start_ops(struct irds_peer *peer)
 {
 	struct irds_session *session = irds_session_of(peer);
-	struct irds_op *op, *next;
-	bool started;
+	struct irds_op *op;
 
-	if (!session)
+	if (!session || !has_batch(peer))
 		return;
-	list_for_each_entry_safe(op, next, &peer->out.ops, entry) {
-		if (op->state == IRDS_OP_RUNNING)
+	while ((op = first_waiting(peer)) && may_start(peer, op)) {
+		if (start(session, op))
 			continue;
-		if (!may_start(peer, op))
-			break;
-		op->state = IRDS_OP_RUNNING;
-		if (session->is_client && !irds_is_atomic(&op->call))
-			started = irds_transfer_for_op(session, op);
-		else
-			started = ask(peer, &op->call);
-		if (!started)
-			end_with(op, RDS_RDMA_OTHER_ERROR);
+		fail_dependant(peer, op);
+		end_with(op, RDS_RDMA_OTHER_ERROR);
 	}
 }
 
-/* Start what may start, and let go on what has nothing left to wait for. Notices keep that order. */
+/* Start what may start, and queue what has nothing left to wait for. Notices keep that order. */
 void irds_ops_advance(struct irds_peer *peer)
 {
 	struct irds_message *message, *next;
@@ -168,33 +213,88 @@ struct irds_op *irds_op_find_running(struct irds_peer *peer, u64 id)
 	return NULL;
 }
 
-/* The operation may have been cancelled meanwhile. */
+static void remove(struct irds_op *op)
+{
+	list_del(&op->entry);
+	kfree(op);
+}
+
+/* Returns whether the operation's ASK had not gone, and now never will. */
+static bool withdraw_ask(struct irds_peer *peer, const struct irds_op *op)
+{
+	struct irds_message *message;
+
+	list_for_each_entry(message, &peer->out.queue, entry) {
+		if (message->type == IRDS_REC_ASK && message->head.call_id == op->call.id) {
+			irds_outbound_drop(peer, message);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Its memory and its notice go on the lists: the one must be revoked before the other is given. */
+void irds_op_cancel(struct irds_peer *peer, struct irds_op *op, struct llist_head *memories,
+		    struct list_head *notices)
+{
+	if (op->state != IRDS_OP_ENDED) {
+		fail_dependant(peer, op);
+		op->status = RDS_RDMA_CANCELED;
+	}
+	if (op->notice) {
+		op->notice->report.status = op->status;
+		list_add_tail(&op->notice->entry, notices);
+	}
+	__llist_add(&op->memory->node, memories);
+	op->memory = NULL;
+	op->notice = NULL;
+	op->rs = NULL;
+	if (op->state != IRDS_OP_RUNNING || withdraw_ask(peer, op))
+		remove(op);
+}
+
 void irds_ops_answer(struct irds_peer *peer, const struct irds_answer *answer)
 {
 	struct irds_op *op = irds_op_find_running(peer, answer->id);
 
 	if (!op)
 		return;
-	irds_op_end(op, answer);
+	if (!op->rs) {
+		remove(op);
+	} else {
+		if (answer->outcome != IRDS_DONE)
+			fail_dependant(peer, op);
+		irds_op_end(op, answer);
+	}
 	irds_ops_advance(peer);
 }
 
 /* The session has ended. Reads and writes start over in the next, and atomics are resumed. */
 void irds_ops_suspend(struct irds_peer *peer)
 {
-	struct irds_op *op;
+	struct irds_op *op, *next;
 
-	list_for_each_entry(op, &peer->out.ops, entry) {
-		if (!irds_is_atomic(&op->call))
-			op->state = IRDS_OP_WAITING;
+	list_for_each_entry_safe(op, next, &peer->out.ops, entry) {
+		if (irds_is_atomic(&op->call))
+			continue;
+		op->state = IRDS_OP_WAITING;
+		if (!op->rs)
+			remove(op);
 	}
 }
 
-/* The other end has restarted, and its regions are gone. */
+/* The other end has restarted. What has never run may already have a cookie of its new life. */
 void irds_ops_forget(struct irds_peer *peer)
 {
-	struct irds_op *op, *next;
+	struct irds_op *op;
 
-	list_for_each_entry_safe(op, next, &peer->out.ops, entry)
+	while ((op = list_first_entry_or_null(&peer->out.ops, struct irds_op, entry)) &&
+	       op->has_run) {
+		if (!op->rs) {
+			remove(op);
+			continue;
+		}
+		fail_dependant(peer, op);
 		end_with(op, RDS_RDMA_DROPPED);
+	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * An operation is a program's read, write or atomic on another's region. Its datagram follows when
- * it has succeeded, and it then becomes its own notice.
+ * it has succeeded.
  *
  * An atomic is an ASK and an ANSWER, which are taken exactly once like any message. The data of a
  * read or write moves in requests, which only a session's client can make. A server therefore ASKs
@@ -22,28 +22,38 @@ enum irds_op_state {
 	IRDS_OP_ENDED,
 };
 
-/* Under its peer's lock until it is a notice. */
+/*
+ * Under its peer's lock. One that is cancelled while it runs loses its socket, memory and notice,
+ * and keeps its place in the order until it has ended.
+ */
 struct irds_op {
 	struct list_head entry;
 	struct irds_sock *rs;
 	struct irds_memory *memory;	/* the data, or where an atomic's result goes */
+	struct irds_notice *notice;	/* NULL if the program wants none */
 	struct irds_call call;
-	u64 flags;			/* RDS_RDMA_* */
-	bool reports_errors;
+	bool fenced;
+	bool needs_previous;		/* the two share a datagram */
+	bool has_run;
 	enum irds_op_state state;
-	struct rds_rdma_notify notice;
+	int status;
 };
 
 /* op.c */
 void irds_op_free(struct irds_op *op);
-void irds_op_notify(struct irds_op *op);
 void irds_op_end(struct irds_op *op, const struct irds_answer *answer);
 bool irds_op_precedes(struct irds_op *op, struct irds_message *message);
 struct irds_op *irds_op_find_running(struct irds_peer *peer, u64 id);
+void irds_op_cancel(struct irds_peer *peer, struct irds_op *op, struct llist_head *memories,
+		    struct list_head *notices);
 void irds_ops_advance(struct irds_peer *peer);
 void irds_ops_answer(struct irds_peer *peer, const struct irds_answer *answer);
 void irds_ops_suspend(struct irds_peer *peer);
 void irds_ops_forget(struct irds_peer *peer);
+
+/* guess.c */
+void irds_note_wrong_guess(struct irds_sock *rs);
+int irds_pay_for_wrong_guesses(struct irds_sock *rs);
 
 /* transfer.c */
 extern const size_t irds_tag_private_size;
@@ -57,6 +67,6 @@ void irds_serve(struct ibtrs_srv_session *transport, struct ibtrs_srv_batch *bat
 
 /* local.c */
 void irds_send_locally(struct irds_sock *rs, const struct irds_addr *to,
-		       struct irds_message *message);
+		       struct list_head *messages);
 
 #endif

@@ -34,7 +34,6 @@ void irds_outbound_add(struct irds_peer *peer, struct irds_message *message)
 	if (op) {
 		op->call.id = ++out->last_call_id;
 		list_add_tail(&op->entry, &out->ops);
-		irds_ops_advance(peer);
 	}
 }
 

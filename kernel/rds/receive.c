@@ -2,7 +2,10 @@
 /* A socket's receive queue, and recvmsg(). */
 #include <linux/sched/clock.h>
 
-#include "op.h"
+#include "socket.h"
+
+/* Notices are in no buffer, so this bounds those that a program never reads. */
+#define MAX_NOTICES 65536
 
 static void account(struct irds_sock *rs, int change)
 {
@@ -62,51 +65,83 @@ static struct irds_message *first_datagram(struct irds_sock *rs)
 	return message;
 }
 
-static struct irds_op *first_notice(struct irds_sock *rs)
+struct irds_notice *irds_notice_new(struct irds_sock *rs)
 {
-	struct irds_op *op;
+	struct irds_notice *notice = kzalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT);
 
-	spin_lock_bh(&rs->lock);
-	op = list_first_entry_or_null(&rs->notices, struct irds_op, entry);
-	spin_unlock_bh(&rs->lock);
-	return op;
+	if (!notice)
+		return ERR_PTR(-ENOMEM);
+	if (atomic_inc_return(&rs->nr_notices) <= MAX_NOTICES)
+		return notice;
+	irds_notice_free(rs, notice);
+	return ERR_PTR(-ENOSPC);
 }
 
-static void discard_notice(struct irds_sock *rs, struct irds_op *op)
+void irds_notice_free(struct irds_sock *rs, struct irds_notice *notice)
+{
+	atomic_dec(&rs->nr_notices);
+	kfree(notice);
+}
+
+void irds_notify(struct irds_sock *rs, struct irds_notice *notice, int status)
+{
+	if (notice->only_on_error && status == RDS_RDMA_SUCCESS) {
+		irds_notice_free(rs, notice);
+		return;
+	}
+	notice->report.status = status;
+	spin_lock_bh(&rs->lock);
+	list_add_tail(&notice->entry, &rs->notices);
+	rs->sk.sk_data_ready(&rs->sk);
+	spin_unlock_bh(&rs->lock);
+}
+
+static struct irds_notice *first_notice(struct irds_sock *rs)
+{
+	struct irds_notice *notice;
+
+	spin_lock_bh(&rs->lock);
+	notice = list_first_entry_or_null(&rs->notices, struct irds_notice, entry);
+	spin_unlock_bh(&rs->lock);
+	return notice;
+}
+
+static void discard_notice(struct irds_sock *rs, struct irds_notice *notice)
 {
 	spin_lock_bh(&rs->lock);
-	list_del(&op->entry);
+	list_del(&notice->entry);
 	spin_unlock_bh(&rs->lock);
-	irds_op_free(op);
+	irds_notice_free(rs, notice);
 }
 
 /* For a socket that closes, and has no operation left. Its port clears. */
 void irds_stop_receiving(struct irds_sock *rs)
 {
 	struct irds_message *message;
-	struct irds_op *op;
+	struct irds_notice *notice;
 
 	spin_lock_bh(&rs->lock);
 	rs->closed = true;
 	spin_unlock_bh(&rs->lock);
 	while ((message = first_datagram(rs)))
 		discard(rs, message);
-	while ((op = first_notice(rs)))
-		discard_notice(rs, op);
+	while ((notice = first_notice(rs)))
+		discard_notice(rs, notice);
 }
 
 /* As many as fit, but at least one, so that a program with no room does not stall for ever. */
 static int read_notices(struct irds_sock *rs, struct msghdr *msg)
 {
-	struct irds_op *op;
+	struct irds_notice *notice;
 	int err;
 
-	while ((op = first_notice(rs))) {
-		err = put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_STATUS, sizeof(op->notice), &op->notice);
+	while ((notice = first_notice(rs))) {
+		err = put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_STATUS, sizeof(notice->report),
+			       &notice->report);
 		if (err)
 			return err;
-		discard_notice(rs, op);
-		if (msg->msg_controllen < CMSG_SPACE(sizeof(op->notice)))
+		discard_notice(rs, notice);
+		if (msg->msg_controllen < CMSG_SPACE(sizeof(struct rds_rdma_notify)))
 			break;
 	}
 	return 0;

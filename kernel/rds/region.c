@@ -13,10 +13,12 @@ struct irds_region {
 	struct irds_sock *rs;
 	struct irds_memory *memory;
 	u32 key;
+	bool writable;
 	bool use_once;
 
 	struct irds_addr user;		/* the only address that may use it, or none */
 	bool claimed;			/* by its one call, whose parts may come many times */
+	bool claim_writes;
 	u64 claimant;
 };
 
@@ -71,7 +73,9 @@ static int check_range(const struct rds_iovec *range)
 	if (end <= range->addr || PAGE_ALIGN(end) < end || range->bytes > U32_MAX)
 		return -EINVAL;
 	/* The largest that starts within a page touches one more. */
-	return offset_in_page(range->addr) + range->bytes > IRDS_MAX_SIZE + PAGE_SIZE ? -EMSGSIZE : 0;
+	if (offset_in_page(range->addr) + range->bytes > IRDS_MAX_SIZE + PAGE_SIZE)
+		return -EMSGSIZE;
+	return 0;
 }
 
 /* @only_for may be NULL. The cookie is also stored where @args say. */
@@ -86,7 +90,10 @@ int irds_region_make(struct irds_sock *rs, const struct rds_get_mr_args *args,
 
 	if (err)
 		return err;
-	memory = irds_memory_pin(rs->net, &args->vec, 1, writable);
+	/* A pin for reading may hold a page that the program's next store leaves behind. */
+	memory = irds_memory_pin(rs->net, &args->vec, 1, true);
+	if (PTR_ERR_OR_ZERO(memory) == -EFAULT && !writable)
+		memory = irds_memory_pin(rs->net, &args->vec, 1, false);
 	if (IS_ERR(memory))
 		return PTR_ERR(memory);
 
@@ -94,6 +101,7 @@ int irds_region_make(struct irds_sock *rs, const struct rds_get_mr_args *args,
 	if (region) {
 		region->rs = rs;
 		region->memory = memory;
+		region->writable = writable;
 		region->use_once = args->flags & RDS_RDMA_USE_ONCE;
 		if (only_for)
 			region->user = *only_for;
@@ -160,18 +168,12 @@ static struct irds_memory *take_apart_first(struct irds_sock *rs)
 
 void irds_regions_free(struct irds_sock *rs)
 {
-	struct irds_memory *memory, *next;
+	struct irds_memory *memory;
 	LLIST_HEAD(memories);
-	unsigned long deadline;
 
-	/* All of them first, so that no new use starts while one is waited for. */
 	while ((memory = take_apart_first(rs)))
 		__llist_add(&memory->node, &memories);
-	deadline = jiffies + IRDS_REVOKE_GRACE;
-	llist_for_each_entry_safe(memory, next, memories.first, node) {
-		irds_memory_revoke(memory, deadline);
-		cond_resched();
-	}
+	irds_memories_revoke(&memories);
 }
 
 static struct irds_region *find_visible(struct irds_net *net, const struct irds_pair *pair, u32 key)
@@ -193,7 +195,7 @@ static bool permits(const struct irds_region *region, const struct irds_call *ca
 
 	if (region->claimed && region->claimant != call->id)
 		return false;
-	if (call->verb != IRDS_READ && !memory->writable)
+	if (call->verb != IRDS_READ && !region->writable)
 		return false;
 	if (irds_is_atomic(call) && !IS_ALIGNED(call->offset, sizeof(u64)))
 		return false;
@@ -218,6 +220,7 @@ bool irds_region_use(struct irds_net *net, const struct irds_pair *pair,
 	if (allowed && region->use_once) {
 		region->user = pair->remote;
 		region->claimed = true;
+		region->claim_writes |= call->verb != IRDS_READ;
 		region->claimant = call->id;
 	}
 	spin_unlock_bh(&regions_lock);
@@ -226,16 +229,21 @@ bool irds_region_use(struct irds_net *net, const struct irds_pair *pair,
 	return allowed;
 }
 
-/* Its caller has seen the call succeed, so no part of it will come again. */
-void irds_region_call_ended(struct irds_net *net, const struct irds_pair *pair, u32 key, u64 id)
+/* Its caller says that the call has succeeded. Returns false if it is in fact still writing. */
+bool irds_region_call_ended(struct irds_net *net, const struct irds_pair *pair, u32 key, u64 id)
 {
 	struct irds_region *region;
+	bool honest = true;
 
 	spin_lock_bh(&regions_lock);
 	region = find_visible(net, pair, key);
-	if (region && region->claimed && region->claimant == id)
-		irds_memory_abandon(take_apart(region));
+	if (region && region->claimed && region->claimant == id) {
+		honest = !region->claim_writes || !irds_memory_is_in_use(region->memory);
+		if (honest)
+			irds_memory_abandon(take_apart(region));
+	}
 	spin_unlock_bh(&regions_lock);
+	return honest;
 }
 
 static u64 apply(const struct irds_call *call, u64 old)

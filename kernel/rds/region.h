@@ -27,7 +27,7 @@ void irds_regions_free(struct irds_sock *rs);
 /* For a call that has come from pair->remote to pair->local. */
 bool irds_region_use(struct irds_net *net, const struct irds_pair *pair,
 		     const struct irds_call *call, struct irds_use *use, u32 *offset);
-void irds_region_call_ended(struct irds_net *net, const struct irds_pair *pair, u32 key, u64 id);
+bool irds_region_call_ended(struct irds_net *net, const struct irds_pair *pair, u32 key, u64 id);
 struct irds_answer irds_region_atomic(struct irds_net *net, const struct irds_pair *pair,
 				      const struct irds_call *call);
 

@@ -98,7 +98,7 @@ static int wait_for_port(struct sending *sending)
 	return -ENOBUFS;
 }
 
-/* An atomic beside a read or write has a silent datagram of its own. */
+/* A read or write beside an atomic goes first, with a silent datagram of its own. */
 static bool has_two_ops(const struct sending *sending)
 {
 	return sending->controls.atomic && sending->controls.rdma;
@@ -173,7 +173,7 @@ static struct irds_message *add_message(struct sending *sending, u32 size)
 	message->head.to_port = sending->to.port;
 	message->head.flags = sending->ack_now ? IRDS_ACK_NOW : 0;
 	message->out.sock = sending->rs;
-	list_add(&message->entry, &sending->messages);
+	list_add_tail(&message->entry, &sending->messages);
 	return message;
 }
 
@@ -185,31 +185,46 @@ static int attach_op(struct irds_message *message, struct irds_op *op)
 	return 0;
 }
 
+static int add_operations(struct sending *sending, struct irds_message *first,
+			  struct irds_message *last)
+{
+	const struct irds_controls *controls = &sending->controls;
+	int err = irds_pay_for_wrong_guesses(sending->rs);
+
+	if (!err && controls->rdma)
+		err = attach_op(first, irds_op_for_rdma(sending->rs, controls->rdma));
+	if (!err && controls->atomic)
+		err = attach_op(last, irds_op_for_atomic(sending->rs, controls->atomic));
+	if (err)
+		return err;
+	if (first != last) {
+		first->head.flags |= IRDS_SILENT;
+		last->out.op->needs_previous = true;
+	}
+	if (!sending->size && irds_controls_are_silent(controls))
+		last->head.flags |= IRDS_SILENT;
+	return 0;
+}
+
 static int build_messages(struct sending *sending)
 {
 	const struct irds_controls *controls = &sending->controls;
-	struct irds_message *message = add_message(sending, sending->size);
-	struct irds_sock *rs = sending->rs;
+	struct irds_message *first, *message;
 	int err;
 
+	first = add_message(sending, has_two_ops(sending) ? 0 : sending->size);
+	message = first && has_two_ops(sending) ? add_message(sending, sending->size) : first;
 	if (!message)
 		return -ENOMEM;
 	err = irds_message_from_user(message, &sending->msg->msg_iter);
-	if (!err && controls->rdma)
-		err = attach_op(message, irds_op_for_rdma(rs, controls->rdma));
-	if (!err && has_two_ops(sending)) {
-		message = add_message(sending, 0);
-		if (!message)
-			return -ENOMEM;
-		message->head.flags |= IRDS_SILENT;
-	}
-	if (!err && controls->atomic)
-		err = attach_op(message, irds_op_for_atomic(rs, controls->atomic));
+	if (!err && (controls->rdma || controls->atomic))
+		err = add_operations(sending, first, message);
 
 	/* Last, so that a region is made only for a datagram that goes. */
 	if (!err && controls->cookie) {
 		message->head.flags |= IRDS_HAS_COOKIE;
-		err = irds_cookie_for(rs, controls->cookie, &sending->to.addr, &message->head.cookie);
+		err = irds_cookie_for(sending->rs, controls->cookie, &sending->to.addr,
+				      &message->head.cookie);
 	}
 	return err;
 }
@@ -242,12 +257,13 @@ static void queue_for_peer(struct sending *sending)
 		irds_peer_poke(peer);
 	list_for_each_entry_safe(message, next, &sending->messages, entry)
 		irds_outbound_add(peer, message);
+	if (!list_empty(&peer->out.ops))
+		irds_ops_advance(peer);
 	irds_unlock_and_push(peer, true);
 }
 
 static int send(struct sending *sending)
 {
-	struct irds_message *message, *next;
 	struct irds_sock *rs = sending->rs;
 	int err = wait_for_port(sending);
 
@@ -263,12 +279,10 @@ static int send(struct sending *sending)
 
 	irds_count(rs->net, IRDS_SEND_QUEUED, 1);
 	WRITE_ONCE(rs->has_sent, true);
-	if (sending->peer) {
+	if (sending->peer)
 		queue_for_peer(sending);
-		return 0;
-	}
-	list_for_each_entry_safe(message, next, &sending->messages, entry)
-		irds_send_locally(rs, &sending->to.addr, message);
+	else
+		irds_send_locally(rs, &sending->to.addr, &sending->messages);
 	return 0;
 }
 

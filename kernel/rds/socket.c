@@ -19,7 +19,6 @@ static int irds_release(struct socket *sock)
 	irds_regions_free(rs);
 	irds_cancel_all(rs);
 	irds_stop_receiving(rs);
-	irds_memory_flush();
 
 	mutex_lock(&rs->net->mutex);
 	list_del(&rs->entry);

@@ -37,7 +37,7 @@ struct irds_sock {
 	struct rds_rx_trace_so traces;
 
 	struct mutex read_mutex;		/* keeps the first datagram in place for a reader */
-	atomic_t nr_ops;			/* until their notices have been read */
+	atomic_t nr_notices;			/* of operations under way too */
 	struct list_head regions;		/* under the regions' lock */
 
 	/* Under net->watch_lock. A mask has a bit for each port modulo 64. */
@@ -54,7 +54,14 @@ struct irds_sock {
 	u32 recv_bytes;
 	bool congested;
 	bool closed;
-	struct list_head notices;		/* operations that have ended */
+	struct list_head notices;
+};
+
+/* How an operation has ended. It is made with the operation, so that it cannot be lost. */
+struct irds_notice {
+	struct list_head entry;
+	struct rds_rdma_notify report;
+	bool only_on_error;
 };
 
 /* What a sendmsg()'s control messages ask for. */
@@ -122,6 +129,7 @@ void irds_charge_ends(struct irds_message *message);
 
 /* control.c */
 int irds_controls_parse(struct msghdr *msg, struct irds_controls *controls);
+bool irds_controls_are_silent(const struct irds_controls *controls);
 struct irds_op *irds_op_for_rdma(struct irds_sock *rs, const struct cmsghdr *cmsg);
 struct irds_op *irds_op_for_atomic(struct irds_sock *rs, const struct cmsghdr *cmsg);
 int irds_cookie_for(struct irds_sock *rs, const struct cmsghdr *cmsg, const struct irds_addr *to,
@@ -133,6 +141,9 @@ void irds_cancel_all(struct irds_sock *rs);
 
 /* receive.c */
 void irds_deliver(struct irds_sock *rs, struct irds_message *message);
+struct irds_notice *irds_notice_new(struct irds_sock *rs);
+void irds_notice_free(struct irds_sock *rs, struct irds_notice *notice);
+void irds_notify(struct irds_sock *rs, struct irds_notice *notice, int status);
 void irds_stop_receiving(struct irds_sock *rs);
 int irds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags);
 

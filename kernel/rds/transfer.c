@@ -127,7 +127,8 @@ static bool means_session_lost(int err)
 	return err == -ECONNRESET || err == -ENOTCONN || err == -ECANCELED || err == -ESTALE;
 }
 
-static void end_part(struct irds_transfer *transfer, int err)
+/* After an error it submits no more, and it ends when nothing is left or in flight. */
+static void review(struct irds_transfer *transfer, int err)
 {
 	if (means_session_lost(err))
 		irds_session_break(transfer->use.session);
@@ -135,8 +136,14 @@ static void end_part(struct irds_transfer *transfer, int err)
 		transfer->outcome = err == -EACCES ? IRDS_REFUSED : IRDS_FAILED;
 		list_del_init(&transfer->entry);
 	}
-	if (!--transfer->in_flight && list_empty(&transfer->entry))
+	if (!transfer->in_flight && list_empty(&transfer->entry))
 		conclude(transfer);
+}
+
+static void end_part(struct irds_transfer *transfer, int err)
+{
+	transfer->in_flight--;
+	review(transfer, err);
 }
 
 static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
@@ -177,24 +184,33 @@ static void fill_tag(struct ibtrs_clt_tag *tag, struct irds_transfer *transfer)
 		list_del_init(&transfer->entry);
 }
 
+static struct irds_transfer *next_transfer(struct irds_session *session)
+{
+	struct irds_transfer *transfer;
+
+	while ((transfer = list_first_entry_or_null(&session->transfers, typeof(*transfer), entry)) &&
+	       READ_ONCE(transfer->use.memory->revoked)) {
+		review(transfer, -EACCES);
+		irds_session_prompt(session, false);
+	}
+	return transfer;
+}
+
 static void submit_next(struct irds_session *session, struct ibtrs_clt_tag *tag)
 {
 	struct irds_transfer *transfer;
 	int err;
 
 	spin_lock_bh(&session->peer->lock);
-	transfer = list_first_entry_or_null(&session->transfers, struct irds_transfer, entry);
+	transfer = next_transfer(session);
 	if (transfer)
 		fill_tag(tag, transfer);
 	spin_unlock_bh(&session->peer->lock);
-	if (!transfer) {
-		ibtrs_clt_put_tag(tag);
-		return;
-	}
 
-	err = ibtrs_clt_submit(tag);
-	if (err) {
+	err = transfer ? ibtrs_clt_submit(tag) : 0;
+	if (!transfer || err)
 		ibtrs_clt_put_tag(tag);
+	if (err) {
 		spin_lock_bh(&session->peer->lock);
 		end_part(transfer, err);
 		spin_unlock_bh(&session->peer->lock);

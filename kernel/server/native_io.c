@@ -2,9 +2,12 @@
 /* The native protocol's requests and replies. */
 #include <linux/highmem.h>
 #include <linux/nospec.h>
+#include <linux/sizes.h>
 
 #include "native.h"
 #include "wire/status.h"
+
+#define REPLY_BATCH_BYTES SZ_256K
 
 int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *frame,
 			     struct ibtrs_record *record)
@@ -104,6 +107,26 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
 	return true;
 }
 
+/*
+ * Where the service lends, requests end one by one as their data moves, and each reply would cost
+ * a frame. So they gather while more are under way than have ended, and a poll is sure to come.
+ */
+static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibtrs_draft *draft)
+{
+	unsigned int ended = 0, bytes = 0;
+	struct ibtrs_srv_slot *slot;
+
+	if (ibtrs_draft_records_size(draft) || !ibtrs_srv_mover_is_busy(&channel->mover))
+		return false;
+	list_for_each_entry(slot, &channel->to_reply, entry) {
+		bytes += slot->request.size;
+		if (!ibtrs_srv_lends(slot->session) || bytes >= REPLY_BATCH_BYTES ||
+		    2 * ++ended >= atomic_read(&channel->base.conn.outstanding))
+			return false;
+	}
+	return true;
+}
+
 void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
 {
 	struct ibtrs_srv_slot *slot, *next;
@@ -120,6 +143,8 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft
 		else
 			list_del(&slot->entry);
 	}
+	if (replies_can_wait(channel, draft))
+		return;
 	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
 		if (!put_reply(channel->base.conn.link, draft, slot))
 			break;

@@ -37,4 +37,10 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover);
 bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot);
 
+/* Whether a completion is still to come. Under the connection's lock. */
+static inline bool ibtrs_srv_mover_is_busy(const struct ibtrs_srv_mover *mover)
+{
+	return mover->chunks_started != READ_ONCE(mover->chunks_done);
+}
+
 #endif
