@@ -171,4 +171,20 @@ void Tree::load(const std::string &module, const std::string &port) const {
     }
 }
 
+void Tree::load_rds(const Files &parameters) const {
+    fill(Place::rds, "kernel/ibtrs_rds", {{"counters", "conn_reset 0\nsend_queued 0"}});
+    fill(Place::rds_parameters, "module/ibtrs_rds/parameters", parameters);
+    put("module/ibtrs_rds/initstate", "live");
+    put("module/ibtrs_rds/refcnt", "0");
+}
+
+std::string Tree::add_rds_peer(const std::string &pair, const Files &files) const {
+    const PathSpec ends = parse_path(pair);
+    return fill(Place::rds_peer, "kernel/ibtrs_rds/peers/" + pair, files,
+                {{"local_addr", ends.source.value().text()},
+                 {"peer_addr", ends.destination.text()},
+                 {"state", "idle"},
+                 {"role", "none"}});
+}
+
 } // namespace ibtrs::fake

@@ -40,6 +40,9 @@ public:
     std::string add_device(const std::string &session, const std::string &export_name,
                            const Files &files = {}) const;
     void load(const std::string &module, const std::string &port = "1234") const;
+    void load_rds(const Files &parameters = {}) const;
+    /// An idle one. The pair is written as its folder is named.
+    std::string add_rds_peer(const std::string &pair, const Files &files = {}) const;
 
 private:
     std::string fill(Place place, const std::string &folder, Files files, Files usual = {}) const;

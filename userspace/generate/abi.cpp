@@ -23,6 +23,7 @@ std::string value_in_words(const Attribute &row) {
     switch (row.type) {
     case Type::text:
     case Type::user_list:
+    case Type::counters:
     case Type::link:
         return "";
     case Type::action:

@@ -43,12 +43,15 @@ std::string command_section(const Command &command) {
 }
 
 std::string introduction() {
-    return ".SH NAME\nibtrsctl \\- run the multipath RDMA transport and its block devices\n"
+    return ".SH NAME\nibtrsctl \\- run the multipath RDMA transport, its block devices and RDS\n"
            ".SH SYNOPSIS\n.B ibtrsctl\n.RI [ option ...]\n.I command\n.RI [ argument ...]\n"
            ".SH DESCRIPTION\n" +
            roff("A server exports block devices, and a client maps them through a session. A "
                 "session has up to 16 paths, each a pair of addresses, and outlives the failure of "
                 "any of them. Reading needs no privilege. Changing anything needs root.") +
+           ".PP\n" +
+           roff("The module ibtrs_rds carries AF_RDS sockets over such sessions, one for each pair "
+                "of addresses. It takes the place of the kernel's own module rds.") +
            ".PP\n" +
            roff("An address is an IPv4 or IPv6 address, with or without ip: before it, gid: and a "
                 "GID, or a host name, which is resolved once.") +

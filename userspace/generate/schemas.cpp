@@ -206,6 +206,21 @@ Schema session_config_schema() {
     return schema;
 }
 
+Schema rds_config_schema() {
+    Schema peer = closed_object({}, {"local_addr", "peer_addr", "paths"}, Place::rds_peer,
+                                {"local_addr", "peer_addr"});
+    peer["properties"]["paths"] =
+        strings(max_further_paths, "The further paths. Each is [<source>,]<destination>.");
+    Schema schema = closed_object({}, {}, Place::rds_parameters, {"port"});
+    Schema &properties = schema["properties"];
+    properties["allow"] =
+        strings(max_allow_entries,
+                "Networks, addresses and host names, or any. If absent, it is left as it is.");
+    properties["peers"] = described(
+        list_of(peer), "All peers that have further paths. If absent, they are left as they are.");
+    return schema;
+}
+
 } // namespace
 
 std::string output_schema() {
@@ -234,6 +249,8 @@ std::string config_schema() {
     properties["sessions"] =
         described(list_of(session_config_schema()),
                   "All sessions that have disks. If absent, they are left as they are.");
+    properties["rds"] = described(rds_config_schema(),
+                                  "Loads ibtrs_rds. If absent, it is neither loaded nor changed.");
     return schema.dump(2) + "\n";
 }
 

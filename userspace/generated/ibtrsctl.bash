@@ -28,6 +28,7 @@ _ibtrsctl_is_command() {
 	'device') ;;
 	'session') ;;
 	'path') ;;
+	'rds') ;;
 	'stats') ;;
 	'top') ;;
 	'events') ;;
@@ -49,6 +50,12 @@ _ibtrsctl_is_command() {
 	'path remove') ;;
 	'path disconnect') ;;
 	'path reconnect') ;;
+	'rds sockets') ;;
+	'rds ping') ;;
+	'rds peers') ;;
+	'rds add-path') ;;
+	'rds remove-path') ;;
+	'rds allow') ;;
 	'session list') ;;
 	'session show') ;;
 	'session set') ;;
@@ -84,6 +91,12 @@ _ibtrsctl_options() {
 	'path remove') options+=(--force) valued+=() ;;
 	'path disconnect') options+=(--force) valued+=() ;;
 	'path reconnect') options+=() valued+=() ;;
+	'rds sockets') options+=() valued+=() ;;
+	'rds ping') options+=() valued+=(--local --count --interval --timeout) ;;
+	'rds peers') options+=() valued+=(--local) ;;
+	'rds add-path') options+=() valued+=(--local --port) ;;
+	'rds remove-path') options+=(--force) valued+=(--local) ;;
+	'rds allow') options+=() valued+=(--port) ;;
 	'stats') options+=(--reset) valued+=(--timing) ;;
 	'top') options+=() valued+=(--interval --count) ;;
 	'events') options+=(--existing) valued+=(--count --timeout) ;;
@@ -101,10 +114,11 @@ _ibtrsctl_options() {
 _ibtrsctl_offer() {
 	case $command/$1 in
 	*/--sysfs-root) offer='files' ;;
-	''/1) offer='words status export map unmap device session path stats top events wait metrics save apply shutdown doctor' ;;
+	''/1) offer='words status export map unmap device session path rds stats top events wait metrics save apply shutdown doctor' ;;
 	'device'/1) offer='words list set' ;;
 	'export'/1) offer='words add list set rescan remove' ;;
 	'path'/1) offer='words list add remove disconnect reconnect' ;;
+	'rds'/1) offer='words sockets ping peers add-path remove-path allow' ;;
 	'session'/1) offer='words list show set reconnect' ;;
 	'shutdown'/1) offer='words begin finish' ;;
 	'wait'/1) offer='words session device' ;;
@@ -136,6 +150,17 @@ _ibtrsctl_offer() {
 	'path disconnect'/2) offer='paths' ;;
 	'path reconnect'/1) offer='sessions' ;;
 	'path reconnect'/2) offer='paths' ;;
+	'rds ping'/1) offer='hosts' ;;
+	'rds ping'/--local) offer='hosts' ;;
+	'rds peers'/1) offer='hosts' ;;
+	'rds peers'/--local) offer='hosts' ;;
+	'rds add-path'/1) offer='hosts' ;;
+	'rds add-path'/2) offer='hosts' ;;
+	'rds add-path'/--local) offer='hosts' ;;
+	'rds remove-path'/1) offer='hosts' ;;
+	'rds remove-path'/2) offer='hosts' ;;
+	'rds remove-path'/--local) offer='hosts' ;;
+	'rds allow'/1) offer='hosts' ;;
 	'stats'/1) offer='sessions' ;;
 	'stats'/2) offer='paths' ;;
 	'stats'/--timing) offer='words on off' ;;

@@ -30,6 +30,7 @@ _ibtrsctl_top() {
 		'device:List and tune mapped disks.'
 		'session:List and tune sessions.'
 		'path:List, add and take down paths.'
+		'rds:Watch and set up RDS sockets over IBTRS.'
 		'stats:Show counters, latency histograms and percentiles.'
 		'top:Watch each path'\''s IOPS, throughput, latency and state.'
 		'events:Print changes of state as they happen.'
@@ -93,6 +94,24 @@ _ibtrsctl_top_path() {
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
 		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_path_$words[1]
+}
+
+_ibtrsctl_top_rds() {
+	local context state state_descr line
+	local -A opt_args
+	local -a commands=(
+		'sockets:List the RDS sockets, with their queues and processes.'
+		'ping:Time round trips to a host'\''s RDS port 0.'
+		'peers:List the RDS peers, or those at one host.'
+		'add-path:Give an RDS peer a further path.'
+		'remove-path:Remove a further path of an RDS peer.'
+		'allow:Replace the list of hosts that RDS talks to.'
+	)
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
+	[[ $state == rest ]] && _call_function - _ibtrsctl_top_rds_$words[1]
 }
 
 _ibtrsctl_top_session() {
@@ -297,6 +316,59 @@ _ibtrsctl_top_path_reconnect() {
 	_arguments -S '--help[Describe the command]' \
 		':SESSION:{_ibtrsctl_objects sessions}' \
 		':PATH:{_ibtrsctl_objects paths}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_sockets() {
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_ping() {
+	_arguments -S '--help[Describe the command]' \
+		':PEER:_hosts' \
+		'--local=[This host'\''s address]:ADDRESS:_hosts' \
+		'--count=[Stop after this many pings]:N: ' \
+		'--interval=[Between pings; 1 unless given]:SECONDS: ' \
+		'--timeout=[How long to wait for each answer; 5 unless given]:SECONDS: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_peers() {
+	_arguments -S '--help[Describe the command]' \
+		':PEER:_hosts' \
+		'--local=[Only the pair with this address of this host]:ADDRESS:_hosts' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_add-path() {
+	_arguments -S '--help[Describe the command]' \
+		':PEER:_hosts' \
+		':PATH:_hosts' \
+		'--local=[This host'\''s address]:ADDRESS:_hosts' \
+		'--port=[The port that RDS listens on and dials, the same on every host]:N: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_remove-path() {
+	_arguments -S '--help[Describe the command]' \
+		':PEER:_hosts' \
+		':PATH:_hosts' \
+		'--local=[Only the pair with this address of this host]:ADDRESS:_hosts' \
+		'--force[Even if it is the session'\''s last working path]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_allow() {
+	_arguments -S '--help[Describe the command]' \
+		':LIST:_hosts' \
+		'--port=[The port that RDS listens on and dials, the same on every host]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

@@ -11,12 +11,16 @@ add_library(ibtrsctl_commands STATIC
     commands/exports.cpp
     commands/metrics.cpp
     commands/paths.cpp
+    commands/rds_peers.cpp
+    commands/rds_ping.cpp
+    commands/rds_sockets.cpp
     commands/sessions.cpp
     commands/shutdown.cpp
     commands/stats.cpp
     commands/status.cpp
     commands/top.cpp
     commands/wait.cpp
+    interruption.cpp
     json.cpp
     notify.cpp
     prometheus.cpp

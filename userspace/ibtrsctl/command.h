@@ -65,7 +65,7 @@ struct Command {
 using Commands = std::vector<Command>;
 
 inline constexpr std::string_view program_summary =
-    "Run IBTRS, the multipath RDMA transport, and its block devices.";
+    "Run IBTRS, the multipath RDMA transport, its block devices and its RDS sockets.";
 
 const Commands &commands();
 const std::vector<Parameter> &global_options();
@@ -77,6 +77,9 @@ Commands session_commands();
 Commands path_commands();
 Commands export_commands();
 Commands device_commands();
+Commands rds_socket_commands();
+Commands rds_ping_commands();
+Commands rds_peer_commands();
 Commands stats_commands();
 Commands top_commands();
 Commands event_commands();

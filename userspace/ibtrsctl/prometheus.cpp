@@ -150,6 +150,23 @@ void collect_disks(Collector &to, const Snapshot &snapshot) {
     }
 }
 
+void collect_rds(Collector &to, const Rds &rds) {
+    to.add("ibtrs_rds_peers", "Pairs of addresses that RDS knows.", {}, rds.peers.size());
+    to.add("ibtrs_rds_max_peers", "The most that it can know.", {}, rds.max_peers);
+    for (const auto &[name, count] : rds.counters) {
+        to.add("ibtrs_rds_statistics_total", "The counters of RDS.", {{"name", name}}, count);
+    }
+    for (const RdsPeer &peer : rds.peers) {
+        const Labels labels{{"local", peer.local}, {"peer", peer.peer}};
+        to.add("ibtrs_rds_peer_info", "Always 1. The labels name the peer's session.",
+               with(labels, {{"side", peer.role}, {"session", peer.session.value_or("")}}), 1);
+        to.add_states("ibtrs_rds_peer_state", "1 for the state that the peer is in.", labels,
+                      Place::rds_peer, peer.state);
+        to.add("ibtrs_rds_peer_further_paths", "Paths that are set beside the first.", labels,
+               peer.paths.size());
+    }
+}
+
 /// One byte that is not UTF-8 would make a scraper drop the whole file.
 std::string label_value(std::string_view text) {
     std::string escaped;
@@ -179,6 +196,13 @@ MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> 
         collect_stats(to, path);
     }
     collect_disks(to, snapshot);
+    if (snapshot.rds || snapshot.in_tree_rds) {
+        to.add("ibtrs_rds_info", "Always 1. The label names the module that holds AF_RDS.",
+               {{"module", snapshot.rds ? "ibtrs_rds" : "rds"}}, 1);
+    }
+    if (snapshot.rds) {
+        collect_rds(to, *snapshot.rds);
+    }
     return std::move(to.report);
 }
 

@@ -24,6 +24,9 @@ void describe(auto &visit, Of<StatusReport>) {
     visit.file(attribute(Place::block_server_parameters, "port"), &Snapshot::listen_port);
     visit.field("server_sessions", &Snapshot::server_sessions, "Sessions that this host serves.");
     visit.field("exports", &Snapshot::exports, "Exported disks.");
+    visit.field("rds", &Snapshot::rds, "The module ibtrs_rds, if it is loaded.");
+    visit.field("in_tree_rds", &Snapshot::in_tree_rds,
+                "Whether the kernel's own rds is loaded in its place.");
 }
 
 struct SessionList {
@@ -66,6 +69,56 @@ void describe(auto &visit, Of<DeviceList>) {
     visit.field("devices", &DeviceList::devices, "Mapped disks.");
 }
 
+struct RdsSocketList {
+    std::vector<RdsSocket> sockets;
+};
+
+void describe(auto &visit, Of<RdsSocketList>) {
+    visit.record("rds_socket_list");
+    visit.field("sockets", &RdsSocketList::sockets, "The RDS sockets of this network namespace.");
+}
+
+struct RdsPeerList {
+    std::vector<RdsPeer> peers;
+};
+
+void describe(auto &visit, Of<RdsPeerList>) {
+    visit.record("rds_peer_list");
+    visit.field("peers", &RdsPeerList::peers, "Pairs of addresses.");
+}
+
+struct RdsAllowList {
+    std::vector<std::string> allow;
+};
+
+void describe(auto &visit, Of<RdsAllowList>) {
+    visit.record("rds_allow_list");
+    visit.file(attribute(Place::rds_parameters, "allow"), &RdsAllowList::allow);
+}
+
+struct PingReport {
+    std::string local;
+    std::string peer;
+    std::uint64_t sent = 0;
+    std::uint64_t answered = 0;
+    std::optional<double> min_us{};
+    std::optional<double> mean_us{};
+    std::optional<double> max_us{};
+    std::vector<std::optional<double>> rtts_us{};
+};
+
+void describe(auto &visit, Of<PingReport>) {
+    visit.record("rds_ping");
+    visit.field("local_addr", &PingReport::local, "The address that the pings came from.");
+    visit.field("peer_addr", &PingReport::peer, "The address that they went to.");
+    visit.field("sent", &PingReport::sent, "How many were sent.");
+    visit.field("answered", &PingReport::answered, "How many were answered in time.");
+    visit.field("min_us", &PingReport::min_us, "The shortest round trip.");
+    visit.field("mean_us", &PingReport::mean_us, "The mean.");
+    visit.field("max_us", &PingReport::max_us, "The longest.");
+    visit.field("rtts_us", &PingReport::rtts_us, "Each round trip, or null for no answer.");
+}
+
 struct Removal {
     std::string object;
     std::string name;
@@ -73,7 +126,7 @@ struct Removal {
 
 void describe(auto &visit, Of<Removal>) {
     visit.record("removal");
-    visit.field("object", &Removal::object, "path, export or device.");
+    visit.field("object", &Removal::object, "path, export, device or rds_path.");
     visit.field("name", &Removal::name, "The name that it had.");
 }
 
@@ -160,6 +213,7 @@ struct SavedReport {
     std::string file;
     std::uint64_t exports = 0;
     std::uint64_t sessions = 0;
+    bool rds = false;
 };
 
 void describe(auto &visit, Of<SavedReport>) {
@@ -167,6 +221,7 @@ void describe(auto &visit, Of<SavedReport>) {
     visit.field("file", &SavedReport::file, "The file that was written.");
     visit.field("exports", &SavedReport::exports, "How many exports it holds.");
     visit.field("sessions", &SavedReport::sessions, "How many sessions it holds.");
+    visit.field("rds", &SavedReport::rds, "Whether it has an rds section.");
 }
 
 struct ErrorDetails {
@@ -221,7 +276,8 @@ void describe(auto &visit, Of<StepReport>) {
     visit.record("step");
     visit.field("action", &StepReport::action,
                 "start_server, add_export, set_export, remove_export, map, unmap, set_device, "
-                "set_session, add_path, remove_path, unmount, stop or unload.");
+                "set_session, add_path, remove_path, start_rds, set_rds, add_rds_path, "
+                "remove_rds_path, unmount, stop or unload.");
     visit.field("object", &StepReport::object, "What it changes.");
     visit.field("detail", &StepReport::detail, "The change, for people to read.");
     visit.field("outcome", &StepReport::outcome, "planned, done, failed or skipped.");
@@ -244,7 +300,7 @@ struct FindingReport : Finding {};
 void describe(auto &visit, Of<FindingReport>) {
     visit.record("finding");
     visit.field("check", &Finding::check,
-                "modules, rdma_device, port, route, mtu, session, path or device.");
+                "modules, rdma_device, port, route, mtu, session, path, device or rds.");
     visit.field("severity", &Finding::severity, "ok, warning or problem.");
     visit.field("message", &Finding::message, "What was found.");
     visit.field("next_step", &Finding::next_step, "What to do about it.");
@@ -261,8 +317,9 @@ void describe(auto &visit, Of<DoctorReport>) {
     visit.field("findings", &DoctorReport::findings, "From the modules up to the disks.");
 }
 
-using Report = std::variant<StatusReport, SessionList, PathList, ExportList, DeviceList, Removal,
-                            StatsReport, TopSample, EventReport, MetricsReport, SavedReport,
-                            ApplyReport, DoctorReport, ErrorReport>;
+using Report =
+    std::variant<StatusReport, SessionList, PathList, ExportList, DeviceList, RdsSocketList,
+                 RdsPeerList, RdsAllowList, PingReport, Removal, StatsReport, TopSample,
+                 EventReport, MetricsReport, SavedReport, ApplyReport, DoctorReport, ErrorReport>;
 
 } // namespace ibtrsctl

@@ -18,6 +18,15 @@ Parameter device_parameter() {
                       Offer::devices);
 }
 
+Parameter peer_parameter() {
+    return positional("PEER", "The address or name of the other host.", Offer::hosts);
+}
+
+Parameter local_parameter() {
+    return option("--local", "ADDRESS",
+                  "This host's address. Unless given, the routing table chooses it.", Offer::hosts);
+}
+
 SessionList sessions_named(Reader &reader, const std::string &name) {
     if (auto session = reader.find_client_session(name)) {
         return {{std::move(*session)}, {}};
@@ -80,6 +89,28 @@ PathList selected_paths(Context &context) {
         return {{select_path(paths.client, session, *wanted, context.system.resolve)}, {}};
     }
     return {{}, {select_path(paths.server, session, *wanted, context.system.resolve)}};
+}
+
+RdsPair selected_pair(const Context &context) {
+    const System &system = context.system;
+    const std::string &host = context.arguments.at("PEER");
+    if (const auto local = context.arguments.find("--local")) {
+        return parse_rds_pair(*local, host, system.resolve);
+    }
+    const auto addresses = parse_rds_host(host, system.resolve);
+    if (!system.find_route) {
+        throw Error(Failure::unsupported, "the sysfs root " + system.root, "has no routing table",
+                    "Give --local.");
+    }
+    for (const Address &peer : addresses) {
+        if (auto local = system.find_route({std::nullopt, peer}).value_or(Route{}).source) {
+            // A route names no zone, and a link-local peer is reached from its own link.
+            local->zone = peer.zone;
+            return {*local, peer};
+        }
+    }
+    throw Error(Failure::unreachable, "RDS peer " + addresses.front().bare(), "has no route",
+                "Add an address on that network, or a route: ip route");
 }
 
 std::vector<PathStats> stats_of(Reader &reader, const PathList &paths) {

@@ -3,13 +3,15 @@
 
 #include "ibtrsctl/command.h"
 
-// Finds the objects that the arguments SESSION and PATH name.
+// Finds the objects that the arguments SESSION, PATH and PEER name.
 
 namespace ibtrsctl {
 
 Parameter session_parameter();
 Parameter path_parameter();
 Parameter device_parameter();
+Parameter peer_parameter();
+Parameter local_parameter();
 
 /// A server's session also goes by its client's name for it, unless this host has a client session
 /// of that name.
@@ -22,6 +24,9 @@ ClientSession selected_client_session(Context &context);
 PathList paths_of(const SessionList &sessions);
 /// The paths of those sessions, or only PATH.
 PathList selected_paths(Context &context);
+
+/// PEER and --local, or else the address that the routing table would send from.
+RdsPair selected_pair(const Context &context);
 
 /// Leaves out a path that has gone meanwhile.
 std::vector<PathStats> stats_of(Reader &reader, const PathList &paths);

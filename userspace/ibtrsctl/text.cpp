@@ -67,6 +67,9 @@ Text state_text(const std::string &state) {
     if (is_any({"connected", "running", "ok", "done"})) {
         return {state, Tone::good};
     }
+    if (state == "idle") {
+        return state;
+    }
     const bool bad = is_any({"disconnected", "unreachable", "failed", "problem"});
     return {state, bad ? Tone::bad : Tone::warning};
 }

@@ -14,10 +14,17 @@ add_library(ibtrs STATIC
     src/layers.cpp
     src/modules.cpp
     src/plan.cpp
+    src/processes.cpp
+    src/rds_calls.cpp
+    src/rds_control.cpp
+    src/rds_pair.cpp
+    src/rds_plan.cpp
+    src/rds_sockets.cpp
     src/reader.cpp
     src/refusals.cpp
     src/route.cpp
     src/shutdown.cpp
+    src/spare_path.cpp
     src/stats.cpp
     src/strict_json.cpp
     src/sysfs.cpp
@@ -39,6 +46,7 @@ write_basic_package_version_file(ibtrs-config-version.cmake COMPATIBILITY SameMi
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(TARGETS ibtrs EXPORT ibtrs-targets)
 install(DIRECTORY include/ibtrs TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/../kernel/include/uapi/ibtrs_rds.h TYPE INCLUDE)
 install(EXPORT ibtrs-targets NAMESPACE ibtrs:: DESTINATION ${package_folder})
 install(FILES ibtrs-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/ibtrs-config-version.cmake
     DESTINATION ${package_folder})

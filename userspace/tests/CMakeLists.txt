@@ -15,6 +15,10 @@ add_executable(ibtrs-tests
     listing_test.cpp
     metrics_test.cpp
     random.cpp
+    rds_config_test.cpp
+    rds_peers_test.cpp
+    rds_ping_test.cpp
+    rds_sockets_test.cpp
     reader_test.cpp
     shutdown_test.cpp
     stats_test.cpp

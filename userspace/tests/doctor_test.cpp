@@ -93,5 +93,33 @@ TEST_F(Diagnosing, TurnsALastFailureIntoANextStep) {
     EXPECT_THAT(ailments(), HasSubstr("check its file system"));
 }
 
+TEST_F(Diagnosing, WarnsOfTheKernelsOwnRdsInPlaceOfOurs) {
+    tree.put("module/rds/refcnt", "0");
+    EXPECT_THAT(ailments(),
+                testing::MatchesRegex("warning modules: .* rds holds AF_RDS.*modprobe -r.*"));
+    EXPECT_EQ(json("doctor").at("healthy"), true);
+}
+
+TEST_F(Diagnosing, AHostOfRdsAloneNeedsNoBlockModule) {
+    populate_rds();
+    EXPECT_EQ(ailments(), "");
+    tree.remove("kernel/ibnbd_server");
+    tree.remove("kernel/ibnbd_client");
+    EXPECT_THAT(ailments(), Not(HasSubstr("problem")));
+}
+
+TEST_F(Diagnosing, FindsWhatKeepsAnRdsPeerAway) {
+    tree.load_rds({{"allow", "192.0.2.0/24"}, {"max_peers", "1"}});
+    tree.add_rds_peer(rds_pair, {{"state", "connecting"}, {"paths", "ip:198.51.100.9"}});
+    route.reset();
+    const std::string found = ailments();
+    EXPECT_THAT(found,
+                HasSubstr("problem rds: RDS peer " + rds_pair + " is connecting. Check that"));
+    EXPECT_THAT(found, HasSubstr("uses 198.51.100.9, which the allow-list lacks"));
+    EXPECT_THAT(found, Not(HasSubstr("uses 192.0.2.1")));
+    EXPECT_THAT(found, HasSubstr("ip:198.51.100.9 has no route"));
+    EXPECT_THAT(found, HasSubstr("warning rds: RDS has 1 peers, the most it can"));
+}
+
 } // namespace
 } // namespace ibtrs::tests

@@ -58,7 +58,11 @@ System FakeHost::system() {
     };
     host.load_module = [this](const std::string &module, const std::string &parameters) {
         loaded.push_back(module + " " + parameters);
-        tree.load(module, parameters.empty() ? "1234" : options_of(parameters).at("port"));
+        if (module == "ibtrs_rds") {
+            tree.load_rds(options_of(parameters));
+        } else {
+            tree.load(module, parameters.empty() ? "1234" : options_of(parameters).at("port"));
+        }
     };
     host.listen = [this]() -> EventSource {
         return [this](auto) -> std::optional<Event> {
@@ -128,6 +132,17 @@ void FakeHost::populate() {
     tree.add_server_path("store@0123abcd", "192.0.2.2,192.0.2.1");
 }
 
+void FakeHost::populate_rds() {
+    tree.load_rds();
+    tree.add_rds_peer(rds_pair, {{"state", "connected"},
+                                 {"role", "client"},
+                                 {"session", rds_session},
+                                 {"paths", "ip:198.51.100.2,ip:198.51.100.1"}});
+    tree.add_session(rds_session, {{"port", "1236"}});
+    tree.add_path(rds_session, "192.0.2.2,192.0.2.1");
+    tree.add_path(rds_session, "198.51.100.2,198.51.100.1");
+}
+
 int FakeHost::write(const fs::path &file, const std::string &value) {
     const std::string name = file.filename();
     const fs::path folder = file.parent_path();
@@ -137,6 +152,9 @@ int FakeHost::write(const fs::path &file, const std::string &value) {
         if (writes.back().starts_with(beginning)) {
             return error_number;
         }
+    }
+    if (folder == "kernel/ibtrs_rds") {
+        return change_rds_path(name == "add_path", value);
     }
     if (name == "add_export") {
         fake::Files files = options_of(value);
@@ -179,6 +197,30 @@ void FakeHost::unmap(const fs::path &folder) {
     if (std::ranges::count(reader().devices(), session, &Device::session) == 0) {
         tree.remove("kernel/ibtrs_client/" + session);
     }
+}
+
+int FakeHost::change_rds_path(bool add, const std::string &options) {
+    const fake::Files given = options_of(options);
+    const RdsPair pair = parse_rds_pair(given.at("local"), given.at("peer"));
+    const std::string &path = given.at("path");
+    const auto peer = reader().find_rds_peer(pair);
+    Strings paths = peer ? peer->paths : Strings{};
+    if ((std::erase(paths, path) > 0) == add) {
+        return add ? EEXIST : ENOENT;
+    }
+    if (add) {
+        paths.push_back(path);
+    }
+    if (paths.size() > max_further_paths) {
+        return ENOSPC;
+    }
+    const std::string folder =
+        peer ? "kernel/ibtrs_rds/peers/" + peer->name : tree.add_rds_peer(pair.text());
+    tree.put(folder + "/paths", fmt::to_string(fmt::join(paths, "\n")));
+    if (paths.empty() && tree.get(folder + "/state") == "idle") {
+        tree.remove(folder);
+    }
+    return 0;
 }
 
 int FakeHost::set_timer(const fs::path &file, const std::string &value) {

@@ -51,6 +51,9 @@ protected:
     /// Session "store" with two paths and the disk ibnbd0, which this host also serves.
     void populate();
 
+    /// ibtrs_rds with one peer, whose client this host is, over its first path and a further one.
+    void populate_rds();
+
     fake::Tree tree;
     Strings writes;                      ///< "<file's name> <value>"
     Strings loaded;                      ///< "<module> <parameters>"
@@ -66,11 +69,15 @@ protected:
     const std::string first_path = session_folder + "/paths/ip:192.0.2.1";
     const std::string second_path = session_folder + "/paths/ip:198.51.100.1";
     const std::string served_folder = "kernel/ibtrs_server/store@0123abcd";
+    const std::string rds_pair = "ip:192.0.2.2@ip:192.0.2.1";
+    const std::string rds_peer = "kernel/ibtrs_rds/peers/" + rds_pair;
+    const std::string rds_session = "rds-192.0.2.2-192.0.2.1";
 
 private:
     int write(const std::filesystem::path &file, const std::string &value);
     void map(const std::string &options);
     void unmap(const std::filesystem::path &folder);
+    int change_rds_path(bool add, const std::string &options);
     int set_timer(const std::filesystem::path &file, const std::string &value);
 };
 

@@ -41,5 +41,27 @@ TEST_F(Metrics, ShowANewStateAndCountWhatIsLeftOut) {
     EXPECT_THAT(outcome.out, HasSubstr("\nibtrs_unreadable_objects 1\n"));
 }
 
+TEST_F(Metrics, HaveTheCountersAndPeersOfRdsOnlyWhileItIsLoaded) {
+    EXPECT_THAT(text("metrics"), Not(HasSubstr("rds")));
+    tree.put("module/rds/refcnt", "0");
+    EXPECT_THAT(text("metrics"), testing::EndsWith("\nibtrs_rds_info{module=\"rds\"} 1\n"));
+    populate_rds();
+    tree.put("kernel/ibtrs_rds/counters", "send_queued 123456789012\nnew\"one} 3 more");
+    const std::string shown = text("metrics");
+    const std::string pair = R"({local="ip:192.0.2.2",peer="ip:192.0.2.1")";
+    for (const std::string &line :
+         Strings{R"(ibtrs_rds_info{module="ibtrs_rds"} 1)", "ibtrs_rds_peers 1",
+                 "ibtrs_rds_max_peers 1024", "# TYPE ibtrs_rds_statistics_total counter",
+                 R"(ibtrs_rds_statistics_total{name="send_queued"} 123456789012)",
+                 R"(ibtrs_rds_statistics_total{name="new\"one}"} 3)",
+                 "ibtrs_rds_peer_state" + pair + R"(,state="connected"} 1)",
+                 "ibtrs_rds_peer_state" + pair + R"(,state="idle"} 0)",
+                 "ibtrs_rds_peer_info" + pair +
+                     R"(,session="rds-192.0.2.2-192.0.2.1",side="client"} 1)",
+                 "ibtrs_rds_peer_further_paths" + pair + "} 1"}) {
+        EXPECT_THAT(shown, HasSubstr("\n" + line + "\n"));
+    }
+}
+
 } // namespace
 } // namespace ibtrs::tests

@@ -130,4 +130,23 @@ Config Random::config() {
     return config;
 }
 
+RdsConfig Random::rds_config() {
+    std::vector<RdsPeerConfig> peers;
+    for (const auto &[local, remote] : {std::pair{"192.0.2.2", "192.0.2.1"},
+                                        {"192.0.2.2", "192.0.2.3"},
+                                        {"2001:db8::2", "2001:db8::1"}}) {
+        RdsPeerConfig peer{parse_rds_pair(local, remote), {}};
+        // Often as many as a pair can have, so that a change must make room.
+        const std::size_t count = chance() ? max_further_paths : below(3);
+        for (std::size_t host = 1; host <= count; ++host) {
+            peer.paths.push_back(
+                parse_path(fmt::format("{}198.51.100.{}", chance() ? "198.51.100.99," : "", host)));
+        }
+        if (count > 0) {
+            peers.push_back(peer);
+        }
+    }
+    return {{1236, export_spec(0).allow}, peers};
+}
+
 } // namespace ibtrs::tests

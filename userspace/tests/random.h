@@ -26,6 +26,7 @@ public:
     Address address(Address::Family family);
     /// Its names come from a small set, so that two of them overlap.
     Config config();
+    RdsConfig rds_config();
 
 private:
     ExportSpec export_spec(int number);

@@ -81,6 +81,18 @@ TEST_F(ShuttingDown, ADiskThatStaysInUseStopsWaitingAndTheServerStillFlushes) {
     EXPECT_THAT(writes, Not(testing::Contains("unmap force")));
 }
 
+TEST_F(ShuttingDown, UnloadsRdsAfterTheExportsAndOnlyWithNoSocketOpen) {
+    populate_rds();
+    tree.put("module/ibtrs_rds/refcnt", "2");
+    text("shutdown finish");
+    EXPECT_THAT(writes, Not(testing::Contains("unload ibtrs_rds")));
+    tree.put("module/ibtrs_rds/refcnt", "0");
+    text("shutdown finish");
+    EXPECT_THAT(Strings(writes.end() - 4, writes.end()),
+                ElementsAre("unload ibtrs_rds", "unload ibtrs_client", "unload ibtrs_server",
+                            "unload ibtrs_core"));
+}
+
 TEST_F(ShuttingDown, AnotherSysfsRootNeverReachesThisKernel) {
     adjust = nullptr;
     expect_failure("shutdown finish", Failure::unsupported, "is not the running kernel's");

@@ -23,7 +23,7 @@ Config read_config(const std::string &file, const Resolver &resolve) {
                         file == "-" ? "standard input" : file, resolve);
 }
 
-std::set<std::string> entries_of(const Config &config) {
+std::set<std::string> entries_of(const Config &config, const std::string &root) {
     std::set<std::string> entries;
     for (const ExportSpec &spec : config.exports.value_or(std::vector<ExportSpec>{})) {
         entries.insert("export " + spec.name);
@@ -33,17 +33,26 @@ std::set<std::string> entries_of(const Config &config) {
             entries.insert(fmt::format("disk {}/{}", session.name, device.export_name));
         }
     }
+    if (config.rds) {
+        entries.insert("RDS");
+        for (const RdsPeerConfig &peer : config.rds->peers.value_or(std::vector<RdsPeerConfig>{})) {
+            if (!peer.paths.empty()) {
+                entries.insert("RDS peer " + kernel_form(root, peer.pair).text());
+            }
+        }
+    }
     return entries;
 }
 
 /// A disk whose server is away does not run, so saving forgets it. That must not go unnoticed.
-Lines dropped_entries(const std::string &file, const Config &saved, const Resolver &resolve) {
+Lines dropped_entries(const std::string &file, const Config &saved, const System &system) {
     Lines lines;
     try {
         std::error_code ignored;
-        const auto kept = entries_of(saved);
+        const auto kept = entries_of(saved, system.root);
         const bool exists = std::filesystem::is_regular_file(file, ignored);
-        for (const std::string &entry : entries_of(exists ? read_config(file, resolve) : saved)) {
+        for (const std::string &entry :
+             entries_of(exists ? read_config(file, system.resolve) : saved, system.root)) {
             if (!kept.contains(entry)) {
                 lines.emplace_back(fmt::format("Dropped {}, which is not running.", entry));
             }
@@ -61,10 +70,11 @@ void run_save(Context &context) {
         context.write(format_config(config));
         return;
     }
-    Lines dropped = dropped_entries(file, config, context.system.resolve);
+    Lines dropped = dropped_entries(file, config, context.system);
     replace_file(file, format_config(config));
-    context.show(SavedReport{file, config.exports->size(), config.sessions->size()},
-                 [&](const SavedReport &) { return dropped; });
+    context.show(
+        SavedReport{file, config.exports->size(), config.sessions->size(), config.rds.has_value()},
+        [&](const SavedReport &) { return dropped; });
 }
 
 /// The pauses of --keep-trying. The boot goes on from the first.
@@ -101,11 +111,8 @@ void apply_until_done(Context &context, StepLog &log) {
     Retries retries(context.environment);
     const Config wanted = read_config(context.arguments.at("FILE"),
                                       patient_resolver(context.system.resolve, retries));
-    // A disk that is late or dead must not keep the others from being exported.
-    System lenient = context.system;
-    lenient.is_block_device = nullptr;
-    auto steps =
-        plan(lenient, context.reader.complete_snapshot(), wanted, context.arguments.force());
+    auto steps = plan_boot(context.system, context.reader.complete_snapshot(), wanted,
+                           context.arguments.force());
     log.carry_out(steps);
     while (const Error *error = passing_failure(steps)) {
         retries.wait_because(*error);
@@ -139,7 +146,8 @@ void run_apply(Context &context) {
 Commands configuration_commands() {
     return {{.name = "save",
              .summary = "Write the running configuration as JSON.",
-             .description = "Saves the exports, and the sessions that have disks. A file is "
+             .description = "Saves the exports, the sessions that have disks, and the settings and "
+                            "further paths of ibtrs_rds if it is loaded. A file is "
                             "replaced atomically. Without one, the configuration itself is "
                             "printed, with or without --json.",
              .parameters = {positional("FILE", "Where to write it.", Offer::files)},

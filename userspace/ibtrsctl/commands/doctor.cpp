@@ -32,8 +32,8 @@ Commands doctor_commands() {
     return {{.name = "doctor",
              .summary = "Find out why it will not connect.",
              .description = "Checks the modules, the RDMA devices and their ports, each path's "
-                            "route, MTU and last failure, and the mapped disks, and says what to "
-                            "do. It sends nothing.",
+                            "route, MTU and last failure, the mapped disks and the RDS peers, and "
+                            "says what to do. It sends nothing.",
              .parameters = {repeated(option(
                  "--path", "PATH", "Also check a path that no session has yet.", Offer::hosts))},
              .example = "--path 192.0.2.1",

@@ -73,6 +73,7 @@ Commands shutdown_commands() {
              .description = "Unmounts and stops the file systems, volumes and arrays on mapped "
                             "disks, and unmaps them. A disk that stays in use stays mapped. Then "
                             "it flushes the exports, tells their clients, and unloads the modules. "
+                            "ibtrs_rds stays while a socket is open. "
                             "ibtrs-shutdown.service runs it before the network stops.",
              .parameters = {timeout("a path, or for a disk in use")},
              .example = "",

@@ -96,6 +96,19 @@ std::vector<Branch> server_branches(const Snapshot &snapshot) {
     return branches;
 }
 
+std::vector<Branch> rds_branches(const Rds &rds) {
+    std::vector<Branch> branches{{{fmt::format("allows {}", fmt::join(rds.allow, ", "))}}};
+    for (const RdsPeer &peer : rds.peers) {
+        Branch branch{{"peer " + peer.name, state_text(peer.state),
+                       peer.session ? fmt::format("{} of {}", peer.role, *peer.session) : ""}};
+        for (const std::string &path : peer.paths) {
+            branch.leaves.push_back({"further path " + path});
+        }
+        branches.push_back(std::move(branch));
+    }
+    return branches;
+}
+
 Lines status_tree(const Snapshot &snapshot, bool unicode) {
     std::vector<Row> client;
     std::vector<Row> server;
@@ -109,8 +122,18 @@ Lines status_tree(const Snapshot &snapshot, bool unicode) {
     }
     Lines lines = aligned(client);
     append(lines, aligned(server));
+    if (snapshot.rds) {
+        std::vector<Row> rds;
+        draw_tree(rds, fmt::format("RDS, on port {}", snapshot.rds->port),
+                  rds_branches(*snapshot.rds), unicode);
+        append(lines, aligned(rds));
+    }
     if (lines.empty()) {
         lines.emplace_back("No sessions and no exports. Start with `export add` or `map`.");
+    }
+    if (snapshot.in_tree_rds) {
+        lines.emplace_back("The kernel's own module rds holds AF_RDS, in place of ibtrs_rds.",
+                           Tone::warning);
     }
     return lines;
 }
@@ -127,7 +150,7 @@ Commands status_commands() {
     return {{.name = "status",
              .summary = "Show everything, as a tree.",
              .description = "Shows the sessions, paths, mapped disks and exports of this host, "
-                            "as a client and as a server.",
+                            "as a client and as a server, and its RDS peers.",
              .parameters = {},
              .example = "",
              .kind = "status",

@@ -33,18 +33,6 @@ bool is_host_name(std::string_view text) {
            !lower_case(labels.back()).starts_with("0x");
 }
 
-std::vector<Address> addresses_of(std::string_view text, const Resolver &resolve) {
-    text = trim(text);
-    if (auto address = parse_address(text)) {
-        return {*address};
-    }
-    if (resolve && is_host_name(text)) {
-        return resolve(std::string(text));
-    }
-    throw Error(Failure::invalid, in_quotes(text), "is not an address or a host name",
-                "Write it like 192.0.2.1, ip:2001:db8::1, gid:fe80::2:c903:1:2 or a host's name.");
-}
-
 std::string network_text(Address address, std::size_t bits) {
     for (std::size_t bit = bits; bit < address.size() * 8; ++bit) {
         address.bytes.at(bit / 8) &= static_cast<std::uint8_t>(~(0x80U >> (bit % 8)));
@@ -60,7 +48,7 @@ std::vector<std::string> networks_of(std::string_view entry, const Resolver &res
     const auto slash = entry.find('/');
     if (slash == std::string_view::npos) {
         std::vector<std::string> hosts;
-        for (const Address &address : addresses_of(entry, resolve)) {
+        for (const Address &address : parse_host(entry, resolve)) {
             hosts.push_back(network_text(address, address.size() * 8));
         }
         return hosts;
@@ -143,13 +131,25 @@ std::optional<Address> parse_address(std::string_view text) {
     return address;
 }
 
+std::vector<Address> parse_host(std::string_view text, const Resolver &resolve) {
+    text = trim(text);
+    if (auto address = parse_address(text)) {
+        return {*address};
+    }
+    if (resolve && is_host_name(text)) {
+        return resolve(std::string(text));
+    }
+    throw Error(Failure::invalid, in_quotes(text), "is not an address or a host name",
+                "Write it like 192.0.2.1, ip:2001:db8::1, gid:fe80::2:c903:1:2 or a host's name.");
+}
+
 PathSpec parse_path(std::string_view text, const Resolver &resolve) {
     const auto separator = text.find_first_of(",@");
     const bool has_source = separator != std::string_view::npos;
     const auto sources =
-        has_source ? addresses_of(text.substr(0, separator), resolve) : std::vector<Address>{};
+        has_source ? parse_host(text.substr(0, separator), resolve) : std::vector<Address>{};
     for (const Address &destination :
-         addresses_of(has_source ? text.substr(separator + 1) : text, resolve)) {
+         parse_host(has_source ? text.substr(separator + 1) : text, resolve)) {
         if (!has_source) {
             return {std::nullopt, destination};
         }
@@ -188,6 +188,17 @@ std::vector<std::string> parse_allow_list(const std::vector<std::string> &lists,
                     "List the clients' networks, or give \"any\" alone to let in everyone.");
     }
     return entries;
+}
+
+bool allows(const std::vector<std::string> &entries, const Address &address) {
+    return std::ranges::any_of(parse_allow_list(entries), [&](const std::string &entry) {
+        const auto bits = parse_number<std::size_t>(entry.substr(entry.find('/') + 1));
+        return entry == "any" || (bits && entry == network_text(address, *bits));
+    });
+}
+
+bool same_allow_list(const std::vector<std::string> &left, const std::vector<std::string> &right) {
+    return std::ranges::is_permutation(parse_allow_list(left), parse_allow_list(right));
 }
 
 } // namespace ibtrs

@@ -23,10 +23,13 @@ constexpr auto folders = std::to_array<PlaceInfo>({
     {block_export, "ibnbd_server", "kernel/ibnbd_server/exports/<export>"},
     {block_client, "ibnbd_client", "kernel/ibnbd_client"},
     {block_device, "ibnbd_client", "block/ibnbd<k>/ibnbd"},
+    {rds, "ibtrs_rds", "kernel/ibtrs_rds"},
+    {rds_peer, "ibtrs_rds", "kernel/ibtrs_rds/peers/<pair>"},
     {core_parameters, "ibtrs_core", "module/ibtrs_core/parameters"},
     {client_parameters, "ibtrs_client", "module/ibtrs_client/parameters"},
     {server_parameters, "ibtrs_server", "module/ibtrs_server/parameters"},
     {block_server_parameters, "ibnbd_server", "module/ibnbd_server/parameters"},
+    {rds_parameters, "ibtrs_rds", "module/ibtrs_rds/parameters"},
 });
 
 constexpr auto policies = std::to_array<Choice>(
@@ -42,6 +45,8 @@ constexpr auto phases = std::to_array<Choice>(
 constexpr auto device_states =
     std::to_array<Choice>({{"running"}, {"waiting"}, {"unreachable"}, {"failed"}});
 constexpr auto wwid_sources = std::to_array<Choice>({{"operator"}, {"disk"}, {"none"}});
+constexpr auto peer_states = std::to_array<Choice>({{"connected"}, {"connecting"}, {"idle"}});
+constexpr auto roles = std::to_array<Choice>({{"client"}, {"server"}, {"none"}});
 
 constexpr Range ports{1, 65535};
 
@@ -202,6 +207,28 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_device, "unmap", rw, action,
      "Write 1 to remove the disk, which gives EBUSY while it is open, or ``force``."},
 
+    {rds, "add_path", rw, action,
+     "Write ``local=ADDRESS peer=ADDRESS path=[<source>,]<destination>`` to give a pair of IP "
+     "addresses a further path. It is kept with or without a session. EEXIST for a duplicate or "
+     "the pair's first path, ENOSPC past 15 further paths or max_peers."},
+    {rds, "remove_path", rw, action,
+     "Write what was written to add_path to remove that path. ENOENT if there is none."},
+    {rds, "counters", ro, counters,
+     "The counters of RDS_INFO_COUNTERS in the initial network namespace, which only rise.\nThe "
+     "file has a ``<name> <value>`` line for each."},
+
+    {rds_peer, "local_addr", ro, address,
+     "This host's address.\nThe folder is named ``<local_addr>@<peer_addr>``, and may go at any "
+     "time unless the pair has further paths."},
+    {rds_peer, "peer_addr", ro, address, "The other host's address."},
+    {rds_peer, "state", ro, choice,
+     "Whether the pair's session is up, is wanted, or is not needed.", {}, peer_states},
+    {rds_peer, "role", ro, choice, "This host's side of the session.", {}, roles},
+    {rds_peer, "session", ro, text,
+     "The name of the session on that side. Empty if there is none."},
+    {rds_peer, "paths", ro, path_list,
+     "The further paths, beside the one that joins the two addresses."},
+
     {core_parameters, "recv_ring", ro, integer,
      "Receive buffers for each connection.", {4, 1024}, {}, "12"},
     {core_parameters, "send_ring", ro, integer,
@@ -243,6 +270,16 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {block_server_parameters, "port", ro, integer,
      "The port that the block server listens on.", ports, {}, "1234", "listen_port"},
+
+    {rds_parameters, "port", ro, integer,
+     "The port that RDS listens on and dials, the same on every host.", ports, {}, "1236"},
+    {rds_parameters, "allow", rw, allow_list,
+     "The peers that RDS talks to. The source of each incoming path must match too.\nIt is any "
+     "unless given at loading, and a change takes effect at once."},
+    {rds_parameters, "max_peers", ro, integer,
+     "The most pairs of addresses at one time.", {1, 65536}, {}, "1024"},
+    {rds_parameters, "max_peers_per_user", ro, integer,
+     "The most sessions that one user without CAP_NET_ADMIN may cause.", {1, 65536}, {}, "256"},
 });
 // clang-format on
 

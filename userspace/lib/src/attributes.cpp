@@ -142,6 +142,8 @@ std::string accepted_values(const Attribute &attribute) {
         return "ip:<IPv4 or IPv6> or gid:<GID>";
     case Type::path:
         return "[<source>,]<destination>";
+    case Type::path_list:
+        return "a [<source>,]<destination> line for each";
     case Type::allow_list:
         return fmt::format("any, or up to {} IP or gid: networks joined by commas",
                            max_allow_entries);

@@ -17,6 +17,19 @@ ExportSpec spec_of(const Export &exported) {
             .wwid = exported.wwid_source == "operator" ? exported.wwid : std::nullopt};
 }
 
+RdsConfig config_of(const Rds &rds) {
+    std::vector<RdsPeerConfig> peers;
+    for (const RdsPeer &peer : rds.peers) {
+        if (!peer.paths.empty()) {
+            peers.push_back({pair_of(peer), {}});
+            for (const std::string &path : peer.paths) {
+                peers.back().paths.push_back(parse_path(path));
+            }
+        }
+    }
+    return {{rds.port, parse_allow_list(rds.allow)}, std::move(peers)};
+}
+
 Config config_of(const Snapshot &snapshot) {
     Config config{snapshot.listen_port, std::vector<ExportSpec>{}, std::vector<SessionConfig>{}};
     for (const Export &exported : snapshot.exports) {
@@ -46,6 +59,9 @@ Config config_of(const Snapshot &snapshot) {
             saved.settings.erase("user_queue_depth");
         }
         config.sessions->push_back(std::move(saved));
+    }
+    if (snapshot.rds) {
+        config.rds = config_of(*snapshot.rds);
     }
     return config;
 }

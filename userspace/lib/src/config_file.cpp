@@ -136,18 +136,21 @@ std::string name_at(const Node &node, std::string_view key) {
     return node.at(key).checked(attribute(Place::block_device, "session"));
 }
 
+std::vector<std::string> parse_allow(const Node &allow, const Resolver &resolve) {
+    std::vector<std::string> lists;
+    for (const Node &entry : allow.items_or_self()) {
+        lists.push_back(entry.text());
+    }
+    return allow.parsed([&] { return parse_allow_list(lists, resolve); });
+}
+
 ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::block_export;
     node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid"});
     ExportSpec spec;
     spec.name = name_at(node, "name");
     spec.device = node.at("device").checked(attribute(place, "device"));
-    const Node allow = node.at("allow");
-    std::vector<std::string> lists;
-    for (const Node &entry : allow.items_or_self()) {
-        lists.push_back(entry.text());
-    }
-    spec.allow = allow.parsed([&] { return parse_allow_list(lists, resolve); });
+    spec.allow = parse_allow(node.at("allow"), resolve);
     spec.access = node.setting(place, "access");
     spec.shared = node.setting(place, "shared") == "1";
     spec.rtrs = node.setting(place, "rtrs") == "1";
@@ -177,10 +180,10 @@ DeviceConfig parse_device(const Node &node) {
             std::stoll(node.setting(Place::block_device, "no_path_timeout_s"))};
 }
 
-std::vector<PathSpec> parse_paths(const Node &list, const Resolver &resolve) {
+std::vector<PathSpec> parse_paths(const Node &list, std::size_t most, const Resolver &resolve) {
     const auto nodes = list.items_or_self();
-    if (nodes.size() > max_paths) {
-        list.refuse(fmt::format("has more than {} entries", max_paths), "Give fewer.");
+    if (nodes.size() > most) {
+        list.refuse(fmt::format("has more than {} entries", most), "Give fewer.");
     }
     const auto parse = [&](const Node &node) {
         const std::string text = node.text();
@@ -200,7 +203,7 @@ SessionConfig parse_session(const Node &node, const Resolver &resolve) {
 
     SessionConfig session;
     session.name = name_at(node, "name");
-    session.paths = parse_paths(node.at("paths"), resolve);
+    session.paths = parse_paths(node.at("paths"), max_paths, resolve);
     session.port = std::stoll(node.setting(place, "port"));
     session.protocol = node.setting(place, "protocol");
     session.poll_queues = std::stoll(node.setting(place, "poll_queues"));
@@ -224,6 +227,40 @@ SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     return session;
 }
 
+RdsPeerConfig parse_rds_peer(const Node &node, const Resolver &resolve) {
+    node.expect_keys({"local_addr", "peer_addr", "paths"});
+    const std::string local = node.at("local_addr").text();
+    const std::string remote = node.at("peer_addr").text();
+    const Node paths = node.at("paths");
+    RdsPeerConfig peer{node.parsed([&] { return parse_rds_pair(local, remote, resolve); }),
+                       parse_paths(paths, max_further_paths, resolve)};
+    for (const PathSpec &path : peer.paths) {
+        paths.parsed([&] { check_further_path(peer.pair, path); });
+    }
+    return peer;
+}
+
+RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
+                    const Resolver &resolve) {
+    node.expect_keys({"port", "allow", "peers"});
+    RdsConfig rds;
+    if (const auto port = node.find("port")) {
+        rds.module.port = std::stoll(node.setting(Place::rds_parameters, "port"));
+        if (rds.module.port == block_port) {
+            port->refuse("is the same as listen_port", "Give each service a port of its own.");
+        }
+    }
+    if (const auto allow = node.find("allow")) {
+        rds.module.allow = parse_allow(*allow, resolve);
+    }
+    if (const auto peers = node.find("peers")) {
+        rds.peers = distinct_entries(
+            peers->items(), [&](const Node &peer) { return parse_rds_peer(peer, resolve); },
+            [](const RdsPeerConfig &peer) { return peer.pair.text(); });
+    }
+    return rds;
+}
+
 Config parse_top_level(const Node &top, const Resolver &resolve) {
     // First, since the keys of a later version would be unknown too.
     const Node version = top.at("version");
@@ -231,7 +268,7 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
         version.refuse("cannot be " + in_quotes(version.scalar()),
                        fmt::format("This release reads version {}.", config_version));
     }
-    top.expect_keys({"$schema", "version", "listen_port", "exports", "sessions"});
+    top.expect_keys({"$schema", "version", "listen_port", "exports", "sessions", "rds"});
     Config config;
     if (top.find("listen_port")) {
         config.listen_port = std::stoll(top.setting(Place::block_server_parameters, "port"));
@@ -243,6 +280,9 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
         config.sessions = distinct_entries(
             sessions->items(), [&](const Node &node) { return parse_session(node, resolve); },
             &SessionConfig::name);
+    }
+    if (const auto rds = top.find("rds")) {
+        config.rds = parse_rds(*rds, config.listen_port, resolve);
     }
     return config;
 }
@@ -284,13 +324,18 @@ Json export_json(const ExportSpec &spec) {
     return json;
 }
 
+Json paths_json(const std::vector<PathSpec> &paths) {
+    Json list = Json::array();
+    for (const PathSpec &path : paths) {
+        list.push_back(path.text());
+    }
+    return list;
+}
+
 Json session_json(const SessionConfig &session) {
     Json json;
     json["name"] = session.name;
-    json["paths"] = Json::array();
-    for (const PathSpec &path : session.paths) {
-        json["paths"].push_back(path.text());
-    }
+    json["paths"] = paths_json(session.paths);
     json["port"] = session.port;
     json["protocol"] = session.protocol;
     json["poll_queues"] = session.poll_queues;
@@ -307,6 +352,26 @@ Json session_json(const SessionConfig &session) {
         entry["export"] = device.export_name;
         entry["access"] = device.access;
         entry["no_path_timeout_s"] = device.no_path_timeout_s;
+    }
+    return json;
+}
+
+Json rds_json(const RdsConfig &rds) {
+    Json json = Json::object();
+    if (rds.module.port) {
+        json["port"] = *rds.module.port;
+    }
+    if (rds.module.allow) {
+        json["allow"] = *rds.module.allow;
+    }
+    if (rds.peers) {
+        Json &list = json["peers"] = Json::array();
+        for (const RdsPeerConfig &peer : *rds.peers) {
+            Json &entry = list.emplace_back();
+            entry["local_addr"] = peer.pair.local.text();
+            entry["peer_addr"] = peer.pair.peer.text();
+            entry["paths"] = paths_json(peer.paths);
+        }
     }
     return json;
 }
@@ -339,6 +404,9 @@ std::string format_config(const Config &config) {
     };
     add_list("exports", config.exports, export_json);
     add_list("sessions", config.sessions, session_json);
+    if (config.rds) {
+        json["rds"] = rds_json(*config.rds);
+    }
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -187,6 +187,7 @@ void Control::reconnect_session(std::string_view session) const {
 
 void Control::add_path(std::string_view session, const PathSpec &path) const {
     const std::string name = Reader(system_.root).client_session(session).name;
+    refuse_rds_session(name, "RDS keeps its paths itself: ibtrsctl rds add-path PEER PATH");
     if (const int error = write(layout::session(Side::client, name) + "/add_path", path.text())) {
         throw explain_add_path(name, path, error);
     }
@@ -213,6 +214,8 @@ void Control::reconnect_path(const ClientPath &path) const {
 }
 
 void Control::remove_path(const ClientPath &path, Force force) const {
+    refuse_rds_session(path.session,
+                       "RDS keeps its paths itself: ibtrsctl rds remove-path PEER PATH");
     protect_last_path(Side::client, path, force);
     write_or_throw(layout::path(Side::client, path) + "/remove_path", "1", path_object(path));
 }
@@ -284,6 +287,7 @@ Device Control::map(const MapSpec &spec) const {
     if (spec.paths.size() > max_paths) {
         throw explain_map(system_, spec, ENOSPC);
     }
+    refuse_rds_session(trim(spec.session), "It carries no disks. Name another session.");
     const auto session = reader.find_client_session(spec.session);
     if (session && spec.port && spec.port != session->port) {
         throw Error(Failure::invalid, "session " + spec.session,

@@ -2,8 +2,10 @@
 #include "ibtrs/doctor.h"
 
 #include "ibtrs/error.h"
+#include "ibtrs/rds_pair.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
+#include "refusals.h"
 
 #include <fmt/format.h>
 
@@ -31,7 +33,8 @@ constexpr auto path_advice = std::to_array<Advice>({
     {"was removed", "The path returns by itself once the RDMA device is back: rdma link"},
     {"not one of this host's", "Give the address back to its interface, or replace the path."},
     {"no route", "Add an address on that network, or a route: ip route"},
-    {"not allowed", "Add the source address to the export's allow-list, on the server."},
+    {"not allowed",
+     "Add the source address to the allow-list of the export or of RDS, on the server."},
     {"same two addresses", "Remove one of the two paths."},
     {"not know the session", "Check that all of the session's paths lead to one server."},
     {"max_sessions", "Close sessions on the server, or raise max_sessions of ibtrs_server."},
@@ -83,7 +86,7 @@ public:
     explicit Doctor(const System &system) : system_(system) {}
 
     std::vector<Finding> examine(const Snapshot &running, const std::vector<PathSpec> &planned) && {
-        check_modules();
+        check_modules(running);
         check_rdma_devices();
         check_routes(planned, "the given paths");
         for (const ClientSession &session : running.client_sessions) {
@@ -97,6 +100,9 @@ public:
         }
         for (const Device &device : running.devices) {
             check_device(device);
+        }
+        if (running.rds) {
+            check_rds(*running.rds);
         }
         return std::move(findings_);
     }
@@ -112,7 +118,7 @@ private:
         findings_.push_back({check, "problem", std::move(message), std::move(next_step)});
     }
 
-    void check_modules() {
+    void check_modules(const Snapshot &running) {
         std::vector<std::string> missing;
         for (const std::string module : {"ibnbd_client", "ibnbd_server"}) {
             if (Folder::open(system_.root + "/kernel/" + module)) {
@@ -125,10 +131,21 @@ private:
         }
         const std::string install = "Install this kernel's headers, and see: dkms status";
         // A host needs only the module of its role.
-        if (missing.size() == 1) {
-            warning("modules", missing[0] + " is neither loaded nor installed", install);
+        if (missing.size() == 1 || running.rds) {
+            for (const std::string &module : missing) {
+                warning("modules", module + " is neither loaded nor installed", install);
+            }
         } else if (!missing.empty()) {
             problem("modules", "neither ibnbd_client nor ibnbd_server is installed", install);
+        }
+        if (running.rds) {
+            ok("modules", "ibtrs_rds is loaded");
+        } else if (running.in_tree_rds) {
+            // No problem, since a host may use it on purpose.
+            const Error in_the_way = rds_is_absent(true);
+            warning("modules", in_the_way.what(), in_the_way.next_step);
+        } else if (system_.module_is_installed && system_.module_is_installed("ibtrs_rds")) {
+            ok("modules", "ibtrs_rds is installed, and is loaded only when asked for");
         }
     }
 
@@ -312,6 +329,46 @@ private:
             problem("device", message,
                     fmt::format("It needs a path of session {}, and export {} on the server.",
                                 device.session, device.export_name));
+        }
+    }
+
+    void check_rds(const Rds &rds) {
+        if (std::ssize(rds.peers) >= rds.max_peers) {
+            warning("rds", fmt::format("RDS has {} peers, the most it can", rds.peers.size()),
+                    "A send to another fails. Raise max_peers of ibtrs_rds.");
+        }
+        for (const RdsPeer &peer : rds.peers) {
+            check_rds_peer(rds, peer);
+        }
+    }
+
+    void check_rds_peer(const Rds &rds, const RdsPeer &peer) {
+        const std::string object = "RDS peer " + peer.name;
+        const std::string message = fmt::format("{} is {}", object, peer.state);
+        if (peer.state == "connecting") {
+            problem("rds", message,
+                    fmt::format("Check that it has ibtrs_rds loaded, on port {}, and allows {}.",
+                                rds.port, peer.local));
+        } else {
+            ok("rds", message);
+        }
+        const RdsPair pair = pair_of(peer);
+        std::vector<PathSpec> paths{{pair.local, pair.peer}};
+        for (const std::string &path : peer.paths) {
+            paths.push_back(parse_path(path));
+        }
+        // When the peer dials, these are the sources of its paths.
+        for (const PathSpec &path : paths) {
+            if (!allows(rds.allow, path.destination)) {
+                warning("rds",
+                        fmt::format("{} uses {}, which the allow-list lacks", object,
+                                    path.destination.bare()),
+                        "Extend the list: ibtrsctl rds allow LIST");
+            }
+        }
+        // The routes of a client's session have been checked with it.
+        if (peer.role != "client" || !peer.session) {
+            check_routes(paths, object);
         }
     }
 

@@ -38,4 +38,12 @@ inline std::string device(const Device &device) {
     return "/block/" + device.name + "/ibnbd";
 }
 
+inline std::string rds() {
+    return "/kernel/ibtrs_rds";
+}
+
+inline std::string rds_module() {
+    return "/module/ibtrs_rds";
+}
+
 } // namespace ibtrs::layout

@@ -3,21 +3,19 @@
 
 #include "ibtrs/attributes.h"
 #include "ibtrs/reader.h"
+#include "rds_plan.h"
 #include "refusals.h"
+#include "spare_path.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <set>
-#include <thread>
 
 namespace ibtrs {
 namespace {
 
 using Steps = std::vector<Step>;
-
-constexpr std::chrono::seconds new_path_patience(15);
 
 template <typename Record>
 std::map<std::string, const Record *> by_name(const std::vector<Record> &records) {
@@ -41,36 +39,14 @@ bool needs_replacing(const Export &running, ExportSpec wanted) {
     return wanted != current;
 }
 
-bool same_entries(const std::vector<std::string> &left, const std::vector<std::string> &right) {
-    return std::is_permutation(left.begin(), left.end(), right.begin(), right.end());
-}
-
 Settings with_no_cap_spelled_out(Settings settings, const ClientSession &session) {
     settings.emplace("user_queue_depth", std::to_string(session.queue_depth));
     return settings;
 }
 
-/// A path that was just added needs a moment before the one that it replaces can go.
-void remove_when_spare(const Control &control, const ClientPath &path, Force force) {
-    const auto deadline = std::chrono::steady_clock::now() + new_path_patience;
-    const auto must_wait = [&] {
-        bool coming = false;
-        for (const auto &other : Reader(control.system().root).client_session(path.session).paths) {
-            if (other.name != path.name && other.connected()) {
-                return false;
-            }
-            coming = coming || (other.name != path.name && other.phase != "disconnected");
-        }
-        return coming;
-    };
-    while (path.connected() && must_wait() && std::chrono::steady_clock::now() < deadline) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
-    control.remove_path(path, force);
-}
-
-/// Steps run in this order: unmap, remove exports, add exports, then each session. So one host can
-/// be its own client, and two exports can swap their disks.
+/// Steps run in this order: RDS, unmap, remove exports, add exports, then each session. So RDS
+/// waits for no disk's server, one host can be its own client, and two exports can swap their
+/// disks.
 class Planner {
 public:
     Planner(const System &system, const Snapshot &running, Force force)
@@ -78,6 +54,9 @@ public:
           sessions_(by_name(running.client_sessions)) {}
 
     Steps plan(const Config &wanted) && {
+        if (wanted.rds) {
+            steps_ = plan_rds(system_, running_.rds, *wanted.rds, force_);
+        }
         if (wanted.sessions) {
             plan_unmaps(*wanted.sessions);
         }
@@ -162,7 +141,7 @@ private:
             if (running == nullptr || needs_replacing(*running, spec)) {
                 plan_new_export(spec, running != nullptr ? std::optional(spec_of(*running))
                                                          : std::nullopt);
-            } else if (!same_entries(spec_of(*running).allow, spec.allow)) {
+            } else if (!same_allow_list(running->allow, spec.allow)) {
                 add("set_export", "export " + spec.name,
                     fmt::format("allow={}", fmt::join(spec.allow, ",")),
                     [spec](const Control &control) {
@@ -252,7 +231,8 @@ private:
         const auto remove_one = [&] {
             add("remove_path", "session " + wanted.name, surplus.back().name,
                 [path = surplus.back(), force = force_](const Control &control) {
-                    remove_when_spare(control, path, force);
+                    wait_until_spare(control.system(), path);
+                    control.remove_path(path, force);
                 });
             surplus.pop_back();
         };
@@ -328,7 +308,16 @@ private:
 } // namespace
 
 Steps plan(const System &system, const Snapshot &running, const Config &wanted, Force force) {
+    if (wanted.rds) {
+        check_rds_can_start(running, wanted.rds->module);
+    }
     return Planner(system, running, force).plan(wanted);
+}
+
+Steps plan_boot(const System &system, const Snapshot &running, const Config &wanted, Force force) {
+    System lenient = system;
+    lenient.is_block_device = nullptr;
+    return Planner(lenient, running, force).plan(wanted);
 }
 
 void carry_out(Steps &steps, const Control &control,
@@ -338,11 +327,11 @@ void carry_out(Steps &steps, const Control &control,
         if (step.outcome == "done") {
             continue;
         }
-        const std::string disk = step.object + "/" + step.disk;
+        const std::string part = step.object + "/" + step.part;
         step.error.reset();
         step.outcome = "skipped";
         try {
-            if (!failed_objects.contains(step.object) && !failed_objects.contains(disk)) {
+            if (!failed_objects.contains(step.object) && !failed_objects.contains(part)) {
                 step.run(control);
                 step.outcome = "done";
             }
@@ -350,8 +339,8 @@ void carry_out(Steps &steps, const Control &control,
             step.outcome = "failed";
             step.error = error;
             // A server that is away would make each further disk wait out the same timeout.
-            const bool whole = step.disk.empty() || error.failure == Failure::unreachable;
-            failed_objects.insert(whole ? step.object : disk);
+            const bool whole = step.part.empty() || error.failure == Failure::unreachable;
+            failed_objects.insert(whole ? step.object : part);
         }
         if (after_each) {
             after_each(step);

@@ -7,6 +7,7 @@
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 #include "layout.h"
+#include "refusals.h"
 
 #include <fmt/format.h>
 
@@ -48,8 +49,9 @@ bool parse_member(const Attribute &, std::string_view text, bool &value) {
     return value || first_word(text) == "0";
 }
 
-bool parse_member(const Attribute &, std::string_view text, std::vector<std::string> &entries) {
-    const auto pieces = split(text, ",\n");
+bool parse_member(const Attribute &attribute, std::string_view text,
+                  std::vector<std::string> &entries) {
+    const auto pieces = split(text, attribute.type == Type::path_list ? "\n" : ",\n");
     entries.assign(pieces.begin(), pieces.end());
     return true;
 }
@@ -248,10 +250,44 @@ std::optional<Export> read_export(const std::string &root, std::string_view name
     return exported;
 }
 
+bool parse_counters(std::string_view text, std::map<std::string, std::uint64_t> &counters) {
+    for (const std::string_view line : split(text, "\n")) {
+        const auto words = split(line);
+        const auto value = words.size() >= 2 ? parse_number<std::uint64_t>(words[1]) : std::nullopt;
+        if (!value) {
+            return false;
+        }
+        counters[std::string(words[0])] = *value;
+    }
+    return true;
+}
+
+std::optional<Rds> read_rds(const std::string &root, Warnings &warnings) {
+    auto rds = read_object(root + layout::rds(), warnings, [&](const Folder &folder) {
+        const std::string path = root + layout::rds_module() + "/parameters";
+        const auto parameters = Folder::open(path);
+        if (!parameters) {
+            throw Unreadable(path + " is missing");
+        }
+        auto found = read_record<Rds>(*parameters);
+        read_parsed(folder, "counters",
+                    [&](std::string_view text) { return parse_counters(text, found.counters); });
+        return found;
+    });
+    if (rds) {
+        const std::string peers = root + layout::rds() + "/peers";
+        rds->peers = read_each(peers, [&](const std::string &name) {
+            return read_named<RdsPeer>(peers, name, warnings);
+        });
+    }
+    return rds;
+}
+
 } // namespace
 
 Snapshot Reader::snapshot() {
-    return {client_sessions(), devices(), listen_port(), server_sessions(), exports()};
+    return {client_sessions(), devices(),  listen_port(), server_sessions(),
+            exports(),         find_rds(), in_tree_rds()};
 }
 
 Snapshot Reader::complete_snapshot() {
@@ -287,6 +323,15 @@ std::vector<Device> Reader::devices() {
 std::optional<std::int64_t> Reader::listen_port() {
     const auto folder = Folder::open(root_ + "/module/ibnbd_server/parameters");
     return folder ? parse_number<std::int64_t>(folder->read("port").value_or("")) : std::nullopt;
+}
+
+std::optional<Rds> Reader::find_rds() {
+    return read_rds(root_, warnings_);
+}
+
+bool Reader::in_tree_rds() {
+    // Its folder also shows while it fails to load beside ours.
+    return Folder::open(root_ + "/module/rds") && !Folder::open(root_ + layout::rds());
 }
 
 std::optional<ClientSession> Reader::find_client_session(std::string_view name) {
@@ -329,6 +374,10 @@ std::optional<Device> Reader::find_device(std::string_view name) {
     return std::nullopt;
 }
 
+std::optional<RdsPeer> Reader::find_rds_peer(const RdsPair &pair) {
+    return read_named<RdsPeer>(root_ + layout::rds() + "/peers", pair.text(), warnings_);
+}
+
 ClientSession Reader::client_session(std::string_view name) {
     return required([&] { return find_client_session(name); }, warnings_, "session", name);
 }
@@ -339,6 +388,25 @@ Export Reader::export_named(std::string_view name) {
 
 Device Reader::device(std::string_view name) {
     return required([&] { return find_device(name); }, warnings_, "device", name);
+}
+
+Rds Reader::rds() {
+    const std::size_t earlier = warnings_.size();
+    if (auto found = find_rds()) {
+        return std::move(*found);
+    }
+    if (warnings_.size() > earlier) {
+        throw not_understood("module ibtrs_rds", warnings_.back());
+    }
+    throw rds_is_absent(in_tree_rds());
+}
+
+void Reader::require_rds() {
+    // Its files are there a little longer than its sockets, while it comes and goes.
+    const auto module = Folder::open(root_ + layout::rds_module());
+    if (!module || module->read("initstate").value_or("live") != "live") {
+        throw rds_is_absent(in_tree_rds());
+    }
 }
 
 std::optional<PathStats> Reader::stats(const ClientPath &path) {

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <set>
 #include <system_error>
@@ -191,6 +192,73 @@ Error server_on_other_port(std::int64_t actual, std::int64_t wanted) {
     return {Failure::busy, "the block server",
             fmt::format("already listens on port {}, not {}", actual, wanted),
             "Its port is fixed while it is loaded: remove its exports, then rmmod ibnbd_server."};
+}
+
+Error rds_is_absent(bool in_tree) {
+    if (in_tree) {
+        return {Failure::no_module, "module ibtrs_rds",
+                "cannot be loaded while the kernel's own module rds holds AF_RDS",
+                "Stop the programs that use RDS, then: modprobe -r rds_rdma rds_tcp rds"};
+    }
+    return {Failure::no_module, "module ibtrs_rds", "is not loaded",
+            "Load it with the peers that it may talk to: ibtrsctl rds allow LIST"};
+}
+
+Error rds_on_other_port(std::int64_t actual, std::int64_t wanted) {
+    return {Failure::busy, "RDS", fmt::format("already listens on port {}, not {}", actual, wanted),
+            "Its port is fixed while it is loaded: close its sockets, then rmmod ibtrs_rds."};
+}
+
+Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &path,
+                           int error_number) {
+    const std::string object = "RDS peer " + pair.text();
+    if (error_number == EEXIST) {
+        return {Failure::exists, object, "already has the path " + path.text(),
+                "Its first path joins its two addresses. See the others: ibtrsctl rds peers",
+                error_number};
+    }
+    if (error_number != ENOSPC) {
+        return explain_refusal(object, "add_path", error_number);
+    }
+    if (std::ranges::find(rds.peers, pair, pair_of) == rds.peers.end()) {
+        return {Failure::limit, object,
+                fmt::format("is one more than max_peers, {}", rds.max_peers),
+                "Remove another peer's paths, or raise max_peers of ibtrs_rds.", error_number};
+    }
+    return {Failure::limit, object,
+            fmt::format("has {} further paths, the most it can", max_further_paths),
+            "Remove one of those in: ibtrsctl rds peers", error_number};
+}
+
+Error no_such_rds_path(const RdsPair &pair, const PathSpec &path) {
+    return {Failure::not_found, "RDS peer " + pair.text(), "has no further path " + path.text(),
+            "See those that it has: ibtrsctl rds peers", ENOENT};
+}
+
+Error explain_rds_ping(const RdsPair &pair, int error_number) {
+    const auto error = [&](Failure failure, const char *cause, const char *next_step) {
+        return Error(failure, "RDS peer " + pair.peer.bare(), cause, next_step, error_number);
+    };
+    switch (error_number) {
+    case EADDRNOTAVAIL:
+        return {Failure::invalid, pair.local.bare(), "is not an address of this host",
+                "Give one of those in: ip address", error_number};
+    case EACCES:
+        return error(Failure::refused, "is not on this host's allow-list",
+                     "Extend the list: ibtrsctl rds allow LIST");
+    case ENOSPC:
+        return error(Failure::limit, "is one more than this host may have",
+                     "Raise max_peers of ibtrs_rds.");
+    case EDQUOT:
+        return error(Failure::limit, "is one more than this user may have",
+                     "Run the command as root, or raise max_peers_per_user of ibtrs_rds.");
+    case ENETUNREACH:
+    case EHOSTUNREACH:
+        return error(Failure::unreachable, "cannot be reached from here",
+                     "Only the initial network namespace reaches other hosts. See also: ip route");
+    default:
+        return system_error("RDS peer " + pair.text(), "pinged", error_number);
+    }
 }
 
 } // namespace ibtrs

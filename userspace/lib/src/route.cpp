@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/route.h"
 
+#include "bytes.h"
 #include "ibtrs/descriptor.h"
 #include "ibtrs/error.h"
+#include "ibtrs/text.h"
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
@@ -14,17 +16,6 @@
 
 namespace ibtrs {
 namespace {
-
-template <typename Plain> std::string_view bytes_of(const Plain &value) {
-    return {reinterpret_cast<const char *>(&value), sizeof value};
-}
-
-/// Copies, because a message's fields need not be aligned for their type.
-template <typename Plain> Plain from_bytes(std::string_view bytes) {
-    Plain value{};
-    bytes.copy(reinterpret_cast<char *>(&value), sizeof value);
-    return value;
-}
 
 /// Every payload used here is a multiple of four bytes, so none needs padding.
 std::string route_attribute(unsigned short type, std::string_view payload) {
@@ -56,7 +47,7 @@ std::string route_request(const PathSpec &path) {
         route.rtm_src_len = route.rtm_dst_len;
         attributes += route_attribute(RTA_SRC, bytes_of(path.source->bytes).substr(0, size));
     }
-    if (const std::uint32_t index = ::if_nametoindex(destination.zone.c_str())) {
+    if (const std::uint32_t index = interface_index(destination.zone)) {
         attributes += route_attribute(RTA_OIF, bytes_of(index));
     }
     nlmsghdr header{};
@@ -81,6 +72,11 @@ std::string ask_kernel(const std::string &request) {
 }
 
 } // namespace
+
+std::uint32_t interface_index(const std::string &zone) {
+    const std::uint32_t named = zone.empty() ? 0 : ::if_nametoindex(zone.c_str());
+    return named != 0 ? named : parse_number<std::uint32_t>(zone).value_or(0);
+}
 
 std::optional<Route> find_route(const PathSpec &path) {
     constexpr std::size_t headers = sizeof(nlmsghdr) + sizeof(rtmsg);

@@ -4,6 +4,7 @@
 #include "ibtrs/disks.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
+#include "layout.h"
 
 #include <fmt/format.h>
 
@@ -97,6 +98,11 @@ std::vector<Step> plan_unload(const System &system) {
         add("ibnbd_client", "with no disk left", {"ibtrs_client", "ibtrs_core"});
     }
     add("ibnbd_server", "after flushing its exports", {"ibtrs_server", "ibtrs_core"});
+    // Each open socket holds the module. That endangers no data, so it is no failure.
+    if (const auto rds = Folder::open(system.root + layout::rds_module());
+        rds && rds->read("refcnt") == "0") {
+        add("ibtrs_rds", "with no socket left", {"ibtrs_client", "ibtrs_server", "ibtrs_core"});
+    }
     return steps;
 }
 

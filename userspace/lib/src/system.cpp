@@ -6,6 +6,7 @@
 #include "ibtrs/modules.h"
 #include "ibtrs/sysfs.h"
 #include "layers.h"
+#include "rds_calls.h"
 
 #include <sys/stat.h>
 
@@ -36,6 +37,9 @@ System System::at(const std::string &root) {
         system.unmount = ibtrs::unmount;
         system.stop_layer = ibtrs::stop_layer;
         system.unload_module = ibtrs::unload_module;
+        system.read_rds_tables = ibtrs::read_rds_tables;
+        system.socket_owners = [] { return ibtrs::socket_owners(); };
+        system.ping_rds = ibtrs::ping_rds;
         system.listen = [] {
             return std::bind_front(&EventListener::next, std::make_shared<EventListener>());
         };

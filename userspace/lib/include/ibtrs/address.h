@@ -44,11 +44,20 @@ std::vector<Address> resolve_host(const std::string &host);
 /// `ip:<IPv4|IPv6>`, `gid:<GID>` or a bare IP address.
 std::optional<Address> parse_address(std::string_view text);
 
+/// An address, or given a resolver the addresses of a host, best first.
+std::vector<Address> parse_host(std::string_view text, const Resolver &resolve = {});
+
 /// `[<source>,]<destination>`, or with `@`. Given a resolver, each may be a host name.
 PathSpec parse_path(std::string_view text, const Resolver &resolve = {});
 
 /// Turns comma lists of networks, addresses and hosts into `<network>/<bits>` entries, or `any`.
 std::vector<std::string> parse_allow_list(const std::vector<std::string> &lists,
                                           const Resolver &resolve = {});
+
+/// Whether such entries take in an address.
+bool allows(const std::vector<std::string> &entries, const Address &address);
+
+/// Whether two lists have the same entries, however they are spelled and ordered.
+bool same_allow_list(const std::vector<std::string> &left, const std::vector<std::string> &right);
 
 } // namespace ibtrs

@@ -22,10 +22,13 @@ enum class Place {
     block_export,
     block_client,
     block_device,
+    rds,
+    rds_peer,
     core_parameters,
     client_parameters,
     server_parameters,
     block_server_parameters,
+    rds_parameters,
 };
 
 struct PlaceInfo {
@@ -47,10 +50,12 @@ enum class Type {
     choice, ///< only the first word counts
     address,
     path,
+    path_list,
     allow_list,
     user_list,
     action, ///< reads as a usage line
     statistics,
+    counters, ///< unlike statistics, never reset
     link,
 };
 

@@ -36,11 +36,26 @@ struct SessionConfig {
     bool operator==(const SessionConfig &) const = default;
 };
 
+struct RdsPeerConfig {
+    RdsPair pair;
+    std::vector<PathSpec> paths; ///< the further ones
+
+    bool operator==(const RdsPeerConfig &) const = default;
+};
+
+struct RdsConfig {
+    RdsSpec module;
+    std::optional<std::vector<RdsPeerConfig>> peers;
+
+    bool operator==(const RdsConfig &) const = default;
+};
+
 /// What is absent is left as it is, whereas an empty list asks for none.
 struct Config {
     std::optional<std::int64_t> listen_port;
     std::optional<std::vector<ExportSpec>> exports;
     std::optional<std::vector<SessionConfig>> sessions;
+    std::optional<RdsConfig> rds{}; ///< asks for ibtrs_rds to be loaded
 
     bool operator==(const Config &) const = default;
 };
@@ -48,6 +63,8 @@ struct Config {
 /// Leaves out sessions with no disk: they belong to other services.
 Config config_of(const Snapshot &snapshot);
 ExportSpec spec_of(const Export &exported);
+/// Leaves out peers with no further path: traffic alone brings them back.
+RdsConfig config_of(const Rds &rds);
 
 std::string format_config(const Config &config);
 

@@ -39,6 +39,14 @@ struct MapSpec {
     std::optional<std::int64_t> poll_queues;
 };
 
+/// What ibtrs_rds is loaded with. What is absent is left to modprobe.d and the module.
+struct RdsSpec {
+    std::optional<std::int64_t> port;
+    std::optional<std::vector<std::string>> allow;
+
+    bool operator==(const RdsSpec &) const = default;
+};
+
 enum class Force : bool { no, yes };
 
 Settings settings_of(const ClientSession &session);
@@ -81,6 +89,16 @@ public:
     void set_device(const Device &device, const Settings &settings) const;
     void unmap(const Device &device, Force force) const;
 
+    /// Loads ibtrs_rds with the allow-list in force from the start, or replaces the list of the
+    /// module that is loaded. Throws after that if it listens on another port.
+    void start_rds(const RdsSpec &spec) const;
+    /// Starts RDS as `module` says, once the path has been checked.
+    void add_rds_path(const RdsPair &pair, const PathSpec &path, const RdsSpec &module = {}) const;
+    /// Needs force for the last connected path of the pair's session.
+    void remove_rds_path(const RdsPair &pair, const PathSpec &path, Force force) const;
+    /// The session's path that a further path stands for, if this host is the client.
+    std::optional<ClientPath> find_rds_path(const RdsPair &pair, const PathSpec &path) const;
+
     const System &system() const { return system_; }
 
 private:
@@ -89,6 +107,7 @@ private:
                         const std::string &object) const;
     void require_module(const std::string &module, const std::string &parameters) const;
     void protect_last_path(Side side, const Path &path, Force force) const;
+    void refuse_rds_session(std::string_view session, const std::string &next_step) const;
 
     System system_;
 };

@@ -11,7 +11,7 @@
 namespace ibtrs {
 
 struct Finding {
-    std::string check;    ///< modules, rdma_device, port, route, mtu, session, path or device
+    std::string check;    ///< modules, rdma_device, port, route, mtu, session, path, device or rds
     std::string severity; ///< ok, warning or problem
     std::string message;
     std::optional<std::string> next_step;

@@ -3,6 +3,7 @@
 
 #include "ibtrs/attributes.h"
 #include "ibtrs/model.h"
+#include "ibtrs/rds_sockets.h"
 #include "ibtrs/stats.h"
 
 #include <type_traits>
@@ -111,6 +112,52 @@ void describe(auto &visit, Of<Device>) {
     visit.field("size_bytes", &Device::size_bytes, "The size of the disk.");
     visit.file(attribute(place, "wwid"), &Device::wwid);
     visit.file(attribute(place, "no_path_timeout_s"), &Device::no_path_timeout_s);
+}
+
+void describe(auto &visit, Of<RdsPeer>) {
+    constexpr Place place = Place::rds_peer;
+    visit.record("rds_peer");
+    visit.field("name", &RdsPeer::name, "The two addresses, joined by @.");
+    visit.file(attribute(place, "local_addr"), &RdsPeer::local);
+    visit.file(attribute(place, "peer_addr"), &RdsPeer::peer);
+    visit.file(attribute(place, "state"), &RdsPeer::state);
+    visit.file(attribute(place, "role"), &RdsPeer::role);
+    visit.file(attribute(place, "session"), &RdsPeer::session);
+    visit.file(attribute(place, "paths"), &RdsPeer::paths);
+}
+
+void describe(auto &visit, Of<Rds>) {
+    constexpr Place place = Place::rds_parameters;
+    visit.record("rds");
+    visit.file(attribute(place, "port"), &Rds::port);
+    visit.file(attribute(place, "allow"), &Rds::allow);
+    visit.file(attribute(place, "max_peers"), &Rds::max_peers);
+    visit.file(attribute(place, "max_peers_per_user"), &Rds::max_peers_per_user);
+    visit.field("counters", &Rds::counters, "The counters of RDS_INFO_COUNTERS, by name.");
+    visit.field("peers", &Rds::peers, "The pairs of addresses that are in use or have paths.");
+}
+
+void describe(auto &visit, Of<Process>) {
+    visit.record("process");
+    visit.field("pid", &Process::pid, "Its id.");
+    visit.field("command", &Process::command, "The name that it gave itself.");
+}
+
+void describe(auto &visit, Of<RdsSocket>) {
+    using S = RdsSocket;
+    visit.record("rds_socket");
+    visit.field("inode", &S::inode, "As in /proc/<pid>/fd.");
+    visit.field("local_addr", &S::local, "The address that it is bound to.");
+    visit.field("local_port", &S::local_port, "The port that it is bound to.");
+    visit.field("peer_addr", &S::peer, "The address that it is connected to.");
+    visit.field("peer_port", &S::peer_port, "The port that it is connected to.");
+    visit.field("send_buffer_bytes", &S::send_buffer_bytes, "The limit on what it has in flight.");
+    visit.field("send_messages", &S::send_messages, "Datagrams that no peer has acknowledged.");
+    visit.field("send_bytes", &S::send_bytes, "Their payload.");
+    visit.field("receive_buffer_bytes", &S::receive_buffer_bytes, "Where its port congests.");
+    visit.field("receive_messages", &S::receive_messages, "Datagrams that wait to be read.");
+    visit.field("receive_bytes", &S::receive_bytes, "Their payload.");
+    visit.field("processes", &S::processes, "Those that have it open, if this user may see them.");
 }
 
 void describe(auto &visit, Of<LatencyBucket>) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -93,12 +94,35 @@ struct Device {
     std::int64_t no_path_timeout_s = 0;
 };
 
+/// A pair of addresses, whose RDS sockets share one session.
+struct RdsPeer {
+    std::string name; ///< "ip:192.0.2.2@ip:192.0.2.1"
+    std::string local;
+    std::string peer;
+    std::string state;
+    std::string role;
+    std::optional<std::string> session;
+    std::vector<std::string> paths;
+};
+
+/// The module ibtrs_rds.
+struct Rds {
+    std::int64_t port = 0;
+    std::vector<std::string> allow;
+    std::int64_t max_peers = 0;
+    std::int64_t max_peers_per_user = 0;
+    std::map<std::string, std::uint64_t> counters;
+    std::vector<RdsPeer> peers;
+};
+
 struct Snapshot {
     std::vector<ClientSession> client_sessions;
     std::vector<Device> devices;
     std::optional<std::int64_t> listen_port;
     std::vector<ServerSession> server_sessions;
     std::vector<Export> exports;
+    std::optional<Rds> rds{};
+    bool in_tree_rds = false; ///< the kernel's own module holds AF_RDS
 };
 
 enum class Side { client, server };

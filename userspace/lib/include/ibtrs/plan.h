@@ -16,7 +16,7 @@ struct Step {
     std::string object; ///< "export vol0"; a failure skips the later steps on the same object
     std::string detail;
     std::function<void(const Control &)> run;
-    std::string disk{}; ///< set if a refusal would concern only this export of a session
+    std::string part{}; ///< set if a refusal would concern only this disk or RDS peer
 
     std::string outcome = "planned"; ///< later "done", "failed" or "skipped"
     std::optional<Error> error{};
@@ -26,6 +26,10 @@ struct Step {
 /// Throws Error for whatever is already known to fail.
 std::vector<Step> plan(const System &system, const Snapshot &running, const Config &wanted,
                        Force force);
+
+/// The same, but a disk that is late or dead, or RDS that cannot start, fails only its own steps.
+std::vector<Step> plan_boot(const System &system, const Snapshot &running, const Config &wanted,
+                            Force force);
 
 /// Goes on after a failure, so that one dead server does not keep the others unmapped.
 /// Called again, it tries only the steps that are not done.

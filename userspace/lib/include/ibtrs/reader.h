@@ -3,6 +3,7 @@
 
 #include "ibtrs/address.h"
 #include "ibtrs/model.h"
+#include "ibtrs/rds_pair.h"
 #include "ibtrs/stats.h"
 
 #include <optional>
@@ -29,15 +30,25 @@ public:
     std::vector<Export> exports();
     std::vector<Device> devices();
     std::optional<std::int64_t> listen_port();
+    /// Empty unless ibtrs_rds is loaded.
+    std::optional<Rds> find_rds();
+    /// Whether the kernel's own module holds AF_RDS, which keeps ibtrs_rds from loading.
+    bool in_tree_rds();
 
     std::optional<ClientSession> find_client_session(std::string_view name);
     std::optional<ServerSession> find_server_session(std::string_view name);
     /// Takes "ibnbd0", "/dev/ibnbd0" or "<session>/<export>".
     std::optional<Device> find_device(std::string_view name);
+    /// Takes a pair in its kernel_form().
+    std::optional<RdsPeer> find_rds_peer(const RdsPair &pair);
 
     ClientSession client_session(std::string_view name);
     Export export_named(std::string_view name);
     Device device(std::string_view name);
+    Rds rds();
+    /// Throws Error unless ibtrs_rds serves AF_RDS now. Without it, opening a socket may make the
+    /// kernel load its own module.
+    void require_rds();
 
     /// Empty if the path has gone.
     std::optional<PathStats> stats(const ClientPath &path);

@@ -16,6 +16,9 @@ struct Route {
     bool local = false;              ///< the destination is this host
 };
 
+/// Of an address's zone, which is a name or an index. 0 if there is no such name.
+std::uint32_t interface_index(const std::string &zone);
+
 /// Asks the kernel how it would send on an IP path. Nothing is sent. Empty if there is no route.
 std::optional<Route> find_route(const PathSpec &path);
 

@@ -18,6 +18,7 @@ std::vector<Step> plan_timeout_cap(const std::vector<Device> &devices, std::int6
 std::vector<Step> plan_release(const System &system, const std::vector<Device> &devices);
 
 /// Unloading the block server flushes its disks and tells its clients so, which lets them resume.
+/// ibtrs_rds stays while a socket is open.
 std::vector<Step> plan_unload(const System &system);
 
 } // namespace ibtrs

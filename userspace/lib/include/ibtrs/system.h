@@ -3,8 +3,11 @@
 
 #include "ibtrs/address.h"
 #include "ibtrs/events.h"
+#include "ibtrs/rds_pair.h"
+#include "ibtrs/rds_sockets.h"
 #include "ibtrs/route.h"
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <string>
@@ -36,6 +39,14 @@ struct System {
     std::function<int(const std::string &folder)> unmount;
     std::function<int(const std::string &name)> stop_layer; ///< an md array or a dm volume
     std::function<int(const std::string &name)> unload_module;
+
+    std::function<RdsTables()> read_rds_tables;
+    std::function<SocketOwners()> socket_owners;
+    /// The round trip to port 0. Empty after the timeout, or once the descriptor `stop` is
+    /// readable.
+    std::function<std::optional<std::chrono::nanoseconds>(
+        const RdsPair &pair, std::chrono::nanoseconds timeout, int stop)>
+        ping_rds;
 };
 
 } // namespace ibtrs

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "spare_path.h"
+
+#include "ibtrs/reader.h"
+
+#include <chrono>
+#include <thread>
+
+namespace ibtrs {
+
+void wait_until_spare(const System &system, const ClientPath &path) {
+    constexpr std::chrono::seconds new_path_patience(15);
+    const auto deadline = std::chrono::steady_clock::now() + new_path_patience;
+    const auto must_wait = [&] {
+        bool coming = false;
+        const auto session = Reader(system.root).find_client_session(path.session);
+        for (const ClientPath &other : session.value_or(ClientSession{}).paths) {
+            if (other.name != path.name && other.connected()) {
+                return false;
+            }
+            coming = coming || (other.name != path.name && other.phase != "disconnected");
+        }
+        return coming;
+    };
+    while (path.connected() && must_wait() && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+}
+
+} // namespace ibtrs
