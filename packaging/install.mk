@@ -51,7 +51,7 @@ uninstall: ## remove what make install put there; a saved configuration stays
 		"$(DESTDIR)$(UNITDIR)/shutdown.target.wants/ibtrs-pre-shutdown.service" \
 		$(patsubst Documentation/%,"$(DESTDIR)$(DOCDIR)"/%,$(wildcard Documentation/*.md)) \
 		"$(DESTDIR)$(DOCDIR)/ABI" \
-		$(addprefix "$(DESTDIR)$(PREFIX)"/,bin/ibtrsctl include/ibtrs share/ibtrs \
+		$(addprefix "$(DESTDIR)$(PREFIX)"/,bin/ibtrsctl include/ibtrs include/ibtrs_rds.h share/ibtrs \
 			lib*/libibtrs.a lib*/cmake/ibtrs share/man/man8/ibtrsctl.8 \
 			share/bash-completion/completions/ibtrsctl share/zsh/site-functions/_ibtrsctl)
 	for folder in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)/etc/ibtrs"; do \

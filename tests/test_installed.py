@@ -113,6 +113,7 @@ def test_a_client_reboots_with_its_files_and_settings(cluster, client, files):
     # systemd takes a mount that is not in fstab for a local one, and would leave it for last.
     client.run(f"mkfs.ext4 -q {SPARE}; mount {SPARE} /mnt")
     by_hand = Files(client, "/mnt", files.rng)
+    client.run(f"ibtrsctl rds allow 192.0.2.0/24,198.51.100.0/24; {SAVE}")
     before = client.run("ibtrsctl save")
     files.add()
     by_hand.add()
@@ -148,6 +149,7 @@ def test_a_server_reboots_under_a_mount_and_an_unflushed_write(cluster, client, 
     files.assert_intact()
     assert_booted_well(server)
     assert "I/O error" not in client.kernel_log()
+    assert not server.exists("/sys/module/ibtrs_rds")  # its configuration has no rds section
 
 
 def test_a_dead_server_hangs_no_shutdown_and_no_boot(cluster, client, server, files):

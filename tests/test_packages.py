@@ -11,7 +11,8 @@ from lab import debian_root, debs, host, kernels
 from support import guide
 from support.ibtrsctl import promtool
 
-MODULES = ["ibnbd_client", "ibnbd_server", "ibtrs_client", "ibtrs_core", "ibtrs_server"]
+MODULES = ["ibnbd_client", "ibnbd_server", "ibtrs_client", "ibtrs_core", "ibtrs_rds",
+           "ibtrs_server"]
 ALERTS = host.REPOSITORY / "packaging/prometheus/alerts.yml"
 
 
@@ -27,7 +28,7 @@ def test_install_and_uninstall_honour_destdir_and_prefix(userspace, tmp_path):
     prefix = stage / "opt/x"
     assert all(file.startswith("opt/x/") for file in files_in(stage))
     assert {"lib/udev/rules.d/60-ibnbd.rules", "share/man/man8/ibtrsctl.8",
-            "share/doc/ibtrs/guide.md"} <= files_in(prefix)
+            "share/doc/ibtrs/guide.md", "include/ibtrs_rds.h"} <= files_in(prefix)
     assert host.run(prefix / "bin/ibtrsctl", "--version") == f"ibtrsctl {version}\n"
     assert "=/opt/x/bin/ibtrsctl " in (prefix / "lib/systemd/system/ibtrs.service").read_text()
     assert f'VERSION="{version}"' in (prefix / f"src/ibtrs-{version}/dkms.conf").read_text()
@@ -37,6 +38,14 @@ def test_install_and_uninstall_honour_destdir_and_prefix(userspace, tmp_path):
     host.make(host.REPOSITORY, "uninstall", *places)
     assert files_in(stage) == {"etc/ibtrs/config.json"}
     assert list(prefix.rglob("*ibtrs*")) == []
+
+
+def test_dkms_installs_every_module_that_is_built_but_the_samples():
+    built = re.findall(r"^obj-m \+= (.*)", (host.REPOSITORY / "kernel/Kbuild").read_text(), re.M)
+    shipped = [name for name in re.findall(r"(\w+)\.o", " ".join(built)) if "echo" not in name]
+    conf = (host.REPOSITORY / "packaging/dkms.conf").read_text()
+    assert sorted(re.findall(r'BUILT_MODULE_NAME.*"(\w+)"', conf)) == sorted(shipped) == MODULES
+    assert conf.count("DEST_MODULE_LOCATION") == len(MODULES)
 
 
 def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
