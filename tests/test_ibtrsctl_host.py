@@ -181,7 +181,8 @@ def test_the_manuals_configuration_is_valid(command, tmp_path):
     checked(block_in_manual("json"), "config")
     (tmp_path / "config.json").write_text(block_in_manual("json"))
     report = checked(host.run(*command, "apply", tmp_path / "config.json", "--dry-run", "--json"))
-    assert {"add_export", "map"} <= {step["action"] for step in report["steps"]}
+    assert {"add_export", "map", "start_rds", "add_rds_path"} <= {
+        step["action"] for step in report["steps"]}
 
 
 def test_the_manual_has_every_command_and_exit_status():

@@ -9,7 +9,7 @@ import stat
 import jsonschema
 import pytest
 
-from lab import host
+from lab import host, rds
 from support.configs import both_drivers
 
 LIVE = ("/sys/kernel/ibtrs_*/ /sys/kernel/ibnbd_*/ /sys/block/ibnbd*/ibnbd/ "
@@ -24,6 +24,10 @@ def table(userspace):
 @pytest.fixture
 def live(lab, disk, table):
     """Every file of the modules, as (name, mode, the name in the table if any)."""
+    first, second = lab.links
+    service = rds.Service(lab.client)
+    service.load()
+    service.add_path(first.client.ipv4, first.server.ipv4, second)
     patterns = {re.sub("<[a-z]+>", "[^/]+", name): name for name in table}
     listing = lab.client.run(f"shopt -s nullglob; find {LIVE} ! -type d -printf '%m %p\\n'")
 
@@ -86,12 +90,13 @@ def test_each_setting_takes_exactly_the_tables_values(lab, disk, table, live):
 
 
 def test_the_modules_state_the_tables_ranges_for_their_parameters(lab, table):
-    described = lab.client.run("modinfo -b /run/lab -F parm ibtrs_core; echo; "
-                               "modinfo -b /run/lab -F parm ibtrs_client; echo; "
-                               "modinfo -b /run/lab -F parm ibtrs_server").split("\n\n")
+    modules = ("core", "client", "server", "rds")
+    described = lab.client.run("; echo; ".join(f"modinfo -b /run/lab -F parm ibtrs_{module}"
+                                               for module in modules)).split("\n\n")
     stated = {f"/sys/module/ibtrs_{module}/parameters/{name}": (int(least), int(most))
-              for module, lines in zip(("core", "client", "server"), described, strict=True)
+              for module, lines in zip(modules, described, strict=True)
               for name, least, most in re.findall(r"^(\w+):.*\((\d+) to (\d+)", lines, re.M)}
     assert stated == {name: (row["value"]["minimum"], row["value"]["maximum"])
                       for name, row in table.items()
-                      if name.startswith("/sys/module/ibtrs_") and "minimum" in row["value"]}
+                      if name.startswith("/sys/module/ibtrs_")
+                      and "minimum" in (row["value"] or {})}
