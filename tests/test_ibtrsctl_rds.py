@@ -149,6 +149,8 @@ def test_a_refusal_names_its_cause(lab, ctl, service):
     assert "this host may have" in ctl.error(f"rds ping {second.server.ipv4}", "limit")
     assert "not an address of this host" in ctl.error(
         f"rds ping {first.server.ipv4} --local 203.0.113.9", "invalid")
+    assert "interface gone0" in ctl.error("rds ping fe80::1%gone0 --local fe80::2%gone0",
+                                          "not_found")
     ctl.unprivileged().error("rds allow 192.0.2.1", "needs_root")
 
 

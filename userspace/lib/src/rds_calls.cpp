@@ -60,6 +60,9 @@ public:
             ipv6.sin6_family = AF_INET6;
             ipv6.sin6_addr = from_bytes<in6_addr>(bytes_of(address.bytes));
             ipv6.sin6_scope_id = interface_index(address.zone);
+            if (ipv6.sin6_scope_id == 0 && !address.zone.empty()) {
+                throw no_such_interface(address.zone);
+            }
             store(bytes_of(ipv6));
         }
     }

@@ -21,8 +21,7 @@ std::string rds_path_options(const std::string &root, const RdsPair &pair, const
     // The kernel would call it a malformed address, and a boot would not wait for the interface.
     for (const Address &end : {local, peer, further.source.value_or(local), further.destination}) {
         if (!end.zone.empty() && !parse_number<unsigned>(end.zone)) {
-            throw Error(Failure::not_found, "interface " + end.zone, "does not exist",
-                        "See those that do: ip link");
+            throw no_such_interface(end.zone);
         }
     }
     return fmt::format("local={} peer={} path={}", local.text(), peer.text(), further.text());

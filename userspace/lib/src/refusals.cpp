@@ -230,6 +230,11 @@ Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &
             "Remove one of those in: ibtrsctl rds peers", error_number};
 }
 
+Error no_such_interface(const std::string &name) {
+    return {Failure::not_found, "interface " + name, "does not exist",
+            "See those that do: ip link"};
+}
+
 Error no_such_rds_path(const RdsPair &pair, const PathSpec &path) {
     return {Failure::not_found, "RDS peer " + pair.text(), "has no further path " + path.text(),
             "See those that it has: ibtrsctl rds peers", ENOENT};

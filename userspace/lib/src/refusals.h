@@ -21,6 +21,7 @@ Error rds_is_absent(bool in_tree);
 Error rds_on_other_port(std::int64_t actual, std::int64_t wanted);
 Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &path,
                            int error_number);
+Error no_such_interface(const std::string &name);
 Error no_such_rds_path(const RdsPair &pair, const PathSpec &path);
 Error explain_rds_ping(const RdsPair &pair, int error_number);
 
