@@ -100,7 +100,6 @@ class InTree:
         self.guest.modprobe("rds_rdma")
 
     def unload(self) -> None:
-        """Also for modules that a socket loaded by itself."""
         for module in ("rds_tcp", "rds_rdma", "rds"):
             if self.guest.exists(f"/sys/module/{module}"):
                 _unload(self.guest, module)
