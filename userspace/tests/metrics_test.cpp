@@ -51,7 +51,7 @@ TEST_F(Metrics, HaveTheCountersAndPeersOfRdsOnlyWhileItIsLoaded) {
     const std::string pair = R"({local="ip:192.0.2.2",peer="ip:192.0.2.1")";
     for (const std::string &line :
          Strings{R"(ibtrs_rds_info{module="ibtrs_rds"} 1)", "ibtrs_rds_peers 1",
-                 "ibtrs_rds_max_peers 1024", "# TYPE ibtrs_rds_statistics_total counter",
+                 "ibtrs_rds_max_peers 768", "# TYPE ibtrs_rds_statistics_total counter",
                  R"(ibtrs_rds_statistics_total{name="send_queued"} 123456789012)",
                  R"(ibtrs_rds_statistics_total{name="new\"one}"} 3)",
                  "ibtrs_rds_peer_state" + pair + R"(,state="connected"} 1)",

@@ -125,7 +125,7 @@ TEST_F(RdsPeers, ARefusalTellsWhichLimitWasReached) {
     expect_failure("rds add-path 192.0.2.1 198.51.100.1", Failure::exists, "already has the path");
     expect_failure("rds add-path 192.0.2.1 node", Failure::limit, "has 15 further paths");
     refusals["add_path"] = ENOSPC;
-    expect_failure("rds add-path 192.0.2.9 node", Failure::limit, "one more than max_peers, 1024");
+    expect_failure("rds add-path 192.0.2.9 node", Failure::limit, "one more than max_peers, 768");
 }
 
 TEST_F(RdsPeers, APathIsRemovedByADestinationThatFitsOnlyOne) {

@@ -277,9 +277,11 @@ constexpr auto rows = std::to_array<Attribute>({
      "The peers that RDS talks to. The source of each incoming path must match too.\nIt is any "
      "unless given at loading, and a change takes effect at once."},
     {rds_parameters, "max_peers", ro, integer,
-     "The most pairs of addresses at one time.", {1, 65536}, {}, "1024"},
+     "The most pairs of addresses at one time. Keep it below ibtrs_server's max_sessions, which "
+     "all services share.", {1, 65536}, {}, "768"},
     {rds_parameters, "max_peers_per_user", ro, integer,
-     "The most sessions that one user without CAP_NET_ADMIN may cause.", {1, 65536}, {}, "256"},
+     "The most peers that one user without CAP_NET_ADMIN may keep awake. All such users together "
+     "get three quarters of max_peers.", {1, 65536}, {}, "256"},
 });
 // clang-format on
 
