@@ -3,13 +3,14 @@
 
 import pytest
 
-from lab import wait_until
+from lab import ibtrs, wait_until
 from support import peer_client, peer_rds
-from support.configs import fault
+from support.configs import fault, two_guests
 from support.peer import Part
-from support.peer_rds import ADD, READ, WRITE, Stranger, mapped
+from support.peer_rds import ADD, ENDS_CALL, READ, WRITE, Listener, Stranger, mapped
 from support.peer_recordings import assert_recorded
 from support.regions import offer, wait_unpinned
+from support.sockets import hosts_of
 
 PORT = 4000
 
@@ -97,7 +98,7 @@ def test_a_greeting_for_the_wrong_addresses_is_refused(lab, far, peer):
 
 
 @fault
-def test_a_request_reaches_only_what_its_call_is_allowed(b, stranger):
+def test_a_request_reaches_only_what_its_call_is_allowed(b, peer, stranger):
     offer(b, size=20000, start=100)
     key = b("memory[:] = pattern(len(memory)); cookie & 0xffffffff")
     part = Part("part", verb=WRITE, key=key, offset=100, size=20000)
@@ -117,7 +118,60 @@ def test_a_request_reaches_only_what_its_call_is_allowed(b, stranger):
     reply = stranger.request(peer_client.READ, part.but(verb=READ), size=20000)
     assert reply.data == b("pattern(101)[100:]") + b"y" * 19999
     b("s.close()")
+    peer.job.signal(9)  # it pins pages too
     wait_unpinned(b)
+
+
+def leave_a_write_unfinished(lab, far, stranger, part):
+    """The module's RDMA READ is lost. The refusal of a later request shows that it has begun."""
+    lab.links[0].server.silence()
+    stranger.submit(part, Part("part", verb=WRITE, size=1))
+    wait_until(lambda: far.counter("rdma_refused"), "the requests to be served")
+
+
+def assert_violation_and_no_news(host, program):
+    wait_until(lambda: host.counter("protocol_errors") or program("s.poll()"), "a reaction")
+    assert (host.counter("protocol_errors"), program("s.poll()")) == (1, 0)
+
+
+@fault
+def test_an_answer_to_a_read_whose_data_can_still_land_is_a_violation(lab, b, far, stranger):
+    b("local = rds.Buffer(20000); s.send(b'', there, rds.rdma_args(7, local, flags=rds.NOTIFY_ME))")
+    ask = stranger.hear("ask", verb=READ)
+    leave_a_write_unfinished(lab, far, stranger, Part("part", **ask.fields, servers_call=1))
+    stranger.say(stranger.numbered("answer", id=ask.id))
+    assert_violation_and_no_news(far, b)
+
+
+@fault
+def test_the_end_of_a_call_that_can_still_write_its_region_is_a_violation(lab, b, far, stranger):
+    key = b("memory = rds.Buffer(20000); s.get_mr(memory, rds.USE_ONCE)")
+    leave_a_write_unfinished(lab, far, stranger,
+                             Part("part", verb=WRITE, id=3, key=key, size=20000))
+    stranger.say(stranger.datagram(PORT, b"written", flags=ENDS_CALL, call_id=3, call_key=key))
+    assert_violation_and_no_news(far, b)
+
+
+@two_guests
+def test_a_servers_answer_to_a_clients_own_read_is_a_violation(lab, start_peer):
+    near, _ = hosts_of(lab)
+    near.service.load()
+    a = near.program(there=(near.other, PORT))
+    server = Listener(start_peer(lab.server), lab.links[0], lambda: a("""
+        s, local = opened(me), rds.Buffer(20000)
+        s.send(b'', there, rds.fetch_add(7, local, 1))"""))
+    session, = ibtrs.client_sessions(near.guest)
+    session.write("path_timeout_ms", 600000)
+    session.wait_connected()
+    server.begin()
+    ask = server.hear("ask", verb=ADD)
+    server.say(server.numbered("answer", id=ask.id))
+    server.hear("datagram", call_id=ask.id)
+
+    lab.links[0].client.silence()
+    a("s.send(b'', there, rds.rdma_args(7, local, flags=rds.NOTIFY_ME))")
+    server.say(server.numbered("answer", id=ask.id + 1))
+    assert_violation_and_no_news(near, a)
 
 
 @pytest.mark.long
@@ -141,5 +195,5 @@ def test_what_the_module_sends_has_a_recording(b, stranger):
     stranger.barrier()
     assert {part.kind for sample in stranger.samples for part in sample.parts} == {
         *peer_rds.RECORDS, "part"}
-    assert_recorded("rds-1", "Sent by ibtrs_rds, and decoded by support/peer_rds.py. The part is one "
-                    "that it served.", stranger.samples)
+    assert_recorded("rds-1", "Sent by ibtrs_rds, and decoded by support/peer_rds.py. The part is "
+                    "one that it served.", stranger.samples)

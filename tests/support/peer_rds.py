@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A second implementation of the RDS service's records, which ibtrs-peer carries as a client."""
+"""A second implementation of the RDS service's records, which ibtrs-peer carries."""
 
 import itertools
 import socket
 import struct
 
-from .peer import Part
-from .peer_client import Request, Session
+from .peer import Connection, Part
+from .peer_client import CALL_SLOT, Request, Session
+from .peer_client import WRITE as WRITE_REQUEST
 from .peer_recordings import Sample
 
 RDS_PORT = 1236
@@ -71,15 +72,14 @@ def mapped(address):
     return socket.inet_pton(socket.AF_INET6, f"::ffff:{address}")
 
 
-class Stranger:
-    """Speaks for the client's address on a link. It acknowledges only the transport's messages."""
+class Speaker:
+    """One end of a session. It acknowledges only the transport's messages."""
 
     incarnations = itertools.count(1)
 
-    def __init__(self, peer, link):
-        self.link = link
-        self.session = Session(peer, name="stranger", port=RDS_PORT)
-        self.path = self.session.join(link)
+    def __init__(self, path, own_end, other_end):
+        self.path = path
+        self._addresses = {"source": mapped(own_end.ipv4), "destination": mapped(other_end.ipv4)}
         self.samples = []
         self._records = []
         self._messages = itertools.count(1)
@@ -104,8 +104,7 @@ class Stranger:
 
     def hello(self, **fields):
         return Part("hello", version=1, incarnation=next(self.incarnations),
-                    source=mapped(self.link.client.ipv4),
-                    destination=mapped(self.link.server.ipv4)).but(**fields)
+                    **self._addresses).but(**fields)
 
     def begin(self):
         self.say(self.hello())
@@ -133,6 +132,31 @@ class Stranger:
         mark = self.datagram(1, flags=ACK_NOW | SILENT)
         self.say(mark)
         self.hear("ack", taken=mark.sequence)
+
+
+class Listener(Speaker):
+    """Speaks for the server's address on a link, once `dial` has made the module connect."""
+
+    def __init__(self, peer, link, dial):
+        peer.ask(Part("listen", address=link.server.ipv4, port=RDS_PORT))
+        dial()
+        super().__init__(Connection(peer, peer.take("hello").connection), link.server, link.client)
+
+
+class Stranger(Speaker):
+    """Speaks for the client's address on a link."""
+
+    def __init__(self, peer, link):
+        session = Session(peer, name="stranger", port=RDS_PORT)
+        super().__init__(session.join(link), link.client, link.server)
+
+    def submit(self, *parts):
+        """Start a write request for the whole call of each part, in one frame."""
+        self.path.send(*(
+            record for slot, part in enumerate(parts, start=CALL_SLOT + 1)
+            for record in self.path.records(Request(WRITE_REQUEST, data=bytes(part.size)), slot,
+                                            self.path.session.next_sequence(slot),
+                                            header=body(part))))
 
     def request(self, operation, header, data=b"", size=0):
         """The reply to a request whose header is a part, or bytes."""
