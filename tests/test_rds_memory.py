@@ -5,7 +5,7 @@ import pytest
 
 from support.configs import both_drivers, everywhere, fault
 from support.paths import transport_totals
-from support.regions import REFUSED, SUCCESS, offer, wait_unpinned
+from support.regions import CANCELLED, REFUSED, SUCCESS, offer, wait_unpinned
 from support.sockets import NOBODY, connect
 
 SIZES = (1, 7, 511, 4096, 4097, 8192, 8193, 65536, 131073, (1 << 20) - 1, 1 << 20)
@@ -114,6 +114,20 @@ def test_operations_keep_the_order_that_a_program_can_see(lab, a, b, session):
 
 
 @fault
+def test_a_flag_does_not_overtake_the_data_that_was_written_before_it(lab, a, b, session):
+    offer(b, a, size=(1 << 18) + 64)
+    lab.links[0].limit_rate(10)
+    b.start("until(lambda: memory[-1]); memory[:-64].count(b'D')")
+    assert a("""
+        data, flag = rds.Buffer(b'D' * (1 << 18)), rds.Buffer(b'F' * 64)
+        flags = rds.READWRITE | rds.NOTIFY_ME | rds.SILENT
+        s.send(b'', there, rds.rdma_args(cookie, data, flags=flags))
+        s.send(b'', there, rds.rdma_args(cookie, flag, offset=len(data), flags=flags))
+        notices(s, 2)""") == [(0, SUCCESS)] * 2
+    assert b.result() == 1 << 18
+
+
+@fault
 def test_atomics_return_the_old_value_and_keep_to_their_masks(a, b, session):
     offer(b, a, size=8192, start=4088)
     assert a("""
@@ -127,22 +141,33 @@ def test_atomics_return_the_old_value_and_keep_to_their_masks(a, b, session):
                 (rds.masked_compare_swap, [0xff35, 0xabcd, 0x00ff, 0xff00]),
                 (rds.masked_compare_swap, [0xff34, 0xabcd, 0x00ff, 0xff00]),
                 (rds.fetch_add, [0])]:
-            assert perform(s, there, make(cookie, old, *operands, offset=8, flags=rds.NOTIFY_ME)) == 0
+            cmsg = make(cookie, old, *operands, offset=8, flags=rds.NOTIFY_ME)
+            assert perform(s, there, cmsg) == rds.SUCCESS
             results.append(old.word())
         results""") == [0, 2**64 - 1, 0x01_000000ff, 0x02_00000000, 0x02_00000000, 0x1234, 0x1234,
                         0xab34]
     assert b("memory.word(4088), memory.word(4096), memory.word(4104)") == (0, 0xab34, 0)
 
 
-def test_one_datagram_can_have_an_atomic_and_a_write(a, b):
-    offer(b, a, size=16)
-    assert a("""
-        old, local = rds.Buffer(8), rds.Buffer(b'contents')
-        s.send(b'both', there, rds.fetch_add(cookie, old, 3, flags=rds.NOTIFY_ME, token=1),
-               rds.rdma_args(cookie, local, offset=8, flags=rds.READWRITE | rds.NOTIFY_ME, token=2))
-        notices(s, 2)""") == [(1, SUCCESS), (2, SUCCESS)]
-    assert b("s.receive().data, memory.word(), memory[8:16], pending(s)") == (
-        b"both", 3, b"contents", [])
+@pytest.mark.parametrize("owner", ["b", "a"], ids=["remote", "local"])
+def test_an_atomic_follows_the_write_of_its_datagram_and_fails_with_it(request, a, owner):
+    owner = request.getfixturevalue(owner)
+    offer(owner, a, size=8)
+    a("""
+        old, local = rds.Buffer(8), rds.Buffer(8)
+        local.set_word(500)
+        sender = opened(me)
+
+        def both(data, written):
+            sender.send(data, to, rds.fetch_add(cookie, old, 3, flags=rds.NOTIFY_ME, token=1),
+                        rds.rdma_args(written, local, flags=rds.READWRITE | rds.NOTIFY_ME, token=2))
+            return notices(sender, 2), old.word()
+        """, to=owner("s.address"))
+    assert a("both(b'first', cookie)") == ([(2, SUCCESS), (1, SUCCESS)], 500)
+    assert a("both(b'failed', cookie ^ 1)") == ([(2, REFUSED), (1, CANCELLED)], 500)
+    a("sender.send(b'last', to)")
+    assert owner("s.receive().data, s.receive().data, memory.word(), pending(s)") == (
+        b"first", b"last", 503, [])
 
 
 @fault
@@ -222,6 +247,47 @@ def test_recverr_reports_only_errors(a, b):
         s.receive().statuses""") == [(3, REFUSED)]
 
 
+@pytest.mark.long
+def test_notifications_that_are_never_read_are_bounded(a):
+    assert a("""
+        memory, old = rds.Buffer(8), rds.Buffer(8)
+        cookie = s.get_mr(memory)
+        add = rds.fetch_add(cookie, old, 1, flags=rds.NOTIFY_ME | rds.SILENT)
+        error_of(s.send_many, 66000, s.address, add), memory.word()""") == ("ENOSPC", 65536)
+    assert a("""
+        s.send(b'', s.address, rds.fetch_add(cookie, old, 1, flags=rds.SILENT))
+        read = len(s.receive().statuses)
+        error_of(s.send_many, 100, s.address, add), memory.word() - read, pinned_kib()
+        """) == ("ENOSPC", 65537, 4)
+
+
+def test_a_user_who_keeps_guessing_cookies_is_slowed_down_and_root_is_not(near):
+    """A refusal costs at least 10 ms, after a credit of 10 s. Nothing else here sleeps."""
+    def guesser(uid):
+        program = near.program(uid=uid)
+        program("""
+            from resource import RUSAGE_SELF, getrusage
+            become(uid)
+            s, old = opened(me), rds.Buffer(8)
+
+            def is_slowed_down(guesses):
+                before = getrusage(RUSAGE_SELF).ru_nvcsw
+                s.send_many(guesses, s.address, rds.fetch_add(1, old, 1))
+                return getrusage(RUSAGE_SELF).ru_nvcsw - before >= 10
+            """)
+        return program
+
+    assert not guesser(0)("is_slowed_down(2000)")
+    allowed = guesser(NOBODY)("""
+        guesses = 0
+        while guesses < 5000 and not is_slowed_down(50):
+            guesses += 50
+        guesses""")
+    assert 800 <= allowed < 5000
+    assert near.counter("rdma_refused") == 2000 + allowed + 50
+    assert not guesser(NOBODY - 1)("is_slowed_down(200)")
+
+
 @fault
 def test_local_operations_need_no_session(a, near):
     assert a("""
@@ -254,3 +320,21 @@ def test_pinned_memory_counts_against_the_memlock_limit(a, b, near, far):
         """, uid=NOBODY) == (1024, "ENOMEM", "ENOMEM")
     assert a("s.free_mr(region); pinned_kib()") == 512
     assert a("s.get_mr(half); s.close(); pinned_kib()") == 0
+
+
+def test_the_memlock_limit_is_shared_by_a_users_processes(a):
+    """Otherwise each child could leave that much more pinned in a socket that it inherits."""
+    assert a("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (1 << 20, 1 << 20))
+        become(uid)
+        half = rds.Buffer(1 << 19)
+
+        def child_can_pin():
+            if not (child := os.fork()):
+                os._exit({None: 0, 'ENOMEM': 1}.get(error_of(s.get_mr, half), 2))
+            return {0: True, 1: False}[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
+
+        [child_can_pin() for _ in range(3)], error_of(s.get_mr, half.piece(0, 1))
+        """, uid=NOBODY) == ([True, True, False], "ENOMEM")
+    assert a("s.close(); s = opened(me); error_of(s.get_mr, rds.Buffer(1 << 20))") is None

@@ -4,9 +4,10 @@
 import pytest
 
 from lab import wait_until
-from support.configs import both_drivers, fault
+from support.configs import both_drivers, fault, two_guests
 from support.paths import busiest_link, disconnect_all, reconnect_all
-from support.regions import CANCELLED, DROPPED, REFUSED, offer, wait_no_page_pinned, wait_unpinned
+from support.regions import (CANCELLED, DROPPED, REFUSED, SUCCESS, offer, wait_no_page_pinned,
+                             wait_unpinned)
 from support.sockets import connect
 
 STOP = "/tmp/stop-operations"
@@ -145,6 +146,31 @@ def test_nothing_lands_in_a_buffer_after_its_read_was_cancelled(lab, a, b, sessi
     assert b("pending(s)") == []
 
 
+@pytest.mark.long
+@fault
+def test_operations_that_were_cancelled_while_the_link_was_down_never_run(
+        lab, a, b, near, session):
+    """The first waits behind a datagram that fills the transport, and the others for a path."""
+    offer(b, a, size=16)
+    a("""
+        bulk, old, local = opened(me, buffers=1 << 20), rds.Buffer(8), rds.Buffer(b'contents')
+        add = rds.fetch_add(cookie, old, 1, flags=rds.NOTIFY_ME)
+        write = rds.rdma_args(cookie, local, offset=8, flags=rds.READWRITE | rds.NOTIFY_ME)
+
+        def cancelled(cmsg):
+            s.send(b'cancelled', there, cmsg)
+            s.cancel(there)
+            return notices(s, 1)[0][1]
+        """)
+    lab.links[0].silence()
+    assert a("bulk.send(bytes(1 << 20), (other, 9)); cancelled(add)") == CANCELLED
+    wait_until(lambda: not near.peer.connected, "the session to be down")
+    assert a("bulk.close(); cancelled(add), cancelled(write)") == (CANCELLED, CANCELLED)
+    lab.links[0].heal()
+    assert a("perform(s, there, rds.fetch_add(cookie, old, 0, flags=rds.NOTIFY_ME))") == SUCCESS
+    assert b("s.receive().data, memory[:], pending(s)") == (b"", bytes(16), [])
+
+
 @fault
 @pytest.mark.parametrize("first", ["initiator", "owner"])
 def test_processes_that_die_behind_a_dead_link_leave_no_page_pinned(lab, a, b, session, first):
@@ -156,7 +182,7 @@ def test_processes_that_die_behind_a_dead_link_leave_no_page_pinned(lab, a, b, s
         wait_no_page_pinned(guest)
 
 
-@pytest.mark.runs_on("pair", full=["6.1-siw-pair"])
+@two_guests
 def test_an_operation_on_a_peer_that_has_restarted_is_dropped(lab, a, b, near, far):
     path, = connect(near, far).paths()
     offer(b, a, size=1 << 20)
@@ -169,3 +195,24 @@ def test_an_operation_on_a_peer_that_has_restarted_is_dropped(lab, a, b, near, f
     assert a("notices(s, 1)") == [(7, DROPPED)]
     assert a("perform(s, there, rds.rdma_args(cookie, local, flags=rds.NOTIFY_ME))") == REFUSED
     wait_unpinned(a)
+
+
+@two_guests
+@pytest.mark.parametrize("silently", [False, pytest.param(True, marks=pytest.mark.long)],
+                         ids=["announced", "silent"])
+def test_the_first_operation_after_a_peers_restart_succeeds_with_a_new_cookie(
+        lab, a, near, far, session, silently):
+    if silently:
+        lab.links[0].silence()
+    far.service.unload()
+    far.service.load()
+    wait_until(lambda: not near.peer.connected, "the session to be down")
+    owner = far.program()
+    owner("s = opened(me, 4000)")
+    offer(owner, a, size=8)
+    a("""
+        old = rds.Buffer(8)
+        s.send(b'added', there, rds.fetch_add(cookie, old, 5, flags=rds.NOTIFY_ME))""")
+    lab.links[0].heal()
+    assert a("notices(s, 1)") == [(0, SUCCESS)]
+    assert owner("s.receive().data, memory.word()") == (b"added", 5)

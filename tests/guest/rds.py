@@ -375,6 +375,15 @@ class Socket:
         payload, control = _copy(data), _copy(pack_cmsgs(cmsgs))
         return self._transfer("sendmsg", name, payload, len(data), control, flags)[0]
 
+    def send_many(self, count, to, *cmsgs):
+        """Send so many empty datagrams, with little time between them."""
+        name, control = _copy(pack_address(to)), _copy(pack_cmsgs(cmsgs))
+        header = MSGHDR.pack(ctypes.addressof(name), len(name), 0, 0, ctypes.addressof(control),
+                             len(control), 0)
+        headers = _copy((header + bytes(8)) * min(count, MAX_PIECES))
+        while count:
+            count -= self.call("sendmmsg", ctypes.addressof(headers), min(count, MAX_PIECES), 0)
+
     def receive(self, size=MAX_MESSAGE, flags=0, control_size=1024):
         """The next Message. Threads must not share a Socket for this."""
         if len(self._room) < size:
