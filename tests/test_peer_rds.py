@@ -152,8 +152,9 @@ def test_the_end_of_a_call_that_can_still_write_its_region_is_a_violation(lab, b
     assert_violation_and_no_news(far, b)
 
 
+@pytest.mark.long
 @two_guests
-def test_a_servers_answer_to_a_clients_own_read_is_a_violation(lab, start_peer):
+def test_a_servers_answer_to_a_clients_own_write_is_a_violation(lab, start_peer):
     near, _ = hosts_of(lab)
     near.service.load()
     a = near.program(there=(near.other, PORT))
@@ -169,7 +170,7 @@ def test_a_servers_answer_to_a_clients_own_read_is_a_violation(lab, start_peer):
     server.hear("datagram", call_id=ask.id)
 
     lab.links[0].client.silence()
-    a("s.send(b'', there, rds.rdma_args(7, local, flags=rds.NOTIFY_ME))")
+    a("s.send(b'', there, rds.rdma_args(7, local, flags=rds.READWRITE | rds.NOTIFY_ME))")
     server.say(server.numbered("answer", id=ask.id + 1))
     assert_violation_and_no_news(near, a)
 
