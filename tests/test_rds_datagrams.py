@@ -83,6 +83,14 @@ def test_what_is_sent_just_before_a_program_exits_arrives(a, b):
     b("expect_numbered(s, 3000, 200)")
 
 
+def test_a_close_gives_the_session_that_it_has_caused_a_moment(a):
+    assert a("""
+        started = time.monotonic()
+        s.send(b'', ('192.0.2.77', 4000))
+        s.close()
+        time.monotonic() - started""") > 0.9
+
+
 @fault
 def test_bytes_stay_charged_until_the_peer_has_acknowledged_them(lab, a, b):
     a("ping(s, other); s.set_send_buffer(10000)")

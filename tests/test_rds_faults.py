@@ -91,8 +91,13 @@ def test_the_end_that_is_given_further_paths_becomes_the_client(lab, hosts, near
     session.wait_connected()
     assert len(session.paths()) == 2
     exchange.advance_past_backlog(hosts)
+
+    # The end with the lower address would win a tie.
     far.remove_path(lab.links[1])
-    assert len(session.paths()) == 1
+    exchange.advance_past_backlog(hosts)
+    near.add_path(lab.links[1])
+    wait_until(lambda: near.peer.role == "client" and near.peer.connected, "them to change back")
+    assert len(only_session(lab).paths()) == 2
     exchange.finish()
 
 

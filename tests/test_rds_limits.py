@@ -9,7 +9,9 @@ from support.configs import fault
 from support.refusals import assert_all_refused
 from support.sockets import NOBODY, hosts_of
 
+CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
+GROUPS = "/tmp/groups"
 
 
 def load(lab, **parameters):
@@ -32,6 +34,38 @@ def test_the_sessions_of_a_user_and_of_the_host_are_bounded(lab):
     wait_until(lambda: not near.service.peers() and not ibtrs.client_sessions(lab.client),
                "the unreachable peers to be given up")
     user("ping(s, other)")
+
+
+def test_users_gain_no_sessions_by_their_number_or_by_a_user_namespace(lab):
+    near, _ = load(lab, max_peers=4, max_peers_per_user=2)
+    send = "[error_of(s.send, b'', (f'192.0.2.{host}', 9)) for host in hosts]"
+    user, inside, another, root = (near.program() for _ in range(4))
+    user("become(uid); s = opened(me)", uid=NOBODY)
+    assert user(send, hosts=[10, 11]) == [None, None]
+
+    inside("become(uid); rds.call('unshare', flag)", uid=NOBODY, flag=CLONE_NEWUSER)
+    lab.client.write(f"/proc/{inside('os.getpid()')}/uid_map", "5 100005 1")
+    inside("os.setuid(5); s = opened(me)")
+    assert inside(send, hosts=[12]) == ["EDQUOT"]
+
+    another("become(1000); s = opened(me)")
+    assert another(send, hosts=[12, 13]) == [None, "EDQUOT"]
+    root("s = opened(me)")
+    assert root(send, hosts=[13]) == [None]
+
+
+@pytest.mark.long
+@pytest.mark.runs_on("loopback-noipv6")
+def test_ipv6_addresses_are_refused_on_a_host_without_ipv6(lab, a, near):
+    assert a("[error_of(opened, *name) for name in names]",
+             names=[("2001:db8::1",), ("fe80::1", 0, 1)]) == ["EADDRNOTAVAIL"] * 2
+    assert a("error_of(opened('::1').send, b'', ('2001:db8::1', 9))") == "ENETUNREACH"
+    near.service.write("add_path", f"local={near.address} peer=192.0.2.9 "
+                                   "path=2001:db8::1,2001:db8::2")
+    a("s.send(b'', ('192.0.2.9', 9))")
+    wait_until(lambda: any("IPv6 is disabled" in path.read("detail")
+                           for session in ibtrs.client_sessions(lab.client)
+                           for path in session.paths()), "the path to be refused")
 
 
 @fault
@@ -59,20 +93,24 @@ def test_nothing_crosses_a_network_namespace(a, near):
     assert a("pending(t), pending(s), len(s.info(rds.INFO_SOCKETS))") == ([], [], 2)
 
 
-def test_queued_datagrams_are_charged_to_the_cgroup_that_holds_them(lab, a, b, near):
-    groups = "/tmp/groups"
+@pytest.fixture
+def kernel_mib(lab, a, b):
+    """Gives each program a cgroup of its name, and in it a socket `s` with large buffers."""
     lab.client.run(f"""
-        mkdir -p {groups} && mount -t cgroup2 none {groups}
-        echo +memory >{groups}/cgroup.subtree_control && mkdir {groups}/a {groups}/b""")
-    lab.client.defer(f"rmdir {groups}/a {groups}/b && umount {groups}")
-
-    def kernel_mib(group):
-        lines = lab.client.read(f"{groups}/{group}/memory.stat").splitlines()
-        return int(dict(map(str.split, lines))["kernel"]) >> 20
-
+        mkdir -p {GROUPS} && mount -t cgroup2 none {GROUPS}
+        echo +memory >{GROUPS}/cgroup.subtree_control && mkdir {GROUPS}/a {GROUPS}/b""")
+    lab.client.defer(f"rmdir {GROUPS}/a {GROUPS}/b && umount {GROUPS}")
     for program, group in ((a, "a"), (b, "b")):
-        lab.client.write(f"{groups}/{group}/cgroup.procs", program("os.getpid()"))
+        lab.client.write(f"{GROUPS}/{group}/cgroup.procs", program("os.getpid()"))
         program("s = opened(me, 4001, buffers=32 << 20)")
+
+    def read(group):
+        lines = lab.client.read(f"{GROUPS}/{group}/memory.stat").splitlines()
+        return int(dict(map(str.split, lines))["kernel"]) >> 20
+    return read
+
+
+def test_queued_datagrams_are_charged_to_the_cgroup_that_holds_them(a, near, kernel_mib):
     a("ping(s, other)")
     path, = near.peer.session.paths()
     path.disconnect()
@@ -80,6 +118,21 @@ def test_queued_datagrams_are_charged_to_the_cgroup_that_holds_them(lab, a, b, n
     wait_until(lambda: kernel_mib("a") >= 15, "the sender to be charged")
     path.reconnect()
     wait_until(lambda: kernel_mib("b") >= 15 and kernel_mib("a") <= 1, "the charge to move")
+
+
+@pytest.mark.long
+def test_a_receiver_whose_cgroup_is_full_congests_only_its_port(lab, a, b, near, kernel_mib):
+    a("ping(s, other)")
+    path, = near.peer.session.paths()
+    path.disconnect()
+    a("for number in range(120): s.send(numbered(number, 100000), (other, 4001))")
+    lab.client.write(f"{GROUPS}/b/memory.max", 4 << 20)
+    path.reconnect()
+    wait_until(lambda: near.counter("cong_update_received"), "the port to be congested")
+    assert kernel_mib("b") <= 4
+    a("ping(opened(me), other)")
+    lab.client.write(f"{GROUPS}/b/memory.max", "max")
+    b("expect_numbered(s, 100000, 120)")
 
 
 def test_the_allow_list_keeps_out_peers_in_both_directions(lab):

@@ -3,6 +3,7 @@
  * Connecting a link, step by step, in a thread of its own. The link's watchdog gives each step a
  * deadline, and whatever goes wrong fails the link, which ends the step.
  */
+#include <linux/ipv6.h>
 #include <linux/sched/mm.h>
 
 #include "core/params.h"
@@ -64,9 +65,13 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	struct rdma_cm_id *cm_id;
 	int err;
 
+	/* The connection manager would look for the source in a table that does not exist. */
+	if (route.dst.sa.sa_family == AF_INET6 && !ipv6_mod_enabled())
+		return ibtrs_link_fail(&link->base, -EADDRNOTAVAIL, "IPv6 is disabled on this host");
+
 	/* The routing table may choose only once: a path is one pair of addresses. */
 	if (conn->index) {
-		ibtrs_addr_from_cm(&route.src, &link->base.conns[0]->cm_id->route.addr.src_addr);
+		ibtrs_local_addr(&route.src, link->base.conns[0]->cm_id);
 		has_src = true;
 	}
 	ibtrs_addr_set_port(&route.src, 0);
@@ -106,7 +111,7 @@ static int settle_on_device(struct ibtrs_clt_link *link, struct rdma_cm_id *cm_i
 	link->asked.max_io_size = min_t(u32, link->asked.max_io_size, link->max_pages * PAGE_SIZE);
 
 	spin_lock_bh(&link->session->lock);
-	ibtrs_addr_from_cm(&report->src, &cm_id->route.addr.src_addr);
+	ibtrs_local_addr(&report->src, cm_id);
 	strscpy(report->hca_name, cm_id->device->name, sizeof(report->hca_name));
 	report->hca_port = cm_id->port_num;
 	spin_unlock_bh(&link->session->lock);

@@ -10,7 +10,8 @@
 #define IBTRS_PATH_NAME_SIZE (2 * IBTRS_ADDR_TEXT_SIZE)
 
 void ibtrs_addr_set_port(union ibtrs_addr *addr, u16 port);
-void ibtrs_addr_from_cm(union ibtrs_addr *addr, const struct sockaddr_storage *from);
+void ibtrs_local_addr(union ibtrs_addr *addr, const struct rdma_cm_id *cm_id);
+void ibtrs_remote_addr(union ibtrs_addr *addr, const struct rdma_cm_id *cm_id);
 
 static inline enum rdma_ucm_port_space ibtrs_port_space(const union ibtrs_addr *addr)
 {

@@ -95,7 +95,8 @@ bool irds_addr_is_mine(struct net *net, const struct irds_addr *addr)
 		return true;
 	if (irds_addr_is_ipv4(addr))
 		return inet_addr_type(net, irds_ipv4(addr)) == RTN_LOCAL;
-	if (!IS_ENABLED(CONFIG_IPV6))
+	/* After ipv6.disable=1, IPv6 has no table to look in. */
+	if (!ipv6_mod_enabled())
 		return false;
 
 	rcu_read_lock();
@@ -112,7 +113,7 @@ u32 irds_addr_find_scope(const struct irds_addr *mine)
 	u32 scope;
 
 	rcu_read_lock();
-	device = IS_ENABLED(CONFIG_IPV6) ? ipv6_dev_find(&init_net, &mine->ip, NULL) : NULL;
+	device = ipv6_mod_enabled() ? ipv6_dev_find(&init_net, &mine->ip, NULL) : NULL;
 	scope = device ? device->ifindex : 0;
 	rcu_read_unlock();
 	return scope;
@@ -134,7 +135,7 @@ static struct dst_entry *find_route(const struct irds_pair *pair)
 	struct flowi6 flow6 = { .saddr = pair->local.ip, .daddr = pair->remote.ip };
 	struct rtable *route;
 
-	if (IS_ENABLED(CONFIG_IPV6) && !irds_addr_is_ipv4(&pair->remote)) {
+	if (ipv6_mod_enabled() && !irds_addr_is_ipv4(&pair->remote)) {
 		flow6.flowi6_oif = pair->remote.scope;
 		return ip6_route_output(&init_net, NULL, &flow6);
 	}

@@ -16,8 +16,9 @@ static bool is_stuck(const struct irds_message *message)
 	struct irds_peer *peer = message->out.peer;
 	struct irds_session *session = rcu_dereference(peer->session);
 
-	return !session || !READ_ONCE(session->up) ||
-	       test_bit(message->head.to_port, peer->out.congested);
+	if (!session)
+		return time_after(jiffies, READ_ONCE(peer->needed_since) + LINGER_JIFFIES);
+	return !READ_ONCE(session->up) || test_bit(message->head.to_port, peer->out.congested);
 }
 
 static bool selects(const struct selection *selection, const struct irds_message *message)
@@ -110,7 +111,8 @@ void irds_cancel_sent_to(struct irds_sock *rs, const struct in6_addr *ip, u16 po
 
 /*
  * For a socket that closes. Programs send and exit, and expect that to arrive if nothing is in its
- * way. Here a datagram may still be waiting to share a frame, so it is given a moment.
+ * way. A datagram may still be waiting to share a frame, or for a session that it has just caused,
+ * so it is given a moment.
  */
 void irds_cancel_all(struct irds_sock *rs)
 {

@@ -17,7 +17,7 @@ static atomic64_t paid_at[1 << BUCKET_BITS];
 
 static atomic64_t *bucket_of(struct irds_sock *rs)
 {
-	return &paid_at[hash_32(__kuid_val(READ_ONCE(rs->sk.sk_uid)), BUCKET_BITS)];
+	return &paid_at[hash_32(__kuid_val(rs->user), BUCKET_BITS)];
 }
 
 void irds_note_wrong_guess(struct irds_sock *rs)

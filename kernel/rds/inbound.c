@@ -12,6 +12,9 @@
 /* What a congested socket still takes, because it was under way before its sender knew. */
 #define GRACE_BYTES	SZ_512K
 
+/* What a socket takes even if its cgroup is full, as one with a page cache usually is. */
+#define ASSURED_BYTES	SZ_256K
+
 /* Pings stop early, so that they cannot use up what atomics need. */
 #define MAX_PONGS	(IRDS_MAX_REPLIES / 2)
 
@@ -188,17 +191,19 @@ static bool add_data(struct irds_inbound *in, const struct ibtrs_cursor *data)
 	return !in->missing;
 }
 
-/* The receiver's cgroup pays for it. */
+/* The receiver's cgroup pays for it. GFP_ATOMIC may take that past its limit. */
 static struct irds_message *new_datagram(struct irds_peer *peer, struct irds_sock *rs)
 {
+	gfp_t gfp = READ_ONCE(rs->recv_bytes) < ASSURED_BYTES ? GFP_ATOMIC : GFP_NOWAIT;
 	struct mem_cgroup *previous = set_active_memcg(rs->sk.sk_memcg);
 	struct irds_message *message;
 
-	message = irds_message_new(IRDS_REC_DATAGRAM, peer->in.head.size,
-				   GFP_ATOMIC | __GFP_ACCOUNT);
+	message = irds_message_new(IRDS_REC_DATAGRAM, peer->in.head.size, gfp | __GFP_ACCOUNT);
 	set_active_memcg(previous);
-	if (!message)
+	if (!message) {
+		irds_congest_if_above(rs, ASSURED_BYTES);
 		return NULL;
+	}
 	message->head = peer->in.head;
 	message->in.from = peer->pair.remote;
 	if (READ_ONCE(rs->traces.rx_traces))

@@ -6,6 +6,9 @@
  * Whichever end has something to send dials. If both do, each finds an offer beside its own
  * session, and both keep the one whose client outranks. An end whose own session is down takes any
  * offer. Should both give way, both dial again after a random pause.
+ *
+ * The closing of a server's session waits for the keeper, so the keeper never waits for that: with
+ * enough peers, each kind of worker would hold all the places that the other needs.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -46,7 +49,16 @@ static bool has_demand(struct irds_peer *peer)
 	return READ_ONCE(peer->out.nr_charged) || READ_ONCE(peer->out.nr_congested);
 }
 
-/* Afterwards no device touches a program's pages for it, so the next may move the same data. */
+/* No device touches a program's pages for the last session, so the next may move the same data. */
+static void wind_up(struct irds_peer *peer)
+{
+	spin_lock_bh(&peer->lock);
+	irds_outbound_suspend(peer);
+	irds_inbound_restart(&peer->in);
+	spin_unlock_bh(&peer->lock);
+	irds_count(irds_init_net, IRDS_CONN_RESET, 1);
+}
+
 static void detach(struct irds_peer *peer)
 {
 	struct irds_session *session = current_session(peer);
@@ -57,15 +69,30 @@ static void detach(struct irds_peer *peer)
 	spin_unlock_bh(&peer->lock);
 	synchronize_rcu();
 
-	if (session->is_client)
+	if (session->is_client) {
 		irds_transfers_cancel(session);
-	else
-		irds_dismiss(session, true);
-	spin_lock_bh(&peer->lock);
-	irds_outbound_suspend(peer);
-	irds_inbound_restart(&peer->in);
-	spin_unlock_bh(&peer->lock);
-	irds_count(irds_init_net, IRDS_CONN_RESET, 1);
+		wind_up(peer);
+	} else {
+		peer->leaving = session;
+		irds_dismiss(session);
+	}
+}
+
+static void see_off(struct irds_peer *peer)
+{
+	if (!peer->leaving || !irds_is_drained(peer->leaving))
+		return;
+	wind_up(peer);
+	irds_let_go(peer->leaving);
+	peer->leaving = NULL;
+}
+
+/* Returns whether another session can be attached now. */
+static bool make_way(struct irds_peer *peer)
+{
+	if (current_session(peer))
+		detach(peer);
+	return !peer->leaving;
 }
 
 static void meet(struct irds_peer *peer, struct irds_session *session)
@@ -84,8 +111,6 @@ static void meet(struct irds_peer *peer, struct irds_session *session)
 /* A server greets back, and says no more until its client has attached too and resumes. */
 static void attach(struct irds_peer *peer, struct irds_session *session)
 {
-	if (current_session(peer))
-		detach(peer);
 	if (session->is_client)
 		ibtrs_clt_query(session->client.transport, &session->client.limits);
 	irds_note_congested_ports(peer);
@@ -132,21 +157,28 @@ static bool prefers(struct irds_peer *peer, const struct irds_session *offer)
 static void judge_offer(struct irds_peer *peer)
 {
 	struct irds_session *offer;
+	bool accepted;
 
 	spin_lock_bh(&peer->lock);
 	offer = peer->offer;
-	peer->offer = NULL;
 	spin_unlock_bh(&peer->lock);
 	if (!offer)
 		return;
-	if (!is_usable(offer) || !prefers(peer, offer)) {
-		irds_dismiss(offer, false);
-		return;
-	}
-
-	if (peer->own)
+	accepted = is_usable(offer) && prefers(peer, offer);
+	if (accepted && peer->own)
 		WRITE_ONCE(peer->own->broken, true);
-	attach(peer, offer);
+	if (accepted && !make_way(peer))
+		return;
+
+	spin_lock_bh(&peer->lock);
+	peer->offer = NULL;
+	spin_unlock_bh(&peer->lock);
+	if (accepted) {
+		attach(peer, offer);
+	} else {
+		irds_dismiss(offer);
+		irds_let_go(offer);
+	}
 }
 
 static bool wants_own(struct irds_peer *peer)
@@ -164,9 +196,17 @@ static bool wants_own(struct irds_peer *peer)
 	return has_demand(peer) && is_down_for(session, SERVER_PATIENCE_JIFFIES);
 }
 
+/* It would keep the other end from using its paths, and a greeting cannot be taken back. */
+static bool has_outlived_its_paths(struct irds_session *own)
+{
+	return own->client_has_paths && !READ_ONCE(own->peer->routes.count);
+}
+
 static void tend_own(struct irds_peer *peer)
 {
-	if (peer->own && (!is_usable(peer->own) || !wants_own(peer)))
+	struct irds_session *own = peer->own;
+
+	if (own && (!is_usable(own) || !wants_own(peer) || has_outlived_its_paths(own)))
 		close_own(peer);
 	if (!peer->own && wants_own(peer) && time_after_eq(jiffies, peer->next_dial)) {
 		peer->own = irds_dial(peer);
@@ -183,12 +223,15 @@ static void tend_sessions(struct irds_peer *peer)
 
 	if (session && !is_usable(session))
 		detach(peer);
-	if (own && own != current_session(peer) && is_usable(own) && irds_session_greeted(own))
+	see_off(peer);
+	if (own && own != current_session(peer) && is_usable(own) && irds_session_greeted(own) &&
+	    make_way(peer))
 		attach(peer, own);
 	if (own && !is_usable(own))
 		close_own(peer);
 	judge_offer(peer);
-	tend_own(peer);
+	if (!peer->leaving)
+		tend_own(peer);
 
 	session = current_session(peer);
 	if (session && !session->is_client)

@@ -82,6 +82,8 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 	*final = true;
 	if (!irds_pair_is_sound(&pair) || !irds_addr_is_mine(&init_net, &pair.local))
 		return "it is not for an address of this host";
+	if (irds_pair_stays_on_host(&pair))
+		return "it claims an address of this host";
 	if (!irds_allows_peer(&pair))
 		return "its address is not allowed";
 	*final = false;
@@ -95,6 +97,13 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 		return NULL;
 	irds_peer_put(peer);
 	return "its peer is busy with another session";
+}
+
+/* A keeper that knows of it is poked when it has drained. */
+void irds_dismiss(struct irds_session *session)
+{
+	WRITE_ONCE(session->broken, true);
+	ibtrs_srv_dismiss(session->server.transport);
 }
 
 static void screen(struct work_struct *work)
@@ -117,18 +126,20 @@ static void screen(struct work_struct *work)
 			return;
 		}
 		pr_warn_ratelimited("%s is refused: %s\n", irds_session_name(session), objection);
-		WRITE_ONCE(session->broken, true);
 	}
-	ibtrs_srv_dismiss(session->server.transport);
+	irds_dismiss(session);
 }
 
-/* The keeper lets go of an offered session. With @wait, none of its loans is left afterwards. */
-void irds_dismiss(struct irds_session *session, bool wait)
+/* Whether none of its loans is left. */
+bool irds_is_drained(const struct irds_session *session)
 {
-	WRITE_ONCE(session->broken, true);
-	ibtrs_srv_dismiss(session->server.transport);
-	if (wait)
-		wait_for_completion(&session->server.drained);
+	/* Pairs with on_close(). */
+	return smp_load_acquire(&session->server.drained);
+}
+
+/* The keeper's last use of an offered session, which it has dismissed. */
+void irds_let_go(struct irds_session *session)
+{
 	complete(&session->server.released);
 }
 
@@ -140,7 +151,6 @@ static int on_open(struct ibtrs_srv_session *transport)
 	session->server.transport = transport;
 	session->server.deadline = jiffies + SCREENING_JIFFIES;
 	INIT_DELAYED_WORK(&session->server.screening, screen);
-	init_completion(&session->server.drained);
 	init_completion(&session->server.released);
 	return 0;
 }
@@ -152,7 +162,8 @@ static void on_close(struct ibtrs_srv_session *transport)
 	cancel_delayed_work_sync(&session->server.screening);
 	if (!session->peer)
 		return;
-	complete(&session->server.drained);
+	/* Whoever sees this finds every loan returned. */
+	smp_store_release(&session->server.drained, true);
 	irds_session_break(session);
 	wait_for_completion(&session->server.released);
 	irds_peer_put(session->peer);

@@ -4,16 +4,17 @@
 #include "region.h"
 #include "session.h"
 
+/* By default, peers cannot take all of the sessions that the server has for every service. */
 struct irds_params irds_params = {
 	.port			= { IRDS_DEFAULT_PORT, 1, U16_MAX },
-	.max_peers		= { 1024, 1, 65536 },
+	.max_peers		= { 768, 1, 65536 },
 	.max_peers_per_user	= { 256, 1, 65536 },
 };
 
 ibtrs_module_param(port, irds_params.port);
 MODULE_PARM_DESC(port, "The port that every host listens on (1 to 65535, default 1236)");
 ibtrs_module_param(max_peers, irds_params.max_peers);
-MODULE_PARM_DESC(max_peers, "Most pairs of addresses (1 to 65536, default 1024)");
+MODULE_PARM_DESC(max_peers, "Most pairs of addresses (1 to 65536, default 768)");
 ibtrs_module_param(max_peers_per_user, irds_params.max_peers_per_user);
 MODULE_PARM_DESC(max_peers_per_user, "Most sessions that an ordinary user may cause (1 to 65536, default 256)");
 

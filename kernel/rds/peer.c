@@ -112,19 +112,25 @@ static bool make_room(void)
 	return false;
 }
 
+/* A quarter of the peers is kept for operators and for the hosts that call. */
 static bool may_wake_another(kuid_t payer)
 {
+	unsigned int most = irds_params.max_peers.value, own = 0, paid = 0;
 	struct irds_peer *peer;
-	unsigned int count = 0;
 
 	if (!uid_valid(payer))
 		return true;
-	list_for_each_entry(peer, &irds_peers, entry)
-		count += uid_eq(peer->payer, payer);
-	if (count < irds_params.max_peers_per_user.value)
+	list_for_each_entry(peer, &irds_peers, entry) {
+		own += uid_eq(peer->payer, payer);
+		paid += uid_valid(peer->payer);
+	}
+	if (own >= irds_params.max_peers_per_user.value)
+		pr_warn_ratelimited("user %u has reached max_peers_per_user (%u)\n",
+				    from_kuid_munged(&init_user_ns, payer), own);
+	else if (paid >= most - most / 4)
+		pr_warn_ratelimited("ordinary users have three quarters of max_peers (%u)\n", most);
+	else
 		return true;
-	pr_warn_ratelimited("user %u has reached max_peers_per_user (%u)\n",
-			    from_kuid_munged(&init_user_ns, payer), count);
 	return false;
 }
 
@@ -142,6 +148,7 @@ static struct irds_peer *create(const struct irds_pair *pair)
 	peer->incarnation = get_random_u64() | 1;
 	refcount_set(&peer->users, 1);
 	peer->allowed = irds_allows_peer(pair);
+	peer->needed_since = jiffies;
 	INIT_DELAYED_WORK(&peer->keeper, irds_keep);
 	spin_lock_init(&peer->lock);
 	irds_outbound_init(&peer->out);

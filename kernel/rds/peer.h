@@ -99,11 +99,13 @@ struct irds_peer {
 	/* The keeper's own. */
 	struct delayed_work keeper;
 	struct irds_session *own;		/* the session that this end has opened */
+	struct irds_session *leaving;		/* the last, if it may still have loans */
 	unsigned long next_dial;
 
 	spinlock_t lock;			/* guards the rest; taken with softirqs off */
 	struct irds_session __rcu *session;
 	struct irds_session *offer;		/* one that the other end has opened */
+	unsigned long needed_since;		/* when a first datagram found no session */
 	u64 their_incarnation;
 	struct irds_routes routes;
 	struct irds_outbound out;

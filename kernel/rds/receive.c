@@ -12,8 +12,23 @@ static void account(struct irds_sock *rs, int change)
 	u32 limit = irds_recv_limit(rs);
 
 	WRITE_ONCE(rs->recv_bytes, rs->recv_bytes + change);
-	if (rs->congested ? rs->recv_bytes < limit / 2 : rs->recv_bytes > limit)
-		irds_set_congested(rs, !rs->congested);
+	if (!rs->congested && rs->recv_bytes > limit)
+		irds_set_congested(rs, true);
+	else if (rs->congested && rs->recv_bytes < min(limit, rs->shortage_bytes ?: limit) / 2)
+		irds_set_congested(rs, false);
+	if (!rs->congested)
+		rs->shortage_bytes = 0;
+}
+
+/* There is no memory for more. If it holds @bytes, its senders wait until half has been read. */
+void irds_congest_if_above(struct irds_sock *rs, u32 bytes)
+{
+	spin_lock_bh(&rs->lock);
+	if (rs->recv_bytes >= bytes && !rs->congested) {
+		rs->shortage_bytes = rs->recv_bytes;
+		irds_set_congested(rs, true);
+	}
+	spin_unlock_bh(&rs->lock);
 }
 
 /* Takes the datagram over. Under RCU, or for the caller's own socket. */

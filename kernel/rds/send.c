@@ -54,7 +54,7 @@ static int find_peer(struct sending *sending)
 		if (!irds_allows_peer(&pair))
 			return -EACCES;
 		peer = irds_peer_get(&pair, ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN) ?
-					    INVALID_UID : current_uid());
+					    INVALID_UID : rs->user);
 		if (IS_ERR(peer))
 			return PTR_ERR(peer);
 	}
@@ -253,8 +253,10 @@ static void queue_for_peer(struct sending *sending)
 	if (sending->ack_now)
 		irds_count(sending->rs->net, IRDS_SEND_ACK_REQUIRED, 1);
 	spin_lock_bh(&peer->lock);
-	if (!peer->out.nr_charged && !irds_session_of(peer))
+	if (!peer->out.nr_charged && !irds_session_of(peer)) {
+		WRITE_ONCE(peer->needed_since, jiffies);
 		irds_peer_poke(peer);
+	}
 	list_for_each_entry_safe(message, next, &sending->messages, entry)
 		irds_outbound_add(peer, message);
 	if (!list_empty(&peer->out.ops))

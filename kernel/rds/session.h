@@ -44,7 +44,7 @@ struct irds_session {
 			struct ibtrs_srv_session *transport;
 			struct delayed_work screening;
 			unsigned long deadline;
-			struct completion drained;	/* the transport is done with it */
+			bool drained;			/* the transport is done with it */
 			struct completion released;	/* and so is the keeper */
 		} server;
 	};
@@ -89,7 +89,9 @@ void irds_dial_update_paths(struct irds_session *session);
 void irds_hang_up(struct irds_session *session);
 
 /* listen.c */
-void irds_dismiss(struct irds_session *session, bool wait);
+void irds_dismiss(struct irds_session *session);
+bool irds_is_drained(const struct irds_session *session);
+void irds_let_go(struct irds_session *session);
 int irds_listen(void);
 void irds_stop_listening(void);
 

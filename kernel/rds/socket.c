@@ -4,6 +4,7 @@
 
 #include <linux/module.h>
 #include <linux/poll.h>
+#include <linux/user_namespace.h>
 
 #include "region.h"
 
@@ -117,6 +118,17 @@ static struct proto protocol = {
 	.obj_size = sizeof(struct irds_sock),
 };
 
+/* A user who makes a user namespace must not gain the limits of all of its ids. */
+static kuid_t responsible_user(void)
+{
+	struct user_namespace *namespace;
+	kuid_t user = current_uid();
+
+	for (namespace = current_user_ns(); namespace->parent; namespace = namespace->parent)
+		user = namespace->owner;
+	return user;
+}
+
 static int create(struct net *net, struct socket *sock, int number, int in_kernel)
 {
 	struct irds_sock *rs;
@@ -133,6 +145,7 @@ static int create(struct net *net, struct socket *sock, int number, int in_kerne
 
 	rs = irds_sock_of(sock);
 	rs->net = irds_net_of(net);
+	rs->user = responsible_user();
 	rs->transport = RDS_TRANS_NONE;
 	mutex_init(&rs->read_mutex);
 	spin_lock_init(&rs->lock);

@@ -22,6 +22,7 @@ struct irds_sock {
 	struct sock sk;
 	struct irds_net *net;
 	struct list_head entry;			/* under net->mutex */
+	kuid_t user;				/* whose limits it counts against */
 
 	/* Set once, under the socket lock. Others look at irds_is_bound() first. */
 	struct rhash_head node;
@@ -52,6 +53,7 @@ struct irds_sock {
 	u32 send_bytes;
 	struct list_head incoming;
 	u32 recv_bytes;
+	u32 shortage_bytes;			/* at which memory ran out, or 0 */
 	bool congested;
 	bool closed;
 	struct list_head notices;
@@ -141,6 +143,7 @@ void irds_cancel_all(struct irds_sock *rs);
 
 /* receive.c */
 void irds_deliver(struct irds_sock *rs, struct irds_message *message);
+void irds_congest_if_above(struct irds_sock *rs, u32 bytes);
 struct irds_notice *irds_notice_new(struct irds_sock *rs);
 void irds_notice_free(struct irds_sock *rs, struct irds_notice *notice);
 void irds_notify(struct irds_sock *rs, struct irds_notice *notice, int status);

@@ -97,8 +97,8 @@ static struct ibtrs_route route_of(const struct rdma_cm_id *cm_id)
 {
 	struct ibtrs_route route;
 
-	ibtrs_addr_from_cm(&route.src, &cm_id->route.addr.dst_addr);
-	ibtrs_addr_from_cm(&route.dst, &cm_id->route.addr.src_addr);
+	ibtrs_remote_addr(&route.src, cm_id);
+	ibtrs_local_addr(&route.dst, cm_id);
 	return route;
 }
 

@@ -156,7 +156,7 @@ static int refuse(struct rdma_cm_id *cm_id, int err, const char *why)
 	char text[IBTRS_ADDR_TEXT_SIZE];
 	union ibtrs_addr src;
 
-	ibtrs_addr_from_cm(&src, &cm_id->route.addr.dst_addr);
+	ibtrs_remote_addr(&src, cm_id);
 	pr_warn_ratelimited("rtrs client %s is refused: %s\n", ibtrs_format_addr(&src, text), why);
 	return reject(cm_id, err);
 }
@@ -207,7 +207,7 @@ static int screen(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
 
 	if (rdma_protocol_iwarp(cm_id->device, cm_id->port_num))
 		return refuse(cm_id, -EPROTONOSUPPORT, "iWARP lacks the immediate data of rtrs");
-	ibtrs_addr_from_cm(&src, &cm_id->route.addr.dst_addr);
+	ibtrs_remote_addr(&src, cm_id);
 	err = ops->admit_rtrs ? ops->admit_rtrs(&src) : -EPROTONOSUPPORT;
 	if (err)
 		return refuse(cm_id, err, err == -EACCES ? "its source address is not allowed" :

@@ -19,10 +19,13 @@ class Config:
     count: bool = False  # guest time counts instructions; implies `fast`
     wide: bool = False  # 512 possible CPUs, two of them present
     many: bool = False  # 16 CPUs
+    noipv6: bool = False  # booted with ipv6.disable=1
 
     def __post_init__(self) -> None:
         if self.count and self.topology == "pair":
             raise ValueError("two guests cannot count instructions: their clocks would differ")
+        if self.noipv6 and self.topology != "loopback":
+            raise ValueError("only the loopback topology can do without IPv6")
 
     @classmethod
     def parse(cls, text: str) -> "Config":
@@ -55,4 +58,4 @@ class Config:
         return self.fast or self.count
 
 
-FLAGS = ("arp", "fast", "count", "wide", "many")
+FLAGS = ("arp", "fast", "count", "wide", "many", "noipv6")

@@ -20,12 +20,14 @@ def setup_script(config: Config, guest: Guest, links: list[Link]) -> str:
         commands += _create_interface(config, link, end)
     for link, end in ends:
         commands += [f"link set {end.interface} address {end.mac} mtu {MTU} up",
-                     f"address add {end.ipv4}/24 dev {end.interface}",
-                     f"address add {end.ipv6}/64 dev {end.interface} nodad"]
+                     f"address add {end.ipv4}/24 dev {end.interface}"]
+        if not config.noipv6:
+            commands.append(f"address add {end.ipv6}/64 dev {end.interface} nodad")
     for link, end in ends:
         commands += link.routing_commands(end)
     return "\n".join([
-        *(f"echo {value} >/proc/sys/net/{name}" for name, value in SETTINGS.items()),
+        *(f"echo {value} >/proc/sys/net/{name}" for name, value in SETTINGS.items()
+          if not (config.noipv6 and name.startswith("ipv6"))),
         # rxe keeps the CRC code that it finds first. Not every kernel or CPU has the fast one.
         "modprobe -q crc32-pclmul || true",
         f"modprobe -a {INTERFACE_MODULES[config.topology]} sch_netem rdma_cm "

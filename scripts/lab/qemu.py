@@ -113,6 +113,8 @@ def _system(hardware: Hardware) -> list[str]:
         parameters.append("slub_debug=FZPU")
     if config.wide:
         parameters.append("possible_cpus=512")
+    if config.noipv6:
+        parameters.append("ipv6.disable=1")
     # The older machine's interrupt routing is an ACPI loop, which takes the debug kernel minutes.
     return ["-machine", "q35", "-m", str(MEMORY_MIB), "-serial", "stdio",
             "-kernel", str(hardware.kernel.image), "-append", " ".join(parameters),
