@@ -90,11 +90,13 @@ static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 
 void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
 {
-	struct ibtrs_clt_registration *registration;
+	struct ibtrs_clt_registration *registration, *earlier = NULL;
 	struct ibtrs_clt_request *request, *next;
 
-	list_for_each_entry(registration, &channel->to_invalidate, entry)
-		ibtrs_channel_chain(&channel->base, ibtrs_clt_invalidate(registration));
+	list_for_each_entry(registration, &channel->to_invalidate, entry) {
+		ibtrs_channel_chain(&channel->base, ibtrs_clt_invalidate(registration, earlier));
+		earlier = registration;
+	}
 	INIT_LIST_HEAD(&channel->to_invalidate);
 
 	/* These first: they need little room, which inline data could otherwise always fill. */

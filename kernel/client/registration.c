@@ -11,7 +11,8 @@ static void on_invalidated(struct ib_cq *cq, struct ib_wc *wc)
 	struct ibtrs_clt_registration *registration;
 
 	registration = container_of(wc->wr_cqe, struct ibtrs_clt_registration, invalidated);
-	registration->key_state = IBTRS_CLT_KEY_INVALID;
+	for (; registration; registration = registration->earlier)
+		registration->key_state = IBTRS_CLT_KEY_INVALID;
 }
 
 static int init_pool(struct ibtrs_clt_mr_pool *pool, struct ibtrs_link *link, unsigned int size,
@@ -137,9 +138,16 @@ struct ib_send_wr *ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct i
 	return &registration->wr.wr;
 }
 
-/* For a key that the server has left valid. Returns the work request to post. */
-struct ib_send_wr *ibtrs_clt_invalidate(struct ibtrs_clt_registration *registration)
+/*
+ * For a key that the server has left valid. Returns the work request to post. @earlier is NULL, or
+ * one that will be posted just before it, and which then shares its completion.
+ */
+struct ib_send_wr *ibtrs_clt_invalidate(struct ibtrs_clt_registration *registration,
+					struct ibtrs_clt_registration *earlier)
 {
+	if (earlier)
+		earlier->wr.wr.send_flags = 0;
+	registration->earlier = earlier;
 	registration->wr.wr = (struct ib_send_wr){
 		.wr_cqe = &registration->invalidated,
 		.opcode = IB_WR_LOCAL_INV,

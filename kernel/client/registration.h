@@ -20,6 +20,7 @@ struct ibtrs_clt_registration {
 	u32 frame;				/* what must complete before its pages are free */
 	struct ib_reg_wr wr;
 	struct ib_cqe invalidated;
+	struct ibtrs_clt_registration *earlier;	/* for which that stands too */
 };
 
 struct ibtrs_clt_mr_pool {
@@ -40,7 +41,8 @@ int ibtrs_clt_mr_pools_init(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_l
 void ibtrs_clt_mr_pools_free(struct ibtrs_clt_mr_pools *pools);
 struct ib_send_wr *ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_link *link,
 				      struct ibtrs_clt_request *request);
-struct ib_send_wr *ibtrs_clt_invalidate(struct ibtrs_clt_registration *registration);
+struct ib_send_wr *ibtrs_clt_invalidate(struct ibtrs_clt_registration *registration,
+					struct ibtrs_clt_registration *earlier);
 void ibtrs_clt_unregister(struct ibtrs_clt_registration *registration);
 
 /* Each may have a registration and an invalidation on the send queue. */

@@ -23,20 +23,22 @@ unsigned int ibtrs_gather(struct scatterlist *sg, unsigned int max_sg, const str
 			  struct bvec_iter *iter, u32 *size, bool whole)
 {
 	u32 wanted = min(*size, iter->bi_size), left = wanted;
+	struct bvec_iter at = *iter;
 	unsigned int n = 0;
 
 	while (left && n < max_sg) {
-		struct bio_vec piece = mp_bvec_iter_bvec(vecs, *iter);
+		struct bio_vec piece = mp_bvec_iter_bvec(vecs, at);
 		u32 length = min(piece.bv_len, left);
 
 		if (whole && n && !adjoins(&sg[n - 1], &piece))
 			break;
-		memset(&sg[n], 0, sizeof(*sg));
+		sg[n] = (struct scatterlist){};
 		sg_set_page(&sg[n++], piece.bv_page, length, piece.bv_offset);
-		bvec_iter_advance_single(vecs, iter, length);
+		bvec_iter_advance_single(vecs, &at, length);
 		left -= length;
 	}
 	sg_init_marker(sg, n);
+	*iter = at;
 	*size = wanted - left;
 	return n;
 }

@@ -207,13 +207,15 @@ EXPORT_SYMBOL_GPL(ibtrs_channel_flush);
 
 /*
  * Whether new work does better to wait for the next poll, and share a frame with what follows it.
- * That poll is due as soon as the peer's device has acknowledged what is under way.
+ * That poll has been asked for, or is due when the peer's device has acknowledged what is under way.
  */
 bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel)
 {
 	lockdep_assert_held(&channel->conn.lock);
 
-	return frames_under_way(channel) >= busy_frames(channel) && awaits_completion(channel) &&
-	       !channel->conn.caller_polls;
+	if (channel->conn.caller_polls)
+		return false;
+	return test_bit(IBTRS_CONN_KICKED, &channel->conn.flags) ||
+	       (frames_under_way(channel) >= busy_frames(channel) && awaits_completion(channel));
 }
 EXPORT_SYMBOL_GPL(ibtrs_channel_is_busy);

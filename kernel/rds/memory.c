@@ -31,9 +31,6 @@ static bool charge(struct irds_memory *memory, unsigned int pages)
 		}
 		memory->user = get_uid(user);
 	}
-	memory->mm = current->mm;
-	mmgrab(memory->mm);
-	atomic64_add(pages, &memory->mm->pinned_vm);
 	irds_count(memory->net, IRDS_PAGES_PINNED, pages);
 	return true;
 }
@@ -42,7 +39,8 @@ static void uncharge(struct irds_memory *memory, unsigned int pages)
 {
 	if (memory->user)
 		atomic_long_sub(pages, &memory->user->locked_vm);
-	atomic64_sub(pages, &memory->mm->pinned_vm);
+	if (memory->mm)
+		atomic64_sub(pages, &memory->mm->pinned_vm);
 	irds_count(memory->net, IRDS_PAGES_UNPINNED, pages);
 }
 
@@ -52,7 +50,8 @@ static void unpin(struct irds_memory *memory)
 
 	for (i = 0; i < memory->nr_vecs; i++)
 		unpin_user_pages_dirty_lock(&memory->vecs[i].bv_page, 1, memory->writable);
-	mmdrop(memory->mm);
+	if (memory->mm)
+		mmdrop(memory->mm);
 	free_uid(memory->user);
 	kvfree(memory);
 }
@@ -118,15 +117,40 @@ struct irds_memory *irds_memory_pin(struct irds_net *net, const struct rds_iovec
 	return ERR_PTR(err);
 }
 
+/* Have it count in the caller's VmPin. Not for an operation, which would then need a worker. */
+void irds_memory_show(struct irds_memory *memory)
+{
+	memory->mm = current->mm;
+	mmgrab(memory->mm);
+	atomic64_add(memory->nr_vecs, &memory->mm->pinned_vm);
+}
+
 static void unpin_in_worker(struct work_struct *work)
 {
 	unpin(container_of(work, struct irds_memory, unpinning));
 }
 
-/* Marking a page dirty may sleep. The charge goes at once, so that a notice finds it gone. */
-static void unpin_later(struct irds_memory *memory)
+/* Making a page dirty may sleep, so it stops at the first that needs that. */
+static void unpin_atomically(struct irds_memory *memory)
+{
+	for (; memory->nr_vecs; memory->nr_vecs--) {
+		struct page *page = memory->vecs[memory->nr_vecs - 1].bv_page;
+
+		if (memory->writable && !folio_test_dirty(page_folio(page)))
+			break;
+		unpin_user_page(page);
+	}
+}
+
+/* The charge goes at once, so that a notice finds it gone. */
+static void unpin_soon(struct irds_memory *memory)
 {
 	uncharge(memory, memory->nr_vecs);
+	unpin_atomically(memory);
+	if (!memory->nr_vecs && !memory->mm) {
+		unpin(memory);
+		return;
+	}
 	INIT_WORK(&memory->unpinning, unpin_in_worker);
 	queue_work(unpin_wq, &memory->unpinning);
 }
@@ -142,7 +166,7 @@ void irds_memory_abandon(struct irds_memory *memory)
 	unused = list_empty(&memory->uses);
 	spin_unlock_irqrestore(&memory->lock, flags);
 	if (unused)
-		unpin_later(memory);
+		unpin_soon(memory);
 }
 
 bool irds_memory_is_in_use(struct irds_memory *memory)
@@ -225,7 +249,7 @@ void irds_use_end(struct irds_use *use)
 	spin_unlock_irqrestore(&memory->lock, flags);
 
 	if (unused && abandoned) {
-		unpin_later(memory);
+		unpin_soon(memory);
 	} else if (unused) {
 		smp_mb(); /* the waiter is seen, or it sees the list; only the address is used */
 		wake_up_var(memory);

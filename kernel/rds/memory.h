@@ -22,7 +22,7 @@ struct irds_memory {
 	struct llist_node node;		/* for its owner */
 	struct work_struct unpinning;
 	struct irds_net *net;
-	struct mm_struct *mm;		/* that shows it as VmPin */
+	struct mm_struct *mm;		/* that shows it as VmPin, or NULL */
 	struct user_struct *user;	/* who is held to the limit, or NULL */
 	bool writable;
 	bool revoked;			/* so uses should end early */
@@ -53,6 +53,7 @@ static inline struct bvec_iter irds_memory_range(const struct irds_memory *memor
 
 struct irds_memory *irds_memory_pin(struct irds_net *net, const struct rds_iovec *pieces,
 				    unsigned int count, bool writable);
+void irds_memory_show(struct irds_memory *memory);
 void irds_memory_abandon(struct irds_memory *memory);
 void irds_memory_revoke(struct irds_memory *memory, unsigned long deadline);
 void irds_memories_revoke(struct llist_head *memories);

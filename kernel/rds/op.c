@@ -96,8 +96,8 @@ static bool must_follow(const struct irds_op *op, const struct irds_op *earlier)
 }
 
 /*
- * A frame costs far more than an operation in it. So while more are running than waiting, which
- * keeps the link busy and is sure to end, the waiting ones gather to start together.
+ * A frame costs far more than an operation in it. So while enough are running to keep the link
+ * busy, new ones gather, and go with the datagrams of the next that end.
  */
 static bool has_batch(struct irds_peer *peer)
 {
@@ -110,7 +110,8 @@ static bool has_batch(struct irds_peer *peer)
 			continue;
 		}
 		bytes += op->call.size;
-		if (++waiting >= running || bytes >= BATCH_BYTES || irds_is_atomic(&op->call))
+		if (++waiting > running || running == 1 || bytes > BATCH_BYTES ||
+		    irds_is_atomic(&op->call))
 			return true;
 	}
 	return false;
@@ -171,7 +172,7 @@ static void start_ops(struct irds_peer *peer)
 	struct irds_session *session = irds_session_of(peer);
 	struct irds_op *op;
 
-	if (!session || !has_batch(peer))
+	if (!session)
 		return;
 	while ((op = first_waiting(peer)) && may_start(peer, op)) {
 		if (start(session, op))
@@ -198,6 +199,13 @@ void irds_ops_advance(struct irds_peer *peer)
 		else
 			irds_outbound_drop(peer, message);
 	}
+}
+
+/* For a program's new operation. */
+void irds_ops_offer(struct irds_peer *peer)
+{
+	if (has_batch(peer))
+		irds_ops_advance(peer);
 }
 
 struct irds_op *irds_op_find_running(struct irds_peer *peer, u64 id)

@@ -96,6 +96,7 @@ int irds_region_make(struct irds_sock *rs, const struct rds_get_mr_args *args,
 		memory = irds_memory_pin(rs->net, &args->vec, 1, false);
 	if (IS_ERR(memory))
 		return PTR_ERR(memory);
+	irds_memory_show(memory);
 
 	region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
 	if (region) {

@@ -259,8 +259,7 @@ static void queue_for_peer(struct sending *sending)
 	}
 	list_for_each_entry_safe(message, next, &sending->messages, entry)
 		irds_outbound_add(peer, message);
-	if (!list_empty(&peer->out.ops))
-		irds_ops_advance(peer);
+	irds_ops_offer(peer);
 	irds_unlock_and_push(peer, true);
 }
 

@@ -73,7 +73,7 @@ static void copy_out(void *to, const struct ibtrs_srv_request *request, size_t s
 }
 
 static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
-		      struct ibtrs_srv_slot *slot)
+		      struct ibtrs_srv_slot *slot, bool may_invalidate)
 {
 	const struct ibtrs_request *wire = &slot->now.wire;
 	u32 inline_size = wire->registered ? 0 : slot->result_size;
@@ -97,7 +97,7 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
 		ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, inline_size);
 	}
 	/* A frame can invalidate one key. The client invalidates the others itself. */
-	if (wire->registered && !draft->invalidates) {
+	if (wire->registered && may_invalidate && !draft->invalidates) {
 		draft->invalidates = true;
 		draft->invalidate_key = wire->key;
 	}
@@ -109,7 +109,7 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
 
 /*
  * Where the service lends, requests end one by one as their data moves, and each reply would cost
- * a frame. So they gather while more are under way than have ended, and a poll is sure to come.
+ * a frame. So they gather while two more are under way to keep the link busy, and a poll will come.
  */
 static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibtrs_draft *draft)
 {
@@ -121,7 +121,7 @@ static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibt
 	list_for_each_entry(slot, &channel->to_reply, entry) {
 		bytes += slot->request.size;
 		if (!ibtrs_srv_lends(slot->session) || bytes >= REPLY_BATCH_BYTES ||
-		    2 * ++ended >= atomic_read(&channel->base.conn.outstanding))
+		    ++ended + 1 >= atomic_read(&channel->base.conn.outstanding))
 			return false;
 	}
 	return true;
@@ -130,6 +130,7 @@ static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibt
 void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
 {
 	struct ibtrs_srv_slot *slot, *next;
+	bool alone;
 
 	if (!llist_empty(&channel->handed))
 		collect_slots(channel);
@@ -145,8 +146,12 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft
 	}
 	if (replies_can_wait(channel, draft))
 		return;
+
+	/* Replies that have gathered must also end together, so none of them gets ahead. */
+	alone = list_is_singular(&channel->to_reply);
 	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
-		if (!put_reply(channel->base.conn.link, draft, slot))
+		if (!put_reply(channel->base.conn.link, draft, slot,
+			       alone || !ibtrs_srv_lends(slot->session)))
 			break;
 		list_del(&slot->entry);
 		ibtrs_srv_slot_replied(slot);
