@@ -65,6 +65,8 @@ static void detach(struct irds_peer *peer)
 
 	WRITE_ONCE(session->broken, true);
 	spin_lock_bh(&peer->lock);
+	if (READ_ONCE(session->up))
+		WRITE_ONCE(peer->needed_since, jiffies);
 	RCU_INIT_POINTER(peer->session, NULL);
 	spin_unlock_bh(&peer->lock);
 	synchronize_rcu();

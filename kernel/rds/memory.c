@@ -147,7 +147,7 @@ static void unpin_soon(struct irds_memory *memory)
 {
 	uncharge(memory, memory->nr_vecs);
 	unpin_atomically(memory);
-	if (!memory->nr_vecs && !memory->mm) {
+	if (!memory->nr_vecs && !memory->mm && !is_vmalloc_addr(memory)) {
 		unpin(memory);
 		return;
 	}

@@ -75,7 +75,7 @@ static void fail_dependant(struct irds_peer *peer, struct irds_op *op)
 	struct irds_op *next = list_next_entry(op, entry);
 
 	if (!list_is_last(&op->entry, &peer->out.ops) && next->needs_previous &&
-	    next->state == IRDS_OP_WAITING)
+	    next->call.id == op->call.id + 1 && next->state == IRDS_OP_WAITING)
 		end_with(next, RDS_RDMA_CANCELED);
 }
 

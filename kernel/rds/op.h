@@ -33,7 +33,7 @@ struct irds_op {
 	struct irds_notice *notice;	/* NULL if the program wants none */
 	struct irds_call call;
 	bool fenced;
-	bool needs_previous;		/* the two share a datagram */
+	bool needs_previous;		/* the one with the id before its own shares its datagram */
 	bool has_run;
 	enum irds_op_state state;
 	int status;

@@ -105,7 +105,7 @@ struct irds_peer {
 	spinlock_t lock;			/* guards the rest; taken with softirqs off */
 	struct irds_session __rcu *session;
 	struct irds_session *offer;		/* one that the other end has opened */
-	unsigned long needed_since;		/* when a first datagram found no session */
+	unsigned long needed_since;		/* when it began to lack a session */
 	u64 their_incarnation;
 	struct irds_routes routes;
 	struct irds_outbound out;

@@ -256,7 +256,7 @@ Error explain_rds_ping(const RdsPair &pair, int error_number) {
                      "Raise max_peers of ibtrs_rds.");
     case EDQUOT:
         return error(Failure::limit, "is one more than this user may have",
-                     "Run the command as root, or raise max_peers_per_user of ibtrs_rds.");
+                     "Run it as root, or raise max_peers_per_user and max_peers of ibtrs_rds.");
     case ENETUNREACH:
     case EHOSTUNREACH:
         return error(Failure::unreachable, "cannot be reached from here",
