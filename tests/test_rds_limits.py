@@ -43,7 +43,14 @@ def test_users_gain_no_sessions_by_their_number_or_by_a_user_namespace(lab):
     user("become(uid); s = opened(me)", uid=NOBODY)
     assert user(send, hosts=[10, 11]) == [None, None]
 
-    inside("become(uid); rds.call('unshare', flag)", uid=NOBODY, flag=CLONE_NEWUSER)
+    # A guest's programs run in a chroot, from which no user namespace can be made.
+    inside("""
+        root = os.open('/', os.O_RDONLY)
+        rds.call('setns', os.open('/proc/self/ns/mnt', os.O_RDONLY), 0)
+        become(uid)
+        rds.call('unshare', flag)
+        os.fchdir(root)
+        os.chroot('.')""", uid=NOBODY, flag=CLONE_NEWUSER)
     lab.client.write(f"/proc/{inside('os.getpid()')}/uid_map", "5 100005 1")
     inside("os.setuid(5); s = opened(me)")
     assert inside(send, hosts=[12]) == ["EDQUOT"]

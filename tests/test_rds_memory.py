@@ -317,8 +317,8 @@ def test_pinned_memory_counts_against_the_memlock_limit(a, b, near, far):
         s.send(b'', there, rds.rdma_args(cookie, half))
         (pinned_kib(), error_of(s.get_mr, half.piece(0, 1)),
          error_of(s.send, b'', there, rds.rdma_args(cookie, [half.piece(0, 1)])))
-        """, uid=NOBODY) == (1024, "ENOMEM", "ENOMEM")
-    assert a("s.free_mr(region); pinned_kib()") == 512
+        """, uid=NOBODY) == (512, "ENOMEM", "ENOMEM")
+    assert a("s.free_mr(region); pinned_kib()") == 0
     assert a("s.get_mr(half); s.close(); pinned_kib()") == 0
 
 

@@ -240,6 +240,14 @@ static void tend_sessions(struct irds_peer *peer)
 		ibtrs_srv_restrict(session->server.transport, irds_allows, NULL);
 }
 
+/* None starts while the session is down. */
+static void start_held_ops(struct irds_peer *peer)
+{
+	spin_lock_bh(&peer->lock);
+	irds_ops_advance(peer);
+	irds_unlock_and_push(peer, true);
+}
+
 /* Whether nothing but an event can change what is to be done. */
 static bool is_settled(struct irds_peer *peer)
 {
@@ -254,6 +262,7 @@ void irds_keep(struct work_struct *work)
 	struct irds_peer *peer = container_of(work, struct irds_peer, keeper.work);
 
 	tend_sessions(peer);
+	start_held_ops(peer);
 	if (is_settled(peer))
 		return;
 	if (current_session(peer) || peer->own || !irds_peer_rest(peer))

@@ -172,7 +172,8 @@ static void start_ops(struct irds_peer *peer)
 	struct irds_session *session = irds_session_of(peer);
 	struct irds_op *op;
 
-	if (!session)
+	/* The other end may have restarted, and what has started would then be in doubt. */
+	if (!session || !READ_ONCE(session->up))
 		return;
 	while ((op = first_waiting(peer)) && may_start(peer, op)) {
 		if (start(session, op))
