@@ -257,8 +257,8 @@ def test_notifications_that_are_never_read_are_bounded(a):
     assert a("""
         s.send(b'', s.address, rds.fetch_add(cookie, old, 1, flags=rds.SILENT))
         read = len(s.receive().statuses)
-        error_of(s.send_many, 100, s.address, add), memory.word() - read, pinned_kib()
-        """) == ("ENOSPC", 65537, 4)
+        error_of(s.send_many, 100, s.address, add), memory.word() - read, pinned_pages(s)
+        """) == ("ENOSPC", 65537, 1)
 
 
 def test_a_user_who_keeps_guessing_cookies_is_slowed_down_and_root_is_not(near):

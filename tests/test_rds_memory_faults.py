@@ -65,9 +65,9 @@ def cut_links(lab, session, carried, progress):
         session.wait_connected()
 
 
-def start_large(lab, a, b, flags):
+def start_large(lab, a, b, flags, mbit_per_s=2):
     offer(b, a, size=1 << 20)
-    lab.links[0].limit_rate(2)
+    lab.links[0].limit_rate(mbit_per_s)
     moved = sum(end.counter("tx_bytes") for end in lab.links[0].ends)
     a(START_LARGE, flags=flags)
     wait_until(lambda: sum(end.counter("tx_bytes") for end in lab.links[0].ends) > moved + 20000,
@@ -139,11 +139,36 @@ def test_nothing_lands_in_a_region_after_it_was_freed(lab, a, b, session):
 @fault
 def test_nothing_lands_in_a_buffer_after_its_read_was_cancelled(lab, a, b, session):
     start_large(lab, a, b, flags=0)
-    assert a("s.cancel(there); local[:] = b'y' * len(local); notices(s, 1), pinned_kib()") == (
-        [(7, CANCELLED)], 0)
+    assert a("""
+        before = pinned_pages(s)
+        s.cancel(there)
+        local[:] = b'y' * len(local)
+        notices(s, 1), before - pinned_pages(s)""") == ([(7, CANCELLED)], 256)
     lab.links[0].heal()
     assert a("ping(s, other); local[:] == b'y' * len(local)")
     assert b("pending(s)") == []
+
+
+@pytest.mark.long
+def test_an_atomic_does_not_fail_with_another_sockets_operation(lab, a, b, near, far):
+    """Its own write ends before the large read, which leaves it next to that in the queue."""
+    session = connect(near, far, lab.links[1:])
+    session.write("mp_policy", "min-inflight")
+    quick = session.path(lab.links[1])
+    quick.disconnect()
+    a("t = opened(me)", counter=b("word = rds.Buffer(8); s.get_mr(word)"))
+    start_large(lab, a, b, flags=0, mbit_per_s=0.5)
+    quick.reconnect()
+    written = near.counter("send_rdma_bytes")
+    a("""
+        old, first = rds.Buffer(8), rds.Buffer(8)
+        t.send(b'both', there, rds.rdma_args(counter, first, flags=rds.READWRITE),
+               rds.fetch_add(counter, old, 5, flags=rds.NOTIFY_ME))""")
+    wait_until(lambda: near.counter("send_rdma_bytes") > written, "the small write to end")
+    assert a("s.cancel(there); notices(s, 1)") == [(7, CANCELLED)]
+    lab.links[0].heal()
+    assert a("notices(t, 1)") == [(0, SUCCESS)]
+    assert b("s.receive().data, word.word()") == (b"both", 5)
 
 
 @pytest.mark.long

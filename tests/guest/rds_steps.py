@@ -106,6 +106,12 @@ def perform(sock, to, cmsg, data=b""):
     return status
 
 
+def pinned_pages(sock):
+    """Of the whole namespace. Unlike VmPin, it counts the pages of operations."""
+    counters = sock.counters()
+    return counters["pages_pinned"] - counters["pages_unpinned"]
+
+
 def pinned_kib():
     with open("/proc/self/status") as status:
         return next(int(line.split()[1]) for line in status if line.startswith("VmPin"))
