@@ -67,7 +67,7 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 
 	/* The connection manager would look for the source in a table that does not exist. */
 	if (route.dst.sa.sa_family == AF_INET6 && !ipv6_mod_enabled())
-		return ibtrs_link_fail(&link->base, -EADDRNOTAVAIL, "IPv6 is disabled on this host");
+		return ibtrs_link_fail(&link->base, -EADDRNOTAVAIL, "IPv6 is disabled here");
 
 	/* The routing table may choose only once: a path is one pair of addresses. */
 	if (conn->index) {

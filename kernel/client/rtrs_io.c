@@ -102,7 +102,8 @@ void ibtrs_clt_rtrs_fill(struct ibtrs_rtrs_conn *base)
 		if (!ibtrs_rtrs_has_room(base, 1))
 			return;
 		list_del(&registration->entry);
-		registration->frame = ibtrs_rtrs_post(base, ibtrs_clt_invalidate(registration, NULL));
+		registration->frame = ibtrs_rtrs_post(base,
+						      ibtrs_clt_invalidate(registration, NULL));
 		registration->key_state = IBTRS_CLT_KEY_INVALID;
 	}
 	list_for_each_entry_safe(request, next, &rtrs->queue, entry) {

@@ -207,7 +207,7 @@ EXPORT_SYMBOL_GPL(ibtrs_channel_flush);
 
 /*
  * Whether new work does better to wait for the next poll, and share a frame with what follows it.
- * That poll has been asked for, or is due when the peer's device has acknowledged what is under way.
+ * That poll was asked for, or is due when the peer's device has acknowledged what is under way.
  */
 bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel)
 {

@@ -131,7 +131,10 @@ bool irds_pair_is_sound(const struct irds_pair *pair)
 
 static struct dst_entry *find_route(const struct irds_pair *pair)
 {
-	struct flowi4 flow4 = { .saddr = irds_ipv4(&pair->local), .daddr = irds_ipv4(&pair->remote) };
+	struct flowi4 flow4 = {
+		.saddr = irds_ipv4(&pair->local),
+		.daddr = irds_ipv4(&pair->remote),
+	};
 	struct flowi6 flow6 = { .saddr = pair->local.ip, .daddr = pair->remote.ip };
 	struct rtable *route;
 

@@ -25,8 +25,9 @@ static bool selects(const struct selection *selection, const struct irds_message
 {
 	if (selection->only_stuck)
 		return is_stuck(message);
-	return !selection->ip || (message->head.to_port == selection->port &&
-				  ipv6_addr_equal(&message->out.peer->pair.remote.ip, selection->ip));
+	return !selection->ip ||
+	       (message->head.to_port == selection->port &&
+		ipv6_addr_equal(&message->out.peer->pair.remote.ip, selection->ip));
 }
 
 /* Put the selected datagrams on @taken, where an acknowledgment still finds them. */

@@ -214,7 +214,7 @@ static int copy_out(struct table *table, const struct source *source, char __use
 {
 	size_t needed = fill(table, source);
 
-	/* It may grow between two looks. What is allocated follows it, and not the caller's word. */
+	/* It may grow between two looks. What is allocated follows it, not the caller's word. */
 	while (needed <= room && table->count > table->room) {
 		kvfree(table->rows);
 		table->room = min(2 * needed, room) / table->row_size;

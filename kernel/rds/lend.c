@@ -54,7 +54,7 @@ static int lend(struct irds_session *session, struct ibtrs_srv_request *request)
 	int err;
 
 	if (!READ_ONCE(session->peer) || !irds_get_part(&in, request->size, &part) ||
-	    irds_moves_to_server(&part) != (request->dir == IBTRS_WRITE))
+	    request->dir != irds_part_dir(&part))
 		return -EINVAL;
 	loan = kmalloc(sizeof(*loan), GFP_KERNEL);
 	if (!loan)

@@ -18,7 +18,7 @@ static unsigned int pages_touched(const struct rds_iovec *piece)
 	return DIV_ROUND_UP(offset_in_page(piece->addr) + (u32)piece->bytes, PAGE_SIZE);
 }
 
-/* The limit is the user's, as for io_uring, because a socket can outlive any number of processes. */
+/* The limit is the user's, as for io_uring, because a socket can outlive many processes. */
 static bool charge(struct irds_memory *memory, unsigned int pages)
 {
 	struct user_struct *user = current_user();

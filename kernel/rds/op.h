@@ -39,6 +39,11 @@ struct irds_op {
 	int status;
 };
 
+static inline enum ibtrs_dir irds_part_dir(const struct irds_part *part)
+{
+	return irds_moves_to_server(part) ? IBTRS_WRITE : IBTRS_READ;
+}
+
 /* op.c */
 void irds_op_free(struct irds_op *op);
 void irds_op_end(struct irds_op *op, const struct irds_answer *answer);

@@ -5,19 +5,19 @@
 #include "region.h"
 
 /* An option's value, as the program has passed it. */
-struct value {
+struct argument {
 	sockptr_t at;
 	unsigned int size;
 };
 
-static int get_exactly(void *to, size_t size, struct value value, int wrong_size)
+static int get_exactly(void *to, size_t size, struct argument value, int wrong_size)
 {
 	if (value.size != size)
 		return wrong_size;
 	return copy_from_sockptr(to, value.at, size) ? -EFAULT : 0;
 }
 
-static int get_switch(bool *on, struct value value)
+static int get_switch(bool *on, struct argument value)
 {
 	int number;
 
@@ -30,7 +30,7 @@ static int get_switch(bool *on, struct value value)
 }
 
 /* The address's size says its family. */
-static int cancel_sent_to(struct irds_sock *rs, struct value value)
+static int cancel_sent_to(struct irds_sock *rs, struct argument value)
 {
 	union {
 		struct sockaddr_in in;
@@ -53,7 +53,7 @@ static int cancel_sent_to(struct irds_sock *rs, struct value value)
 	return 0;
 }
 
-static int get_mr(struct irds_sock *rs, struct value value)
+static int get_mr(struct irds_sock *rs, struct argument value)
 {
 	struct rds_get_mr_args args;
 	u64 cookie;
@@ -63,7 +63,7 @@ static int get_mr(struct irds_sock *rs, struct value value)
 }
 
 /* In-tree RDS never looks at the destination, so programs may leave it empty. */
-static int get_mr_for_dest(struct irds_sock *rs, struct value value)
+static int get_mr_for_dest(struct irds_sock *rs, struct argument value)
 {
 	struct rds_get_mr_for_dest_args given;
 	int err = get_exactly(&given, sizeof(given), value, -EINVAL);
@@ -82,7 +82,7 @@ static int get_mr_for_dest(struct irds_sock *rs, struct value value)
 }
 
 /* A key is invalid at once, so RDS_RDMA_INVALIDATE and the flush of cookie 0 have nothing to do. */
-static int free_mr(struct irds_sock *rs, struct value value)
+static int free_mr(struct irds_sock *rs, struct argument value)
 {
 	struct rds_free_mr_args args;
 	int err = get_exactly(&args, sizeof(args), value, -EINVAL);
@@ -90,7 +90,7 @@ static int free_mr(struct irds_sock *rs, struct value value)
 	return err || !args.cookie ? err : irds_region_free(rs, args.cookie);
 }
 
-static int set_monitor(struct irds_sock *rs, struct value value)
+static int set_monitor(struct irds_sock *rs, struct argument value)
 {
 	bool on;
 	int err = get_switch(&on, value);
@@ -100,7 +100,7 @@ static int set_monitor(struct irds_sock *rs, struct value value)
 	return err;
 }
 
-static int choose_transport(struct irds_sock *rs, struct value value)
+static int choose_transport(struct irds_sock *rs, struct argument value)
 {
 	int transport, err;
 
@@ -119,7 +119,7 @@ static int choose_transport(struct irds_sock *rs, struct value value)
 	return 0;
 }
 
-static int set_stamping(struct sock *sk, struct value value, bool new_format)
+static int set_stamping(struct sock *sk, struct argument value, bool new_format)
 {
 	int on, err = get_exactly(&on, sizeof(on), value, -EFAULT);
 
@@ -131,7 +131,7 @@ static int set_stamping(struct sock *sk, struct value value, bool new_format)
 	return 0;
 }
 
-static int set_traces(struct irds_sock *rs, struct value value)
+static int set_traces(struct irds_sock *rs, struct argument value)
 {
 	struct rds_rx_trace_so traces;
 	unsigned int i;
@@ -150,7 +150,7 @@ static int set_traces(struct irds_sock *rs, struct value value)
 	return 0;
 }
 
-static int set_under_socket_lock(struct irds_sock *rs, int option, struct value value)
+static int set_under_socket_lock(struct irds_sock *rs, int option, struct argument value)
 {
 	int err;
 
@@ -166,7 +166,7 @@ static int set_under_socket_lock(struct irds_sock *rs, int option, struct value 
 int irds_setsockopt(struct socket *sock, int level, int option, sockptr_t at, unsigned int size)
 {
 	struct irds_sock *rs = irds_sock_of(sock);
-	struct value value = { at, size };
+	struct argument value = { at, size };
 
 	if (level != SOL_RDS)
 		return -ENOPROTOOPT;

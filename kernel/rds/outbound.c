@@ -116,7 +116,8 @@ void irds_outbound_compose(struct irds_peer *peer, struct ibtrs_cursor *to)
 			put_data(out, to, irds_encode_fragment(to, out->partial->head.size -
 								   out->partial_done));
 		} else {
-			put_message(out, to, list_first_entry(&out->queue, struct irds_message, entry));
+			put_message(out, to,
+				    list_first_entry(&out->queue, struct irds_message, entry));
 		}
 	}
 }

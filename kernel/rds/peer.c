@@ -36,7 +36,8 @@ static struct irds_peer *look_up(const struct irds_pair *pair)
 {
 	struct irds_peer *peer;
 
-	hash_for_each_possible_rcu(table, peer, node, hash_of(pair), lockdep_is_held(&peers_mutex)) {
+	hash_for_each_possible_rcu(table, peer, node, hash_of(pair),
+				   lockdep_is_held(&peers_mutex)) {
 		if (irds_addr_equal(&peer->pair.remote, &pair->remote) &&
 		    irds_addr_equal(&peer->pair.local, &pair->local))
 			return peer;

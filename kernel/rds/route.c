@@ -86,7 +86,10 @@ int irds_change_route(const struct irds_pair *pair, const struct ibtrs_route *ro
 		return peer ? PTR_ERR(peer) : -ENOENT;
 
 	spin_lock_bh(&peer->lock);
-	err = add ? irds_routes_add(&peer->routes, route) : irds_routes_remove(&peer->routes, route);
+	if (add)
+		err = irds_routes_add(&peer->routes, route);
+	else
+		err = irds_routes_remove(&peer->routes, route);
 	spin_unlock_bh(&peer->lock);
 	irds_peer_poke(peer);
 	flush_delayed_work(&peer->keeper);

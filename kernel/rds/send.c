@@ -165,8 +165,9 @@ void irds_charge_ends(struct irds_message *message)
 
 static struct irds_message *add_message(struct sending *sending, u32 size)
 {
-	struct irds_message *message = irds_message_new(IRDS_REC_DATAGRAM, size, GFP_KERNEL_ACCOUNT);
+	struct irds_message *message;
 
+	message = irds_message_new(IRDS_REC_DATAGRAM, size, GFP_KERNEL_ACCOUNT);
 	if (!message)
 		return NULL;
 	message->head.from_port = sending->rs->binding.port;

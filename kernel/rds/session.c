@@ -55,6 +55,7 @@ static bool has_output(struct irds_session *session)
 
 /* Drop the peer's lock, and set off what has become ready under it. A poll must not say @now. */
 void irds_unlock_and_push(struct irds_peer *peer, bool now)
+	__releases(&peer->lock)
 {
 	struct irds_session *session = irds_session_of(peer);
 	bool speaks = session && has_output(session);

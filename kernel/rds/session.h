@@ -17,7 +17,7 @@
 
 struct irds_session {
 	bool is_client;
-	struct irds_peer *peer;			/* counted; a server has none until it is screened */
+	struct irds_peer *peer;			/* counted; a server has none until screened */
 	struct irds_hello theirs;		/* valid once greeted */
 	unsigned long down_since;
 
@@ -68,12 +68,15 @@ static inline bool irds_peer_is_connected(struct irds_peer *peer)
 {
 	struct irds_session *session = irds_session_of(peer);
 
-	return session && READ_ONCE(session->up) && !READ_ONCE(session->broken) && peer->out.resumed;
+	return session && READ_ONCE(session->up) && !READ_ONCE(session->broken) &&
+	       peer->out.resumed;
 }
 
 static inline const char *irds_session_name(const struct irds_session *session)
 {
-	return session->is_client ? session->client.name : ibtrs_srv_name(session->server.transport);
+	if (session->is_client)
+		return session->client.name;
+	return ibtrs_srv_name(session->server.transport);
 }
 
 /* session.c */
@@ -81,7 +84,7 @@ void irds_session_init(struct irds_session *session, bool is_client);
 void irds_session_set_up(struct irds_session *session, bool up);
 void irds_session_break(struct irds_session *session);
 void irds_session_prompt(struct irds_session *session, bool now);
-void irds_unlock_and_push(struct irds_peer *peer, bool now);
+void irds_unlock_and_push(struct irds_peer *peer, bool now) __releases(&peer->lock);
 
 /* dial.c */
 struct irds_session *irds_dial(struct irds_peer *peer);

@@ -18,10 +18,22 @@ static struct irds_peer *peer_of(struct kobject *kobj)
 	return container_of(kobj, struct irds_peer, kobj);
 }
 
-IBTRS_SHOW(local_addr, "%s",
-	   irds_addr_format(&peer_of(kobj)->pair.local, (char [IBTRS_ADDR_TEXT_SIZE]){}))
-IBTRS_SHOW(peer_addr, "%s",
-	   irds_addr_format(&peer_of(kobj)->pair.remote, (char [IBTRS_ADDR_TEXT_SIZE]){}))
+static ssize_t show_addr(const struct irds_addr *addr, char *buf)
+{
+	char text[IBTRS_ADDR_TEXT_SIZE];
+
+	return sysfs_emit(buf, "%s\n", irds_addr_format(addr, text));
+}
+
+static ssize_t local_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	return show_addr(&peer_of(kobj)->pair.local, buf);
+}
+
+static ssize_t peer_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	return show_addr(&peer_of(kobj)->pair.remote, buf);
+}
 
 static ssize_t show_under_lock(struct irds_peer *peer, char *buf,
 			       const char *(*describe)(struct irds_peer *peer))
@@ -155,11 +167,11 @@ static const char *explain(int err)
 {
 	switch (err) {
 	case -EEXIST:
-		return "the peer has that path; a further one to its destination needs another source";
+		return "the peer has that path; another to its destination needs another source";
 	case -ENOENT:
 		return "the peer has no such further path";
 	case -ENOSPC:
-		return "there is no room; a peer has at most 15 further paths, and max_peers bounds the peers";
+		return "the peer has its 15 further paths, or max_peers is reached";
 	default:
 		return "out of memory";
 	}

@@ -167,7 +167,7 @@ static void fill_tag(struct ibtrs_clt_tag *tag, struct irds_transfer *transfer)
 	struct irds_tag_area *area = tag->priv;
 
 	area->transfer = transfer;
-	tag->dir = irds_moves_to_server(&transfer->next) ? IBTRS_WRITE : IBTRS_READ;
+	tag->dir = irds_part_dir(&transfer->next);
 	tag->sg = area->sg;
 	tag->size = limits->max_io_size;
 	tag->nr_sg = ibtrs_gather(area->sg, min_t(u32, limits->max_pages, PART_PAGES),
@@ -188,12 +188,14 @@ static struct irds_transfer *next_transfer(struct irds_session *session)
 {
 	struct irds_transfer *transfer;
 
-	while ((transfer = list_first_entry_or_null(&session->transfers, typeof(*transfer), entry)) &&
-	       READ_ONCE(transfer->use.memory->revoked)) {
+	while (!list_empty(&session->transfers)) {
+		transfer = list_first_entry(&session->transfers, struct irds_transfer, entry);
+		if (!READ_ONCE(transfer->use.memory->revoked))
+			return transfer;
 		review(transfer, -EACCES);
 		irds_session_prompt(session, false);
 	}
-	return transfer;
+	return NULL;
 }
 
 static void submit_next(struct irds_session *session, struct ibtrs_clt_tag *tag)
