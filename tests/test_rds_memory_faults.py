@@ -210,9 +210,9 @@ def test_processes_that_die_behind_a_dead_link_leave_no_page_pinned(lab, a, b, s
 @two_guests
 def test_an_operation_on_a_peer_that_has_restarted_is_dropped(lab, a, b, near, far):
     path, = connect(near, far).paths()
-    offer(b, a, size=1 << 20)
+    start_large(lab, a, b, flags=1)
     path.disconnect()
-    a(START_LARGE, flags=1)
+    lab.links[0].heal()
     b.kill()
     far.service.unload()
     far.service.load()
