@@ -42,6 +42,7 @@ def session_of(ctl, peer):
     return ctl(f"wait session {wait_until(named, 'the session')} --all-paths")["client_sessions"][0]
 
 
+@pytest.mark.long
 def test_no_command_loads_the_kernels_own_module_and_each_names_it(lab, ctl, in_tree):
     peer, other = (link.server.ipv4 for link in lab.links)
     for line in ("rds sockets", f"rds ping {peer}", "rds peers"):

@@ -38,6 +38,7 @@ def test_a_peer_that_ignores_congestion_cannot_fill_memory(b, far, stranger):
     stranger.hear("congestion", port=PORT, flags=0)
 
 
+@pytest.mark.long
 @fault
 def test_replies_that_a_peer_never_acknowledges_are_bounded(far, stranger):
     for _ in range(4):
@@ -134,6 +135,7 @@ def assert_violation_and_no_news(host, program):
     assert (host.counter("protocol_errors"), program("s.poll()")) == (1, 0)
 
 
+@pytest.mark.long
 @fault
 def test_an_answer_to_a_read_whose_data_can_still_land_is_a_violation(lab, b, far, stranger):
     b("local = rds.Buffer(20000); s.send(b'', there, rds.rdma_args(7, local, flags=rds.NOTIFY_ME))")
@@ -143,6 +145,7 @@ def test_an_answer_to_a_read_whose_data_can_still_land_is_a_violation(lab, b, fa
     assert_violation_and_no_news(far, b)
 
 
+@pytest.mark.long
 @fault
 def test_the_end_of_a_call_that_can_still_write_its_region_is_a_violation(lab, b, far, stranger):
     key = b("memory = rds.Buffer(20000); s.get_mr(memory, rds.USE_ONCE)")

@@ -50,6 +50,7 @@ def in_tree(lab):
     modules.unload()
 
 
+@pytest.mark.long
 def test_in_tree_rds_gives_the_recorded_results(lab):
     rds.InTree(lab.client).load()
     try:

@@ -24,6 +24,7 @@ def test_datagrams_of_every_size_arrive_whole_in_both_directions(a, b, near):
     assert near.peer.session.paths()[0].numbers("stats/user_ib_msgs")[3] > sum(SIZES)
 
 
+@pytest.mark.long
 @both_drivers
 def test_ipv6_has_a_session_of_its_own(lab, a, b, near):
     ends = lab.links[0].client.ipv6, lab.links[0].server.ipv6
@@ -83,6 +84,7 @@ def test_what_is_sent_just_before_a_program_exits_arrives(a, b):
     b("expect_numbered(s, 3000, 200)")
 
 
+@pytest.mark.long
 def test_a_close_gives_the_session_that_it_has_caused_a_moment(a):
     assert a("""
         started = time.monotonic()
@@ -130,6 +132,7 @@ def test_a_full_receiver_blocks_only_its_own_senders_and_wakes_them(a, near, far
     assert a("s.send(b'again', full, flags=MSG_DONTWAIT)") == 5
 
 
+@pytest.mark.long
 def test_closing_a_full_receiver_clears_its_port(a, b):
     a("congest(s, there, 4000)")
     b("s.close()")
@@ -137,6 +140,7 @@ def test_closing_a_full_receiver_clears_its_port(a, b):
     assert a("s.send(b'dropped', there, flags=MSG_DONTWAIT), s.poll(select.POLLWRBAND)") == (7, 0)
 
 
+@pytest.mark.long
 def test_a_new_session_learns_of_a_port_that_is_already_congested(a, b, near):
     b("congest(opened(me), s.address, 4000)")
     assert a("ping(s, other); error_of(s.send, b'', there, flags=MSG_DONTWAIT)") == "ENOBUFS"
@@ -190,10 +194,11 @@ def test_cancel_and_close_discard_what_waits_for_an_unreachable_peer(a, b, near)
     assert b("s.receive().data, t.receive().data, pending(s)") == (b"later", b"kept", [])
 
 
+@pytest.mark.long
 @fault
 def test_a_datagram_that_is_cancelled_halfway_is_not_delivered(lab, a, b, near):
     a("ping(s, other); s.set_send_buffer(2 << 20)")
-    lab.links[0].silence()
+    lab.links[0].limit_rate(1)
     a("s.send(pattern(1 << 20), there); until(lambda: s.info(rds.INFO_RETRANS_MESSAGES))"
       " and s.cancel(there); s.send(b'next', there)")
     lab.links[0].heal()

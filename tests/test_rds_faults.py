@@ -4,7 +4,7 @@
 import pytest
 
 from lab import ibtrs, wait_until
-from support.configs import both_drivers, fault
+from support.configs import fault
 from support.paths import busiest_link, disconnect_all, reconnect_all
 from support.sockets import Exchange, connect, hosts_of
 
@@ -25,7 +25,7 @@ def only_session(lab):
     return wait_until(settled, "one session to be left")
 
 
-@both_drivers
+@fault
 def test_datagrams_arrive_once_and_in_order_while_links_are_cut(lab, hosts, seed, full):
     session = connect(*hosts, lab.links[1:])
     exchange = Exchange(hosts, seed, sockets=16 if full and not lab.config.debug else 4)
@@ -43,6 +43,7 @@ def test_datagrams_arrive_once_and_in_order_while_links_are_cut(lab, hosts, seed
     assert [host.counter("protocol_errors") for host in hosts] == [0, 0]
 
 
+@pytest.mark.long
 @fault
 def test_datagrams_outlive_their_session(lab, seed):
     for guest in lab.guests:
@@ -81,6 +82,7 @@ def test_ends_that_connect_at_once_keep_one_session(lab, a, b, near, far):
     assert a("pending(s)") == b("pending(s)") == []
 
 
+@pytest.mark.long
 @fault
 def test_the_end_that_is_given_further_paths_becomes_the_client(lab, hosts, near, far, seed):
     connect(near, far)
@@ -135,6 +137,7 @@ def test_delivery_resumes_after_a_peer_has_rebooted(lab, hosts, near, far, seed,
     only_session(lab)
 
 
+@pytest.mark.long
 @two_hosts
 def test_what_a_restarted_peer_may_have_had_is_not_sent_again(lab, a, b, near, far):
     path, = connect(near, far).paths()
@@ -154,7 +157,8 @@ def test_what_a_restarted_peer_may_have_had_is_not_sent_again(lab, a, b, near, f
 
 
 @fault
-@pytest.mark.parametrize("silent", [False, True], ids=["healthy", "silent"])
+@pytest.mark.parametrize("silent", [False, pytest.param(True, marks=pytest.mark.long)],
+                         ids=["healthy", "silent"])
 def test_close_and_unload_with_datagrams_in_flight(lab, hosts, near, seed, silent):
     connect(*hosts, lab.links[1:])
     exchange = Exchange(hosts, seed)

@@ -36,6 +36,7 @@ def test_the_sessions_of_a_user_and_of_the_host_are_bounded(lab):
     user("ping(s, other)")
 
 
+@pytest.mark.long
 def test_users_gain_no_sessions_by_their_number_or_by_a_user_namespace(lab):
     near, _ = load(lab, max_peers=4, max_peers_per_user=2)
     send = "[error_of(s.send, b'', (f'192.0.2.{host}', 9)) for host in hosts]"
@@ -117,6 +118,7 @@ def kernel_mib(lab, a, b):
     return read
 
 
+@pytest.mark.long
 def test_queued_datagrams_are_charged_to_the_cgroup_that_holds_them(a, near, kernel_mib):
     a("ping(s, other)")
     path, = near.peer.session.paths()
@@ -167,6 +169,7 @@ def test_the_allow_list_keeps_out_peers_in_both_directions(lab):
     assert near.service.allowed() == "203.0.113.0/24"
 
 
+@pytest.mark.long
 def test_bad_settings_are_refused(lab, near):
     pair = f"local={near.address} peer={near.other}"
     path = f"path={lab.links[1].path}"

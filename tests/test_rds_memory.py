@@ -40,6 +40,7 @@ def test_reads_and_writes_of_every_size_move_exactly_their_bytes(a, b, session):
     wait_unpinned(a, b)
 
 
+@pytest.mark.long
 @both_drivers
 def test_a_megabyte_moves_in_1024_pieces(a, b, session):
     offer(b, a, size=1 << 20, start=77)
@@ -64,6 +65,7 @@ def test_a_megabyte_moves_in_1024_pieces(a, b, session):
         "import zlib; zlib.crc32(b''.join(original[at:at + length] for at, length in pieces))")
 
 
+@pytest.mark.long
 @fault
 @pytest.mark.parametrize("fence", ["0", "rds.FENCE"], ids=["plain", "fenced"])
 def test_a_datagram_follows_its_operation(lab, a, b, session, fence):
@@ -87,6 +89,7 @@ def test_a_datagram_follows_its_operation(lab, a, b, session, fence):
     assert b.result() == ((b"written", True), b"later")
 
 
+@pytest.mark.long
 @fault
 def test_operations_keep_the_order_that_a_program_can_see(lab, a, b, session):
     """A small request would pass a large one."""
@@ -113,6 +116,7 @@ def test_operations_keep_the_order_that_a_program_can_see(lab, a, b, session):
     assert b("memory[(1 << 18) - 6:(1 << 18) + 9], pending(s)") == (b"LsmallLLLsmallL", [])
 
 
+@pytest.mark.long
 @fault
 def test_a_flag_does_not_overtake_the_data_that_was_written_before_it(lab, a, b, session):
     offer(b, a, size=(1 << 18) + 64)
@@ -149,6 +153,7 @@ def test_atomics_return_the_old_value_and_keep_to_their_masks(a, b, session):
     assert b("memory.word(4088), memory.word(4096), memory.word(4104)") == (0, 0xab34, 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("owner", ["b", "a"], ids=["remote", "local"])
 def test_an_atomic_follows_the_write_of_its_datagram_and_fails_with_it(request, a, owner):
     owner = request.getfixturevalue(owner)
@@ -193,7 +198,7 @@ def test_a_cookie_travels_with_a_datagram_as_a_sockets_first_act(a, b):
     wait_unpinned(a, b)
 
 
-@both_drivers
+@fault
 def test_each_refusal_is_a_remote_error_that_leaves_the_session_up(lab, a, b, near, session):
     cookies = b("""
         memory = rds.Buffer(3 * 4096)
@@ -236,6 +241,7 @@ def test_each_refusal_is_a_remote_error_that_leaves_the_session_up(lab, a, b, ne
     assert [path.reconnects() for path in session.paths()] == [(0, 0)]
 
 
+@pytest.mark.long
 def test_recverr_reports_only_errors(a, b):
     offer(b, a, size=100)
     assert a("""
@@ -261,6 +267,7 @@ def test_notifications_that_are_never_read_are_bounded(a):
         """) == ("ENOSPC", 65537, 1)
 
 
+@pytest.mark.long
 def test_a_user_who_keeps_guessing_cookies_is_slowed_down_and_root_is_not(near):
     """A refusal costs at least 10 ms, after a credit of 10 s. Nothing else here sleeps."""
     def guesser(uid):
@@ -322,6 +329,7 @@ def test_pinned_memory_counts_against_the_memlock_limit(a, b, near, far):
     assert a("s.get_mr(half); s.close(); pinned_kib()") == 0
 
 
+@pytest.mark.long
 def test_the_memlock_limit_is_shared_by_a_users_processes(a):
     """Otherwise each child could leave that much more pinned in a socket that it inherits."""
     assert a("""

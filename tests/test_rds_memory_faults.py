@@ -74,7 +74,7 @@ def start_large(lab, a, b, flags, mbit_per_s=2):
                "data to move")
 
 
-@both_drivers
+@fault
 def test_processes_that_add_to_one_counter_across_failovers_lose_and_repeat_nothing(
         lab, b, near, far, stop):
     session = connect(near, far, lab.links[1:])
@@ -93,6 +93,7 @@ def test_processes_that_add_to_one_counter_across_failovers_lose_and_repeat_noth
     assert seen == list(range(b("memory.word()")))
 
 
+@pytest.mark.long
 @both_drivers
 def test_reads_and_writes_in_flight_at_a_failover_complete(lab, a, b, near, roles, stop):
     session = connect(*roles, lab.links[1:])
@@ -108,6 +109,7 @@ def test_reads_and_writes_in_flight_at_a_failover_complete(lab, a, b, near, role
     wait_unpinned(a, b)
 
 
+@pytest.mark.long
 @fault
 def test_operations_outlive_their_session_when_the_roles_change(lab, a, b, near, roles, stop):
     connect(*roles)
@@ -125,6 +127,7 @@ def test_operations_outlive_their_session_when_the_roles_change(lab, a, b, near,
     assert adder.result() == list(range(b("counter.word()")))
 
 
+@pytest.mark.long
 @fault
 def test_nothing_lands_in_a_region_after_it_was_freed(lab, a, b, session):
     start_large(lab, a, b, flags=1)
@@ -136,6 +139,7 @@ def test_nothing_lands_in_a_region_after_it_was_freed(lab, a, b, session):
     wait_unpinned(a, b)
 
 
+@pytest.mark.long
 @fault
 def test_nothing_lands_in_a_buffer_after_its_read_was_cancelled(lab, a, b, session):
     start_large(lab, a, b, flags=0)
@@ -196,6 +200,7 @@ def test_operations_that_were_cancelled_while_the_link_was_down_never_run(
     assert b("s.receive().data, memory[:], pending(s)") == (b"", bytes(16), [])
 
 
+@pytest.mark.long
 @fault
 @pytest.mark.parametrize("first", ["initiator", "owner"])
 def test_processes_that_die_behind_a_dead_link_leave_no_page_pinned(lab, a, b, session, first):
@@ -207,6 +212,7 @@ def test_processes_that_die_behind_a_dead_link_leave_no_page_pinned(lab, a, b, s
         wait_no_page_pinned(guest)
 
 
+@pytest.mark.long
 @two_guests
 def test_an_operation_on_a_peer_that_has_restarted_is_dropped(lab, a, b, near, far):
     path, = connect(near, far).paths()
@@ -222,9 +228,9 @@ def test_an_operation_on_a_peer_that_has_restarted_is_dropped(lab, a, b, near, f
     wait_unpinned(a)
 
 
+@pytest.mark.long
 @two_guests
-@pytest.mark.parametrize("silently", [False, pytest.param(True, marks=pytest.mark.long)],
-                         ids=["announced", "silent"])
+@pytest.mark.parametrize("silently", [False, True], ids=["announced", "silent"])
 def test_the_first_operation_after_a_peers_restart_succeeds_with_a_new_cookie(
         lab, a, near, far, session, silently):
     if silently:
