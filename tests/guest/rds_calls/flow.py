@@ -192,6 +192,7 @@ def congestion(run):
         port.offer(near)
     port.settle()
     run.row("at the limit", port.offer, near)
+    port.settle()  # or the next could be accepted and then held back, and be miscounted
     run.row("above it", port.congest, near)
     run.row("an empty datagram", port.offer, near, b"")
     run.row("another sender", port.offer, run.socket(run.near))
