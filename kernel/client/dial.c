@@ -32,6 +32,8 @@ static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ESTABLISHED:
+		clear_bit(IBTRS_CONN_CALLING, &conn->flags);
+		fallthrough;
 	case RDMA_CM_EVENT_REJECTED:
 		link->session->protocol->answered(conn, event->event == RDMA_CM_EVENT_ESTABLISHED,
 						  answer->private_data, ibtrs_private_size(answer));
@@ -138,6 +140,7 @@ static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 		return err;
 
 	ibtrs_link_await(&link->base, link->step_ms, "the server to accept");
+	set_bit(IBTRS_CONN_CALLING, &conn->flags);
 	err = rdma_connect(conn->cm_id, &param);
 	if (err == -ECONNREFUSED)
 		link->session->protocol->answered(conn, false, NULL, 0);

@@ -45,6 +45,10 @@ static void complete_one(struct ibtrs_conn *conn, struct ib_wc *wc)
 	/* What a failed link leaves undone is cleaned up after its queue pairs are destroyed. */
 	if (unlikely(ibtrs_link_failed(conn->link)))
 		return;
+	/* On iWARP a refusal's flush can overtake the event that gives its reason. */
+	if (unlikely(wc->status == IB_WC_WR_FLUSH_ERR) &&
+	    test_bit(IBTRS_CONN_CALLING, &conn->flags))
+		return;
 	if (unlikely(wc->status == IB_WC_WR_FLUSH_ERR))
 		ibtrs_link_fail(conn->link, -ECONNRESET, "the connection broke");
 	else if (unlikely(wc->status != IB_WC_SUCCESS))

@@ -19,6 +19,7 @@
 
 enum ibtrs_conn_flags {
 	IBTRS_CONN_KICKED,
+	IBTRS_CONN_CALLING,		/* a client's, until the server has accepted */
 	IBTRS_CONN_HEARD,		/* since the watchdog's last tick */
 	IBTRS_CONN_SPOKE,
 	IBTRS_CONN_HEARTBEAT_DUE,
