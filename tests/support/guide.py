@@ -45,11 +45,21 @@ class Files:
         self.guest, self.folder, self.rng = guest, folder, rng
         self.contents = {}
 
-    def add(self, count=4):
-        for _ in range(count):
-            path = f"{self.folder}/file{self.rng.getrandbits(64):x}"
-            self.contents[path] = self.rng.randbytes(self.rng.randrange(1, 512 << 10))
-            self.guest.write(path, self.contents[path])
+    def add(self):
+        self._write_into(self.folder)
+
+    def start_adding(self):
+        """For a disk that is out of reach, where even a new name may wait for a read."""
+        stage = self.guest.run("mktemp -d -p /run")
+        self._write_into(stage)
+        return self.guest.start(f"mv {stage}/* {self.folder}; sync -f {self.folder}")
+
+    def _write_into(self, folder):
+        for _ in range(4):
+            name = f"file{self.rng.getrandbits(64):x}"
+            data = self.rng.randbytes(self.rng.randrange(1, 512 << 10))
+            self.contents[f"{self.folder}/{name}"] = data
+            self.guest.write(f"{folder}/{name}", data)
 
     def assert_intact(self):
         self.guest.run(f"sync -f {self.folder}; echo 1 >/proc/sys/vm/drop_caches")
