@@ -123,6 +123,18 @@ def test_a_request_reaches_only_what_its_call_is_allowed(b, peer, stranger):
     wait_unpinned(b)
 
 
+@fault
+def test_a_datagram_does_not_wait_for_a_request_that_never_comes(b, stranger):
+    b("""
+        local = rds.Buffer(8)
+        for key in 7, 8:
+            s.send(b'', there, rds.rdma_args(key, local, flags=rds.READWRITE))""")
+    first = stranger.hear("ask", key=7)
+    stranger.hear("ask", key=8)
+    stranger.say(stranger.numbered("answer", id=first.id))
+    assert stranger.hear("datagram").call_id == first.id
+
+
 def leave_a_write_unfinished(lab, far, stranger, part):
     """The module's RDMA READ is lost. The refusal of a later request shows that it has begun."""
     lab.links[0].server.silence()

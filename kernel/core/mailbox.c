@@ -208,13 +208,18 @@ static struct ibtrs_letter *place_in_spool(struct ibtrs_mailbox *mailbox)
 	return next + LARGEST_LETTER <= oldest ? next : NULL;
 }
 
+static bool has_offer_for(struct ibtrs_mailbox *mailbox, const struct ibtrs_draft *draft)
+{
+	return READ_ONCE(mailbox->offered) && ibtrs_draft_records_size(draft);
+}
+
 /* Have the service write a letter that can go in @draft. */
 static struct ibtrs_letter *compose(struct ibtrs_mailbox *mailbox, struct ibtrs_draft *draft)
 {
 	struct ibtrs_letter *letter;
 	u32 room;
 
-	if (!READ_ONCE(mailbox->prompted) ||
+	if (!(READ_ONCE(mailbox->prompted) || has_offer_for(mailbox, draft)) ||
 	    mailbox->last_queued - atomic64_read(&mailbox->last_acked) >= IBTRS_MESSAGE_WINDOW)
 		return NULL;
 	letter = place_in_spool(mailbox);
@@ -222,7 +227,8 @@ static struct ibtrs_letter *compose(struct ibtrs_mailbox *mailbox, struct ibtrs_
 		return NULL;
 	room = min_t(u32, ibtrs_draft_room(draft, IBTRS_MESSAGE_SIZE), IBTRS_MAX_MESSAGE);
 
-	/* Either the service is found to have more, or its next prompt counts. */
+	WRITE_ONCE(mailbox->offered, false);
+	/* Either the service is found to have more, or its next prompt or offer counts. */
 	smp_store_mb(mailbox->prompted, false);
 	letter->size = mailbox->ops->compose(mailbox, letter->data, room);
 	if (!letter->size)
@@ -244,7 +250,7 @@ void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft)
 	struct ibtrs_letter *letter;
 
 	/* Whoever brings some afterwards kicks the carrier. */
-	if (!mailbox || !has_mail(mailbox))
+	if (!mailbox || !(has_mail(mailbox) || has_offer_for(mailbox, draft)))
 		return;
 
 	spin_lock(&mailbox->lock);

@@ -30,6 +30,7 @@ struct ibtrs_mailbox {
 	const struct ibtrs_mailbox_ops *ops;
 	void *spool;			/* a ring that holds the outbox's letters, or NULL */
 	unsigned long prompted;		/* the service may have something to compose */
+	bool offered;			/* the same, but it is not worth a frame of its own */
 	struct work_struct delivery;
 	wait_queue_head_t room;
 

@@ -184,8 +184,7 @@ static bool send_frame(struct ibtrs_channel *channel)
 	if (draft.number % 2)
 		ibtrs_mailbox_fill(&channel->conn, &draft);
 	channel->ops->fill(channel, &draft);
-	if (draft.number % 2 == 0)
-		ibtrs_mailbox_fill(&channel->conn, &draft);
+	ibtrs_mailbox_fill(&channel->conn, &draft);
 	note_stall(channel, draft.wanted && !draft.payload);
 
 	if (ibtrs_draft_records_size(&draft) || empty_frame_due(channel))

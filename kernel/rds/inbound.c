@@ -22,8 +22,13 @@ static void end_of_delay(struct timer_list *timer)
 {
 	struct irds_peer *peer = container_of(timer, struct irds_peer, in.delay);
 	struct irds_inbound *in = &peer->in;
+	struct irds_session *session;
 
 	spin_lock_bh(&peer->lock);
+	session = irds_session_of(peer);
+	/* The requests that it waits for may be on a path that has died. */
+	if (session)
+		session->gathers = false;
 	in->ack_due = in->taken != in->acknowledged;
 	in->resume_delayed = false;
 	irds_unlock_and_push(peer, false);

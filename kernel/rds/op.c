@@ -202,11 +202,22 @@ void irds_ops_advance(struct irds_peer *peer)
 	}
 }
 
-/* For a program's new operation. */
-void irds_ops_offer(struct irds_peer *peer)
+/* For a program's new datagram. Returns whether it was left to gather with operations. */
+bool irds_ops_start_or_gather(struct irds_peer *peer)
 {
-	if (has_batch(peer))
-		irds_ops_advance(peer);
+	if (!has_batch(peer))
+		return first_waiting(peer);
+	irds_ops_advance(peer);
+	return false;
+}
+
+/* Whether the client has been asked for a request that is short enough to wait for. */
+bool irds_ops_await_request(struct irds_peer *peer)
+{
+	struct irds_op *op = list_first_entry_or_null(&peer->out.ops, struct irds_op, entry);
+
+	return op && op->state == IRDS_OP_RUNNING && !irds_is_atomic(&op->call) &&
+	       op->call.size <= BATCH_BYTES && (s64)(peer->out.last_asked_id - op->call.id) >= 0;
 }
 
 struct irds_op *irds_op_find_running(struct irds_peer *peer, u64 id)

@@ -52,7 +52,8 @@ struct irds_op *irds_op_find_running(struct irds_peer *peer, u64 id);
 void irds_op_cancel(struct irds_peer *peer, struct irds_op *op, struct llist_head *memories,
 		    struct list_head *notices);
 void irds_ops_advance(struct irds_peer *peer);
-void irds_ops_offer(struct irds_peer *peer);
+bool irds_ops_start_or_gather(struct irds_peer *peer);
+bool irds_ops_await_request(struct irds_peer *peer);
 void irds_ops_answer(struct irds_peer *peer, const struct irds_answer *answer);
 void irds_ops_suspend(struct irds_peer *peer);
 void irds_ops_forget(struct irds_peer *peer);

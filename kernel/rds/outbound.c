@@ -11,6 +11,7 @@ void irds_outbound_init(struct irds_outbound *out)
 	INIT_LIST_HEAD(&out->ops);
 	/* A region must not take a call of this incarnation for one of the last. */
 	out->last_call_id = get_random_u64();
+	out->last_asked_id = out->last_call_id;
 }
 
 /* A socket's datagram, for which it has been charged. */
@@ -96,6 +97,8 @@ static void put_message(struct irds_outbound *out, struct ibtrs_cursor *to,
 	head->sequence = ++out->last_sequence;
 	out->partial = message;
 	out->partial_done = 0;
+	if (message->type == IRDS_REC_ASK)
+		out->last_asked_id = head->call_id;
 	if (message->type == IRDS_REC_DATAGRAM) {
 		put_data(out, to, irds_encode_datagram(to, head));
 	} else {

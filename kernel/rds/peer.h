@@ -56,6 +56,7 @@ struct irds_outbound {
 
 	struct list_head ops;			/* those that run come first */
 	u64 last_call_id;
+	u64 last_asked_id;			/* of the last ASK that has gone */
 
 	unsigned int nr_congested;
 	DECLARE_BITMAP(congested, IRDS_NR_PORTS);	/* also read without the lock */
@@ -65,7 +66,7 @@ struct irds_inbound {
 	u64 taken;				/* the last sequence */
 	u64 acknowledged;
 	bool ack_due;
-	struct timer_list delay;		/* of an acknowledgment or a resume */
+	struct timer_list delay;		/* ends each wait to resume or to share a frame */
 
 	bool listening;				/* the peer has started this round */
 	bool resume_due;

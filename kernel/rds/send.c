@@ -260,8 +260,10 @@ static void queue_for_peer(struct sending *sending)
 	}
 	list_for_each_entry_safe(message, next, &sending->messages, entry)
 		irds_outbound_add(peer, message);
-	irds_ops_offer(peer);
-	irds_unlock_and_push(peer, true);
+	if (irds_ops_start_or_gather(peer))
+		irds_unlock_and_offer(peer);
+	else
+		irds_unlock_and_push(peer, true);
 }
 
 static int send(struct sending *sending)

@@ -59,7 +59,7 @@ void irds_unlock_and_push(struct irds_peer *peer, bool now)
 {
 	struct irds_session *session = irds_session_of(peer);
 	bool speaks = session && has_output(session);
-	bool submits = session && !list_empty(&session->transfers);
+	bool submits = session && !list_empty(&session->transfers) && !session->gathers;
 
 	rcu_read_lock();
 	spin_unlock_bh(&peer->lock);
@@ -70,6 +70,23 @@ void irds_unlock_and_push(struct irds_peer *peer, bool now)
 	if (submits)
 		ibtrs_clt_commit(session->client.transport, 0);
 	rcu_read_unlock();
+}
+
+/*
+ * The same for what can wait. A server that is about to respond to a request saves a frame so. If
+ * no response takes it along, the delayed acknowledgment of the client's ANSWER does.
+ */
+void irds_unlock_and_offer(struct irds_peer *peer)
+	__releases(&peer->lock)
+{
+	struct irds_session *session = irds_session_of(peer);
+
+	if (session && !session->is_client && irds_ops_await_request(peer)) {
+		ibtrs_srv_offer(session->server.transport);
+		spin_unlock_bh(&peer->lock);
+	} else {
+		irds_unlock_and_push(peer, false);
+	}
 }
 
 static void put_hello(struct irds_session *session, struct ibtrs_cursor *to)
@@ -85,6 +102,19 @@ static void put_hello(struct irds_session *session, struct ibtrs_cursor *to)
 	irds_encode_hello(to, &hello);
 }
 
+static void put_records(struct irds_session *session, struct ibtrs_cursor *to)
+{
+	struct irds_peer *peer = session->peer;
+
+	/* Operations gather only to share a frame, and here is one. */
+	if (!session->is_client)
+		irds_ops_advance(peer);
+	if (has_output(session)) {
+		irds_inbound_compose(peer, to);
+		irds_outbound_compose(peer, to);
+	}
+}
+
 /* It is prompted only once it has a peer. */
 static size_t compose(void *priv, void *to, size_t room)
 {
@@ -97,9 +127,8 @@ static size_t compose(void *priv, void *to, size_t room)
 	if (session->hello_due && !READ_ONCE(session->broken)) {
 		session->hello_due = false;
 		put_hello(session, &out);
-	} else if (irds_session_carries(session) && has_output(session)) {
-		irds_inbound_compose(peer, &out);
-		irds_outbound_compose(peer, &out);
+	} else if (irds_session_carries(session)) {
+		put_records(session, &out);
 	}
 	spin_unlock(&peer->lock);
 	rcu_read_unlock();
@@ -123,15 +152,20 @@ static bool take_records(struct irds_session *session, struct ibtrs_frame *messa
 {
 	struct irds_peer *peer = READ_ONCE(session->peer);
 	struct ibtrs_record record;
-	bool sound = true;
+	bool sound = true, urgent = false;
 
 	if (!peer)
 		return false;
 	rcu_read_lock();
 	spin_lock_bh(&peer->lock);
-	while (sound && message->records.left && irds_session_carries(session))
+	while (sound && message->records.left && irds_session_carries(session)) {
 		sound = ibtrs_next_record(message, &record) && irds_inbound_take(peer, &record);
-	irds_unlock_and_push(peer, false);
+		urgent |= sound && record.type != IRDS_REC_ACK && record.type != IRDS_REC_ANSWER;
+	}
+	if (urgent)
+		irds_unlock_and_push(peer, false);
+	else
+		irds_unlock_and_offer(peer);
 	rcu_read_unlock();
 	return sound;
 }

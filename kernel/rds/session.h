@@ -31,6 +31,8 @@ struct irds_session {
 	bool hello_due;
 	bool open;				/* both ends have taken it into use */
 	struct list_head transfers;		/* a client's, with data left to submit */
+	unsigned int nr_requests;		/* in flight */
+	bool gathers;				/* transfers wait for one of those to end */
 
 	union {
 		struct {
@@ -85,6 +87,7 @@ void irds_session_set_up(struct irds_session *session, bool up);
 void irds_session_break(struct irds_session *session);
 void irds_session_prompt(struct irds_session *session, bool now);
 void irds_unlock_and_push(struct irds_peer *peer, bool now) __releases(&peer->lock);
+void irds_unlock_and_offer(struct irds_peer *peer) __releases(&peer->lock);
 
 /* dial.c */
 struct irds_session *irds_dial(struct irds_peer *peer);

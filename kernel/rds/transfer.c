@@ -58,6 +58,7 @@ bool irds_transfer_for_op(struct irds_session *session, struct irds_op *op)
 		return false;
 	irds_use_begin(&transfer->use, op->memory);
 	start(transfer, 0);
+	session->gathers = false;
 	return true;
 }
 
@@ -98,6 +99,8 @@ bool irds_take_call(struct irds_session *session, const struct irds_call *call)
 		transfer->next.servers_call = true;
 		transfer->answer = message;
 		start(transfer, offset);
+		/* Like this end's operations, it can go with what follows the next that ends. */
+		session->gathers = session->nr_requests > 1;
 	} else {
 		kfree(transfer);
 		send_answer(peer, message, &answer);
@@ -142,6 +145,10 @@ static void review(struct irds_transfer *transfer, int err)
 
 static void end_part(struct irds_transfer *transfer, int err)
 {
+	struct irds_session *session = transfer->use.session;
+
+	session->nr_requests--;
+	session->gathers = false;
 	transfer->in_flight--;
 	review(transfer, err);
 }
@@ -180,6 +187,7 @@ static void fill_tag(struct ibtrs_clt_tag *tag, struct irds_transfer *transfer)
 
 	transfer->next.offset += tag->size;
 	transfer->in_flight++;
+	session->nr_requests++;
 	if (!transfer->left.bi_size)
 		list_del_init(&transfer->entry);
 }

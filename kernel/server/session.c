@@ -282,6 +282,22 @@ void ibtrs_srv_prompt(struct ibtrs_srv_session *session, bool now)
 EXPORT_SYMBOL_GPL(ibtrs_srv_prompt);
 
 /**
+ * ibtrs_srv_offer() - say that a stream has something to compose if a response goes anyway
+ * @session: the session
+ *
+ * That saves a frame. The response may never come, or take another connection than messages do,
+ * so a service must prompt later for what is still there.
+ *
+ * Context: any.
+ */
+void ibtrs_srv_offer(struct ibtrs_srv_session *session)
+{
+	if (session->mailbox.spool)
+		WRITE_ONCE(session->mailbox.offered, true);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_offer);
+
+/**
  * ibtrs_srv_dismiss() - have a session end soon, without its lease
  * @session: the session. Its client finds it gone.
  *

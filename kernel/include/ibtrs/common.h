@@ -45,9 +45,9 @@ enum ibtrs_protocol {
 /**
  * struct ibtrs_stream_ops - how a service that never sleeps sends and receives its messages
  * @compose: write the next message, of at most @room bytes, and return its size or 0 for none. It
- *	is called after a prompt, when a frame is about to go, so that one message can hold all that
- *	has become ready meanwhile. If it leaves %IBTRS_MIN_STREAM_ROOM, it has nothing more until
- *	the next prompt. It runs under the transport's locks, and may only prompt without "now".
+ *	is called after a prompt or an offer, when a frame is about to go, so that one message can
+ *	hold all that has become ready meanwhile. If it leaves %IBTRS_MIN_STREAM_ROOM, it has no
+ *	more until the next. It runs under the transport's locks, and may only prompt without "now".
  * @consume: called once for each message, in order. It may prompt, submit and commit.
  *
  * Both run with softirqs off, one call of each at a time. @priv is a client's @priv, or the private

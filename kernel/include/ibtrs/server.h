@@ -127,5 +127,6 @@ void ibtrs_srv_lend(struct ibtrs_srv_request *request, struct ibtrs_srv_loan *lo
 int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t size, bool wait);
 bool ibtrs_srv_wait_sent(struct ibtrs_srv_session *session, unsigned long timeout);
 void ibtrs_srv_prompt(struct ibtrs_srv_session *session, bool now);
+void ibtrs_srv_offer(struct ibtrs_srv_session *session);
 
 #endif
