@@ -157,6 +157,8 @@ def test_the_allow_list_keeps_out_peers_in_both_directions(lab):
     wait_until(lambda: session.paths() and "not allow" in session.paths()[0].read("detail"),
                "the path to be refused")
     assert b("pending(s)") == []
+    near.service.allow("203.0.113.0/24")
+    assert a("error_of(s.send, b'behind a queued one', (other, 4000))") == "EACCES"
     near.service.allow("192.0.2.0/24")
     assert b("s.receive().data") == b"knock"
 
