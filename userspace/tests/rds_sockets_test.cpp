@@ -75,7 +75,7 @@ TEST_F(RdsSockets, AreListedInOrderWithTheirOwnQueuesAndProcesses) {
     add_process("self", "ibtrsctl", {"socket:[13]"});
     EXPECT_EQ(
         text("rds sockets"),
-        "LOCAL               PEER               TO SEND    SNDBUF  TO READ    RCVBUF  PROCESS\n"
+        "LOCAL               PEER                SEND-Q    SNDBUF   RECV-Q    RCVBUF  PROCESS\n"
         "-                   -                        0  4.00 KiB        0  8.00 KiB  -\n"
         "192.0.2.2:300       -                        0  4.00 KiB        0  8.00 KiB  -\n"
         "192.0.2.2:4000      192.0.2.1:80  2 (2.00 KiB)  4.00 KiB        0  8.00 KiB  "

@@ -32,7 +32,7 @@ Lines socket_table(const RdsSocketList &list) {
         return messages == 0 ? "0" : fmt::format("{} ({})", messages, size(bytes));
     };
     std::vector<Row> rows{
-        heading({"LOCAL", "PEER", "TO SEND", "SNDBUF", "TO READ", "RCVBUF", "PROCESS"})};
+        heading({"LOCAL", "PEER", "SEND-Q", "SNDBUF", "RECV-Q", "RCVBUF", "PROCESS"})};
     for (const RdsSocket &socket : list.sockets) {
         rows.push_back({endpoint_text(socket.local, socket.local_port),
                         endpoint_text(socket.peer, socket.peer_port),
@@ -60,8 +60,8 @@ void run_rds_sockets(Context &context) {
 Commands rds_socket_commands() {
     return {{.name = "rds sockets",
              .summary = "List the RDS sockets, with their queues and processes.",
-             .description = "TO SEND counts the datagrams that no peer has acknowledged, and TO "
-                            "READ those that wait for the program. Only root sees the processes "
+             .description = "SEND-Q counts the datagrams that no peer has acknowledged, and RECV-Q "
+                            "those that wait for the program. Only root sees the processes "
                             "of other users. It loads no module.",
              .parameters = {},
              .example = "",
