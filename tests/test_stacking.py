@@ -23,7 +23,7 @@ POOL_MIB = 400
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster(Host("server", "6.12", [0], nvme_mib=[48]),
-                 Host("server2", "6.12", [1], nvme_mib=[48, 2 * POOL_MIB]),
+                 Host("server2", "6.1", [1], nvme_mib=[48, 2 * POOL_MIB]),
                  Host("client", "6.1", [0, 1])) as cluster:
         for guest in cluster.guests:
             units = [f"ibtrs-rxe@eth{index}" for index in range(len(guest.hardware.nics))]

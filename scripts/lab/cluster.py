@@ -51,6 +51,11 @@ class Host:
     networks: Sequence[int]  # those of eth0, eth1 and so on; each joins the client to one server
     nvme_mib: Sequence[int] = ()  # the sizes of /dev/nvme0n1, /dev/nvme0n2 and so on
 
+    def __post_init__(self) -> None:
+        if len(self.nvme_mib) > 1 and self.kernel != "6.1":
+            raise ValueError(f"{self.name} may have only one NVMe disk: Linux {self.kernel} scans "
+                             "namespaces in parallel, and numbers them differently at each boot")
+
     def address(self, network: int) -> str:
         role = "client" if self.name == "client" else "server"
         return f"{IPV4_NETWORKS[network]}.{HOST_NUMBERS[role]}"
