@@ -124,6 +124,32 @@ def test_a_request_reaches_only_what_its_call_is_allowed(b, peer, stranger):
 
 
 @fault
+def test_a_region_for_one_use_admits_no_second_call_before_the_first_has_ended(b, stranger):
+    key = b("memory = rds.Buffer(4096); s.get_mr(memory, rds.USE_ONCE)")
+    part = Part("part", verb=WRITE, id=3, key=key, size=4)
+    assert stranger.request(peer_client.WRITE, part, b"ab").status == 0
+    assert stranger.request(peer_client.WRITE, part.but(id=4), b"next").outcome == "EACCES"
+    assert stranger.request(peer_client.WRITE, part.but(part_offset=2), b"cd").status == 0
+    assert b("memory[:4]") == b"abcd"
+
+
+@fault
+def test_an_atomic_that_was_taken_is_not_asked_for_again_in_the_next_session(lab, b, peer,
+                                                                             stranger):
+    b("old = rds.Buffer(8); s.send(b'', there, rds.fetch_add(7, old, 1))")
+    ask = stranger.hear("ask", verb=ADD)
+    stranger.path.close()
+
+    again = Stranger(peer, lab.links[0])
+    again.incarnation = stranger.incarnation
+    again.begin(taken=ask.sequence)
+    again.say(again.numbered("answer", id=ask.id, value=41))
+    again.hear("datagram", call_id=ask.id)
+    assert "ask" not in [part.kind for sample in again.samples for part in sample.parts]
+    assert b("old.word()") == 41
+
+
+@fault
 def test_a_datagram_does_not_wait_for_a_request_that_never_comes(b, stranger):
     b("""
         local = rds.Buffer(8)

@@ -79,6 +79,7 @@ class Speaker:
 
     def __init__(self, path, own_end, other_end):
         self.path = path
+        self.incarnation = next(self.incarnations)
         self._addresses = {"source": mapped(own_end.ipv4), "destination": mapped(other_end.ipv4)}
         self.samples = []
         self._records = []
@@ -103,13 +104,13 @@ class Speaker:
             self._records += self.samples[-1].parts
 
     def hello(self, **fields):
-        return Part("hello", version=1, incarnation=next(self.incarnations),
+        return Part("hello", version=1, incarnation=self.incarnation,
                     **self._addresses).but(**fields)
 
-    def begin(self):
+    def begin(self, taken=0):
         self.say(self.hello())
         self.hear("hello")
-        self.say(Part("resume", round=1))
+        self.say(Part("resume", round=1, taken=taken))
         self.hear("start", round=1)
         self.start_over()
         return self
