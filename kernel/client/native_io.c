@@ -155,24 +155,22 @@ int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs
 	return 0;
 }
 
-/* Take an answered request's registration one step on. Returns whether it is gone. */
+/* Take an answered request's registration one step on. Returns whether it can go. */
 static bool retire(struct ibtrs_clt_channel *channel, struct ibtrs_clt_registration *registration)
 {
 	if (registration->key_state == IBTRS_CLT_KEY_VALID) {
 		registration->key_state = IBTRS_CLT_KEY_INVALIDATING;
 		list_add_tail(&registration->entry, &channel->to_invalidate);
 	}
-	if (registration->key_state != IBTRS_CLT_KEY_INVALID ||
-	    !ibtrs_channel_has_sent(&channel->base, registration->frame))
-		return false;
-	ibtrs_clt_unregister(registration);
-	return true;
+	return registration->key_state == IBTRS_CLT_KEY_INVALID &&
+	       ibtrs_channel_has_sent(&channel->base, registration->frame);
 }
 
 void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
 	struct ibtrs_clt_request *request, *next;
+	bool earlier_waits = false;
 	LIST_HEAD(finished);
 
 	if (list_empty(&channel->answered) && list_empty(&channel->to_resend))
@@ -180,10 +178,15 @@ void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 
 	spin_lock(&base->conn.lock);
 	list_for_each_entry_safe(request, next, &channel->answered, entry) {
-		if (!request->registration || retire(channel, request->registration)) {
-			list_move_tail(&request->entry, &finished);
-			atomic_dec(&base->conn.outstanding);
+		if (request->registration) {
+			/* One that got ahead of its batch would cost a frame for what follows it. */
+			earlier_waits |= !retire(channel, request->registration);
+			if (earlier_waits)
+				continue;
+			ibtrs_clt_unregister(request->registration);
 		}
+		list_move_tail(&request->entry, &finished);
+		atomic_dec(&base->conn.outstanding);
 	}
 	list_splice_init(&channel->to_resend, &channel->registered_queue);
 	if (!list_empty(&channel->registered_queue) || !list_empty(&channel->to_invalidate))
