@@ -184,7 +184,7 @@ static const struct ibtrs_srv_ops server_ops = {
 	.close = on_close,
 	.admit = on_admit,
 	.event = on_event,
-	.serve = irds_serve,
+	.lend = irds_lend,
 };
 
 int irds_listen(void)
@@ -194,7 +194,6 @@ int irds_listen(void)
 		.session_private_size = sizeof(struct irds_session),
 		.ops = &server_ops,
 		.stream = &irds_stream_ops,
-		.lends = true,
 	};
 
 	listener = ibtrs_srv_open(&config);

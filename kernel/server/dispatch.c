@@ -52,6 +52,20 @@ static void call_worker(struct ibtrs_srv_dispatcher *dispatcher)
 	queue_work_on(smp_processor_id(), ibtrs_srv_request_wq, &worker->work);
 }
 
+static void call_service(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch)
+{
+	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
+	struct ibtrs_srv_request *request;
+
+	if (!ops->lend) {
+		ops->serve(session, batch);
+		return;
+	}
+	/* These found their slots busy. All others were lent to from the poll. */
+	while ((request = ibtrs_srv_next_request(batch)))
+		ops->lend(session, request);
+}
+
 static void serve(struct work_struct *work)
 {
 	struct ibtrs_srv_batch *worker = container_of(work, struct ibtrs_srv_batch, work);
@@ -68,7 +82,7 @@ static void serve(struct work_struct *work)
 
 	worker->taken = 0;
 	if (has_work)
-		session->listener->config.ops->serve(session, worker);
+		call_service(session, worker);
 
 	if (own) {
 		WRITE_ONCE(dispatcher->own_worker_running, false);
@@ -114,8 +128,7 @@ static bool find_pages(struct ibtrs_srv_slot *slot)
  * ibtrs_srv_next_request() - take the next request of a batch
  * @batch: what the service's @serve was given
  *
- * Return: a request that needs one ibtrs_srv_respond() or ibtrs_srv_lend(), or NULL at the batch's
- * end.
+ * Return: a request that needs one ibtrs_srv_respond(), or NULL at the batch's end.
  */
 struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch)
 {

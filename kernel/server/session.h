@@ -98,7 +98,7 @@ static inline bool ibtrs_srv_ids_equal(const u8 *a, const u8 *b)
 
 static inline bool ibtrs_srv_lends(const struct ibtrs_srv_session *session)
 {
-	return session->listener->config.lends;
+	return session->listener->config.ops->lend;
 }
 
 /* session.c */

@@ -38,12 +38,6 @@ static void hand_to_conn(struct ibtrs_srv_slot *slot, enum ibtrs_srv_slot_state 
 	slot->session->protocol->take(slot->now.conn, slot);
 }
 
-static void hand_to_dispatcher(struct ibtrs_srv_slot *slot, enum ibtrs_srv_slot_state state)
-{
-	slot->state = state;
-	ibtrs_srv_dispatch(slot);
-}
-
 static void reply(struct ibtrs_srv_slot *slot, int status, u32 size, bool resend)
 {
 	slot->status = status;
@@ -60,8 +54,11 @@ static void lend_chunk(struct ibtrs_srv_slot *slot)
 		list_add_tail(&slot->chunk[i]->lru, &slot->request.pages);
 }
 
-/* Start on slot->now. An inline write without @parcel has lost its data, and must come again. */
-static void begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel *parcel)
+/*
+ * Start on slot->now. An inline write without @parcel has lost its data, and must come again.
+ * Returns whether the slot is the caller's to hand on, because it has no answer yet.
+ */
+static bool begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel *parcel)
 {
 	const struct ibtrs_request *wire = &slot->now.wire;
 	bool write = wire->op == IBTRS_OP_WRITE;
@@ -78,19 +75,20 @@ static void begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel
 		reply(slot, slot->written_status, 0, false);
 	} else if (slot->chunk) {
 		lend_chunk(slot);
-		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+		slot->state = IBTRS_SRV_RUNNING;
 	} else if (!write || !wire->size) {
-		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+		slot->state = IBTRS_SRV_RUNNING;
 	} else if (wire->registered) {
-		hand_to_dispatcher(slot, ibtrs_srv_lends(slot->session) ? IBTRS_SRV_RUNNING :
-									  IBTRS_SRV_PREPARING);
+		slot->state = ibtrs_srv_lends(slot->session) ? IBTRS_SRV_RUNNING :
+							       IBTRS_SRV_PREPARING;
 	} else if (likely(parcel && !list_empty(&parcel->pages))) {
 		list_splice_init(&parcel->pages, &slot->request.pages);
 		slot->claim.from_reserve = parcel->from_reserve;
-		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+		slot->state = IBTRS_SRV_RUNNING;
 	} else {
 		reply(slot, 0, 0, true);
 	}
+	return !is_held(slot);
 }
 
 /* Be done with the current attempt, whether or not it was answered. */
@@ -107,7 +105,8 @@ static void move_on(struct ibtrs_srv_slot *slot)
 	if (unlikely(slot->next.conn)) {
 		slot->now = slot->next;
 		slot->next.conn = NULL;
-		begin(slot, slot->next_header, NULL);
+		if (begin(slot, slot->next_header, NULL))
+			ibtrs_srv_dispatch(slot);
 	} else if (unlikely(READ_ONCE(session->ending))) {
 		wake_up(&session->slot_idle);
 	}
@@ -145,6 +144,7 @@ static int arrive_at_busy(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_at
 	return 0;
 }
 
+/* Returns a negative errno, or else what begin() does. */
 static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 		  const void *header, struct parcel *parcel)
 {
@@ -162,8 +162,7 @@ static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *a
 	if (unlikely(slot->state != IBTRS_SRV_IDLE))
 		return arrive_at_busy(slot, attempt, header);
 	slot->now = *attempt;
-	begin(slot, header, parcel);
-	return 0;
+	return begin(slot, header, parcel);
 }
 
 static void pack(struct ibtrs_srv_reserve *reserve, struct parcel *parcel, const void *data,
@@ -189,20 +188,27 @@ static void pack(struct ibtrs_srv_reserve *reserve, struct parcel *parcel, const
 int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 			   const void *header, const void *data)
 {
-	struct ibtrs_srv_reserve *reserve = &slot->session->reserve;
+	struct ibtrs_srv_session *session = slot->session;
+	struct ibtrs_srv_reserve *reserve = &session->reserve;
 	struct parcel parcel = { LIST_HEAD_INIT(parcel.pages) };
 	unsigned long flags;
-	int err;
+	int begun;
 
-	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
+	trace_ibtrs_srv_request(session, &attempt->wire, 0);
 	if (data)
 		pack(reserve, &parcel, data, attempt->wire.size);
 	spin_lock_irqsave(&slot->lock, flags);
-	err = arrive(slot, attempt, header, &parcel);
+	begun = arrive(slot, attempt, header, &parcel);
+	if (begun > 0 && !ibtrs_srv_lends(session))
+		ibtrs_srv_dispatch(slot);
 	spin_unlock_irqrestore(&slot->lock, flags);
+
+	/* Lending never sleeps, so the data can start to move at the end of this poll. */
+	if (begun > 0 && ibtrs_srv_lends(session))
+		session->listener->config.ops->lend(session, &slot->request);
 	if (unlikely(!list_empty(&parcel.pages)))
 		ibtrs_srv_pages_put(reserve, &parcel.pages, parcel.from_reserve);
-	return err;
+	return min(begun, 0);
 }
 
 static bool repeats(const struct ibtrs_srv_slot *slot, const struct ibtrs_request *new,
@@ -230,7 +236,8 @@ void ibtrs_srv_slot_receive_unnumbered(struct ibtrs_srv_slot *slot,
 	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
 	supersede(&slot->now);
 	supersede(&slot->next);
-	arrive(slot, attempt, header, NULL);
+	if (arrive(slot, attempt, header, NULL) > 0)
+		ibtrs_srv_dispatch(slot);
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 
@@ -272,7 +279,8 @@ void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot)
 		ibtrs_srv_return_loan(&slot->loan);
 		conclude(slot, 0, 0);
 	} else if (is_wanted(slot)) {
-		hand_to_dispatcher(slot, IBTRS_SRV_RUNNING);
+		slot->state = IBTRS_SRV_RUNNING;
+		ibtrs_srv_dispatch(slot);
 	} else {
 		move_on(slot);
 	}

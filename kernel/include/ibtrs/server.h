@@ -64,7 +64,7 @@ enum ibtrs_srv_liveness {
 };
 
 /**
- * struct ibtrs_srv_ops - a service's callbacks, all in process context and optional but @serve
+ * struct ibtrs_srv_ops - a service's callbacks, which are optional but for one of @serve and @lend
  * @open: a session begins. An error turns the client away for now.
  * @close: it has ended, and so have its requests and messages. Its last use is in here.
  * @admit: whether a new path may join it from @src. ibtrs_srv_restrict() already sees the path.
@@ -73,7 +73,11 @@ enum ibtrs_srv_liveness {
  * @event: it has gained its first path or lost its last
  * @serve: take requests with ibtrs_srv_next_request() until there is none. Several calls may run at
  *	once, and while one sleeps another takes the requests that it has left.
+ * @lend: in place of @serve, take a request before its data has moved. End it with ibtrs_srv_lend(),
+ *	or fail it with ibtrs_srv_respond(). Such a service has no @admit_rtrs.
  * @message: called once for each message, in order
+ *
+ * @lend usually runs in a softirq, and must not sleep. All others run in process context.
  */
 struct ibtrs_srv_ops {
 	int (*open)(struct ibtrs_srv_session *session);
@@ -82,6 +86,7 @@ struct ibtrs_srv_ops {
 	int (*admit_rtrs)(const union ibtrs_addr *src);
 	void (*event)(struct ibtrs_srv_session *session, bool connected);
 	void (*serve)(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch);
+	void (*lend)(struct ibtrs_srv_session *session, struct ibtrs_srv_request *request);
 	void (*message)(struct ibtrs_srv_session *session, const void *data, size_t size);
 };
 
@@ -92,8 +97,6 @@ struct ibtrs_srv_ops {
  * @request_private_size: the size of each request's
  * @ops: the service's callbacks
  * @stream: if set, it takes the place of @ops->message and ibtrs_srv_send()
- * @lends: requests are served before their data moves, and succeed by ibtrs_srv_lend(). Such a
- *	service has no @ops->admit_rtrs.
  */
 struct ibtrs_srv_config {
 	u16 port;
@@ -101,7 +104,6 @@ struct ibtrs_srv_config {
 	size_t request_private_size;
 	const struct ibtrs_srv_ops *ops;
 	const struct ibtrs_stream_ops *stream;
-	bool lends;
 };
 
 /* Whether a client's address may stay. It must not sleep. */
