@@ -97,11 +97,13 @@ static bool must_follow(const struct irds_op *op, const struct irds_op *earlier)
 
 /*
  * A frame costs far more than an operation in it. So while enough are running to keep the link
- * busy, new ones gather, and go with the datagrams of the next that end.
+ * busy, new ones gather, and go with the datagrams of the next that end. A server's gain nothing by
+ * going before its next response, which a client with several requests out would wait for.
  */
 static bool has_batch(struct irds_peer *peer)
 {
 	unsigned int running = 0, waiting = 0, bytes = 0;
+	bool will_respond = irds_ops_await_request(peer);
 	struct irds_op *op;
 
 	list_for_each_entry(op, &peer->out.ops, entry) {
@@ -110,8 +112,8 @@ static bool has_batch(struct irds_peer *peer)
 			continue;
 		}
 		bytes += op->call.size;
-		if (++waiting > running || running == 1 || bytes > BATCH_BYTES ||
-		    irds_is_atomic(&op->call))
+		if (running == 1 || irds_is_atomic(&op->call) ||
+		    (!will_respond && (++waiting > running || bytes > BATCH_BYTES)))
 			return true;
 	}
 	return false;
@@ -211,13 +213,15 @@ bool irds_ops_start_or_gather(struct irds_peer *peer)
 	return false;
 }
 
-/* Whether the client has been asked for a request that is short enough to wait for. */
+/* Whether this is a server that has asked for a request which is short enough to wait for. */
 bool irds_ops_await_request(struct irds_peer *peer)
 {
 	struct irds_op *op = list_first_entry_or_null(&peer->out.ops, struct irds_op, entry);
+	struct irds_session *session = irds_session_of(peer);
 
-	return op && op->state == IRDS_OP_RUNNING && !irds_is_atomic(&op->call) &&
-	       op->call.size <= BATCH_BYTES && (s64)(peer->out.last_asked_id - op->call.id) >= 0;
+	return session && !session->is_client && op && op->state == IRDS_OP_RUNNING &&
+	       !irds_is_atomic(&op->call) && op->call.size <= BATCH_BYTES &&
+	       (s64)(peer->out.last_asked_id - op->call.id) >= 0;
 }
 
 struct irds_op *irds_op_find_running(struct irds_peer *peer, u64 id)

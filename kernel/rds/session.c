@@ -79,10 +79,8 @@ void irds_unlock_and_push(struct irds_peer *peer, bool now)
 void irds_unlock_and_offer(struct irds_peer *peer)
 	__releases(&peer->lock)
 {
-	struct irds_session *session = irds_session_of(peer);
-
-	if (session && !session->is_client && irds_ops_await_request(peer)) {
-		ibtrs_srv_offer(session->server.transport);
+	if (irds_ops_await_request(peer)) {
+		ibtrs_srv_offer(irds_session_of(peer)->server.transport);
 		spin_unlock_bh(&peer->lock);
 	} else {
 		irds_unlock_and_push(peer, false);
