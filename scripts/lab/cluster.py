@@ -10,11 +10,12 @@ from pathlib import Path
 
 from . import cache, debian_root, debs, host, kernels
 from .config import Config
+from .fleet import Fleet
 from .guest import Guest
 from .links import HOST_NUMBERS, IPV4_NETWORKS
 from .qemu import MTU, Hardware
 from .waiting import wait_until
-from .wire import Drain, make_wire
+from .wire import make_wire
 
 COMMAND_LIMIT_S = 300
 AGENT = Path(__file__).with_name("agent.py")
@@ -74,12 +75,12 @@ def root_disk() -> Path:
                       disk, "making the guests' root disk", make)
 
 
-class Cluster:
+class Cluster(Fleet):
     """Entering a `with` block boots the hosts, sets up their networks and installs ibtrs-tools."""
 
     def __init__(self, *hosts: Host) -> None:
+        super().__init__()
         self._hosts = hosts
-        self._drains: dict[Guest, Drain] = {}
         with ExitStack() as resources:
             self._folder = resources.enter_context(cache.scratch_folder())
             self._by_name = {spec.name: self._make_guest(spec) for spec in hosts}
@@ -105,26 +106,17 @@ class Cluster:
             raise
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def boot(self, *guests: Guest) -> None:
         """Returns once the agent answers, which is before systemd has finished."""
         for guest in guests:
             guest.power_on()
         for guest in guests:
             guest.wait_booted()
-            if guest in self._drains:
-                self._drains.pop(guest).stop()
+            self._stop_draining(guest)
 
     def boot_missing(self) -> None:
         """After a test that failed half-way."""
         self.boot(*(guest for guest in self.guests if not guest.powered))
-
-    def kill(self, guest: Guest) -> None:
-        guest.power_off()
-        if guest not in self._drains:
-            self._drains[guest] = Drain(list(guest.hardware.nics.values()))
 
     def shut_down(self, guest: Guest) -> None:
         """By a reboot, at whose end QEMU exits."""
@@ -136,22 +128,6 @@ class Cluster:
     def reboot(self, guest: Guest) -> None:
         self.shut_down(guest)
         self.boot(guest)
-
-    def check_kernels(self) -> None:
-        for guest in self.guests:
-            guest.check_kernel()
-
-    def keep_consoles(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for guest in self.guests:
-            shutil.copy(guest.console.file, folder)
-
-    def close(self) -> None:
-        for guest in self.guests:
-            guest.power_off()
-        while self._drains:
-            self._drains.popitem()[1].stop()
-        self._resources.close()
 
     def _make_guest(self, spec: Host) -> Guest:
         hardware = Hardware(Config(spec.kernel, topology="pair"), kernels.prepare(spec.kernel),

@@ -1,21 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
 """The lab itself: a client, a server and the links between them."""
 
-import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 
 from . import cache, cleanup, host, kernels, module_tree, network
 from .config import Config
+from .fleet import Fleet
 from .guest import Guest
 from .links import IPV4_NETWORKS, Link
 from .qemu import Hardware
 from .waiting import wait_until
-from .wire import Drain, make_wire
+from .wire import make_wire
 
 
-class Lab:
+class Lab(Fleet):
     """Boots on entering a `with` block. Unless the topology is "pair", `client` is `server`.
 
     `disks` gives the server virtio disks that outlive a reboot, as MiB by serial number. Without
@@ -24,9 +23,9 @@ class Lab:
 
     def __init__(self, config: Config = Config(), *, disks: Mapping[str, int] | None = None,
                  product: bool = True) -> None:
+        super().__init__()
         self.config = config
         self._kernel = kernels.prepare(config.kernel)
-        self._drains: dict[Guest, Drain] = {}
         with ExitStack() as resources:
             self._folder = resources.enter_context(cache.scratch_folder())
             self.shared = self._folder / "shared"  # /run/lab in the guests, and writable
@@ -51,9 +50,6 @@ class Lab:
             raise
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def boot(self, *guests: Guest) -> None:
         """Boot guests that are off. Their links come up healthy, and no service is loaded."""
         for guest in guests:
@@ -66,14 +62,10 @@ class Lab:
         for guest in guests:
             if self.config.debug:
                 guest.write(cleanup.KMEMLEAK, "scan=off")
-            if guest in self._drains:
-                self._drains.pop(guest).stop()
+            self._stop_draining(guest)
 
     def kill(self, guest: Guest) -> None:
-        """Cut a guest's power, without a word to its peer."""
-        guest.power_off()
-        if guest not in self._drains:
-            self._drains[guest] = Drain(list(guest.hardware.nics.values()))
+        super().kill(guest)
         for end in (end for link in self.links for end in link.ends if end.guest is guest):
             end.heal()
 
@@ -86,11 +78,6 @@ class Lab:
     def reboot(self, guest: Guest) -> None:
         self.kill(guest)
         self.boot(guest)
-
-    def check_kernels(self) -> None:
-        """Raise if a kernel has complained or died since the last reset."""
-        for guest in self.guests:
-            guest.check_kernel()
 
     def check_leaks(self) -> None:
         """Raise if kmemleak finds anything. Only the debug kernel can tell."""
@@ -116,18 +103,6 @@ class Lab:
             cleanup.unload_driver(guest, self.links)
         self.check_leaks()
         self.check_kernels()
-
-    def keep_consoles(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for guest in self.guests:
-            shutil.copy(guest.console.file, folder)
-
-    def close(self) -> None:
-        for guest in self.guests:
-            guest.power_off()
-        while self._drains:
-            self._drains.popitem()[1].stop()
-        self._resources.close()
 
     def _make_guest(self, name: str) -> Guest:
         return Guest(name, Hardware(self.config, self._kernel, self.shared,
