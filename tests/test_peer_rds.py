@@ -168,6 +168,17 @@ def leave_a_write_unfinished(lab, far, stranger, part):
     wait_until(lambda: far.counter("rdma_refused"), "the requests to be served")
 
 
+@fault
+def test_a_write_that_is_stuck_on_one_path_is_served_again_on_another(lab, b, far, stranger):
+    key = b("memory = rds.Buffer(20000); s.get_mr(memory)")
+    part = Part("part", verb=WRITE, key=key, size=20000)
+    other = stranger.path.session.join(lab.links[1])
+    leave_a_write_unfinished(lab, far, stranger, part)
+    again = peer_client.Request(peer_client.WRITE, data=b"y" * 20000)
+    reply = other.exchange(again, peer_client.CALL_SLOT + 1, 1, 2, header=peer_rds.body(part))
+    assert (reply.outcome, b("memory[:]")) == ("OK", again.data)
+
+
 def assert_violation_and_no_news(host, program):
     wait_until(lambda: host.counter("protocol_errors") or program("s.poll()"), "a reaction")
     assert (host.counter("protocol_errors"), program("s.poll()")) == (1, 0)
