@@ -8,7 +8,7 @@ import pytest
 
 from lab import rds, wait_until
 from support.configs import both_kernels_in_full, two_guests
-from support.ibtrsctl import Ibtrsctl, assert_promtool_accepts, checked
+from support.ibtrsctl import ALERTS, Ibtrsctl, assert_promtool_accepts, checked, metrics_lacking
 
 FILE = "/tmp/ibtrs.json"
 NO_ANSWER = 1
@@ -74,6 +74,7 @@ def test_two_commands_lead_from_no_modules_to_pings_over_two_paths(lab, ctl, ser
     metrics = ctl.text("metrics") + "\n"
     assert_promtool_accepts(metrics)
     assert 'ibtrs_rds_statistics_total{name="send_pong"} 3\n' in metrics
+    assert "ibtrs_rds_peer_state" not in metrics_lacking(ALERTS.read_text(), metrics)
 
     assert "belongs to RDS" in ctl.error(f"path remove {session['name']} {second.path}", "invalid")
     ctl(f"path disconnect {session['name']} {peer}")

@@ -13,7 +13,7 @@ from lab import host, wait_until
 from lab.cluster import Cluster, Host
 from support import blockio
 from support.guide import Files, assert_booted_well, follow, wait_mounted
-from support.ibtrsctl import Ibtrsctl, assert_promtool_accepts
+from support.ibtrsctl import Ibtrsctl, assert_promtool_accepts, metrics_lacking
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("installed")]
 
@@ -181,9 +181,7 @@ def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
     metrics = client.read(METRICS) + "\n"
     assert_promtool_accepts(metrics)
     rules = client.read("/usr/share/ibtrs/alerts.yml")
-    used = re.findall(r'\b(ib(?:trs|nbd)_\w+)(?:\{(\w+="\w+"))?', rules)
-    assert used
-    assert [pair for pair in used if not re.search(r"\n%s\{.*%s" % pair, metrics)] == []
+    assert metrics_lacking(rules, metrics) == {"ibtrs_rds_peer_state"}  # RDS is not loaded
 
 
 def test_an_upgrade_and_a_restart_disturb_nothing(cluster, client, files):

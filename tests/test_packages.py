@@ -9,11 +9,10 @@ import pytest
 
 from lab import debian_root, debs, host, kernels
 from support import guide
-from support.ibtrsctl import promtool
+from support.ibtrsctl import ALERTS, promtool
 
 MODULES = ["ibnbd_client", "ibnbd_server", "ibtrs_client", "ibtrs_core", "ibtrs_rds",
            "ibtrs_server"]
-ALERTS = host.REPOSITORY / "packaging/prometheus/alerts.yml"
 
 
 def files_in(folder):
@@ -60,6 +59,7 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
                               "0x10 1+1x20"),
         "IbtrsProtocolErrors": (f'ibtrs_path_transport_total{{{path},name="protocol_errors"}}',
                                 "0x10 1x20"),
+        "IbtrsRdsPeerConnecting": ('ibtrs_rds_peer_state{state="connecting"}', "0x10 1x20"),
         "IbtrsMetricsStale": ('node_textfile_mtime_seconds{file="/a/ibtrs.prom"}',
                               "0+60x10 600x20")}
     assert list(faults) == re.findall(r"alert: (\w+)", ALERTS.read_text())

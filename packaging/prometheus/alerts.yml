@@ -50,6 +50,14 @@ groups:
         annotations:
           summary: "the peer of {{ $labels.session }} breaks the protocol"
 
+      - alert: IbtrsRdsPeerConnecting
+        expr: ibtrs_rds_peer_state{state="connecting"} == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "RDS cannot reach {{ $labels.peer }} from {{ $labels.local }}"
+
       - alert: IbtrsMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~".*ibtrs.prom"} > 300
         labels:

@@ -2,6 +2,7 @@
 """Runs ibtrsctl in a guest, and holds all the JSON that it prints to the published schema."""
 
 import json
+import re
 import subprocess
 from functools import cache as once
 
@@ -12,6 +13,7 @@ from lab import cache, host, packages, wait_until
 
 BUILD = host.REPOSITORY / "build/userspace"
 GENERATED = host.REPOSITORY / "userspace/generated"
+ALERTS = host.REPOSITORY / "packaging/prometheus/alerts.yml"
 
 
 @once
@@ -43,6 +45,13 @@ def assert_promtool_accepts(metrics):
     done = subprocess.run([promtool(), "check", "metrics"], input=metrics, text=True,
                           capture_output=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def metrics_lacking(rules, metrics):
+    """The names that alerting rules use, and that `metrics` do not have with their first label."""
+    used = re.findall(r'\b(ib(?:trs|nbd)_\w+)(?:\{(\w+="\w+"))?', rules)
+    assert used
+    return {pair[0] for pair in used if not re.search(r"\n%s\{.*%s" % pair, metrics)}
 
 
 class Stream:
