@@ -5,6 +5,7 @@ import pytest
 
 from lab import ibtrs, wait_until
 from support import peer_client, peer_rds
+from support.allocations import SlabFailure
 from support.configs import fault, two_guests
 from support.peer import Part
 from support.peer_rds import ADD, ENDS_CALL, READ, WRITE, Listener, Stranger, mapped
@@ -177,6 +178,16 @@ def test_a_write_that_is_stuck_on_one_path_is_served_again_on_another(lab, b, fa
     again = peer_client.Request(peer_client.WRITE, data=b"y" * 20000)
     reply = other.exchange(again, peer_client.CALL_SLOT + 1, 1, 2, header=peer_rds.body(part))
     assert (reply.outcome, b("memory[:]")) == ("OK", again.data)
+
+
+@pytest.mark.runs_on("debug")
+def test_a_request_that_finds_no_memory_in_the_poll_still_succeeds(lab, b, stranger):
+    key = b("memory = rds.Buffer(4096); s.get_mr(memory)")
+    part = Part("part", verb=WRITE, key=key, size=2)
+    failure = SlabFailure(lab.server, "ibtrs_rds")
+    with failure.after(0):
+        reply = stranger.request(peer_client.WRITE, part, b"ab")
+    assert (failure.happened, reply.outcome, b("memory[:2]")) == (True, "OK", b"ab")
 
 
 def assert_violation_and_no_news(host, program):

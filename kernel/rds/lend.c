@@ -45,7 +45,7 @@ static int find_memory(const struct irds_part *part, struct irds_use *use, u32 *
 	return err;
 }
 
-static int try_to_lend(struct irds_session *session, struct ibtrs_srv_request *request)
+static int try_to_lend(struct irds_session *session, struct ibtrs_srv_request *request, gfp_t gfp)
 {
 	struct ibtrs_cursor in = ibtrs_cursor(request->header, request->header_size);
 	struct irds_loan *loan;
@@ -56,7 +56,7 @@ static int try_to_lend(struct irds_session *session, struct ibtrs_srv_request *r
 	if (!READ_ONCE(session->peer) || !irds_get_part(&in, request->size, &part) ||
 	    request->dir != irds_part_dir(&part))
 		return -EINVAL;
-	loan = kmalloc(sizeof(*loan), GFP_ATOMIC | __GFP_NOWARN);
+	loan = kmalloc(sizeof(*loan), gfp);
 	if (!loan)
 		return -ENOMEM;
 	loan->use.session = session;
@@ -73,10 +73,13 @@ static int try_to_lend(struct irds_session *session, struct ibtrs_srv_request *r
 	return 0;
 }
 
-void irds_lend(struct ibtrs_srv_session *transport, struct ibtrs_srv_request *request)
+bool irds_lend(struct ibtrs_srv_session *transport, struct ibtrs_srv_request *request, gfp_t gfp)
 {
-	int err = try_to_lend(ibtrs_srv_private(transport), request);
+	int err = try_to_lend(ibtrs_srv_private(transport), request, gfp);
 
+	if (err == -ENOMEM)
+		return false;
 	if (err)
 		ibtrs_srv_respond(request, err, 0);
+	return true;
 }

@@ -70,7 +70,7 @@ void irds_transfers_submit(struct irds_session *session);
 void irds_transfers_cancel(struct irds_session *session);
 
 /* lend.c */
-void irds_lend(struct ibtrs_srv_session *transport, struct ibtrs_srv_request *request);
+bool irds_lend(struct ibtrs_srv_session *transport, struct ibtrs_srv_request *request, gfp_t gfp);
 
 /* local.c */
 void irds_send_locally(struct irds_sock *rs, const struct irds_addr *to,

@@ -5,6 +5,8 @@
  *
  * While a queue is not empty, a worker is pending for it. The workqueue starts that worker when the
  * running one sleeps or ends, so a request that blocks in one disk holds up no other.
+ *
+ * A service that lends seldom has to sleep, so it is first tried within the poll.
  */
 #include <linux/export.h>
 #include <linux/slab.h>
@@ -61,9 +63,11 @@ static void call_service(struct ibtrs_srv_session *session, struct ibtrs_srv_bat
 		ops->serve(session, batch);
 		return;
 	}
-	/* These found their slots busy. All others were lent to from the poll. */
-	while ((request = ibtrs_srv_next_request(batch)))
-		ops->lend(session, request);
+	/* These found their slots busy, or their service short of memory. */
+	while ((request = ibtrs_srv_next_request(batch))) {
+		if (!ops->lend(session, request, GFP_KERNEL))
+			ibtrs_srv_respond(request, -ENOMEM, 0);
+	}
 }
 
 static void serve(struct work_struct *work)
@@ -146,15 +150,24 @@ struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch)
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_next_request);
 
-/* With interrupts off. */
+/* Returns whether the service has taken it, so that its data can move at the end of this poll. */
+bool ibtrs_srv_lend_in_poll(struct ibtrs_srv_slot *slot)
+{
+	const struct ibtrs_srv_ops *ops = slot->session->listener->config.ops;
+
+	return ops->lend && ops->lend(slot->session, &slot->request, GFP_NOWAIT | __GFP_NOWARN);
+}
+
+/* From a poll, or under a spinlock. */
 void ibtrs_srv_dispatch(struct ibtrs_srv_slot *slot)
 {
 	struct ibtrs_srv_dispatcher *dispatcher = this_cpu_ptr(slot->session->dispatchers);
+	unsigned long flags;
 
-	spin_lock(&dispatcher->lock);
+	spin_lock_irqsave(&dispatcher->lock, flags);
 	list_add_tail(&slot->entry, &dispatcher->slots);
 	call_worker(dispatcher);
-	spin_unlock(&dispatcher->lock);
+	spin_unlock_irqrestore(&dispatcher->lock, flags);
 }
 
 void ibtrs_srv_resume(struct ibtrs_srv_claim *claim)

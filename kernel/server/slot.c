@@ -188,24 +188,19 @@ static void pack(struct ibtrs_srv_reserve *reserve, struct parcel *parcel, const
 int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 			   const void *header, const void *data)
 {
-	struct ibtrs_srv_session *session = slot->session;
-	struct ibtrs_srv_reserve *reserve = &session->reserve;
+	struct ibtrs_srv_reserve *reserve = &slot->session->reserve;
 	struct parcel parcel = { LIST_HEAD_INIT(parcel.pages) };
 	unsigned long flags;
 	int begun;
 
-	trace_ibtrs_srv_request(session, &attempt->wire, 0);
+	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
 	if (data)
 		pack(reserve, &parcel, data, attempt->wire.size);
 	spin_lock_irqsave(&slot->lock, flags);
 	begun = arrive(slot, attempt, header, &parcel);
-	if (begun > 0 && !ibtrs_srv_lends(session))
-		ibtrs_srv_dispatch(slot);
 	spin_unlock_irqrestore(&slot->lock, flags);
-
-	/* Lending never sleeps, so the data can start to move at the end of this poll. */
-	if (begun > 0 && ibtrs_srv_lends(session))
-		session->listener->config.ops->lend(session, &slot->request);
+	if (begun > 0 && !ibtrs_srv_lend_in_poll(slot))
+		ibtrs_srv_dispatch(slot);
 	if (unlikely(!list_empty(&parcel.pages)))
 		ibtrs_srv_pages_put(reserve, &parcel.pages, parcel.from_reserve);
 	return min(begun, 0);

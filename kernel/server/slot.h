@@ -95,6 +95,7 @@ void ibtrs_srv_loan_read(struct ibtrs_srv_loan *loan, void *to);
 /* dispatch.c */
 int ibtrs_srv_dispatchers_init(struct ibtrs_srv_session *session);
 void ibtrs_srv_dispatchers_flush(struct ibtrs_srv_session *session);
+bool ibtrs_srv_lend_in_poll(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_dispatch(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_resume(struct ibtrs_srv_claim *claim);
 

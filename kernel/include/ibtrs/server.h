@@ -73,11 +73,12 @@ enum ibtrs_srv_liveness {
  * @event: it has gained its first path or lost its last
  * @serve: take requests with ibtrs_srv_next_request() until there is none. Several calls may run at
  *	once, and while one sleeps another takes the requests that it has left.
- * @lend: in place of @serve, take a request before its data has moved. End it with ibtrs_srv_lend(),
- *	or fail it with ibtrs_srv_respond(). Such a service has no @admit_rtrs.
+ * @lend: in place of @serve, take a request before its data has moved, for ibtrs_srv_lend() or a
+ *	failing ibtrs_srv_respond(). If @gfp gives no memory it returns false: the request then comes
+ *	again with %GFP_KERNEL, or fails. Several calls may run at once. It excludes @admit_rtrs.
  * @message: called once for each message, in order
  *
- * @lend usually runs in a softirq, and must not sleep. All others run in process context.
+ * All run in process context but @lend, which may sleep only if @gfp allows that.
  */
 struct ibtrs_srv_ops {
 	int (*open)(struct ibtrs_srv_session *session);
@@ -86,7 +87,8 @@ struct ibtrs_srv_ops {
 	int (*admit_rtrs)(const union ibtrs_addr *src);
 	void (*event)(struct ibtrs_srv_session *session, bool connected);
 	void (*serve)(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch);
-	void (*lend)(struct ibtrs_srv_session *session, struct ibtrs_srv_request *request);
+	bool (*lend)(struct ibtrs_srv_session *session, struct ibtrs_srv_request *request,
+		     gfp_t gfp);
 	void (*message)(struct ibtrs_srv_session *session, const void *data, size_t size);
 };
 
