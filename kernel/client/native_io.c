@@ -4,7 +4,7 @@
  *
  * Inline data is copied, so such a request ends with its reply. A registered one ends when, as
  * well, its key is invalid and the frame that carried the key has completed: until then the device
- * may repeat the registration.
+ * may repeat the registration. Those end in the order of their replies.
  */
 #include "native.h"
 #include "wire/status.h"

@@ -97,8 +97,8 @@ static bool must_follow(const struct irds_op *op, const struct irds_op *earlier)
 
 /*
  * A frame costs far more than an operation in it. So while enough are running to keep the link
- * busy, new ones gather, and go with the datagrams of the next that end. A server's gain nothing by
- * going before its next response, which a client with several requests out would wait for.
+ * busy, new ones gather, and go with the datagrams of the next that end. On a server any number
+ * wait for its next response, because a client with several requests out would hold them till then.
  */
 static bool has_batch(struct irds_peer *peer)
 {
@@ -112,9 +112,13 @@ static bool has_batch(struct irds_peer *peer)
 			continue;
 		}
 		bytes += op->call.size;
+		waiting++;
 		if (running == 1 || irds_is_atomic(&op->call) ||
-		    (!will_respond && (++waiting > running || bytes > BATCH_BYTES)))
+		    (!will_respond && (waiting > running || bytes > BATCH_BYTES)))
 			return true;
+		/* None that follows could start, and the list may be long. */
+		if (running + waiting > IRDS_MAX_RUNNING)
+			break;
 	}
 	return false;
 }
