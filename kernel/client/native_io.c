@@ -179,7 +179,7 @@ void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 	spin_lock(&base->conn.lock);
 	list_for_each_entry_safe(request, next, &channel->answered, entry) {
 		if (request->registration) {
-			/* One that got ahead of its batch would cost a frame for what follows it. */
+			/* If one got ahead of its batch, its sequel would cost a frame. */
 			earlier_waits |= !retire(channel, request->registration);
 			if (earlier_waits)
 				continue;

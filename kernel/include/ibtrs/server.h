@@ -74,7 +74,7 @@ enum ibtrs_srv_liveness {
  * @serve: take requests with ibtrs_srv_next_request() until there is none. Several calls may run at
  *	once, and while one sleeps another takes the requests that it has left.
  * @lend: in place of @serve, take a request before its data has moved, for ibtrs_srv_lend() or a
- *	failing ibtrs_srv_respond(). If @gfp gives no memory it returns false: the request then comes
+ *	failing ibtrs_srv_respond(). If @gfp gives no memory it returns false, and the request comes
  *	again with %GFP_KERNEL, or fails. Several calls may run at once. It excludes @admit_rtrs.
  * @message: called once for each message, in order
  *
