@@ -88,8 +88,14 @@ def pending(sock):
 
 
 def unacknowledged(sock):
-    tables = rds.INFO6_SEND_MESSAGES, rds.INFO6_RETRANS_MESSAGES
-    return sum(row.lport == sock.address[1] for table in tables for row in sock.info(table))
+    def count(table):
+        return sum(row.lport == sock.address[1] for row in sock.info(table))
+
+    # A datagram that goes between the reading of the two tables would be in both.
+    while True:
+        unsent, sent = count(rds.INFO6_SEND_MESSAGES), count(rds.INFO6_RETRANS_MESSAGES)
+        if count(rds.INFO6_SEND_MESSAGES) == unsent:
+            return unsent + sent
 
 
 def notices(sock, count):
