@@ -11,7 +11,7 @@ SRCDIR ?= $(PREFIX)/src
 DKMS_SOURCE = $(SRCDIR)/ibtrs-$(VERSION)
 UNITS := $(notdir $(wildcard packaging/systemd/*))
 MODULE_SOURCES = Kbuild $(shell cd kernel && \
-	find * -path samples -prune -o -name '*.[ch]' ! -name '*.mod.c' -print)
+	find * -path samples -prune -o -name '*.[ch]' ! -name '*.mod.c' ! -name probed.h -print)
 PACKAGE_SOURCES := Makefile Documentation debian kernel packaging userspace
 CMAKE_INSTALL = DESTDIR="$(DESTDIR)" cmake --install build/userspace --prefix "$(PREFIX)"
 

@@ -13,7 +13,7 @@
 #include <ibtrs/client.h>
 #include <ibtrs/text.h>
 
-#include "compat.h"
+#include "compat/block.h"
 #include "wire/rnbd.h"
 
 #define IBNBD_REMOVED "the export was removed"

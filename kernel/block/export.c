@@ -308,7 +308,7 @@ void ibnbd_export_describe(const struct ibnbd_export *export, struct ibnbd_info 
 		.flags = (export->writable ? 0 : IBNBD_INFO_READ_ONLY) |
 			 (export->shared ? IBNBD_INFO_SHARED : 0) |
 			 (bdev_write_cache(bdev) ? IBNBD_INFO_WRITE_CACHE : 0) |
-			 (bdev_nonrot(bdev) ? 0 : IBNBD_INFO_ROTATIONAL),
+			 (bdev_rot(bdev) ? IBNBD_INFO_ROTATIONAL : 0),
 		.logical_block_size = bdev_logical_block_size(bdev),
 		.physical_block_size = bdev_physical_block_size(bdev),
 		.alignment_offset = max(bdev_alignment_offset(bdev), 0),

@@ -16,7 +16,7 @@
 #include <ibtrs/server.h>
 #include <ibtrs/text.h>
 
-#include "compat.h"
+#include "compat/block.h"
 #include "wire/block.h"
 
 struct ibnbd_export {

@@ -28,7 +28,7 @@ IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
 
 /* A binary attribute, because an export may have more readers than a page has room for. */
 static ssize_t sessions_read(struct file *file, struct kobject *kobj,
-			     struct bin_attribute *attribute, char *buf, loff_t offset,
+			     IBTRS_BIN_ATTRIBUTE *attribute, char *buf, loff_t offset,
 			     size_t count)
 {
 	struct ibnbd_srv_open *open;
@@ -129,7 +129,7 @@ static struct attribute *export_attrs[] = {
 	NULL
 };
 
-static struct bin_attribute *export_long_attrs[] = { &bin_attr_sessions, NULL };
+static IBTRS_BIN_ENTRY export_long_attrs[] = { &bin_attr_sessions, NULL };
 
 static const struct attribute_group export_group = {
 	.attrs = export_attrs,

@@ -211,7 +211,7 @@ static blk_status_t map_data(struct request *request, struct ibnbd_command *comm
 	if (sg_alloc_table_chained(&command->table, blk_rq_nr_phys_segments(request),
 				   command->inline_sg, INLINE_SG))
 		return BLK_STS_RESOURCE;
-	command->nr_sg = blk_rq_map_sg(request->q, request, command->table.sgl);
+	command->nr_sg = blk_rq_map_sg(request, command->table.sgl);
 	return BLK_STS_OK;
 }
 

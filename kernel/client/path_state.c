@@ -174,7 +174,7 @@ static void handle(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event event)
 		       ibtrs_clt_name(path->session), ibtrs_clt_path_name(path), path->retries);
 
 	WRITE_ONCE(path->state, new);
-	del_timer_sync(&path->pause);
+	timer_delete_sync(&path->pause);
 	if (new != IBTRS_CLT_CONNECTED && !end_link(path) && event == IBTRS_CLT_LINK_LOST)
 		pause_before_retry(path);
 	announce(path, old);

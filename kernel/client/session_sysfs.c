@@ -4,7 +4,7 @@
 
 #include <linux/slab.h>
 
-#include "compat.h"
+#include "compat/kernel.h"
 #include "path.h"
 #include "request.h"
 

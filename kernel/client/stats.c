@@ -224,7 +224,7 @@ static const struct field migrations = FIELD(migrations);
 
 /* A binary attribute, because with some hundred CPUs the text outgrows a page. */
 static ssize_t cpu_migration_read(struct file *filp, struct kobject *kobj,
-				  struct bin_attribute *attribute, char *buf, loff_t offset,
+				  IBTRS_BIN_ATTRIBUTE *attribute, char *buf, loff_t offset,
 				  size_t count)
 {
 	static const char *const labels[] = { "from:", "\nto:" };
@@ -249,7 +249,7 @@ static ssize_t cpu_migration_read(struct file *filp, struct kobject *kobj,
 }
 
 static ssize_t cpu_migration_write(struct file *filp, struct kobject *kobj,
-				   struct bin_attribute *attribute, char *buf, loff_t offset,
+				   IBTRS_BIN_ATTRIBUTE *attribute, char *buf, loff_t offset,
 				   size_t count)
 {
 	int err = ibtrs_store_trigger("cpu_migration", buf, count, NULL);
@@ -274,7 +274,7 @@ static struct attribute *text_files[] = {
 	NULL
 };
 
-static struct bin_attribute *long_files[] = { &bin_attr_cpu_migration, NULL };
+static IBTRS_BIN_ENTRY long_files[] = { &bin_attr_cpu_migration, NULL };
 
 const struct attribute_group ibtrs_clt_stats_group = {
 	.name = "stats",

@@ -283,7 +283,7 @@ void ibtrs_conn_free(struct ibtrs_conn *conn)
 
 int ibtrs_conn_module_init(void)
 {
-	poll_wq = alloc_workqueue("ibtrs_polls", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	poll_wq = alloc_workqueue("ibtrs_polls", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	return poll_wq ? 0 : -ENOMEM;
 }
 

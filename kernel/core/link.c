@@ -84,7 +84,7 @@ void ibtrs_link_stop(struct ibtrs_link *link)
 	spin_lock_irq(&link->lock);
 	link->awaited = NULL;
 	spin_unlock_irq(&link->lock);
-	del_timer_sync(&link->watchdog);
+	timer_delete_sync(&link->watchdog);
 
 	for (i = 0; i < link->nr_conns; i++) {
 		if (link->conns[i])

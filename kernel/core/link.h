@@ -18,6 +18,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "address.h"
+#include "compat/kernel.h"
 #include "stats.h"
 #include "wire/records.h"
 

@@ -6,6 +6,7 @@
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
+#include "compat/kernel.h"
 #include "memory.h"
 #include "session.h"
 
@@ -258,7 +259,7 @@ void irds_use_end(struct irds_use *use)
 
 int irds_memory_module_init(void)
 {
-	unpin_wq = alloc_workqueue("ibtrs_rds_unpin", 0, WQ_MAX_ACTIVE);
+	unpin_wq = alloc_workqueue("ibtrs_rds_unpin", WQ_PERCPU, WQ_MAX_ACTIVE);
 	return unpin_wq ? 0 : -ENOMEM;
 }
 

@@ -238,7 +238,7 @@ bool irds_peer_rest(struct irds_peer *peer)
 	if (!gone)
 		return rests;
 
-	del_timer_sync(&peer->in.delay);
+	timer_delete_sync(&peer->in.delay);
 	cancel_delayed_work(&peer->keeper);
 	spin_lock_bh(&peer->lock);
 	irds_outbound_forget(peer);

@@ -19,6 +19,7 @@
 
 #include <ibtrs/text.h>
 
+#include "compat/kernel.h"
 #include "message.h"
 #include "net.h"
 

@@ -76,7 +76,7 @@ static int bind_to(struct irds_sock *rs, const struct irds_endpoint *endpoint)
 	return 0;
 }
 
-int irds_bind(struct socket *sock, struct sockaddr *name, int size)
+int irds_bind(struct socket *sock, struct sockaddr_unsized *name, int size)
 {
 	struct irds_endpoint endpoint;
 	int err;

@@ -30,7 +30,7 @@ static int irds_release(struct socket *sock)
 	return 0;
 }
 
-static int irds_connect(struct socket *sock, struct sockaddr *name, int size, int flags)
+static int irds_connect(struct socket *sock, struct sockaddr_unsized *name, int size, int flags)
 {
 	struct irds_sock *rs = irds_sock_of(sock);
 	struct irds_endpoint to;

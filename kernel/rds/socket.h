@@ -7,6 +7,7 @@
 #include <linux/rhashtable-types.h>
 #include <net/sock.h>
 
+#include "compat/kernel.h"
 #include "message.h"
 #include "net.h"
 
@@ -110,7 +111,7 @@ int irds_socket_module_init(void);
 void irds_socket_module_exit(void);
 
 /* port.c */
-int irds_bind(struct socket *sock, struct sockaddr *name, int size);
+int irds_bind(struct socket *sock, struct sockaddr_unsized *name, int size);
 void irds_unbind(struct irds_sock *rs);
 struct irds_sock *irds_find_bound(struct net *net, const struct irds_addr *addr, u16 port);
 int irds_port_module_init(void);

@@ -12,6 +12,7 @@
 #include <ibtrs/client.h>
 #include <ibtrs/text.h>
 
+#include "compat/kernel.h"
 #include "echo.h"
 
 #define MOST_MESSAGE_BYTES 4096
@@ -190,13 +191,13 @@ static ssize_t run(int (*echo)(unsigned int, unsigned int), const char *buf, siz
 	return echo(count, size) ?: length;
 }
 
-static ssize_t requests_store(struct module_attribute *attribute, struct module_kobject *module,
+static ssize_t requests_store(IBTRS_MODULE_ATTRIBUTE *attribute, struct module_kobject *module,
 			      const char *buf, size_t length)
 {
 	return run(echo_requests, buf, length);
 }
 
-static ssize_t messages_store(struct module_attribute *attribute, struct module_kobject *module,
+static ssize_t messages_store(IBTRS_MODULE_ATTRIBUTE *attribute, struct module_kobject *module,
 			      const char *buf, size_t length)
 {
 	return run(echo_messages, buf, length);

@@ -41,7 +41,8 @@ static int __init ibtrs_srv_init(void)
 {
 	ibtrs_srv_pool_init();
 
-	ibtrs_srv_request_wq = alloc_workqueue("ibtrs_requests", WQ_HIGHPRI | WQ_MEM_RECLAIM,
+	ibtrs_srv_request_wq = alloc_workqueue("ibtrs_requests",
+					       WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM,
 					       WQ_MAX_ACTIVE);
 	if (!ibtrs_srv_request_wq)
 		return -ENOMEM;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /sys/kernel/ibtrs_server/, and its uevents. No file takes a mutex, so removal may hold one. */
-#include "compat.h"
+#include "compat/kernel.h"
 #include "path.h"
 
 static struct ibtrs_srv_session *session_of(const struct kobject *kobj)

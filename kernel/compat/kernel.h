@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What differs between kernels, outside the block layer. probes.c decides each case. */
+#ifndef IBTRS_COMPAT_KERNEL_H
+#define IBTRS_COMPAT_KERNEL_H
+
+#include <linux/sysfs.h>
+#include <linux/timer.h>
+#include <linux/workqueue.h>
+
+#include "compat/probed.h"
+
+#ifdef IBTRS_HAVE_CONST_UEVENT_KOBJECT
+#define IBTRS_UEVENT_KOBJECT const struct kobject
+#else
+#define IBTRS_UEVENT_KOBJECT struct kobject
+#endif
+
+#ifdef IBTRS_HAVE_CONST_BIN_ATTRIBUTE
+#define IBTRS_BIN_ATTRIBUTE const struct bin_attribute
+#else
+#define IBTRS_BIN_ATTRIBUTE struct bin_attribute
+#endif
+
+/* An entry of a group's table, whose constness changed apart from the callbacks'. */
+#define IBTRS_BIN_ENTRY typeof(*((struct attribute_group *)NULL)->bin_attrs)
+
+#ifdef IBTRS_HAVE_CONST_MODULE_ATTRIBUTE
+#define IBTRS_MODULE_ATTRIBUTE const struct module_attribute
+#else
+#define IBTRS_MODULE_ATTRIBUTE struct module_attribute
+#endif
+
+#ifndef IBTRS_HAVE_SOCKADDR_UNSIZED
+#define sockaddr_unsized sockaddr
+#endif
+
+#ifndef IBTRS_HAVE_TIMER_DELETE_SYNC
+#define timer_delete_sync del_timer_sync
+#endif
+
+#ifndef IBTRS_HAVE_WQ_PERCPU
+#define WQ_PERCPU 0
+#endif
+
+#endif

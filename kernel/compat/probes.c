@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Questions for the kernel's headers. Distributions backport so much that a version says little.
+ *
+ * Kbuild compiles this file once for each PROBE_<name>. Where that succeeds, compat/probed.h
+ * defines IBTRS_HAVE_<name>. Nothing here is linked.
+ */
+#include <linux/blk-mq.h>
+#include <linux/module.h>
+#include <linux/net.h>
+
+#define ASSERT_TYPE(structure, member, type) \
+	static_assert(__same_type(((structure *)NULL)->member, (type)NULL))
+
+static inline void probe(void)
+{
+#ifdef PROBE_CONST_UEVENT_KOBJECT
+	ASSERT_TYPE(struct kset_uevent_ops, uevent,
+		    int (*)(const struct kobject *, struct kobj_uevent_env *));
+#endif
+#ifdef PROBE_CONST_BIN_ATTRIBUTE
+	ASSERT_TYPE(struct bin_attribute, read,
+		    ssize_t (*)(struct file *, struct kobject *, const struct bin_attribute *,
+				char *, loff_t, size_t));
+#endif
+#ifdef PROBE_CONST_MODULE_ATTRIBUTE
+	ASSERT_TYPE(struct module_attribute, show,
+		    ssize_t (*)(const struct module_attribute *, struct module_kobject *, char *));
+#endif
+#ifdef PROBE_SOCKADDR_UNSIZED
+	(void)sizeof(struct sockaddr_unsized);
+#endif
+#ifdef PROBE_TIMER_DELETE_SYNC
+	(void)timer_delete_sync;
+#endif
+#ifdef PROBE_WQ_PERCPU
+	(void)WQ_PERCPU;
+#endif
+#ifdef PROBE_BLK_MODE
+	(void)sizeof(blk_mode_t);
+#endif
+#ifdef PROBE_BDEV_HANDLE
+	(void)bdev_open_by_path;
+#endif
+#ifdef PROBE_BDEV_FILE
+	(void)bdev_fput;
+#endif
+#ifdef PROBE_BDEV_ROT
+	(void)bdev_rot;
+#endif
+#ifdef PROBE_DISK_WITH_LIMITS
+	blk_mq_alloc_disk(NULL, NULL, NULL);
+#endif
+#ifdef PROBE_LIMITS_FEATURES
+	(void)BLK_FEAT_WRITE_CACHE;
+#endif
+#ifdef PROBE_SHOULD_MERGE
+	(void)BLK_MQ_F_SHOULD_MERGE;
+#endif
+#ifdef PROBE_MAP_SG_WITH_QUEUE
+	blk_rq_map_sg(NULL, NULL, NULL);
+#endif
+}
