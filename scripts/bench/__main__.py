@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(option, nargs="+", choices=choices, default=choices,
                             metavar="NAME", help=f"any of {', '.join(choices)} (default: all)")
     parser.add_argument("--repeats", type=positive, default=3, help="samples a cell (default: 3)")
-    parser.add_argument("--kernel", choices=list(kernels.STOCK_IMAGES), default=Config.kernel)
+    parser.add_argument("--kernel", choices=kernels.STOCK, default=Config.kernel)
     parser.add_argument("--driver", choices=DRIVERS, default=Config.driver)
     parser.add_argument("--json", type=Path, default=host.REPOSITORY / "build/bench.json",
                         help="the chart is written beside it, as .svg")

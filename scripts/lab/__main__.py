@@ -6,8 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import cleanup, host, kbuild, kernels, lint, shell
-from .config import DRIVERS, TOPOLOGIES, Config
+from . import cleanup, config, host, kbuild, kernels, lint, shell
+from .config import Config
 from .errors import DeadlineMissed, LabError
 from .testbed import Lab
 
@@ -16,9 +16,8 @@ CONSOLES = host.REPOSITORY / "build/consoles"
 
 def parse_arguments() -> argparse.Namespace:
     guests = argparse.ArgumentParser(add_help=False)
-    guests.add_argument("--kernel", choices=kernels.NAMES, default=Config.kernel)
-    guests.add_argument("--driver", choices=DRIVERS, default=Config.driver)
-    guests.add_argument("--topology", choices=TOPOLOGIES, default=Config.topology)
+    config.add_options(guests, *config.CHOICES)
+    guests.add_argument("--parallel", action="store_true", help="a thread for each CPU")
     guests.add_argument("--arp", action="store_true", help="no static neighbours")
     guests.add_argument("--fast", action="store_true", help="no slab debugging")
     guests.add_argument("--count", action="store_true", help="guest time counts instructions")
@@ -34,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     modules = commands.add_parser("modules", help="build the modules and print where they are")
     modules.add_argument("kernels", nargs="*", metavar="KERNEL", type=kernel_name,
-                         default=list(kernels.STOCK_IMAGES))
+                         default=list(kernels.STOCK))
     commands.add_parser("lint", help="run the kernel's checkers on the modules")
     return parser.parse_args()
 
@@ -46,9 +45,7 @@ def kernel_name(name: str) -> str:
 
 
 def make_lab(arguments: argparse.Namespace) -> Lab:
-    config = Config(arguments.kernel, arguments.driver, arguments.topology, arguments.arp,
-                    arguments.fast, arguments.count)
-    return Lab(config, product=not arguments.no_product)
+    return Lab(Config.of(**vars(arguments)), product=not arguments.no_product)
 
 
 def show(output: bytes) -> None:

@@ -5,23 +5,21 @@ import os
 import subprocess
 from pathlib import Path
 
-from . import cache, host
+from . import cache, emulator, host
 from .kernels import Kernel
 
-QEMU = "/usr/bin/qemu-system-x86_64"
-# QEMU is killed when the thread that started it ends, however that happens.
-QEMU_COMMAND = ("setpriv", "--pdeathsig", "KILL", QEMU,
-                "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot")
 PROBE_LIMIT_S = 10
 
 
 def kvm_works(kernel: Kernel) -> bool:
+    if kernel.suite.architecture != "amd64":
+        return False
     if choice := os.environ.get("IBTRS_ACCEL"):
         return choice == "kvm"
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return False
     answer = cache.ROOT / "accelerator"
-    machine = (os.uname().release, os.uname().nodename, Path(QEMU).stat().st_mtime)
+    machine = (os.uname().release, os.uname().nodename, Path(emulator.HOSTS_OWN).stat().st_mtime)
     cache.step("accelerator", machine, answer, "trying KVM",
                lambda: answer.write_text("kvm" if _boots_with_kvm(kernel) else "tcg"))
     return answer.read_text() == "kvm"
@@ -31,7 +29,7 @@ def _boots_with_kvm(kernel: Kernel) -> bool:
     """A kernel that gets as far as missing its root file system has run well enough."""
     try:
         probe = subprocess.run(
-            [*QEMU_COMMAND, "-accel", "kvm", "-cpu", "host", "-smp", "2", "-m", "512",
+            [*emulator.command(), "-accel", "kvm", "-cpu", "host", "-smp", "2", "-m", "512",
              "-serial", "stdio", "-kernel", str(kernel.image),
              "-append", "console=ttyS0 quiet panic=-1"],
             env=host.environment(), stdin=subprocess.DEVNULL, capture_output=True,

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import BuildFailed
@@ -34,6 +35,6 @@ def run(*command: str | Path, cwd: Path | None = None, stdin: str = "") -> str:
     return done.stdout
 
 
-def make(folder: Path, *arguments: str) -> str:
+def make(folder: Path, *arguments: str, within: Sequence[str | Path] = ()) -> str:
     jobs = len(os.sched_getaffinity(0))
-    return run("make", "-s", f"-j{jobs}", "-C", folder, *arguments)
+    return run(*within, "make", "-s", f"-j{jobs}", "-C", folder, *arguments)

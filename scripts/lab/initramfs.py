@@ -4,7 +4,7 @@
 import shutil
 from pathlib import Path
 
-from . import cache, host, kbuild, module_tree
+from . import cache, host, kbuild, module_tree, userland
 from .kernels import Kernel
 
 BOOT_MODULES = {"init": ["virtio_pci", "virtio_console", "9pnet_virtio", "9p"],
@@ -21,10 +21,10 @@ def prepare(kernel: Kernel, script: str = "init") -> Path:
     def pack() -> None:
         modules = module_tree.with_dependencies(kernel, BOOT_MODULES[script])
         with cache.scratch_folder() as root:
-            kbuild.install(modules, root / "modules")
+            kbuild.install(kernel, modules, root / "modules")
             (root / "modules/order").write_text(
                 "".join(module.name.removesuffix(".xz") + "\n" for module in modules))
-            shutil.copy("/bin/busybox", root)
+            shutil.copy(userland.root(kernel) / "bin/busybox", root)
             shutil.copy(init, root / "init")
             (root / "init").chmod(0o755)
             names = "".join(f"{file.relative_to(root)}\n" for file in sorted(root.rglob("*")))

@@ -6,9 +6,9 @@ import os
 import shutil
 from pathlib import Path
 
-from . import cache, host, packages
+from . import cache, host, kernels
 from .errors import BuildFailed
-from .kernels import DEBUG, Kernel
+from .kernels import DEBUG, Headers, Kernel
 
 NO_BTF = "CONFIG_DEBUG_INFO_BTF_MODULES="
 PEER_FOLDERS = ("drivers/infiniband/sw/siw", "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
@@ -16,7 +16,8 @@ PEER_KBUILD = "obj-m := siw/ rtrs/ rnbd/\nsubdir-ccflags-y := -I$(M)/rtrs\n"
 PEER_OPTIONS = ("RDMA_SIW", "INFINIBAND_RTRS", "INFINIBAND_RTRS_CLIENT", "INFINIBAND_RTRS_SERVER",
                 "BLK_DEV_RNBD_CLIENT", "BLK_DEV_RNBD_SERVER")
 RAW_VERBS_SOURCE = host.REPOSITORY / "scripts/bench/raw_verbs"
-BUILD_PRODUCTS = (".*", "*.o", "*.ko", "*.mod", "*.mod.c", "Module.symvers", "modules.order")
+BUILD_PRODUCTS = (".*", "*.o", "*.ko", "*.mod", "*.mod.c", "Module.symvers", "modules.order",
+                  "*.probe", "probed.h")
 
 
 def product_source() -> Path:
@@ -29,11 +30,11 @@ def source_files(folder: Path) -> set[Path]:
             if file.is_file() and not any(map(file.match, BUILD_PRODUCTS))}
 
 
-def build_product(kernel: Kernel, install_to: Path | None = None) -> Path:
+def build_product(kernel: Headers, install_to: Path | None = None) -> Path:
     return build(kernel, product_source(), install_to)
 
 
-def build(kernel: Kernel, source: Path, install_to: Path | None = None, *,
+def build(kernel: Headers, source: Path, install_to: Path | None = None, *,
           variant: str = "modules", options: tuple[str, ...] = ()) -> Path:
     """Build a copy of the sources, incrementally, and return its folder. A warning is an error.
 
@@ -50,7 +51,7 @@ def build(kernel: Kernel, source: Path, install_to: Path | None = None, *,
         _mirror(source, copy)
         _make_without_warnings(kernel, copy, source, options)
         if install_to:
-            install(_built_modules(copy), install_to)
+            install(kernel, _built_modules(copy), install_to)
     return copy
 
 
@@ -61,20 +62,20 @@ def build_peers(kernel: Kernel) -> list[Path]:
     folder = kernel.folder / "peers"
 
     def compile_all() -> None:
-        source = packages.kernel_source(kernel.series)
+        source = kernels.source(kernel.suite, kernel.series)
         cache.emptied(folder)
         for peer in PEER_FOLDERS:
             shutil.copytree(source / peer, folder / Path(peer).name)
         (folder / "Kbuild").write_text(PEER_KBUILD)
-        host.make(kernel.build_dir, f"M={folder}", NO_BTF,
-                  *(f"CONFIG_{option}=m" for option in PEER_OPTIONS), "modules")
+        kernel.make(f"M={folder}", NO_BTF, *(f"CONFIG_{option}=m" for option in PEER_OPTIONS),
+                    "modules")
 
     cache.step(f"peers-{kernel.name}", (kernel.identity, PEER_KBUILD, PEER_OPTIONS), folder,
                f"building siw, RTRS and RNBD for {kernel.name}", compile_all)
     return _built_modules(folder)
 
 
-def install(modules: list[Path], folder: Path) -> None:
+def install(kernel: Headers, modules: list[Path], folder: Path) -> None:
     """Copy modules without what is slow to load under emulation: xz, DWARF, BTF and signatures."""
     folder.mkdir(parents=True, exist_ok=True)
     for module in modules:
@@ -82,7 +83,7 @@ def install(modules: list[Path], folder: Path) -> None:
         if copy.suffix == ".xz":
             host.run("xz", "-df", copy)
             copy = copy.with_suffix("")
-        host.run("objcopy", "--strip-debug", "--remove-section=.BTF", copy)
+        kernel.objcopy("--strip-debug", "--remove-section=.BTF", copy)
 
 
 def _built_modules(folder: Path) -> list[Path]:
@@ -101,11 +102,10 @@ def _mirror(source: Path, copy: Path) -> None:
             shutil.copyfile(source / file, copy / file)
 
 
-def _make_without_warnings(kernel: Kernel, copy: Path, source: Path,
+def _make_without_warnings(kernel: Headers, copy: Path, source: Path,
                            options: tuple[str, ...]) -> None:
     try:
-        output = host.make(kernel.build_dir, "-k", f"M={copy}", NO_BTF, "KCFLAGS=-Werror",
-                           *options, "modules")
+        output = kernel.make("-k", f"M={copy}", NO_BTF, "KCFLAGS=-Werror", *options, "modules")
     except BuildFailed as error:
         output = str(error)
     if not output:

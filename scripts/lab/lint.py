@@ -37,7 +37,7 @@ def _c_files() -> list[Path]:
 
 
 def _checkpatch() -> None:
-    tree = packages.kernel_source(TOOLS_SERIES)
+    tree = kernels.source(packages.HOST, TOOLS_SERIES)
     host.progress("checkpatch --strict")
     # From the top of the checkout, where it finds a .checkpatch.conf.
     host.run("xargs", "-0", "-n4", "-P2", tree / "scripts/checkpatch.pl", "--no-tree", "--strict",
@@ -46,7 +46,7 @@ def _checkpatch() -> None:
 
 
 def _kernel_doc() -> None:
-    tree = packages.kernel_source(TOOLS_SERIES)
+    tree = kernels.source(packages.HOST, TOOLS_SERIES)
     host.progress("kernel-doc")
     if output := host.run(tree / "scripts/kernel-doc", "-Werror", "-none", *_c_files()):
         raise BuildFailed(output)

@@ -4,7 +4,7 @@
 import shutil
 from pathlib import Path
 
-from . import cache, host, kbuild
+from . import adapters, cache, host, kbuild
 from .kernels import Kernel
 
 # What these depend on comes along. A name that a kernel does not have is passed over.
@@ -24,12 +24,14 @@ def with_dependencies(kernel: Kernel, names: list[str]) -> list[Path]:
                               for line in lines.splitlines() if line.startswith("insmod ")))
 
 
-def assemble(kernel: Kernel, root: Path, *, product: bool) -> None:
+def assemble(kernel: Kernel, root: Path, *, product: bool, adapter: bool) -> None:
     """Fill root/lib/modules with copies, so that a later build cannot disturb a running guest."""
     tree = root / "lib/modules" / kernel.release
     shutil.copytree(_stock_tree(kernel), tree)
     if product:
         kbuild.build_product(kernel, tree / "extra")
+    if adapter:
+        adapters.interpose(kernel, tree)
     host.run("depmod", "-b", root, kernel.release)
 
 
@@ -39,7 +41,7 @@ def _stock_tree(kernel: Kernel) -> Path:
 
     def collect() -> None:
         cache.emptied(tree)
-        kbuild.install(with_dependencies(kernel, STOCK_MODULES) + peers, tree / "kernel")
+        kbuild.install(kernel, with_dependencies(kernel, STOCK_MODULES) + peers, tree / "kernel")
         for index in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
             shutil.copy(kernel.root / "lib/modules" / kernel.release / index, tree)
 

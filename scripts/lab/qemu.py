@@ -6,9 +6,10 @@ import socket
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from . import host, initramfs
-from .accelerator import QEMU_COMMAND, kvm_works
+from . import adapters, emulator, host, initramfs, userland
+from .accelerator import kvm_works
 from .config import Config
 from .errors import LabError
 from .kernels import Kernel
@@ -17,6 +18,19 @@ MEMORY_MIB = 2048
 MTU = 9000
 HUNG_TASK_S = 60
 INSTALLED_HUNG_TASK_S = 300  # I/O may wait out a server's whole reboot
+
+
+class Board(NamedTuple):
+    machine: str
+    emulated_cpu: str
+    console: str
+
+
+BOARDS = {
+    # The older machine's interrupt routing is an ACPI loop, which takes the debug kernel minutes.
+    # With ERMS or FSRM the kernel copies memory a byte at a time, as TCG sees it.
+    "amd64": Board("q35", "max,-erms,-fsrm,-la57", "ttyS0"),
+    "arm64": Board("virt", "neoverse-n1", "ttyAMA0")}
 
 
 @dataclass
@@ -35,7 +49,7 @@ class Hardware:
 
 class Qemu:
     def __init__(self, hardware: Hardware) -> None:
-        command = [*QEMU_COMMAND, *_processor(hardware), *_system(hardware), *_devices(hardware)]
+        command = [*_processor(hardware), *_system(hardware), *_devices(hardware)]
         self.agent, agent = socket.socketpair()
         self.terminal, terminal = socket.socketpair()
         self._monitor, monitor = socket.socketpair()
@@ -70,40 +84,43 @@ class Qemu:
         self.terminal.close()
 
     def set_carrier(self, nic: int, up: bool) -> None:
-        if not self._negotiated:
-            self._execute("qmp_capabilities")
-            self._negotiated = True
         self._execute("set_link", name=f"nic{nic}", up=up)
 
-    def _execute(self, command: str, **arguments: object) -> None:
+    def cpu_threads(self) -> set[int]:
+        return {cpu["thread-id"] for cpu in self._execute("query-cpus-fast")}
+
+    def _execute(self, command: str, **arguments: object) -> Any:
+        if not self._negotiated:
+            self._negotiated = True
+            self._execute("qmp_capabilities")
         self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
         for reply in map(json.loads, self._replies):
             if "return" in reply:
-                return
+                return reply["return"]
             if "error" in reply:
                 raise LabError(f"QEMU refused {command}: {reply['error']['desc']}")
         raise LabError(f"QEMU exited during {command}")
 
 
 def _processor(hardware: Hardware) -> list[str]:
-    # With ERMS or FSRM the kernel copies memory a byte at a time, as TCG sees it.
-    emulated = ["-cpu", "max,-erms,-fsrm,-la57"]
-    if hardware.config.count:
-        return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1", *emulated]
-    cpus = ["-smp", "16" if hardware.config.many else "2"]
-    if kvm_works(hardware.kernel):
-        return ["-accel", "kvm", *cpus, "-cpu", "host"]
-    # A thread for each CPU makes loading a module or starting a program several times dearer, and
-    # can miss a patch to the kernel's code, which is an oops. Only timing needs the parallelism.
-    threads = "multi" if hardware.config.fast else "single"
-    return ["-accel", f"tcg,thread={threads}", *cpus, *emulated]
+    config, architecture = hardware.config, hardware.kernel.suite.architecture
+    cpus = ["-smp", "1" if config.count else "16" if config.many else "2"]
+    if not config.count and kvm_works(hardware.kernel):
+        return [*emulator.command(), "-accel", "kvm", *cpus, "-cpu", "host"]
+    # A thread for each CPU makes loading a module or starting a program several times dearer.
+    threads = (config.parallel or config.fast) and not config.count
+    return [*emulator.command(architecture, threads=threads),
+            "-accel", f"tcg,thread={'multi' if threads else 'single'}", *cpus,
+            *(["-icount", "shift=0,sleep=off"] if config.count else []),
+            "-cpu", BOARDS[architecture].emulated_cpu]
 
 
 def _system(hardware: Hardware) -> list[str]:
-    config = hardware.config
+    config, board = hardware.config, BOARDS[hardware.kernel.suite.architecture]
     # A counting guest's clock leaps whenever it waits for the host.
     hung_task_s = 0 if config.count else INSTALLED_HUNG_TASK_S if hardware.root else HUNG_TASK_S
-    parameters = ["console=ttyS0 loglevel=4 printk.devkmsg=on panic=-1 panic_on_warn=1 oops=panic",
+    parameters = [f"console={board.console} loglevel=4 printk.devkmsg=on",
+                  "panic=-1 panic_on_warn=1 oops=panic", *adapters.boot_parameters(config),
                   f"sysctl.kernel.hung_task_timeout_secs={hung_task_s} hung_task_panic=1",
                   "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests",
                   "norandmaps"]  # or TCG would translate every program anew each time it starts
@@ -115,8 +132,7 @@ def _system(hardware: Hardware) -> list[str]:
         parameters.append("possible_cpus=512")
     if config.noipv6:
         parameters.append("ipv6.disable=1")
-    # The older machine's interrupt routing is an ACPI loop, which takes the debug kernel minutes.
-    return ["-machine", "q35", "-m", str(MEMORY_MIB), "-serial", "stdio",
+    return ["-machine", board.machine, "-m", str(MEMORY_MIB), "-serial", "stdio",
             "-kernel", str(hardware.kernel.image), "-append", " ".join(parameters),
             *_root(hardware)]
 
@@ -126,8 +142,9 @@ def _root(hardware: Hardware) -> list[str]:
         return ["-initrd", str(initramfs.prepare(hardware.kernel, "init-installed")),
                 "-drive", f"if=none,id=root,format=raw,cache=unsafe,file={hardware.root}",
                 "-device", "virtio-blk-pci,drive=root"]
-    share = "security_model=none,multidevs=remap"
+    root, share = userland.root(hardware.kernel), "security_model=none,multidevs=remap"
     return ["-initrd", str(initramfs.prepare(hardware.kernel)),
+            "-virtfs", f"local,path={root},mount_tag=root,readonly=on,{share}",
             "-virtfs", f"local,path=/,mount_tag=host,readonly=on,{share}",
             "-virtfs", f"local,path={hardware.shared},mount_tag=lab,{share}"]
 

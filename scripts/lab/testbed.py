@@ -29,7 +29,8 @@ class Lab(Fleet):
         with ExitStack() as resources:
             self._folder = resources.enter_context(cache.scratch_folder())
             self.shared = self._folder / "shared"  # /run/lab in the guests, and writable
-            module_tree.assemble(self._kernel, self.shared, product=product)
+            module_tree.assemble(self._kernel, self.shared, product=product,
+                                 adapter=bool(config.adapter))
             (self.shared / "checkout").write_text(str(host.REPOSITORY))
             names = ("server", "client") if config.topology == "pair" else ("guest",)
             self.guests = [self._make_guest(name) for name in names]
