@@ -6,10 +6,12 @@ import pytest
 from lab import disks, fio
 from support import blockio, special_disks
 from support.blockio import KIB, MIB
-from support.configs import both_drivers, both_kernels_in_full, everywhere
+from support.configs import both_drivers, each_kernel_in_full, everywhere, on_every_adapter
 from support.paths import transport_totals
 from support.special_disks import Logged, WriteLog
 from support.traffic import verified_io
+
+pytestmark = pytest.mark.adapters
 
 
 @everywhere
@@ -35,7 +37,7 @@ def test_every_size_lands_at_its_place_on_the_servers_disk(lab, disk, backing, r
         blockio.assert_holds(lab.client, disk.device, offset, data)
 
 
-@everywhere
+@on_every_adapter
 def test_unaligned_and_scattered_buffers_arrive_intact(lab, disk, backing, rng, seed):
     data = rng.randbytes(MIB)
     lab.client.write("/tmp/scattered", data)
@@ -44,6 +46,7 @@ def test_unaligned_and_scattered_buffers_arrive_intact(lab, disk, backing, rng, 
     lab.client.start_program("tests/guest/scatter.py", disk.device, "/tmp/scattered", seed,
                              alignment).wait()
     blockio.assert_holds(lab.server, backing, 0, data)
+    assert transport_totals(disk.session)["mapping_failures"] == 0
 
 
 def test_the_last_sector_can_be_used(lab, disk, backing, rng):
@@ -60,7 +63,7 @@ def test_offsets_past_2_tib_are_not_cut_short(lab, attach, rng):
     blockio.assert_holds(lab.server, backing, offset, data)
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_a_disk_with_4096_byte_sectors_works(lab, attach, seed):
     disk = attach(disks.ram_disk(lab.server, blocksize=4096))
     assert disk.queue.read("logical_block_size") == "4096"
@@ -91,7 +94,7 @@ def test_a_range_is_cleared_exactly(lab, attach, rng, option, limit):
     assert arrived() - before < MIB, "the zeroes themselves crossed the wire"
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_flush_and_fua_reach_the_servers_disk(lab, attach):
     log = WriteLog(lab.server)
     disk = attach(log.device)
@@ -127,7 +130,7 @@ def test_a_failed_flush_reaches_the_caller(lab, attach):
         blockio.flush(lab.client, disk.device)
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_a_file_system_written_on_the_client_is_whole_on_the_server(lab, disk, export, rng):
     files = {f"file{size}": rng.randbytes(size) for size in (1, 5000, MIB + 1)}
     lab.client.run(f"mkfs.ext4 -q {disk.device} 16M")

@@ -6,7 +6,7 @@ import pytest
 from lab import cleanup, disks, wait_until
 from support import blockio, special_disks
 from support.blockio import KIB, MIB
-from support.configs import both_kernels_in_full, everywhere, fault
+from support.configs import each_kernel_in_full, everywhere, fault
 from support.refusals import assert_all_refused, assert_refused
 from support.traffic import verified_io
 
@@ -30,7 +30,7 @@ def test_a_devices_files_check_what_is_written(disk):
     assert_all_refused(disk, "unmap", {"EINVAL": ["\n", "0", "forced"]})
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_limits_and_cache_mode_follow_the_exported_disk(lab, attach):
     backings = [disks.null_blk(lab.server), disks.loop(lab.server, sector_size=4096).device,
                 special_disks.thin_scsi_disk(lab.server, physblk_exp=3, opt_blks=256)]
@@ -58,7 +58,7 @@ def test_a_mib_travels_as_one_request(lab, attach, backing):
     assert (path.rdma().writes - before.writes, path.rdma().reads - before.reads) == (1, 1)
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_partitions_appear_and_lead_to_their_ranges(lab, client, disk, backing, rng):
     made = special_disks.partition(lab.client, disk.device, (MIB, MIB), (4 * MIB, 2 * MIB))
     assert [disks.sectors(lab.client, device) for device in made] == [2048, 4096]
@@ -100,7 +100,7 @@ def test_a_new_device_takes_the_lowest_free_number(lab, client, attach):
     assert client.map("b").name == "ibnbd0"
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_a_device_follows_its_disks_size_while_in_use(lab, server, attach, rng, seed):
     loop = disks.loop(lab.server, 16)
     disk = attach(loop.device)
@@ -137,7 +137,7 @@ def test_a_forced_unmap_ends_io_that_waits_for_a_dead_server(lab, client, disk, 
     lab.client.run("rmmod ibnbd_client ibtrs_client")
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_mapping_and_unmapping_100_times_leaves_nothing(lab, server, client, export):
     paths = " ".join(f"path={link.path}" for link in lab.links)
     lab.client.run(f"""

@@ -4,13 +4,13 @@
 from functools import partial
 
 from support import blockio
-from support.configs import both_kernels_in_full
+from support.configs import each_kernel_in_full
 from support.events import Trace, Uevents
 from support.paths import reconnect_all
 from support.special_disks import TwoSpeedDisk
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_sessions_paths_devices_and_exports_announce_their_changes(lab, server, client, backing):
     uevents = Uevents(lab.client)
     of_export = partial(uevents.expect, SUBSYSTEM="ibnbd_server", IBNBD_EXPORT="disk")
@@ -51,7 +51,7 @@ def test_sessions_paths_devices_and_exports_announce_their_changes(lab, server, 
         expect(ACTION="remove")
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_tracepoints_follow_a_request_through_a_failover(lab, attach):
     slow = TwoSpeedDisk(lab.server, 1500)
     disk = attach(slow.device)

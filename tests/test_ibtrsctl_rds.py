@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from lab import rds, wait_until
-from support.configs import both_kernels_in_full, two_guests
+from support.configs import each_kernel_in_full, two_guests
 from support.ibtrsctl import ALERTS, Ibtrsctl, assert_promtool_accepts, checked, metrics_lacking
 
 FILE = "/tmp/ibtrs.json"
@@ -57,7 +57,7 @@ def test_no_command_loads_the_kernels_own_module_and_each_names_it(lab, ctl, in_
     assert "rds holds AF_RDS" in ctl.text("doctor")
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_two_commands_lead_from_no_modules_to_pings_over_two_paths(lab, ctl, service):
     first, second = lab.links
     peer = first.server.ipv4

@@ -59,7 +59,7 @@ def assert_in_order(text, *patterns):
     assert re.search(".*".join(patterns), text, re.DOTALL), text[-8000:]
 
 
-def test_one_version_and_a_signature_on_both_kernels(cluster, server):
+def test_one_version_and_a_signature_on_each_kernel(cluster, server):
     version = host.make(host.REPOSITORY, "version").strip()
     assert follow(cluster, "Installing") == [f"ibtrsctl {version}", version]
     assert server.read("/sys/module/ibnbd_server/version") == version

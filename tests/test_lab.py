@@ -150,6 +150,17 @@ def test_guests_stop_at_warnings_and_hung_tasks(lab):
     assert int(lab.client.read("/proc/sys/kernel/hung_task_timeout_secs")) > 0
 
 
+@pytest.mark.parallel
+def test_parallel_cpus_have_a_thread_each_and_see_every_patch_to_the_kernels_code(lab):
+    assert len(lab.client.qemu.cpu_threads()) == 2
+    # The switch patches the scheduler, which the other CPU is running.
+    busy = lab.client.start("exec taskset -c 1 python3 -S -c 'import os\nwhile 1: os.sched_yield()'")
+    lab.client.run("""
+        taskset -pc 0 $$
+        for n in {1..2000}; do echo $((n % 2)) >/proc/sys/kernel/sched_schedstats; done""")
+    assert busy.running
+
+
 def test_no_guest_outlives_a_killed_lab():
     # Stopped, the guest cannot notice that its channel has closed and leave by itself.
     program = textwrap.dedent("""

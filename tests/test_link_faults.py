@@ -8,9 +8,11 @@ import pytest
 from lab import wait_until
 from support import special_disks
 from support.blockio import KIB
-from support.configs import both_drivers, both_kernels_in_full, fault, two_guests
+from support.configs import both_drivers, each_kernel_in_full, fault, two_guests
 from support.paths import busiest_link, reconnects, transport_totals, wait_live_paths
 from support.traffic import verified_io
+
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
 
 
 @both_drivers
@@ -120,7 +122,7 @@ def test_io_survives_1_percent_packet_loss(lab, traffic):
     traffic.finish()
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 @pytest.mark.long
 def test_small_io_survives_packets_that_come_late_or_twice(lab, disk, seed):
     """A frame's credit then returns before its completion, and its buffer must not be misjudged."""
@@ -167,7 +169,7 @@ def test_io_fails_past_the_no_path_timeout_and_works_again_later(lab, disk, seed
     verified_io(lab.client, disk.device, seed + 1).finish()
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 @pytest.mark.long
 def test_a_disk_that_stalls_for_20_seconds_causes_no_reconnect(lab, attach, seed):
     stallable = special_disks.stallable(lab.server)
@@ -182,7 +184,7 @@ def test_a_disk_that_stalls_for_20_seconds_causes_no_reconnect(lab, attach, seed
     assert reconnects(disk.session) == before
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 @pytest.mark.long
 def test_a_saturated_slow_link_causes_no_reconnect(lab, disk, seed):
     disk.session.write("mp_policy", "round-robin")

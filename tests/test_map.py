@@ -7,7 +7,7 @@ import pytest
 
 from lab import wait_until
 from support import blockio
-from support.configs import both_drivers, both_kernels_in_full, fault
+from support.configs import both_drivers, each_kernel_in_full, fault
 from support.refusals import assert_all_refused, assert_refused
 from support.traffic import verified_io
 
@@ -124,7 +124,7 @@ def test_the_server_listens_on_a_device_that_appears_later(lab, server, client, 
     blockio.assert_works(client.map("disk", [link]), rng)
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 @pytest.mark.long
 def test_a_cold_arp_cache_does_not_stop_a_map(lab, client, export, seed):
     for link in lab.links:

@@ -8,7 +8,7 @@ import pytest
 
 from lab import disks, ibnbd, wait_until
 from support.blockio import KIB, MIB
-from support.configs import DEFAULT, OTHER, fault
+from support.configs import DEFAULT, NEWEST, OTHER, fault
 from support.events import Trace
 from support.paths import transport_totals
 from support.peer import VERDICTS, Part
@@ -229,7 +229,7 @@ def test_a_handshake_that_stalls_at_any_step_is_closed_and_leaves_nothing(lab, s
 
 
 # The debug kernel is too slow to reach the limit before the first handshake has timed out.
-@pytest.mark.runs_on(DEFAULT, full=[OTHER])
+@pytest.mark.runs_on(DEFAULT, full=[OTHER, NEWEST])
 @pytest.mark.long
 def test_one_address_cannot_use_up_the_handshakes(lab, export, peer):
     crowded, free = lab.links

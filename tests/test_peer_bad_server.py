@@ -6,7 +6,7 @@ import pytest
 from lab import wait_until
 from support import blockio
 from support.blockio import KIB
-from support.configs import both_kernels_in_full, fault
+from support.configs import each_kernel_in_full, fault
 from support.paths import transport_totals
 from support.peer import STATUSES, Part
 from support.peer_bystander import bystander
@@ -14,7 +14,7 @@ from support.peer_client import RESEND
 from support.peer_server import PORT, Reading, Server, reply_to
 from support.refusals import errno_of
 
-pytestmark = [both_kernels_in_full, pytest.mark.long]
+pytestmark = [each_kernel_in_full, pytest.mark.long]
 ONE_CONNECTION = Part("welcome", connections=1)
 SMALL, LARGE = 4 * KIB, 16 * KIB
 WRONG = b"?" * SMALL

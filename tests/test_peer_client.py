@@ -6,12 +6,12 @@ import pytest
 from lab import wait_until
 from support import blockio
 from support.blockio import KIB, MIB
-from support.configs import both_kernels_in_full
+from support.configs import each_kernel_in_full
 from support.peer import Part
 from support.peer_client import (BLOCK, ECHO_PORT, PING, PONG, WRITE, Request, Session, read,
                                  without_data, write)
 
-pytestmark = both_kernels_in_full
+pytestmark = each_kernel_in_full
 FUTURE = b"fields of a later version"
 
 

@@ -3,10 +3,10 @@
 
 import pytest
 
-from lab import disks, wait_until
+from lab import disks, kernels, wait_until
 from support import blockio, peer_mainline
 from support.blockio import KIB, MIB
-from support.mainline import on_both_kernels
+from support.mainline import on_each_kernel
 from support.paths import disconnect_all, reconnect_all
 from support.peer import Part
 from support.peer_client import CANCEL, PING, Request, Session, query, read, write
@@ -110,7 +110,7 @@ def test_the_version_that_the_modules_speak_has_a_recording(lab, server, start_p
     assert_recorded(f"native-{version}", "Sent by the modules, and decoded by ibtrs-peer.", samples)
 
 
-@on_both_kernels
+@on_each_kernel
 @pytest.mark.long
 def test_what_mainline_sends_has_a_recording(lab, mainline_server, mainline_client):
     link, device = lab.links[0], disks.loop(lab.server).device
@@ -138,5 +138,5 @@ def test_what_mainline_sends_has_a_recording(lab, mainline_server, mainline_clie
         disk.unmap()
         wait_until(lambda: count("close") == sessions, "the capture to catch up")
         mainline_server.unload()
-    assert_recorded(f"rtrs-2.0-linux-{lab.config.kernel}",
+    assert_recorded(f"rtrs-2.0-linux-{kernels.prepare(lab.config.kernel).series}",
                     "Captured between mainline's own client and server.", samples())

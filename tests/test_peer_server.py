@@ -6,14 +6,14 @@ import pytest
 from lab import wait_until
 from support import blockio
 from support.blockio import KIB, MIB
-from support.configs import both_kernels_in_full, fault
+from support.configs import each_kernel_in_full, fault
 from support.paths import disconnect_all, reconnect_all, transport_totals
 from support.peer import Connection, Part
 from support.peer_client import CANCEL, REGISTERED, RESEND
 from support.peer_server import Reading, Server, reply_to
 from support.traffic import verified_io
 
-pytestmark = both_kernels_in_full
+pytestmark = each_kernel_in_full
 FUTURE = b"fields of a later version"
 LARGE = 16 * KIB
 

@@ -6,11 +6,11 @@ import pytest
 from lab import disks, wait_until
 from support import blockio
 from support.blockio import KIB, MIB
-from support.configs import both_kernels_in_full, fault
+from support.configs import each_kernel_in_full, fault
 from support.peer_client import CANCEL, Request, Session, read, write
 from support.special_disks import stallable
 
-pytestmark = both_kernels_in_full
+pytestmark = each_kernel_in_full
 SIZE = 4 * KIB
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from lab import fio, wait_until
 from support import special_disks
-from support.configs import both_kernels_in_full, fault
+from support.configs import each_kernel_in_full, fault
 from support.events import Trace
 from support.paths import busiest_link, reconnects
 from support.refusals import assert_refused
@@ -40,7 +40,7 @@ def advance(disk):
     wait_until(lambda: carried() >= goal, "polled I/O to advance", timeout=disk.guest.timeout)
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_polled_io_completes_in_the_task_that_polls(lab, map_polled, backing):
     disk = map_polled(backing)
     assert disk.queue.read("io_poll") == "1"

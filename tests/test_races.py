@@ -7,6 +7,8 @@ from lab import wait_until
 from support import blockio
 from support.configs import fault
 
+pytestmark = pytest.mark.parallel
+
 READ_EVERY_FILE = """
     while :; do
         grep -rs '' /sys/kernel/ib{trs,nbd}_* /sys/block/ibnbd*/ibnbd >/dev/null || true

@@ -8,7 +8,7 @@ import pytest
 
 from lab import rds, wait_until
 from support import rds_table
-from support.configs import CROSSED, DEFAULT, OTHER, both_kernels_in_full, fault
+from support.configs import CROSSED, DEFAULT, NEWEST, OTHER, each_kernel_in_full, fault
 from support.rds_differences import DIFFERENCES
 
 IN_TREE_STALL_S = 0.3
@@ -64,7 +64,7 @@ def test_in_tree_rds_gives_the_recorded_results(lab):
     assert not mismatches, f"these results are kept in {rds_table.FRESH}\n{mismatches}"
 
 
-@pytest.mark.runs_on(DEFAULT, full=[OTHER, *CROSSED, "debug"])
+@pytest.mark.runs_on(DEFAULT, full=[OTHER, NEWEST, *CROSSED, "debug"])
 def test_ours_gives_them_too_but_for_the_listed_differences(lab, ours):
     expected = rds_table.with_differences(rds_table.recorded(), DIFFERENCES)
     mismatches = rds_table.mismatches(rds_table.run(lab, PATIENCE_S), expected)
@@ -117,7 +117,7 @@ def test_qperf_measures_over_the_wire(lab, ours):
         assert link.server.counter("rx_bytes") - before > figures[moved] > 0
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_the_first_module_keeps_the_family_and_ours_says_so(lab, in_tree):
     guest, service = lab.client, rds.Service(lab.client)
     guest.modprobe("rds")

@@ -8,7 +8,9 @@ from support.configs import fault
 from support.paths import busiest_link, disconnect_all, reconnect_all
 from support.sockets import Exchange, connect, hosts_of
 
-two_hosts = pytest.mark.runs_on("pair", full=["6.1-siw-pair", "debug-pair"])
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+
+two_hosts = pytest.mark.runs_on("pair", full=["6.1-siw-pair", "newest-pair", "debug-pair"])
 
 
 def messages_sent(path):

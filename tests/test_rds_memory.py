@@ -3,16 +3,18 @@
 
 import pytest
 
-from support.configs import both_drivers, everywhere, fault
+from support.configs import both_drivers, everywhere, fault, on_every_adapter
 from support.paths import transport_totals
 from support.regions import CANCELLED, REFUSED, SUCCESS, offer, wait_unpinned
 from support.sockets import NOBODY, connect
 
+pytestmark = pytest.mark.adapters
+
 SIZES = (1, 7, 511, 4096, 4097, 8192, 8193, 65536, 131073, (1 << 20) - 1, 1 << 20)
 
 
-@everywhere
-def test_reads_and_writes_of_every_size_move_exactly_their_bytes(a, b, session):
+@on_every_adapter
+def test_reads_and_writes_of_every_size_move_exactly_their_bytes(lab, a, b, session):
     offer(b, a, size=(1 << 20) + 1000, start=3001)
     for size in SIZES:
         offset = size % 997
@@ -35,7 +37,8 @@ def test_reads_and_writes_of_every_size_move_exactly_their_bytes(a, b, session):
 
     totals = transport_totals(session)
     assert totals["small_mr_used"] > 0 and totals["large_mr_used"] > 0
-    assert totals["copied_bytes"] <= 2 * sum(size for size in SIZES if size <= 8192)
+    largest_copied = max(SIZES) if lab.config.adapter == "hns" else 8192
+    assert totals["copied_bytes"] <= 2 * sum(size for size in SIZES if size <= largest_copied)
     b("s.free_mr(cookie)")
     wait_unpinned(a, b)
 

@@ -10,6 +10,8 @@ from support.regions import (CANCELLED, DROPPED, REFUSED, SUCCESS, offer, wait_n
                              wait_unpinned)
 from support.sockets import connect
 
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+
 STOP = "/tmp/stop-operations"
 
 ADD_UNTIL_STOPPED = f"""

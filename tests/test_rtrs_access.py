@@ -5,7 +5,8 @@ import pytest
 
 from lab import disks, wait_until
 from support import blockio
-from support.mainline import FEW_CHUNKS, also_on_debug, on_both_kernels
+from support.configs import OTHER
+from support.mainline import FEW_CHUNKS, also_on_debug, on_each_kernel
 from support.refusals import assert_all_refused, assert_refused
 
 MAP = "ibnbd_client"
@@ -50,13 +51,13 @@ def test_names_that_the_protocol_cannot_carry_are_refused(lab, client):
         rtrs_map(lab, "/dev/a'b"), rtrs_map(lab, "/" + "x" * 119)]})
 
 
-@pytest.mark.runs_on("6.1-siw")
+@pytest.mark.runs_on(OTHER)
 def test_rtrs_on_iwarp_is_refused_in_words(lab, client):
     assert "iWARP" in assert_refused(client, "map_device", rtrs_map(lab, "disk"),
                                      "EPROTONOSUPPORT", MAP)
 
 
-@on_both_kernels
+@on_each_kernel
 def test_a_mainline_servers_refusals_are_put_into_words(lab, mainline_server, client, backing):
     assert "no RTRS server" in assert_refused(client, "map_device", rtrs_map(lab, backing),
                                               "ECONNREFUSED", MAP)
@@ -71,7 +72,7 @@ def test_a_mainline_servers_refusals_are_put_into_words(lab, mainline_server, cl
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_a_mainline_client_opens_only_what_is_exported_to_it(lab, rtrs_server, client,
                                                              mainline_client, backing):
     paths = [lab.links[0].path]

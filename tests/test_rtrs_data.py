@@ -6,7 +6,8 @@ import pytest
 from lab import disks, fio, ibnbd, wait_until
 from support import blockio, special_disks
 from support.blockio import KIB, MIB
-from support.mainline import on_both_kernels
+from support.configs import BOUNCE, MLX5, NEWEST
+from support.mainline import on_each_kernel
 from support.paths import transport_totals
 from support.special_disks import Logged, WriteLog
 from support.traffic import verified_io
@@ -22,7 +23,7 @@ def verify(lab, disk):
     assert report.reads == report.writes > 0
 
 
-@on_both_kernels
+@pytest.mark.runs_on("6.12", NEWEST, full=["6.1"])
 @either_way
 @either_mode
 def test_what_is_written_is_read_back_and_is_on_the_servers_disk(lab, connect, backing, pairing,
@@ -36,7 +37,7 @@ def test_what_is_written_is_read_back_and_is_on_the_servers_disk(lab, connect, b
 
 
 @pytest.mark.long
-@pytest.mark.runs_on("6.12", "debug")
+@pytest.mark.runs_on("6.12", "debug", "debug-bounce-parallel", BOUNCE, MLX5)
 @either_mode
 def test_ibtrs_speaks_rtrs_to_itself(lab, connect, backing, invalidate):
     disk = connect("ibtrs-to-ibtrs", invalidate, backing)
@@ -47,7 +48,7 @@ def test_ibtrs_speaks_rtrs_to_itself(lab, connect, backing, invalidate):
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 @either_way
 @either_mode
 def test_ext4_flush_fua_and_discard_reach_the_servers_disk(lab, connect, backing, pairing,
@@ -82,8 +83,24 @@ def test_ext4_flush_fua_and_discard_reach_the_servers_disk(lab, connect, backing
     blockio.assert_holds(lab.server, thin, 0, data)
 
 
+@pytest.mark.runs_on(NEWEST)
+def test_a_mainline_clients_zeroes_free_blocks_only_if_it_lets_them(lab, connect, rng):
+    thin = special_disks.thin_scsi_disk(lab.server)
+    disk = connect("rnbd-to-ibtrs", "Y", thin)
+    blockio.write(lab.client, disk.device, 0, rng.randbytes(64 * KIB))
+
+    def allocated():
+        return lab.server.read("/sys/bus/pseudo/drivers/scsi_debug/map")
+
+    lab.client.run(f"fallocate --zero-range -l 32K {disk.device}")
+    assert allocated() == "0-127"
+    lab.client.run(f"fallocate --punch-hole -o 32K -l 32K {disk.device}")
+    assert allocated() == "0-63"
+    blockio.assert_holds(lab.server, thin, 0, bytes(64 * KIB))
+
+
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 @either_way
 def test_a_disk_error_reaches_the_caller_and_harms_nothing_else(lab, connect, pairing, rng):
     disk = connect(pairing, "Y", special_disks.with_bad_range(lab.server, MIB, 4 * KIB))
@@ -95,7 +112,7 @@ def test_a_disk_error_reaches_the_caller_and_harms_nothing_else(lab, connect, pa
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_replies_wait_while_the_send_queue_is_full(lab, connect):
     """With all of the usual 512 chunks, and every reply ready at the same moment."""
     stalled = special_disks.stallable(lab.server)
@@ -114,7 +131,7 @@ def test_replies_wait_while_the_send_queue_is_full(lab, connect):
     assert transport_totals(session)["send_ring_full"] > before
 
 
-@on_both_kernels
+@on_each_kernel
 def test_native_and_mainline_clients_share_a_server_and_its_port(lab, rtrs_server, client,
                                                                  mainline_client, seed):
     rtrs_server.export("old", disks.ram_disk(lab.server), rtrs=True)

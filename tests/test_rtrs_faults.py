@@ -6,14 +6,16 @@ import pytest
 from lab import disks, ibnbd, wait_until
 from support import blockio, special_disks
 from support.blockio import KIB
-from support.mainline import FEW_CHUNKS, also_on_debug, load_server, on_both_kernels
+from support.mainline import FEW_CHUNKS, also_on_debug, load_server, on_each_kernel
 from support.paths import disconnect_all, reconnect_all, reconnects
 from support.refusals import errno_of
 from support.special_disks import TwoSpeedDisk
 from support.traffic import verified_io
 
+pytestmark = pytest.mark.parallel
+
 either_mode = pytest.mark.parametrize("invalidate", ["Y", "N"])
-two_guests = pytest.mark.runs_on("pair", "6.1-pair")
+two_guests = pytest.mark.runs_on("pair", "6.1-pair", "newest-pair")
 # A mainline end notices a silent link after half a minute.
 MAINLINE_LIMIT_S = 120
 
@@ -45,7 +47,7 @@ def cut_one_path_of_ours(lab, disk, seed):
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 @either_mode
 def test_a_cut_on_the_way_to_a_mainline_server_is_noticed_quickly(lab, connect, backing, invalidate,
                                                                   seed):
@@ -59,7 +61,7 @@ def test_a_path_fails_over_and_returns_with_ibtrs_at_both_ends(lab, connect, bac
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 @either_mode
 def test_a_mainline_client_survives_a_cut(lab, connect, mainline_client, backing, invalidate, seed):
     disk = connect("rnbd-to-ibtrs", invalidate, backing)
@@ -112,7 +114,7 @@ def test_a_chunk_that_was_given_up_is_not_used_for_another_disk(lab, connect, ba
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_a_mainline_client_gets_no_chunk_back_while_a_disk_has_it(lab, rtrs_server,
                                                                   mainline_client):
     slow = TwoSpeedDisk(lab.server, 15000)
@@ -135,7 +137,7 @@ def test_a_mainline_client_gets_no_chunk_back_while_a_disk_has_it(lab, rtrs_serv
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_each_device_finds_its_own_disk_after_an_outage(lab, connect, seed):
     """A mainline server starts its ids afresh, so the survivor's old one names nothing or worse."""
     backings = [disks.ram_disk(lab.server) for _ in range(3)]
@@ -153,7 +155,7 @@ def test_each_device_finds_its_own_disk_after_an_outage(lab, connect, seed):
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_a_new_path_is_not_used_until_an_old_one_confirms_the_session(lab, connect, backing, rng):
     disk = connect("ibtrs-to-rnbd", "Y", backing)
     disk.session.write("path_timeout_ms", 5000)
@@ -169,7 +171,7 @@ def test_a_new_path_is_not_used_until_an_old_one_confirms_the_session(lab, conne
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_a_stalled_disk_of_a_mainline_server_causes_no_reconnect(lab, connect, rng):
     stalled = special_disks.stallable(lab.server)
     disk = connect("ibtrs-to-rnbd", "Y", stalled.device)
@@ -235,7 +237,7 @@ def test_a_mainline_client_and_ibtrs_survive_each_others_restarts(lab, mainline_
 
 
 @pytest.mark.long
-@on_both_kernels
+@on_each_kernel
 def test_a_server_moves_to_ibtrs_under_its_mainline_client(lab, mainline_server, mainline_client,
                                                            backing, rng):
     """With the defaults of both, because such a client insists on its number of chunks."""

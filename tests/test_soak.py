@@ -9,6 +9,8 @@ import pytest
 from support import special_disks
 from support.traffic import Traffic
 
+pytestmark = pytest.mark.parallel
+
 
 class Faults:
     """Each is in force inside its `with` block. The seed alone decides which come, and when."""
@@ -102,7 +104,7 @@ class Faults:
             session.write("mp_policy", policy)
 
 
-@pytest.mark.runs_on("debug", full=["6.12-rxe", "6.1-siw"])
+@pytest.mark.runs_on("debug", full=["6.12-rxe", "6.1-siw", "newest"])
 def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed, full):
     stallable = special_disks.stallable(lab.server)
     traffic = Traffic(lab, attach(stallable.device), seed)

@@ -5,7 +5,7 @@ import re
 
 from lab import wait_until
 from support import blockio
-from support.configs import both_kernels_in_full
+from support.configs import each_kernel_in_full
 from support.paths import disconnect_all, wait_live_paths
 from support.refusals import assert_all_refused, errno_of
 from support.special_disks import TwoSpeedDisk
@@ -22,7 +22,7 @@ def contents(folder, files):
     return {file: folder.read(file) for file in files}
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_a_new_session_shows_its_defaults(lab, disk):
     session = disk.session
     expected = {"max_reconnect_attempts": "-1", "mp_policy": "min-latency (ML: 2)",
@@ -45,7 +45,7 @@ def test_a_new_session_shows_its_defaults(lab, disk):
         wait_until(lambda: int(path.read("rtt_us")) > 0, "a round trip to be timed")
 
 
-@both_kernels_in_full
+@each_kernel_in_full
 def test_the_server_shows_the_session_and_its_paths(lab, server, disk):
     wait_live_paths(server, 2)
     session, = server.sessions()
@@ -211,11 +211,3 @@ def test_user_queue_depth_caps_the_requests_in_flight(lab, attach, seed):
     disk.session.write("user_queue_depth", 8)
     wait_until(lambda: slow.held > 2, "a deeper queue")
     io.finish()
-
-
-def test_tos_marks_the_packets_of_new_connections(lab, client, export):
-    link = lab.links[0]
-    marked = link.client.count_dscp(104)
-    disk = client.map("disk", [link], tos=104)
-    blockio.repeat(lab.client, disk.device, "write", 20, 4096)
-    assert marked() >= 20

@@ -157,6 +157,12 @@ static void serve_question(struct ibnbd_peer *peer, struct ibtrs_srv_request *re
 	ibtrs_srv_respond(request, err, size);
 }
 
+/* The block layer can put a flush before nothing but a write. */
+static bool can_preflush(const struct ibnbd_head *head)
+{
+	return head->op == IBNBD_OP_WRITE || head->op == IBNBD_OP_FLUSH;
+}
+
 static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
 		     struct ibtrs_cursor *in)
 {
@@ -165,6 +171,7 @@ static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
 
 	/* Without data the direction means nothing: a mainline client sends a flush as a read. */
 	if (rnbd_get_io(in, &head, &range) &&
+	    (!(head.flags & IBNBD_IO_PREFLUSH) || can_preflush(&head)) &&
 	    (!request->size || request->dir == ibnbd_direction_of(head.op)))
 		ibnbd_srv_serve_io(peer, request, &head, &range);
 	else

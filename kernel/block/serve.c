@@ -67,6 +67,7 @@ static blk_opf_t operation_of(const struct ibnbd_srv_open *open, const struct ib
 	case IBNBD_OP_WRITE:
 		/* The client has throttled its writeback already, and REQ_IDLE says not to here. */
 		return REQ_OP_WRITE | hints | (hints & REQ_SYNC ? REQ_IDLE : 0) |
+		       (head->flags & IBNBD_IO_PREFLUSH ? REQ_PREFLUSH : 0) |
 		       (fua && bdev_write_cache(open->export->disk.bdev) ? REQ_FUA : 0);
 	case IBNBD_OP_DISCARD:
 		return REQ_OP_DISCARD;
@@ -121,10 +122,11 @@ void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *reque
 }
 
 static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
-		     const struct ibnbd_head *head, struct ibtrs_cursor *in)
+		     struct ibnbd_head *head, struct ibtrs_cursor *in)
 {
 	struct ibnbd_range range;
 
+	head->flags &= ~IBNBD_IO_PREFLUSH;
 	if (ibnbd_get_range(in, &range) && request->dir == ibnbd_direction_of(head->op))
 		ibnbd_srv_serve_io(peer, request, head, &range);
 	else

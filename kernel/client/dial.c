@@ -1,14 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Connecting a link, step by step, in a thread of its own. The link's watchdog gives each step a
- * deadline, and whatever goes wrong fails the link, which ends the step.
+ * Connecting a link, step by step. The link's watchdog gives each step a deadline, and whatever
+ * goes wrong fails the link, which ends the step.
+ *
+ * Each path has a thread for this, because siw blocks in a TCP connect that only a signal can end.
+ * It lives as long as the path: making a thread may wait for writeback, which may need this path.
  */
 #include <linux/ipv6.h>
+#include <linux/kthread.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 
 #include "core/params.h"
 #include "link.h"
 #include "path.h"
+
+#define GRACE_JIFFIES		(HZ / 4)
+/* An adapter waits 4096 ns << n for an acknowledgment. These are 67 ms and 4.3 s. */
+#define ACK_UNIT_NS		4096
+#define LEAST_ACK_TIMEOUT	14
+#define MOST_ACK_TIMEOUT	20
+
+/*
+ * Between a sixth and a third of the path's timeout. A lost packet is thus sent again well before
+ * the watchdog judges the link, and the adapter's eight tries do not run out before that.
+ */
+static u8 ack_timeout(const struct ibtrs_clt_link *link)
+{
+	u64 units = div_u64((u64)link->timeout_ms * NSEC_PER_MSEC, 3 * ACK_UNIT_NS);
+
+	return clamp_t(int, fls64(units) - 1, LEAST_ACK_TIMEOUT, MOST_ACK_TIMEOUT);
+}
 
 static void fail_to_resolve(struct ibtrs_link *link, int err)
 {
@@ -64,6 +86,7 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 {
 	struct ibtrs_route route = link->path->route;
 	bool has_src = route.src.sa.sa_family != AF_UNSPEC;
+	int tos = READ_ONCE(link->session->tos);
 	struct rdma_cm_id *cm_id;
 	int err;
 
@@ -84,7 +107,10 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	if (IS_ERR(cm_id))
 		return ibtrs_link_fail(&link->base, PTR_ERR(cm_id), "out of memory");
 	conn->cm_id = cm_id;
-	rdma_set_service_type(cm_id, READ_ONCE(link->session->tos));
+	rdma_set_ack_timeout(cm_id, ack_timeout(link));
+	/* Even a 0 would override the host's default_roce_tos. */
+	if (tos)
+		rdma_set_service_type(cm_id, tos);
 
 	/* The resolver has the shorter deadline, because its error says more. */
 	ibtrs_link_await(&link->base, 2 * link->step_ms, "a route");
@@ -108,8 +134,7 @@ static int settle_on_device(struct ibtrs_clt_link *link, struct rdma_cm_id *cm_i
 	if (err)
 		return err;
 	/* Data that starts within a page touches one more. */
-	link->max_pages = min_t(u32, cm_id->device->attrs.max_fast_reg_page_list_len,
-				IBTRS_MAX_IO_SIZE / PAGE_SIZE + 1);
+	link->max_pages = min_t(u32, link->base.max_mr_pages, IBTRS_MAX_IO_SIZE / PAGE_SIZE + 1);
 	link->asked.max_io_size = min_t(u32, link->asked.max_io_size, link->max_pages * PAGE_SIZE);
 
 	spin_lock_bh(&link->session->lock);
@@ -172,10 +197,8 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	return err ?: call_server(link, conn);
 }
 
-int ibtrs_clt_dial(void *data)
+static void connect_link(struct ibtrs_clt_link *link)
 {
-	unsigned int noio = memalloc_noio_save();
-	struct ibtrs_clt_link *link = data;
 	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
 	unsigned int index;
 	int err;
@@ -194,7 +217,56 @@ int ibtrs_clt_dial(void *data)
 		smp_store_release(&link->dialled, true);
 		ibtrs_clt_path_poke(link->path);
 	}
+}
+
+static int run_dialler(void *data)
+{
+	unsigned int noio = memalloc_noio_save();
+	struct ibtrs_clt_path *path = data;
+	struct ibtrs_clt_link *link;
+
+	allow_kernel_signal(SIGINT);
+	for (;;) {
+		wait_event_idle(path->dial_wanted,
+				READ_ONCE(path->to_dial) || kthread_should_stop());
+		link = xchg(&path->to_dial, NULL);
+		if (!link)
+			break;
+		/* If one was meant for this link, that has failed and will not get far. */
+		flush_signals(current);
+		connect_link(link);
+		complete(&link->dialler_done);
+	}
 	memalloc_noio_restore(noio);
-	complete(&link->dialler_done);
 	return 0;
+}
+
+int ibtrs_clt_dialler_start(struct ibtrs_clt_path *path)
+{
+	init_waitqueue_head(&path->dial_wanted);
+	path->dialler = kthread_run(run_dialler, path, "ibtrs_dial");
+	return PTR_ERR_OR_ZERO(path->dialler);
+}
+
+/* The path must have no link. */
+void ibtrs_clt_dialler_stop(struct ibtrs_clt_path *path)
+{
+	kthread_stop(path->dialler);
+}
+
+void ibtrs_clt_dial(struct ibtrs_clt_link *link)
+{
+	/* Pairs with the dialler, which then sees how the link was set up. */
+	smp_store_release(&link->path->to_dial, link);
+	wake_up(&link->path->dial_wanted);
+}
+
+/* Wait until the dialler has let go of a link that has failed. */
+void ibtrs_clt_stop_dialling(struct ibtrs_clt_link *link)
+{
+	if (wait_for_completion_timeout(&link->dialler_done, GRACE_JIFFIES))
+		return;
+	/* The last resort, since siw closes its listener if a client hangs up unaccepted. */
+	send_sig(SIGINT, link->path->dialler, 1);
+	wait_for_completion(&link->dialler_done);
 }

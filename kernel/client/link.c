@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The start and the end of a link. Both run in its path's work item. */
-#include <linux/kthread.h>
-#include <linux/sched/task.h>
 #include <linux/slab.h>
 
 #include "path.h"
 #include "request.h"
-
-#define DIALLER_GRACE_JIFFIES (HZ / 4)
 
 static void on_failed(struct ibtrs_link *base)
 {
@@ -47,42 +43,28 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 	link->path = path;
 	link->generation = ++path->generation;
 	ibtrs_clt_introduce(link);
-
-	/* A thread, because siw blocks in a TCP connect that only a signal can end. */
-	link->dialler = kthread_create(ibtrs_clt_dial, link, "ibtrs_dial");
-	if (IS_ERR(link->dialler)) {
-		kfree(link);
-		return NULL;
-	}
-	get_task_struct(link->dialler);
-	wake_up_process(link->dialler);
+	ibtrs_clt_dial(link);
 	return link;
 }
 
 /* Take a failed link apart, and move its requests on. The caller frees it after RCU. */
 void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 {
+	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
 	struct ibtrs_link *base = &link->base;
-	unsigned int i;
 
-	/*
-	 * Stopping interrupts the thread as a signal would. That is the last resort, because siw
-	 * closes its listener if a client hangs up before it has been accepted.
-	 */
-	wait_for_completion_timeout(&link->dialler_done, DIALLER_GRACE_JIFFIES);
-	kthread_stop(link->dialler);
-	put_task_struct(link->dialler);
-
+	ibtrs_clt_stop_dialling(link);
 	if (link->joined)
 		ibtrs_clt_withdraw(link);
 	ibtrs_link_stop(base);
-	ibtrs_link_close(base);
-	for (i = 0; i < base->nr_conns; i++)
-		link->session->protocol->release_conn(base->conns[i]);
-	ibtrs_link_leave_device(base);
+	ibtrs_link_fence(base);
 	if (link->joined) {
+		ibtrs_link_for_each_conn(base, protocol->unmap_requests);
 		ibtrs_clt_fail_over(link);
 		ibtrs_clt_leave(link);
 	}
+
+	ibtrs_link_for_each_conn(base, protocol->release_conn);
+	ibtrs_link_release(base);
 	ibtrs_link_free_conns(base);
 }

@@ -19,6 +19,7 @@ struct ibtrs_clt_link {
 	u8 session_id[IBTRS_ID_SIZE];
 	u64 generation;
 	struct ibtrs_terms asked;
+	unsigned int timeout_ms;
 	unsigned int step_ms;
 	unsigned int first_queue;		/* the connections before it carry no requests */
 
@@ -33,7 +34,6 @@ struct ibtrs_clt_link {
 	struct completion dialler_done;
 
 	/* The path's work item's own. */
-	struct task_struct *dialler;
 	bool joined;
 };
 
@@ -63,7 +63,9 @@ struct ibtrs_clt_protocol {
 	bool (*submit)(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
 	void (*commit)(struct ibtrs_conn *conn);
 
-	/* The queue pair is gone: unmap every request, and free all but the connection itself. */
+	/* The link is fenced: take its requests' pages back from the device. It must be quick. */
+	void (*unmap_requests)(struct ibtrs_conn *conn);
+	/* Free all but the connection itself. */
 	void (*release_conn)(struct ibtrs_conn *conn);
 };
 
@@ -117,7 +119,10 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);
 void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
 
 /* dial.c */
-int ibtrs_clt_dial(void *link);
+int ibtrs_clt_dialler_start(struct ibtrs_clt_path *path);
+void ibtrs_clt_dialler_stop(struct ibtrs_clt_path *path);
+void ibtrs_clt_dial(struct ibtrs_clt_link *link);
+void ibtrs_clt_stop_dialling(struct ibtrs_clt_link *link);
 int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link);
 
 #endif

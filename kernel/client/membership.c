@@ -28,7 +28,8 @@ void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 
 	mutex_lock(&session->mutex);
 	memcpy(link->session_id, session->id, IBTRS_ID_SIZE);
-	link->step_ms = max(session->protocol->least_step_ms, session->timers.timeout_ms);
+	link->timeout_ms = session->timers.timeout_ms;
+	link->step_ms = max(session->protocol->least_step_ms, link->timeout_ms);
 	asked->incarnation = session->terms.incarnation;
 	asked->max_io_size = session->terms.max_io_size ?: IBTRS_MAX_IO_SIZE;
 	asked->queue_depth = session->terms.queue_depth ?: session->queue_depth;

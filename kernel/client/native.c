@@ -214,6 +214,11 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 	return 0;
 }
 
+static void unmap_requests(struct ibtrs_conn *conn)
+{
+	ibtrs_clt_mr_pools_unmap(&ibtrs_clt_channel_of(conn)->pools);
+}
+
 static void release_conn(struct ibtrs_conn *conn)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
@@ -236,5 +241,6 @@ const struct ibtrs_clt_protocol ibtrs_clt_native = {
 	.say_goodbye = say_goodbye,
 	.submit = ibtrs_clt_native_submit,
 	.commit = ibtrs_clt_native_commit,
+	.unmap_requests = unmap_requests,
 	.release_conn = release_conn,
 };

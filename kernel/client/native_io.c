@@ -3,7 +3,7 @@
  * The native protocol's requests and replies.
  *
  * Inline data is copied, so such a request ends with its reply. A registered one ends when, as
- * well, its key is invalid and the frame that carried the key has completed: until then the device
+ * well, its key is harmless and the frame that carried the key has completed: until then the device
  * may repeat the registration. Those end in the order of their replies.
  */
 #include "native.h"
@@ -71,18 +71,20 @@ static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 			   struct ibtrs_clt_request *request)
 {
 	struct ibtrs_request record = { .registered = true };
+	bool write = request->tag.dir == IBTRS_WRITE;
 	struct ib_send_wr *wr;
 
-	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + request->tag.header_size, 0))
+	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + request->tag.header_size, 0) ||
+	    !ibtrs_clt_register(&channel->pools, channel->base.conn.link, request))
 		return false;
-	wr = ibtrs_clt_register(&channel->pools, channel->base.conn.link, request);
-	if (!wr)
-		return false;
-	ibtrs_channel_chain(&channel->base, wr);
+	wr = ibtrs_clt_open_key(request->registration,
+				write ? IBTRS_CLT_WRITE_ACCESS : IBTRS_CLT_READ_ACCESS);
+	if (wr)
+		ibtrs_channel_chain(&channel->base, wr);
 	draft->signalled = true;
 	request->registration->frame = draft->number;
 
-	record.address = request->registration->mr->iova;
+	record.address = request->registration->address;
 	record.key = request->registration->mr->rkey;
 	put_request(draft, request, &record);
 	return true;
@@ -162,7 +164,7 @@ static bool retire(struct ibtrs_clt_channel *channel, struct ibtrs_clt_registrat
 		registration->key_state = IBTRS_CLT_KEY_INVALIDATING;
 		list_add_tail(&registration->entry, &channel->to_invalidate);
 	}
-	return registration->key_state == IBTRS_CLT_KEY_INVALID &&
+	return !ibtrs_clt_is_exposed(registration) &&
 	       ibtrs_channel_has_sent(&channel->base, registration->frame);
 }
 

@@ -5,6 +5,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "link.h"
 #include "path.h"
 #include "stats.h"
 
@@ -35,7 +36,7 @@ static struct ibtrs_clt_path *new_path(struct ibtrs_clt_session *session,
 
 	path->stats = alloc_percpu(struct ibtrs_stats);
 	path->io_stats = alloc_percpu(struct ibtrs_clt_stats);
-	if (!path->stats || !path->io_stats) {
+	if (!path->stats || !path->io_stats || ibtrs_clt_dialler_start(path)) {
 		kobject_put(&path->kobj);
 		return NULL;
 	}
@@ -121,8 +122,10 @@ int ibtrs_clt_add_path(struct ibtrs_clt_session *session, const struct ibtrs_rou
 	err = session->closing ? -ESHUTDOWN : insert(path);
 	mutex_unlock(&session->mutex);
 	memalloc_noio_restore(noio);
-	if (err)
+	if (err) {
+		ibtrs_clt_dialler_stop(path);
 		kobject_put(&path->kobj);
+	}
 	return err;
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_add_path);
@@ -163,6 +166,7 @@ void ibtrs_clt_path_remove(struct ibtrs_clt_path *path)
 
 	/* Only now can nobody give it another order. */
 	cancel_work_sync(&path->work);
+	ibtrs_clt_dialler_stop(path);
 	kobject_put(&path->kobj);
 }
 

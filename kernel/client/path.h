@@ -45,6 +45,10 @@ struct ibtrs_clt_path {
 	atomic_t reconnects;
 	atomic_t failed_reconnects;
 
+	struct task_struct *dialler;
+	wait_queue_head_t dial_wanted;
+	struct ibtrs_clt_link *to_dial;
+
 	/* The state machine's own. Others only read the state. */
 	struct work_struct work;
 	struct timer_list pause;

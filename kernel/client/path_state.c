@@ -216,7 +216,7 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 	link = path->link;
 	if (!link)
 		return IBTRS_CLT_NOTHING;
-	/* Pairs with the end of ibtrs_clt_dial(). */
+	/* Pairs with the end of connect_link(). */
 	if (!link->joined && smp_load_acquire(&link->dialled) && !ibtrs_link_failed(&link->base) &&
 	    !ibtrs_clt_join(link))
 		return IBTRS_CLT_LINK_UP;

@@ -18,25 +18,29 @@ static void on_invalidated(struct ib_cq *cq, struct ib_wc *wc)
 static int init_pool(struct ibtrs_clt_mr_pool *pool, struct ibtrs_link *link, unsigned int size,
 		     unsigned int max_pages)
 {
+	int err = 0;
+
 	INIT_LIST_HEAD(&pool->free);
+	pool->mapper = ibtrs_clt_mapper_for(link);
 	pool->max_pages = max_pages;
+	size = DIV_ROUND_UP(size, pool->mapper->pool_divisor);
 	pool->all = kvcalloc(size, sizeof(*pool->all), GFP_KERNEL);
 	if (!pool->all)
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 
-	for (; pool->size < size; pool->size++) {
+	for (; !err && pool->size < size; pool->size++) {
 		struct ibtrs_clt_registration *registration = &pool->all[pool->size];
-		struct ib_mr *mr = ib_alloc_mr(link->pd, IB_MR_TYPE_MEM_REG, max_pages);
 
-		if (IS_ERR(mr))
-			return ibtrs_link_fail(link, PTR_ERR(mr),
-					       "could not make a memory registration: %pe", mr);
-		registration->mr = mr;
+		registration->mr = ibtrs_alloc_mr(link, max_pages);
+		if (!registration->mr)
+			return READ_ONCE(link->error);
 		registration->pool = pool;
 		registration->invalidated.done = on_invalidated;
 		list_add_tail(&registration->entry, &pool->free);
+		if (pool->mapper->init)
+			err = pool->mapper->init(registration, link);
 	}
-	return 0;
+	return err;
 }
 
 /* After an error the link has failed, and the pools must still be freed. */
@@ -48,15 +52,28 @@ int ibtrs_clt_mr_pools_init(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_l
 			 link->max_pages);
 }
 
-static enum dma_data_direction direction(const struct ibtrs_clt_tag *tag)
+static void unmap(struct ibtrs_clt_registration *registration, u32 received)
 {
-	return tag->dir == IBTRS_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	registration->pool->mapper->unmap(registration, &registration->request->tag, received);
+	registration->request->registration = NULL;
+	registration->request = NULL;
 }
 
-static void unmap(struct ib_device *device, struct ibtrs_clt_request *request)
+static void unmap_pool(struct ibtrs_clt_mr_pool *pool)
 {
-	ib_dma_unmap_sg(device, request->tag.sg, request->tag.nr_sg, direction(&request->tag));
-	request->registration = NULL;
+	unsigned int i;
+
+	for (i = 0; i < pool->size; i++) {
+		if (pool->all[i].request)
+			unmap(&pool->all[i], 0);
+	}
+}
+
+/* The link's queue pairs must all be gone, so that no key is of any use. */
+void ibtrs_clt_mr_pools_unmap(struct ibtrs_clt_mr_pools *pools)
+{
+	unmap_pool(&pools->large);
+	unmap_pool(&pools->small);
 }
 
 static void free_pool(struct ibtrs_clt_mr_pool *pool)
@@ -66,13 +83,12 @@ static void free_pool(struct ibtrs_clt_mr_pool *pool)
 		struct ib_device *device = registration->mr->device;
 
 		ib_dereg_mr(registration->mr);
-		if (registration->request)
-			unmap(device, registration->request);
+		ibtrs_clt_free_buffer(registration, device);
 	}
 	kvfree(pool->all);
 }
 
-/* The queue pair must be gone. */
+/* Slow, since each registration is a command to an adapter's firmware. */
 void ibtrs_clt_mr_pools_free(struct ibtrs_clt_mr_pools *pools)
 {
 	free_pool(&pools->large);
@@ -87,53 +103,50 @@ static struct ibtrs_clt_registration *take(struct ibtrs_clt_mr_pools *pools,
 	bool was_depleted = pool->depleted;
 
 	pool->depleted = list_empty(&pool->free);
-	if (!pool->depleted) {
-		ibtrs_link_count(link, small ? IBTRS_STAT_SMALL_MR_USED : IBTRS_STAT_LARGE_MR_USED,
-				 1);
+	if (!pool->depleted)
 		return list_first_entry(&pool->free, struct ibtrs_clt_registration, entry);
-	}
 	if (!was_depleted)
 		ibtrs_link_count(link, small ? IBTRS_STAT_SMALL_MR_DEPLETED :
 					       IBTRS_STAT_LARGE_MR_DEPLETED, 1);
 	return NULL;
 }
 
-/* Returns the work request to post, or NULL if none is free or the link has failed. */
-struct ib_send_wr *ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_link *link,
-				      struct ibtrs_clt_request *request)
+/* Returns false if the request must wait, for a free registration or for room to map it. */
+bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_link *link,
+			struct ibtrs_clt_request *request)
 {
 	struct ibtrs_clt_registration *registration;
-	struct ibtrs_clt_tag *tag = &request->tag;
-	struct ib_mr *mr;
-	int mapped;
 
-	registration = take(pools, link, ibtrs_clt_pages_touched(tag));
+	registration = take(pools, link, ibtrs_clt_pages_touched(&request->tag));
 	if (!registration)
-		return NULL;
-	mr = registration->mr;
-	mapped = ib_dma_map_sg(link->device, tag->sg, tag->nr_sg, direction(tag));
-	if (mapped > 0) {
-		list_del(&registration->entry);
-		registration->request = request;
-		request->registration = registration;
+		return false;
+	if (unlikely(!registration->pool->mapper->map(registration, link, &request->tag))) {
+		ibtrs_link_note_unmapped(link);
+		return false;
 	}
-	if (mapped <= 0 || ib_map_mr_sg(mr, tag->sg, mapped, NULL, PAGE_SIZE) != mapped ||
-	    mr->length != tag->size) {
-		request->mapping_failures++;
-		ibtrs_link_unmappable(link);
-		return NULL;
-	}
+	ibtrs_link_count(link, registration->pool == &pools->small ? IBTRS_STAT_SMALL_MR_USED :
+								     IBTRS_STAT_LARGE_MR_USED, 1);
+	list_del(&registration->entry);
+	registration->request = request;
+	request->registration = registration;
+	return true;
+}
 
-	/* The server has no business knowing where the pages are. */
-	mr->iova = offset_in_page(mr->iova);
+/* Returns the work request to post ahead of the key's use, or NULL if a kept key serves again. */
+struct ib_send_wr *ibtrs_clt_open_key(struct ibtrs_clt_registration *registration, int access)
+{
+	bool keep = registration->pool->mapper->keeps_keys;
+	struct ib_mr *mr = registration->mr;
+
+	if (registration->key_state == IBTRS_CLT_KEY_KEPT)
+		return NULL;
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
-	registration->key_state = IBTRS_CLT_KEY_VALID;
+	registration->key_state = keep ? IBTRS_CLT_KEY_KEPT : IBTRS_CLT_KEY_VALID;
 	registration->wr = (struct ib_reg_wr){
 		.wr.opcode = IB_WR_REG_MR,
 		.mr = mr,
 		.key = mr->rkey,
-		.access = tag->dir == IBTRS_WRITE ? IB_ACCESS_REMOTE_READ :
-						    IB_ACCESS_REMOTE_WRITE | IB_ACCESS_LOCAL_WRITE,
+		.access = keep ? IBTRS_CLT_READ_ACCESS | IBTRS_CLT_WRITE_ACCESS : access,
 	};
 	return &registration->wr.wr;
 }
@@ -157,11 +170,10 @@ struct ib_send_wr *ibtrs_clt_invalidate(struct ibtrs_clt_registration *registrat
 	return &registration->wr.wr;
 }
 
-/* Its key must be invalid. */
+/* Its request has been answered, and is no longer exposed. */
 void ibtrs_clt_unregister(struct ibtrs_clt_registration *registration)
 {
-	unmap(registration->mr->device, registration->request);
-	registration->request = NULL;
+	unmap(registration, registration->request->result_size);
 	/* At the tail, so that a key's eight bits take longest to come round again. */
 	list_add_tail(&registration->entry, &registration->pool->free);
 }

@@ -8,8 +8,6 @@
 #include "stats.h"
 #include "trace.h"
 
-/* Each costs a link, so a request that no device can map must not try for ever. */
-#define MAX_MAPPING_FAILURES	3
 #define CANCEL_GRACE_JIFFIES	HZ
 #define CANCEL_POLL_JIFFIES	(HZ / 50)
 
@@ -30,6 +28,7 @@ bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *reques
 	if (likely(usable)) {
 		WRITE_ONCE(request->conn, conn);
 		request->started = READ_ONCE(path->timed) ? ktime_get() : 0;
+		request->unsent = true;
 		list_add_tail(&request->entry, queue);
 		atomic_inc(&conn->outstanding);
 	}
@@ -83,7 +82,6 @@ static bool start(struct ibtrs_clt_request *request)
 
 	request->sequence++;
 	request->attempt = 0;
-	request->mapping_failures = 0;
 	request->cpu = raw_smp_processor_id();
 	trace_ibtrs_clt_submit(request, 0);
 
@@ -246,9 +244,7 @@ static void reroute(struct ibtrs_clt_session *session, struct list_head *request
 	struct ibtrs_clt_request *request, *next;
 
 	list_for_each_entry_safe(request, next, requests, entry) {
-		if (request->mapping_failures >= MAX_MAPPING_FAILURES)
-			fail(request, -EIO);
-		else if (!route(request))
+		if (!route(request))
 			fail(request, -ECANCELED);
 	}
 	commit_all(session);
@@ -307,6 +303,25 @@ void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session)
 		fail(request, request->attempt ? -ECONNRESET : -ENOTCONN);
 }
 
+/* Cancel a request that still waits on @conn, perhaps for room to map it. Under RCU. */
+static bool take_back(struct ibtrs_conn *conn, struct ibtrs_clt_request *request)
+{
+	bool waits;
+
+	spin_lock_bh(&conn->lock);
+	waits = ibtrs_conn_usable(conn) && READ_ONCE(request->conn) == conn && request->unsent &&
+		is_cancelled(request);
+	if (waits) {
+		list_del(&request->entry);
+		WRITE_ONCE(request->conn, NULL);
+		atomic_dec(&conn->outstanding);
+	}
+	spin_unlock_bh(&conn->lock);
+	if (waits)
+		fail(request, -ECANCELED);
+	return waits;
+}
+
 /* Whether a link holds one of the group's requests. With @cut, each such link is failed. */
 static bool is_in_flight(struct ibtrs_clt_session *session, const struct ibtrs_clt_group *group,
 			 bool cut)
@@ -319,7 +334,7 @@ static bool is_in_flight(struct ibtrs_clt_session *session, const struct ibtrs_c
 		struct ibtrs_clt_request *request = session->requests[slot];
 		struct ibtrs_conn *conn = READ_ONCE(request->conn);
 
-		if (!conn || READ_ONCE(request->tag.group) != group)
+		if (!conn || READ_ONCE(request->tag.group) != group || take_back(conn, request))
 			continue;
 		found = true;
 		/* Its answer may have come, with nobody left to poll for it. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A request is a slot of the session. Once submitted it belongs either to the parked list or to
- * one connection, and only that connection's poll, or the teardown after it, takes it away.
+ * one connection, and only that connection's poll, or the teardown after it, takes it away. A
+ * cancel may too, while it is unsent.
  */
 #ifndef IBTRS_CLIENT_REQUEST_H
 #define IBTRS_CLIENT_REQUEST_H
@@ -17,7 +18,7 @@ struct ibtrs_clt_request {
 	u64 sequence;
 	u32 attempt;			/* how often this sequence has been sent */
 	u16 slot;
-	u8 mapping_failures;
+	bool unsent;			/* on a queue of @conn's, and under its lock */
 	bool is_limited;		/* counted against user_queue_depth */
 	bool is_cancel;
 	bool abandoned;			/* given up while the server may still hold it */
@@ -47,6 +48,7 @@ static inline unsigned int ibtrs_clt_pages_touched(const struct ibtrs_clt_tag *t
 static inline void ibtrs_clt_await_reply(struct ibtrs_clt_request *request)
 {
 	request->attempt++;
+	request->unsent = false;
 	list_del(&request->entry);
 	/* The poll takes no lock to look at a request that it awaits. */
 	smp_store_release(&request->awaited_on, request->conn);

@@ -38,6 +38,10 @@ static void turned_away(struct ibtrs_clt_link *link, int err)
 	case -EACCES:
 		ibtrs_link_fail(base, err, "the source address is not allowed");
 		break;
+	case -EOPNOTSUPP:
+		ibtrs_link_fail(base, -EPROTONOSUPPORT,
+				"the server's adapter needs always_invalidate=N; or use protocol=native");
+		break;
 	case -EEXIST:
 	case -ECONNRESET:
 		ibtrs_link_fail(base, -EAGAIN, "the server still holds the path's last connection");
@@ -241,6 +245,11 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 	return create_queues(ibtrs_clt_rtrs_of(conn));
 }
 
+static void unmap_requests(struct ibtrs_conn *conn)
+{
+	ibtrs_clt_mr_pools_unmap(&ibtrs_clt_rtrs_of(conn)->pools);
+}
+
 static void release_conn(struct ibtrs_conn *conn)
 {
 	struct ibtrs_clt_rtrs *rtrs = ibtrs_clt_rtrs_of(conn);
@@ -267,5 +276,6 @@ const struct ibtrs_clt_protocol ibtrs_clt_rtrs = {
 	.say_goodbye = say_goodbye,
 	.submit = ibtrs_clt_rtrs_submit,
 	.commit = ibtrs_clt_rtrs_commit,
+	.unmap_requests = unmap_requests,
 	.release_conn = release_conn,
 };

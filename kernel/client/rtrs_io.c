@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The rtrs protocol's requests and replies. All data is registered. A request ends when it has been
- * answered, its own chain has completed, and its key is invalid.
+ * answered, its own chain has completed, and its key is harmless.
  */
 #include "rtrs.h"
 
@@ -41,9 +41,8 @@ static struct ib_sge describe(struct ibtrs_clt_rtrs *rtrs, const struct ibtrs_cl
 	};
 
 	if (request->registration && !wire.write) {
-		struct ib_mr *mr = request->registration->mr;
-
-		wire.sink = (struct rtrs_region){ mr->iova, mr->rkey, tag->size };
+		wire.sink = (struct rtrs_region){ request->registration->address,
+						  request->registration->mr->rkey, tag->size };
 		wire.wants_invalidation = true;
 	}
 	ibtrs_put_bytes(&out, tag->header, given);
@@ -66,27 +65,26 @@ static bool send_request(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_request *
 		.remote_addr = chunk->address + (tag->dir == IBTRS_READ ? tag->size : 0),
 		.rkey = chunk->key,
 	};
-	struct ibtrs_clt_registration *registration = NULL;
-	struct ib_send_wr *chain = &write.wr;
+	struct ibtrs_clt_registration *registration;
+	struct ib_send_wr *opening = NULL;
 	u32 mark;
 
-	if (tag->size) {
-		chain = ibtrs_clt_register(&rtrs->pools, rtrs->base.conn.link, request);
-		if (!chain)
-			return false;
-		chain->next = &write.wr;
-		registration = request->registration;
-	}
-	if (registration && tag->dir == IBTRS_WRITE) {
-		/* It only gathers the pages, and is none of the server's business. */
-		registration->wr.access = 0;
-		sges[write.wr.num_sge++] = (struct ib_sge){ registration->mr->iova, tag->size,
+	if (tag->size && !ibtrs_clt_register(&rtrs->pools, rtrs->base.conn.link, request))
+		return false;
+	registration = request->registration;
+	/* A write's only gathers the pages, and is none of the server's business. */
+	if (registration)
+		opening = ibtrs_clt_open_key(registration,
+					     tag->dir == IBTRS_READ ? IBTRS_CLT_READ_ACCESS : 0);
+	if (opening)
+		opening->next = &write.wr;
+	if (registration && tag->dir == IBTRS_WRITE)
+		sges[write.wr.num_sge++] = (struct ib_sge){ registration->address, tag->size,
 							    registration->mr->lkey };
-	}
 	sges[write.wr.num_sge++] = describe(rtrs, request);
 
 	ibtrs_clt_await_reply(request);
-	mark = ibtrs_rtrs_post(&rtrs->base, chain);
+	mark = ibtrs_rtrs_post(&rtrs->base, opening ?: &write.wr);
 	if (registration)
 		registration->frame = mark;
 	return true;
@@ -181,7 +179,7 @@ static bool retire(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_registration *r
 		registration->key_state = IBTRS_CLT_KEY_INVALIDATING;
 		list_add_tail(&registration->entry, &rtrs->to_invalidate);
 	}
-	if (registration->key_state != IBTRS_CLT_KEY_INVALID)
+	if (ibtrs_clt_is_exposed(registration))
 		return false;
 	ibtrs_clt_unregister(registration);
 	return true;

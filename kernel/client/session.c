@@ -234,7 +234,7 @@ EXPORT_SYMBOL_GPL(ibtrs_clt_query);
 /**
  * ibtrs_clt_set_tos() - set the traffic class of a session's future connections
  * @session: the session
- * @tos: the class
+ * @tos: the class, or 0 for the host's default
  */
 void ibtrs_clt_set_tos(struct ibtrs_clt_session *session, u8 tos)
 {

@@ -11,7 +11,9 @@
 
 #include "address.h"
 
-#define ADDRESS_RULE "ip:<IPv4|IPv6> or gid:<GID>"
+#define PREFIX_RULE		"ip:<IPv4|IPv6> or gid:<GID>"
+#define ADDRESS_RULE		PREFIX_RULE "[%<P_Key>]"
+#define PKEY_FULL_MEMBER	0x8000
 
 static const void *address_bytes(const union ibtrs_addr *addr, unsigned int *bits)
 {
@@ -30,10 +32,34 @@ static const void *address_bytes(const union ibtrs_addr *addr, unsigned int *bit
 	}
 }
 
+/* Always as a full member's, which the kernel also matches to a limited one. 0 is the default. */
+static u16 pkey_of(const union ibtrs_addr *addr)
+{
+	return (be16_to_cpu(addr->ib.sib_pkey) ?: IB_DEFAULT_PKEY_FULL) | PKEY_FULL_MEMBER;
+}
+
 static bool parse_gid(const char *text, union ibtrs_addr *addr)
 {
+	const char *end;
+	u16 pkey;
+
 	addr->ib.sib_family = AF_IB;
-	return in6_pton(text, -1, addr->ib.sib_addr.sib_raw, '\0', NULL);
+	if (!in6_pton(text, -1, addr->ib.sib_addr.sib_raw, '%', &end))
+		return false;
+	if (!*end)
+		return true;
+	if (*end != '%' || kstrtou16(end + 1, 16, &pkey) || !(pkey & ~PKEY_FULL_MEMBER))
+		return false;
+	addr->ib.sib_pkey = cpu_to_be16(pkey);
+	return true;
+}
+
+/* A path lies in one partition, which either end may name. */
+static bool share_pkey(union ibtrs_addr *src, union ibtrs_addr *dst)
+{
+	src->ib.sib_pkey = src->ib.sib_pkey ?: dst->ib.sib_pkey;
+	dst->ib.sib_pkey = dst->ib.sib_pkey ?: src->ib.sib_pkey;
+	return pkey_of(src) == pkey_of(dst);
 }
 
 static bool parse_ip(const char *text, union ibtrs_addr *addr)
@@ -106,6 +132,8 @@ int ibtrs_parse_route(const char *text, struct ibtrs_route *route)
 		return ibtrs_refuse(-EINVAL,
 				    "path %s mixes address families; use one for both ends",
 				    text);
+	if (route->src.sa.sa_family == AF_IB && !share_pkey(&route->src, &route->dst))
+		return ibtrs_refuse(-EINVAL, "path %s has two P_Keys; use one for both ends", text);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(ibtrs_parse_route);
@@ -125,7 +153,7 @@ int ibtrs_parse_prefix(const char *text, struct ibtrs_prefix *prefix)
 	if (strchr(text, '%') || !parse_addr(text, slash - text, &prefix->base))
 		return ibtrs_refuse(-EINVAL,
 				    "\"%.80s\" is not a prefix; use <address>[/<bits>], with %s",
-				    text, ADDRESS_RULE);
+				    text, PREFIX_RULE);
 	address_bytes(&prefix->base, &max_bits);
 	prefix->bits = max_bits;
 	if (*slash && (kstrtouint(slash + 1, 10, &prefix->bits) || prefix->bits > max_bits))
@@ -144,7 +172,10 @@ EXPORT_SYMBOL_GPL(ibtrs_parse_prefix);
  */
 const char *ibtrs_format_addr(const union ibtrs_addr *addr, char text[IBTRS_ADDR_TEXT_SIZE])
 {
-	if (addr->sa.sa_family == AF_IB)
+	if (addr->sa.sa_family == AF_IB && pkey_of(addr) != IB_DEFAULT_PKEY_FULL)
+		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "gid:%pI6%%%04x", addr->ib.sib_addr.sib_raw,
+			 pkey_of(addr));
+	else if (addr->sa.sa_family == AF_IB)
 		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "gid:%pI6", addr->ib.sib_addr.sib_raw);
 	else if (addr->sa.sa_family == AF_INET6 && addr->in6.sin6_scope_id)
 		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "ip:%pI6c%%%u", &addr->in6.sin6_addr,
@@ -209,6 +240,7 @@ bool ibtrs_addr_equal(const union ibtrs_addr *a, const union ibtrs_addr *b)
 
 	address_bytes(a, &only.bits);
 	return ibtrs_prefix_contains(&only, b) &&
+	       (a->sa.sa_family != AF_IB || pkey_of(a) == pkey_of(b)) &&
 	       (a->sa.sa_family != AF_INET6 || a->in6.sin6_scope_id == b->in6.sin6_scope_id);
 }
 EXPORT_SYMBOL_GPL(ibtrs_addr_equal);
@@ -225,7 +257,7 @@ void ibtrs_addr_set_port(union ibtrs_addr *addr, u16 port)
 	case AF_IB:
 		addr->ib.sib_sid = cpu_to_be64(RDMA_IB_IP_PS_IB | port);
 		addr->ib.sib_sid_mask = cpu_to_be64(U64_MAX);
-		addr->ib.sib_pkey = cpu_to_be16(IB_DEFAULT_PKEY_FULL);
+		addr->ib.sib_pkey = cpu_to_be16(pkey_of(addr));
 		break;
 	}
 }

@@ -156,12 +156,14 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 
 	channel->records = kmalloc(IBTRS_RECORDS_SIZE, GFP_KERNEL);
 	channel->receipts = kcalloc(frames, sizeof(*channel->receipts), GFP_KERNEL);
-	if (!channel->records || !channel->receipts ||
-	    ibtrs_ring_init(&channel->recv_ring, link->pd, ibtrs_params.recv_ring.value,
-			    DMA_FROM_DEVICE) ||
-	    ibtrs_ring_init(&channel->send_ring, link->pd, ibtrs_params.send_ring.value,
-			    DMA_TO_DEVICE))
+	if (!channel->records || !channel->receipts)
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
+	err = ibtrs_ring_init(&channel->recv_ring, link, ibtrs_params.recv_ring.value,
+			      DMA_FROM_DEVICE) ?:
+	      ibtrs_ring_init(&channel->send_ring, link, ibtrs_params.send_ring.value,
+			      DMA_TO_DEVICE);
+	if (err)
+		return err;
 	channel->peer_credits = channel->recv_ring.size;
 	channel->max_uncompleted = frames;
 

@@ -255,22 +255,30 @@ void ibtrs_conn_stop(struct ibtrs_conn *conn)
 		irq_poll_disable(&conn->poll);
 }
 
+void ibtrs_conn_disconnect(struct ibtrs_conn *conn)
+{
+	if (conn->qp)
+		rdma_disconnect(conn->cm_id);
+}
+
 /*
  * Destroying the queue pair does all that draining it would, and cannot fail or wait for the peer.
  * The id goes first, because an iWARP id holds its queue pair.
  */
-void ibtrs_conn_close(struct ibtrs_conn *conn)
+void ibtrs_conn_destroy_qp(struct ibtrs_conn *conn)
 {
-	if (conn->qp)
-		rdma_disconnect(conn->cm_id);
 	if (conn->cm_id)
 		rdma_destroy_id(conn->cm_id);
 	if (conn->qp)
 		ib_destroy_qp(conn->qp);
-	if (conn->cq)
-		ib_destroy_cq(conn->cq);
 	conn->cm_id = NULL;
 	conn->qp = NULL;
+}
+
+void ibtrs_conn_destroy_cq(struct ibtrs_conn *conn)
+{
+	if (conn->cq)
+		ib_destroy_cq(conn->cq);
 	conn->cq = NULL;
 }
 

@@ -20,11 +20,41 @@ static DEFINE_MUTEX(devices_mutex);
 static DECLARE_WAIT_QUEUE_HEAD(link_left);
 static struct ib_client ibtrs_ib_client;
 
+/* The largest that the device has, up to the kernel's own, or 0. irdma has only 4 KiB. */
+static u32 mr_page_size(const struct ib_device *device)
+{
+	u32 sizes = device->attrs.page_size_cap & GENMASK(PAGE_SHIFT, 0);
+
+	return sizes ? rounddown_pow_of_two(sizes) : 0;
+}
+
+/* hns has no IB_WR_LOCAL_INV and sleeps in ib_map_mr_sg(), and no capability says so. */
+bool ibtrs_has_fixed_mrs_only(const struct ib_device *device)
+{
+	return device->ops.driver_id == RDMA_DRIVER_HNS;
+}
+EXPORT_SYMBOL_GPL(ibtrs_has_fixed_mrs_only);
+
+static void note_traits(struct ibtrs_link *link, u32 port)
+{
+	struct ib_device *device = link->device;
+
+	link->iwarp = rdma_protocol_iwarp(device, port);
+	/* Only bounce buffers limit a mapping's size. */
+	link->bounces = !ib_uses_virt_dma(device) &&
+			dma_max_mapping_size(device->dma_device) != SIZE_MAX;
+	link->fixed_mrs_only = ibtrs_has_fixed_mrs_only(device);
+	link->mr_page_size = mr_page_size(device);
+	link->max_mr_pages = device->attrs.max_fast_reg_page_list_len /
+			     (PAGE_SIZE / link->mr_page_size);
+}
+
 static int add_device(struct ib_device *ib_device)
 {
 	struct ibtrs_device *device;
 
-	if (!(ib_device->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS))
+	if (!(ib_device->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	    !mr_page_size(ib_device))
 		return -EOPNOTSUPP;
 	device = kzalloc(sizeof(*device), GFP_KERNEL);
 	if (!device)
@@ -82,7 +112,7 @@ int ibtrs_link_join_device(struct ibtrs_link *link, struct rdma_cm_id *cm_id)
 		return ibtrs_link_fail(link, PTR_ERR(pd), "could not make a protection domain: %pe",
 				       pd);
 	link->pd = pd;
-	link->iwarp = rdma_protocol_iwarp(link->device, cm_id->port_num);
+	note_traits(link, cm_id->port_num);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_join_device);
@@ -101,7 +131,6 @@ void ibtrs_link_leave_device(struct ibtrs_link *link)
 	mutex_unlock(&devices_mutex);
 	wake_up_all(&link_left);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_leave_device);
 
 int ibtrs_domain_module_init(void)
 {

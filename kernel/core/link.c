@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#define pr_fmt(fmt) "ibtrs: " fmt
+
 #include <linux/export.h>
 
 #include "conn.h"
@@ -42,13 +44,31 @@ int ibtrs_link_violation(struct ibtrs_link *link, const char *what)
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_violation);
 
-/* The request is not at fault, so it moves to another link like all the others. */
+static const char *mapping_advice(const struct ibtrs_link *link)
+{
+	return link->bounces ? "; give the host more bounce buffers, with swiotlb=" : "";
+}
+
+/* For the buffers that a link cannot start without. */
 int ibtrs_link_unmappable(struct ibtrs_link *link)
 {
 	ibtrs_link_count(link, IBTRS_STAT_MAPPING_FAILURES, 1);
-	return ibtrs_link_fail(link, -ENOMEM, "could not map memory for the RDMA device");
+	return ibtrs_link_fail(link, -ENOMEM, "could not map memory for the RDMA device%s",
+			       mapping_advice(link));
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_unmappable);
+
+/* For a request's data. It waits, and each poll tries again, so at least each heartbeat's. */
+void ibtrs_link_note_unmapped(struct ibtrs_link *link)
+{
+	static DEFINE_RATELIMIT_STATE(limit, 10 * HZ, 1);
+
+	ibtrs_link_count(link, IBTRS_STAT_MAPPING_FAILURES, 1);
+	if (__ratelimit(&limit))
+		pr_warn("I/O waits for room to map its data for %s%s\n", link->device->name,
+			mapping_advice(link));
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_note_unmapped);
 
 /* From here on, taking the link apart takes the connection apart. Callers take turns. */
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn)
@@ -75,42 +95,35 @@ unsigned int ibtrs_link_outstanding(struct ibtrs_link *link)
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_outstanding);
 
-/* The link must have failed. Like the next step, this may be repeated. */
+/* The link must have failed. Afterwards no completion is handled, and nothing is posted. */
 void ibtrs_link_stop(struct ibtrs_link *link)
 {
-	unsigned int i;
-
 	/* Taking the lock also waits for whoever failed the link to leave its callback. */
 	spin_lock_irq(&link->lock);
 	link->awaited = NULL;
 	spin_unlock_irq(&link->lock);
 	timer_delete_sync(&link->watchdog);
-
-	for (i = 0; i < link->nr_conns; i++) {
-		if (link->conns[i])
-			ibtrs_conn_stop(link->conns[i]);
-	}
+	ibtrs_link_for_each_conn(link, ibtrs_conn_stop);
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_stop);
 
-void ibtrs_link_close(struct ibtrs_link *link)
+/* All are disconnected first, because destroying one may wait for its disconnect to end. */
+void ibtrs_link_fence(struct ibtrs_link *link)
 {
-	unsigned int i;
-
-	for (i = 0; i < link->nr_conns; i++) {
-		if (link->conns[i])
-			ibtrs_conn_close(link->conns[i]);
-	}
+	ibtrs_link_for_each_conn(link, ibtrs_conn_disconnect);
+	ibtrs_link_for_each_conn(link, ibtrs_conn_destroy_qp);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_close);
+EXPORT_SYMBOL_GPL(ibtrs_link_fence);
+
+void ibtrs_link_release(struct ibtrs_link *link)
+{
+	ibtrs_link_for_each_conn(link, ibtrs_conn_destroy_cq);
+	ibtrs_link_leave_device(link);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_release);
 
 void ibtrs_link_free_conns(struct ibtrs_link *link)
 {
-	unsigned int i;
-
-	for (i = 0; i < link->nr_conns; i++) {
-		if (link->conns[i])
-			ibtrs_conn_free(link->conns[i]);
-	}
+	ibtrs_link_for_each_conn(link, ibtrs_conn_free);
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_free_conns);

@@ -6,9 +6,10 @@
  * Anything may fail a link, from any context. Its owner then takes it apart in this order:
  *
  *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
- *   2. ibtrs_link_close(): the queue pairs are gone, so no device touches memory for it.
- *   3. The protocol frees registrations and buffers, and takes its requests back.
- *   4. ibtrs_link_leave_device() and ibtrs_link_free_conns().
+ *   2. ibtrs_link_fence(): the queue pairs are gone, so no device touches memory for it.
+ *   3. The protocol unmaps its requests and takes them back. Failover waits for no more than this.
+ *   4. The protocol frees registrations and buffers.
+ *   5. ibtrs_link_release() and ibtrs_link_free_conns().
  */
 #ifndef IBTRS_CORE_LINK_H
 #define IBTRS_CORE_LINK_H
@@ -49,6 +50,10 @@ struct ibtrs_link {
 	struct ib_pd *pd;
 	struct list_head device_entry;		/* under the domains' mutex */
 	bool iwarp;
+	bool bounces;				/* its mappings may be copies, as with swiotlb */
+	bool fixed_mrs_only;			/* no local invalidation, and mapping sleeps */
+	u32 mr_page_size;
+	unsigned int max_mr_pages;		/* of the kernel's size */
 
 	unsigned int nr_conns;			/* one past the highest index in use */
 	struct ibtrs_conn *conns[IBTRS_LINK_MAX_CONNS];
@@ -77,15 +82,29 @@ static inline void ibtrs_link_count(struct ibtrs_link *link, enum ibtrs_stat sta
 	ibtrs_stats_add(link->stats, stat, n);
 }
 
+/* For taking a link apart, when it gets no further connection. */
+static inline void ibtrs_link_for_each_conn(struct ibtrs_link *link,
+					    void (*step)(struct ibtrs_conn *conn))
+{
+	unsigned int i;
+
+	for (i = 0; i < link->nr_conns; i++) {
+		if (link->conns[i])
+			step(link->conns[i]);
+	}
+}
+
 void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
 		     struct ibtrs_stats __percpu *stats);
 __printf(3, 4) int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...);
 int ibtrs_link_violation(struct ibtrs_link *link, const char *what);
 int ibtrs_link_unmappable(struct ibtrs_link *link);
+void ibtrs_link_note_unmapped(struct ibtrs_link *link);
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
 unsigned int ibtrs_link_outstanding(struct ibtrs_link *link);
 void ibtrs_link_stop(struct ibtrs_link *link);
-void ibtrs_link_close(struct ibtrs_link *link);
+void ibtrs_link_fence(struct ibtrs_link *link);
+void ibtrs_link_release(struct ibtrs_link *link);
 void ibtrs_link_free_conns(struct ibtrs_link *link);
 
 /* watchdog.c */
@@ -96,6 +115,7 @@ bool ibtrs_link_is_quiet(struct ibtrs_link *link);
 void ibtrs_link_note_rtt(struct ibtrs_link *link, u32 rtt_us);
 
 /* domain.c */
+bool ibtrs_has_fixed_mrs_only(const struct ib_device *device);
 int ibtrs_link_join_device(struct ibtrs_link *link, struct rdma_cm_id *cm_id);
 void ibtrs_link_leave_device(struct ibtrs_link *link);
 int ibtrs_domain_module_init(void);

@@ -3,7 +3,7 @@
 #ifndef IBTRS_CORE_RING_H
 #define IBTRS_CORE_RING_H
 
-#include <rdma/ib_verbs.h>
+#include "link.h"
 
 struct ibtrs_buffer {
 	struct ib_cqe cqe;
@@ -18,7 +18,7 @@ struct ibtrs_ring {
 	enum dma_data_direction direction;
 };
 
-int ibtrs_ring_init(struct ibtrs_ring *ring, struct ib_pd *pd, unsigned int size,
+int ibtrs_ring_init(struct ibtrs_ring *ring, struct ibtrs_link *link, unsigned int size,
 		    enum dma_data_direction direction);
 void ibtrs_ring_free(struct ibtrs_ring *ring, struct ib_device *device);
 

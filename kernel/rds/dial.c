@@ -41,6 +41,7 @@ struct irds_session *irds_dial(struct irds_peer *peer)
 		.routes = &first,
 		.nr_routes = 1,
 		.port = irds_params.port.value,
+		.tos = irds_params.tos.value,
 		.max_queue_depth = IRDS_MAX_RUNNING,
 		/* One connection, so that requests and messages share their frames. */
 		.max_queues = 1,

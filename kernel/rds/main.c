@@ -7,12 +7,15 @@
 /* By default, peers cannot take all of the sessions that the server has for every service. */
 struct irds_params irds_params = {
 	.port			= { IRDS_DEFAULT_PORT, 1, U16_MAX },
+	.tos			= { 0, 0, U8_MAX },
 	.max_peers		= { 768, 1, 65536 },
 	.max_peers_per_user	= { 256, 1, 65536 },
 };
 
 ibtrs_module_param(port, irds_params.port);
 MODULE_PARM_DESC(port, "The port that every host listens on (1 to 65535, default 1236)");
+ibtrs_module_param(tos, irds_params.tos);
+MODULE_PARM_DESC(tos, "The traffic class of sessions opened here (1 to 255, default 0: the host's)");
 ibtrs_module_param(max_peers, irds_params.max_peers);
 MODULE_PARM_DESC(max_peers, "Most pairs of addresses (1 to 65536, default 768)");
 ibtrs_module_param(max_peers_per_user, irds_params.max_peers_per_user);

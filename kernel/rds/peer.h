@@ -30,6 +30,7 @@ struct irds_session;
 
 struct irds_params {
 	struct ibtrs_param port;
+	struct ibtrs_param tos;
 	struct ibtrs_param max_peers;
 	struct ibtrs_param max_peers_per_user;
 };

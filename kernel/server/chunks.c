@@ -69,19 +69,13 @@ void ibtrs_srv_chunks_free(struct ibtrs_srv_session *session)
 	}
 }
 
-static int cover(struct ibtrs_srv_view *view, struct ibtrs_link *link, int pieces,
-		 struct ib_mr **result)
+static int cover(struct ibtrs_srv_view *view, struct ibtrs_link *link, struct ib_mr **mr)
 {
-	struct ib_mr *mr = ib_alloc_mr(link->pd, IB_MR_TYPE_MEM_REG, IBTRS_SRV_CHUNK_PAGES);
-
-	if (IS_ERR(mr))
-		return ibtrs_link_fail(link, PTR_ERR(mr),
-				       "could not make a memory registration: %pe", mr);
-	*result = mr;
-	if (ib_map_mr_sg(mr, view->sg, pieces, NULL, PAGE_SIZE) != pieces)
+	*mr = ibtrs_alloc_mr(link, IBTRS_SRV_CHUNK_PAGES);
+	if (!*mr)
+		return READ_ONCE(link->error);
+	if (ibtrs_map_mr(link, *mr, view->sg, IBTRS_SRV_CHUNK_PAGES) < IBTRS_SRV_CHUNK_SIZE)
 		return ibtrs_link_unmappable(link);
-	/* The client has no business knowing where the pages are. */
-	mr->iova = 0;
 	return 0;
 }
 
@@ -89,29 +83,25 @@ static int cover(struct ibtrs_srv_view *view, struct ibtrs_link *link, int piece
 int ibtrs_srv_view_init(struct ibtrs_srv_view *view, struct ibtrs_link *link, struct page **pages)
 {
 	unsigned int i;
-	int pieces;
+	int err;
 
 	sg_init_table(view->sg, IBTRS_SRV_CHUNK_PAGES);
 	for (i = 0; i < IBTRS_SRV_CHUNK_PAGES; i++)
 		sg_set_page(&view->sg[i], pages[i], PAGE_SIZE, 0);
-	pieces = ib_dma_map_sg(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES, DMA_BIDIRECTIONAL);
-	view->mapped = pieces > 0;
-	if (!view->mapped)
-		return ibtrs_link_unmappable(link);
-	return cover(view, link, pieces, &view->mr) ?: cover(view, link, pieces, &view->source);
+	err = ibtrs_map_pages(link, view->sg, IBTRS_SRV_CHUNK_PAGES);
+	view->mapped = !err;
+	return err ?: cover(view, link, &view->mr) ?: cover(view, link, &view->source);
 }
 
-/* The queue pairs must be gone. */
+/* The link must be fenced. */
 void ibtrs_srv_view_free(struct ibtrs_srv_view *view, struct ibtrs_link *link)
 {
 	if (view->source)
 		ib_dereg_mr(view->source);
 	if (view->mr)
 		ib_dereg_mr(view->mr);
-	/* A bounce buffer must not be copied back over what other paths have brought. */
 	if (view->mapped)
-		ib_dma_unmap_sg_attrs(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES,
-				      DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
+		ibtrs_unmap_pages(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES);
 }
 
 struct ib_reg_wr ibtrs_srv_view_open_source(struct ibtrs_srv_view *view)
@@ -133,18 +123,4 @@ struct ib_reg_wr ibtrs_srv_view_open(struct ibtrs_srv_view *view)
 		.key = view->mr->rkey,
 		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
 	};
-}
-
-void ibtrs_srv_view_to_cpu(struct ibtrs_srv_view *view)
-{
-	if (!ib_uses_virt_dma(view->mr->device))
-		dma_sync_sg_for_cpu(view->mr->device->dma_device, view->sg, IBTRS_SRV_CHUNK_PAGES,
-				    DMA_BIDIRECTIONAL);
-}
-
-void ibtrs_srv_view_to_device(struct ibtrs_srv_view *view)
-{
-	if (!ib_uses_virt_dma(view->mr->device))
-		dma_sync_sg_for_device(view->mr->device->dma_device, view->sg,
-				       IBTRS_SRV_CHUNK_PAGES, DMA_BIDIRECTIONAL);
 }

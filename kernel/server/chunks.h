@@ -8,6 +8,7 @@
 
 #include <linux/sizes.h>
 
+#include "core/mr.h"
 #include "slot.h"
 
 /* As a mainline server has them by default, so that its clients can be moved here. */
@@ -38,7 +39,5 @@ int ibtrs_srv_view_init(struct ibtrs_srv_view *view, struct ibtrs_link *link, st
 void ibtrs_srv_view_free(struct ibtrs_srv_view *view, struct ibtrs_link *link);
 struct ib_reg_wr ibtrs_srv_view_open(struct ibtrs_srv_view *view);
 struct ib_reg_wr ibtrs_srv_view_open_source(struct ibtrs_srv_view *view);
-void ibtrs_srv_view_to_cpu(struct ibtrs_srv_view *view);
-void ibtrs_srv_view_to_device(struct ibtrs_srv_view *view);
 
 #endif

@@ -7,11 +7,6 @@
 
 #include "path.h"
 
-#define BACKLOG 128
-
-/* One id for each: on siw, an IPv6 wildcard does not hear IPv4. */
-static const sa_family_t families[IBTRS_SRV_FAMILIES] = { AF_INET, AF_INET6, AF_IB };
-
 static const struct ibtrs_srv_protocol *const protocols[] = { &ibtrs_srv_native, &ibtrs_srv_rtrs };
 
 static const struct ibtrs_srv_protocol *protocol_of(const struct rdma_conn_param *param)
@@ -27,15 +22,12 @@ static const struct ibtrs_srv_protocol *protocol_of(const struct rdma_conn_param
 }
 
 /* An error has the connection manager destroy the new id. */
-static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+int ibtrs_srv_take_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+			   const struct rdma_conn_param *param)
 {
-	struct ibtrs_srv_listener *listener = cm_id->context;
-	const struct ibtrs_srv_protocol *protocol;
+	const struct ibtrs_srv_protocol *protocol = protocol_of(param);
 	int err;
 
-	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
-		return 0;
-	protocol = protocol_of(&event->param.conn);
 	if (!protocol) {
 		pr_warn_ratelimited("%pISc speaks another protocol on port %u\n",
 				    &cm_id->route.addr.dst_addr, listener->config.port);
@@ -44,33 +36,9 @@ static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 	}
 
 	mutex_lock(&listener->mutex);
-	err = protocol->connect(listener, cm_id, &event->param.conn);
+	err = protocol->connect(listener, cm_id, param);
 	mutex_unlock(&listener->mutex);
 	return err;
-}
-
-static int listen_on(struct ibtrs_srv_listener *listener, unsigned int index)
-{
-	union ibtrs_addr any;
-	struct rdma_cm_id *cm_id;
-	int err;
-
-	memset(&any, 0, sizeof(any));
-	any.sa.sa_family = families[index];
-	ibtrs_addr_set_port(&any, listener->config.port);
-	cm_id = rdma_create_id(&init_net, on_cm_event, listener, ibtrs_port_space(&any), IB_QPT_RC);
-	if (IS_ERR(cm_id))
-		return PTR_ERR(cm_id);
-
-	err = rdma_set_afonly(cm_id, 1) ?: rdma_bind_addr(cm_id, &any.sa) ?:
-	      rdma_listen(cm_id, BACKLOG);
-	if (err) {
-		rdma_destroy_id(cm_id);
-		/* A host may have been booted without IPv6. */
-		return err == -EAFNOSUPPORT ? 0 : err;
-	}
-	listener->cm_ids[index] = cm_id;
-	return 0;
 }
 
 /**
@@ -82,8 +50,7 @@ static int listen_on(struct ibtrs_srv_listener *listener, unsigned int index)
 struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config)
 {
 	struct ibtrs_srv_listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
-	unsigned int i;
-	int err = 0;
+	int err;
 
 	if (!listener)
 		return ERR_PTR(-ENOMEM);
@@ -93,8 +60,7 @@ struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config)
 	INIT_LIST_HEAD(&listener->sessions);
 	INIT_LIST_HEAD(&listener->paths);
 
-	for (i = 0; !err && i < IBTRS_SRV_FAMILIES; i++)
-		err = listen_on(listener, i);
+	err = ibtrs_srv_endpoints_open(listener);
 	if (err) {
 		pr_err("cannot listen on port %u: %pe\n", config->port, ERR_PTR(err));
 		ibtrs_srv_close(listener);
@@ -114,12 +80,8 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener)
 {
 	struct ibtrs_srv_session *session;
 	struct ibtrs_srv_path *path;
-	unsigned int i;
 
-	for (i = 0; i < IBTRS_SRV_FAMILIES; i++) {
-		if (listener->cm_ids[i])
-			rdma_destroy_id(listener->cm_ids[i]);
-	}
+	ibtrs_srv_endpoints_close(listener);
 
 	mutex_lock(&listener->mutex);
 	listener->closing = true;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 
-#include "session.h"
+#include "path.h"
 
 #define CREATE_TRACE_POINTS
 #include "trace.h"
@@ -39,6 +39,8 @@ struct kset *ibtrs_srv_kset;
 
 static int __init ibtrs_srv_init(void)
 {
+	int err = -ENOMEM;
+
 	ibtrs_srv_pool_init();
 
 	ibtrs_srv_request_wq = alloc_workqueue("ibtrs_requests",
@@ -55,19 +57,25 @@ static int __init ibtrs_srv_init(void)
 	ibtrs_srv_kset = kset_create_and_add("ibtrs_server", &ibtrs_srv_uevent_ops, kernel_kobj);
 	if (!ibtrs_srv_kset)
 		goto destroy_path_wq;
+	err = ibtrs_srv_endpoint_module_init();
+	if (err)
+		goto unregister_kset;
 	return 0;
 
+unregister_kset:
+	kset_unregister(ibtrs_srv_kset);
 destroy_path_wq:
 	destroy_workqueue(ibtrs_srv_path_wq);
 destroy_session_wq:
 	destroy_workqueue(ibtrs_srv_session_wq);
 destroy_request_wq:
 	destroy_workqueue(ibtrs_srv_request_wq);
-	return -ENOMEM;
+	return err;
 }
 
 static void __exit ibtrs_srv_exit(void)
 {
+	ibtrs_srv_endpoint_module_exit();
 	destroy_workqueue(ibtrs_srv_path_wq);
 	destroy_workqueue(ibtrs_srv_session_wq);
 	destroy_workqueue(ibtrs_srv_request_wq);

@@ -184,6 +184,11 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	return 0;
 }
 
+static void unmap_requests(struct ibtrs_conn *conn)
+{
+	ibtrs_srv_mover_unmap(&ibtrs_srv_channel_of(conn)->mover);
+}
+
 static void release_conn(struct ibtrs_conn *conn)
 {
 	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
@@ -201,5 +206,6 @@ const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.connect = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_native_take,
+	.unmap_requests = unmap_requests,
 	.release_conn = release_conn,
 };

@@ -54,7 +54,6 @@ static void end_path(struct work_struct *work)
 	struct ibtrs_srv_path *path = container_of(work, struct ibtrs_srv_path, end);
 	struct ibtrs_srv_listener *listener = path->listener;
 	struct ibtrs_link *link = &path->link;
-	unsigned int i;
 
 	mutex_lock(&listener->mutex);
 	list_del(&path->listener_entry);
@@ -64,14 +63,14 @@ static void end_path(struct work_struct *work)
 	cancel_work_sync(&path->admission);
 	if (path->session)
 		ibtrs_srv_choose_carrier(path->session);
-	ibtrs_link_close(link);
-	for (i = 0; i < link->nr_conns; i++) {
-		if (link->conns[i])
-			path->protocol->release_conn(link->conns[i]);
-	}
-	ibtrs_link_leave_device(link);
+	ibtrs_link_fence(link);
+	if (path->protocol->unmap_requests)
+		ibtrs_link_for_each_conn(link, path->protocol->unmap_requests);
 	if (path->admitted)
 		ibtrs_srv_slots_forget(path->session, link);
+
+	ibtrs_link_for_each_conn(link, path->protocol->release_conn);
+	ibtrs_link_release(link);
 	log_end(path);
 
 	mutex_lock(&listener->mutex);

@@ -21,7 +21,9 @@ struct ibtrs_srv_protocol {
 	void (*welcome)(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict);
 	/* Fetch the slot's data or send its reply, as its state says. Under the slot's lock. */
 	void (*take)(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
-	/* The queue pair is gone: unmap everything, and free all but the connection itself. */
+	/* Optional. The link is fenced: take its requests' pages back from the device, quickly. */
+	void (*unmap_requests)(struct ibtrs_conn *conn);
+	/* Free all but the connection itself. */
 	void (*release_conn)(struct ibtrs_conn *conn);
 	/* Optional. The session has no path and no request any more. */
 	void (*release_session)(struct ibtrs_srv_session *session);
@@ -68,6 +70,16 @@ static inline struct ibtrs_srv_session *ibtrs_srv_served_by(const struct ibtrs_s
 	/* Pairs with the end of the admission. */
 	return smp_load_acquire(&path->admitted) ? path->session : NULL;
 }
+
+/* endpoint.c */
+int ibtrs_srv_endpoints_open(struct ibtrs_srv_listener *listener);
+void ibtrs_srv_endpoints_close(struct ibtrs_srv_listener *listener);
+int ibtrs_srv_endpoint_module_init(void);
+void ibtrs_srv_endpoint_module_exit(void);
+
+/* listener.c */
+int ibtrs_srv_take_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+			   const struct rdma_conn_param *param);
 
 /* path.c */
 enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,

@@ -207,6 +207,9 @@ static int screen(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
 
 	if (rdma_protocol_iwarp(cm_id->device, cm_id->port_num))
 		return refuse(cm_id, -EPROTONOSUPPORT, "iWARP lacks the immediate data of rtrs");
+	if (ibtrs_srv_params.always_invalidate && ibtrs_has_fixed_mrs_only(cm_id->device))
+		return refuse(cm_id, -EOPNOTSUPP,
+			      "this adapter cannot invalidate a key; load ibtrs_server with always_invalidate=N");
 	ibtrs_remote_addr(&src, cm_id);
 	err = ops->admit_rtrs ? ops->admit_rtrs(&src) : -EPROTONOSUPPORT;
 	if (err)

@@ -15,8 +15,10 @@ static struct ibtrs_srv_rtrs *control_of(struct ibtrs_srv_rtrs *rtrs)
 }
 
 /* A copy, because the client may go on writing through another path's key. */
-static struct ibtrs_cursor copy_out(struct ibtrs_srv_view *view, u32 offset, void *to, size_t size)
+static struct ibtrs_cursor copy_out(struct ibtrs_srv_view *view, u32 offset, void *to, u32 size)
 {
+	size = min_t(u32, size, IBTRS_SRV_CHUNK_SIZE - offset);
+	ibtrs_pages_to_cpu(view->mr->device, view->sg, offset, size);
 	return ibtrs_cursor(to, sg_pcopy_to_buffer(view->sg, IBTRS_SRV_CHUNK_PAGES, to, size,
 						   offset));
 }
@@ -29,7 +31,6 @@ static void start(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_view *view)
 	struct rtrs_request request;
 	struct ibtrs_cursor in;
 
-	ibtrs_srv_view_to_cpu(view);
 	in = copy_out(view, view->offset, description, sizeof(description));
 	if (!rtrs_get_request(&in, view->offset, &request) ||
 	    view->offset - request.header_size > path->hello.terms.max_io_size) {
@@ -47,6 +48,9 @@ static void start(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_view *view)
 		.key = request.sink.key,
 	};
 	copy_out(view, attempt.wire.size, header, attempt.wire.header_size);
+	/* Not for a read: if it is a repeat, the disk may already have filled these pages. */
+	if (request.write)
+		ibtrs_pages_to_cpu(view->mr->device, view->sg, 0, attempt.wire.size);
 	ibtrs_srv_slot_receive_unnumbered(ibtrs_srv_slot_at(path->session, attempt.wire.slot),
 					  &attempt, header);
 }
@@ -163,7 +167,8 @@ static void reply(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_slot *slot)
 	}
 
 	ibtrs_stats_add_io(rtrs->base.conn.link->stats, wire->op == IBTRS_OP_WRITE, wire->size);
-	ibtrs_srv_view_to_device(view);
+	ibtrs_pages_to_device(view->mr->device, view->sg,
+			      min_t(u32, view->offset + RTRS_READ_SIZE, IBTRS_SRV_CHUNK_SIZE));
 	ibtrs_srv_slot_replied(slot);
 	atomic_set_release(&view->in_use, 0);
 	ibtrs_rtrs_post(&rtrs->base, chain);

@@ -2,8 +2,9 @@
 /*
  * Listeners and their sessions.
  *
- * Lock order: listener->mutex, the inbox's lock, session->lock, a connection's lock, a slot's, the
- * reserve's or the mailbox's, a link's. The data path takes only its connection's and its slot's.
+ * Lock order: the endpoints' mutex, listener->mutex, the inbox's lock, session->lock, a
+ * connection's lock, a slot's, the reserve's or the mailbox's, a link's. The data path takes only
+ * its connection's and its slot's.
  */
 #ifndef IBTRS_SERVER_SESSION_H
 #define IBTRS_SERVER_SESSION_H
@@ -16,8 +17,6 @@
 
 #include "core/mailbox.h"
 #include "pool.h"
-
-#define IBTRS_SRV_FAMILIES 3
 
 struct ibtrs_srv_path;
 
@@ -33,7 +32,8 @@ struct ibtrs_srv_params {
 
 struct ibtrs_srv_listener {
 	struct ibtrs_srv_config config;
-	struct rdma_cm_id *cm_ids[IBTRS_SRV_FAMILIES];
+	struct list_head entry;			/* these two under the endpoints' mutex */
+	struct list_head endpoints;
 	wait_queue_head_t departed;		/* a path or a session has */
 
 	struct mutex mutex;			/* guards the rest, and orders events */

@@ -4,9 +4,9 @@
 
 #include <ibtrs/gather.h>
 
+#include "core/mr.h"
 #include "transfer.h"
 
-#define CHUNK_SIZE	((u32)max_t(size_t, SZ_128K, PAGE_SIZE))
 #define CHUNK_PAGES	(SZ_128K >= PAGE_SIZE ? SZ_128K / PAGE_SIZE : 1)
 #define FULL_WINDOW	SZ_1M
 #define LEAST_WINDOW	((u32)max_t(size_t, SZ_32K, PAGE_SIZE))
@@ -89,6 +89,8 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 	mover->channel = channel;
 	mover->window = LEAST_WINDOW;
 	mover->quickest = ULONG_MAX;
+	mover->chunk_pages = link->iwarp ? min_t(u32, CHUNK_PAGES, link->max_mr_pages) :
+					   CHUNK_PAGES;
 	mover->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
 	mover->read_sges = clamp_t(int, attrs->max_sge_rd, 1, mover->write_sges);
 	if (link->iwarp)
@@ -98,7 +100,6 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 
 	for (i = 0; i < IBTRS_SRV_CHUNKS; i++) {
 		struct ibtrs_srv_chunk *chunk;
-		struct ib_mr *sink;
 
 		chunk = kzalloc(struct_size(chunk, wrs, mover->wrs_per_chunk), GFP_KERNEL);
 		if (!chunk)
@@ -108,16 +109,24 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 		INIT_LIST_HEAD(&chunk->pages);
 		mover->chunks[i] = chunk;
 
-		sink = link->iwarp ? ib_alloc_mr(link->pd, IB_MR_TYPE_MEM_REG, CHUNK_PAGES) : NULL;
-		if (IS_ERR(sink))
-			return ibtrs_link_fail(link, PTR_ERR(sink),
-					       "could not make a memory registration: %pe", sink);
-		chunk->sink = sink;
+		if (!link->iwarp)
+			continue;
+		chunk->sink = ibtrs_alloc_mr(link, mover->chunk_pages);
+		if (!chunk->sink)
+			return READ_ONCE(link->error);
 	}
 	return 0;
 }
 
-/* The queue pair must be gone. */
+/* The link must be fenced. */
+void ibtrs_srv_mover_unmap(struct ibtrs_srv_mover *mover)
+{
+	unsigned int i;
+
+	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++)
+		empty_chunk(mover->chunks[i]);
+}
+
 void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover)
 {
 	unsigned int i;
@@ -125,65 +134,88 @@ void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover)
 	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++) {
 		if (mover->chunks[i]->sink)
 			ib_dereg_mr(mover->chunks[i]->sink);
-		empty_chunk(mover->chunks[i]);
 		kfree(mover->chunks[i]);
 	}
+}
+
+static bool needs_sink(const struct ibtrs_srv_chunk *chunk)
+{
+	return chunk->sink && chunk->direction == DMA_FROM_DEVICE;
 }
 
 /* Put the slot's next chunk->size bytes in the scatterlist, and return its length. */
 static unsigned int gather_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
+	struct page *page = list_first_entry(&slot->request.pages, struct page, lru);
 	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
-	struct list_head *pages = &slot->request.pages;
-	struct list_head *keeper = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
 
-	/* A write keeps its pages. They go round, and are in order again after the last chunk. */
 	sg_init_table(chunk->sg, nr_sg);
-	for (i = 0; i < nr_sg; i++) {
-		struct page *page = list_first_entry(pages, struct page, lru);
-
+	for (i = 0; i < nr_sg; i++, page = list_next_entry(page, lru))
 		sg_set_page(&chunk->sg[i], page, min(chunk->size - i * PAGE_SIZE, PAGE_SIZE), 0);
-		list_move_tail(&page->lru, keeper);
-	}
-	chunk->from_reserve = slot->claim.from_reserve;
 	return nr_sg;
 }
 
 /* The same for a loan, whose pieces may make the chunk smaller. */
 static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
-	bool registers = chunk->sink && chunk->direction == DMA_FROM_DEVICE;
-	struct ibtrs_srv_loan *loan = slot->loan;
-	unsigned int nr_sg;
+	struct bvec_iter iter = slot->loan->iter;
 
-	nr_sg = ibtrs_gather(chunk->sg, CHUNK_PAGES, loan->vecs, &loan->iter, &chunk->size,
-			     registers);
-	if (chunk->direction == DMA_TO_DEVICE && !loan->iter.bi_size)
-		swap(chunk->loan, slot->loan);
-	return nr_sg;
+	return ibtrs_gather(chunk->sg, chunk->mover->chunk_pages, slot->loan->vecs, &iter,
+			    &chunk->size, needs_sink(chunk));
 }
 
-/* Returns the number of pieces, or 0. */
+/*
+ * Returns the number of pieces, or 0 if there is no room to map them now. Bounce buffers may leave
+ * a gap that the pages do not have, and a sink then ends there.
+ */
 static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
-	unsigned int nr_sg = slot->loan ? gather_loan(chunk, slot) : gather_pages(chunk, slot);
-	int mapped;
+	struct ibtrs_link *link = link_of(chunk->mover);
 
-	mapped = ib_dma_map_sg(link_of(chunk->mover)->device, chunk->sg, nr_sg, chunk->direction);
-	if (mapped <= 0)
-		return 0;
-	chunk->nr_sg = nr_sg;
-	return mapped;
+	while (chunk->size) {
+		unsigned int nr_sg = slot->loan ? gather_loan(chunk, slot) :
+						  gather_pages(chunk, slot);
+		int mapped = ib_dma_map_sg(link->device, chunk->sg, nr_sg, chunk->direction);
+		u32 covered = chunk->size;
+
+		if (mapped <= 0)
+			break;
+		if (needs_sink(chunk))
+			covered = ibtrs_map_mr(link, chunk->sink, chunk->sg, mapped);
+		if (likely(covered == chunk->size)) {
+			chunk->nr_sg = nr_sg;
+			return mapped;
+		}
+		ib_dma_unmap_sg(link->device, chunk->sg, nr_sg, chunk->direction);
+		chunk->size = covered;
+	}
+	return 0;
+}
+
+static void advance_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	bvec_iter_advance(slot->loan->vecs, &slot->loan->iter, chunk->size);
+	if (chunk->direction == DMA_TO_DEVICE && !slot->loan->iter.bi_size)
+		swap(chunk->loan, slot->loan);
+}
+
+/* A write keeps its pages. They go round, and are in order again after the last chunk. */
+static void advance_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	struct list_head *pages = &slot->request.pages;
+	struct list_head *keeper = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
+	unsigned int i;
+
+	for (i = 0; i < chunk->nr_sg; i++)
+		list_move_tail(pages->next, keeper);
+	chunk->from_reserve = slot->claim.from_reserve;
 }
 
 /* The key admits only the response to this read, which also invalidates it. */
-static int describe_sink(struct ibtrs_srv_chunk *chunk, int mapped)
+static int describe_sink(struct ibtrs_srv_chunk *chunk)
 {
 	struct ib_mr *sink = chunk->sink;
 
-	if (ib_map_mr_sg(sink, chunk->sg, mapped, NULL, PAGE_SIZE) != mapped)
-		return 0;
-	sink->iova = offset_in_page(sink->iova);
 	ib_update_fast_reg_key(sink, ib_inc_rkey(sink->rkey));
 	chunk->reg_wr = (struct ib_reg_wr){
 		.wr.opcode = IB_WR_REG_MR,
@@ -255,23 +287,25 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 
 		if (!has_room(mover))
 			return false;
-		chunk = mover->chunks[mover->chunks_started++ % IBTRS_SRV_CHUNKS];
-		chunk->size = min3(total - slot->moved, CHUNK_SIZE,
+		chunk = mover->chunks[mover->chunks_started % IBTRS_SRV_CHUNKS];
+		chunk->size = min3(total - slot->moved, (u32)(mover->chunk_pages * PAGE_SIZE),
 				   (u32)round_down(READ_ONCE(mover->window), PAGE_SIZE));
 		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
 		chunk->started = jiffies;
 
 		n = map_chunk(chunk, slot);
-		if (n && fetch && chunk->sink)
-			n = describe_sink(chunk, n);
-		else if (n)
-			n = describe_pages(chunk, n);
-		if (!n) {
-			ibtrs_link_unmappable(link_of(mover));
+		if (unlikely(!n)) {
+			ibtrs_link_note_unmapped(link_of(mover));
 			return false;
 		}
+		if (slot->loan)
+			advance_loan(chunk, slot);
+		else
+			advance_pages(chunk, slot);
+		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
 		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
 		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
+		mover->chunks_started++;
 		mover->bytes_started += chunk->size;
 		slot->moved += chunk->size;
 	}

@@ -18,6 +18,7 @@ struct ibtrs_srv_chunk;
 struct ibtrs_srv_mover {
 	struct ibtrs_channel *channel;
 	struct ibtrs_srv_chunk *chunks[IBTRS_SRV_CHUNKS];
+	unsigned int chunk_pages;
 	unsigned int write_sges;
 	unsigned int read_sges;
 	unsigned int wrs_per_chunk;
@@ -34,6 +35,7 @@ struct ibtrs_srv_mover {
 };
 
 int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel);
+void ibtrs_srv_mover_unmap(struct ibtrs_srv_mover *mover);
 void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover);
 bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot);
 

@@ -32,6 +32,7 @@ enum ibnbd_io_flags {
 	IBNBD_IO_SYNC = 2,
 	IBNBD_IO_META = 4,
 	IBNBD_IO_NO_UNMAP = 8,
+	IBNBD_IO_PREFLUSH = 0x8000,	/* only from RNBD; no flag of the native wire */
 };
 
 enum ibnbd_open_flags {

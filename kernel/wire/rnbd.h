@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Mainline's RNBD 2.0, to and from the block service's own terms. */
+/* Mainline's RNBD, up to 2.2, to and from the block service's own terms. */
 #ifndef IBTRS_WIRE_RNBD_H
 #define IBTRS_WIRE_RNBD_H
 
@@ -33,6 +33,8 @@ enum rnbd_access {
 #define RNBD_OP_MASK		0xff
 #define RNBD_IO_SYNC		0x100
 #define RNBD_IO_FUA		0x200
+#define RNBD_IO_PREFLUSH	0x400
+#define RNBD_IO_NO_UNMAP	0x800
 #define RNBD_CACHE_FUA		1
 #define RNBD_CACHE_WRITE_BACK	2
 
@@ -165,7 +167,9 @@ static inline void rnbd_put_io(struct ibtrs_cursor *out, const struct ibnbd_head
 	ibtrs_put32(out, (__u32)head->handle);
 	ibtrs_put64(out, range->sector);
 	ibtrs_put32(out, rnbd_from_op(head->op) | (head->flags & IBNBD_IO_SYNC ? RNBD_IO_SYNC : 0) |
-			 (head->flags & IBNBD_IO_FUA ? RNBD_IO_FUA : 0));
+			 (head->flags & IBNBD_IO_FUA ? RNBD_IO_FUA : 0) |
+			 (head->flags & IBNBD_IO_PREFLUSH ? RNBD_IO_PREFLUSH : 0) |
+			 (head->flags & IBNBD_IO_NO_UNMAP ? RNBD_IO_NO_UNMAP : 0));
 	ibtrs_put32(out, range->sectors * RNBD_SECTOR_SIZE);
 	ibtrs_put_zeroes(out, 8);			/* no priority, and padding */
 }
@@ -181,7 +185,9 @@ static inline bool rnbd_get_io(struct ibtrs_cursor *in, struct ibnbd_head *head,
 	bytes = ibtrs_get32(in);
 	head->op = rnbd_to_op(word & RNBD_OP_MASK);
 	head->flags = (__u16)((word & RNBD_IO_SYNC ? IBNBD_IO_SYNC : 0) |
-			      (word & RNBD_IO_FUA ? IBNBD_IO_FUA : 0));
+			      (word & RNBD_IO_FUA ? IBNBD_IO_FUA : 0) |
+			      (word & RNBD_IO_PREFLUSH ? IBNBD_IO_PREFLUSH : 0) |
+			      (word & RNBD_IO_NO_UNMAP ? IBNBD_IO_NO_UNMAP : 0));
 	range->sectors = bytes / RNBD_SECTOR_SIZE;
 	/* A flush comes with whatever position its request happened to have. */
 	if (head->op == IBNBD_OP_FLUSH)

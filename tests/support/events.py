@@ -34,6 +34,15 @@ class Trace:
         for system in systems:
             guest.write(f"{TRACING}/events/{system}/enable", 1)
 
+    def probe(self, event, definition):
+        """Trace a function of the kernel's, with a definition as kprobe_events takes it."""
+        self._guest.write(f"{TRACING}/kprobe_events", f"p:{event} {definition}")
+        self._guest.defer(f"echo 0 >{TRACING}/events/enable; : >{TRACING}/kprobe_events")
+        self._guest.write(f"{TRACING}/events/kprobes/enable", 1)
+
+    def forget(self):
+        self._guest.run(f": >{TRACING}/trace")
+
     def lines(self, event):
         return [line for line in self._guest.read(f"{TRACING}/trace").splitlines()
                 if f" {event}: " in line]

@@ -4,11 +4,14 @@
 import re
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from lab import Config, DeadlineMissed, Lab, LabError, cleanup
+
+from .configs import ADAPTERS, unmarked
 
 PERSISTENT_DISKS = {"first": 64, "second": 64}
 AFTER_FAILURE_LIMIT_S = 20
@@ -47,11 +50,18 @@ def pytest_addoption(parser):
 
 
 def configs_of(node, full):
-    marker = node.get_closest_marker("runs_on")
-    if not marker:
-        return [Config()]
+    marker = node.get_closest_marker("runs_on") or unmarked
     names = [*marker.args, *(marker.kwargs.get("full", []) if full else [])]
-    return list(dict.fromkeys(map(Config.parse, names)))
+    configs = list(map(Config.parse, names))
+    if full and node.get_closest_marker("adapters"):
+        configs += [replace(Config.parse(name), topology=configs[0].topology) for name in ADAPTERS]
+    return adapted(node, configs)
+
+
+def adapted(node, configs):
+    if node.get_closest_marker("parallel"):
+        configs = [replace(config, parallel=True) for config in configs]
+    return list(dict.fromkeys(configs))
 
 
 def config_of(item):
@@ -71,7 +81,8 @@ def grouped(config):
 
 def pytest_generate_tests(metafunc):
     if "config" in metafunc.fixturenames:
-        configs = metafunc.config.option.on or configs_of(metafunc.definition, full=True)
+        node, chosen = metafunc.definition, metafunc.config.option.on
+        configs = adapted(node, chosen) if chosen else configs_of(node, full=True)
         metafunc.parametrize("config", list(map(grouped, configs)), ids=str)
 
 

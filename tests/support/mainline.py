@@ -5,9 +5,11 @@ import pytest
 
 from lab import ibnbd, rnbd
 
-on_both_kernels = pytest.mark.runs_on("6.12", full=["6.1"])
+from .configs import NEWEST
+
+on_each_kernel = pytest.mark.runs_on("6.12", full=["6.1", NEWEST])
 # The debug kernel has no mainline modules, so IBTRS is at both ends there.
-also_on_debug = pytest.mark.runs_on("6.12", full=["6.1", "debug"])
+also_on_debug = pytest.mark.runs_on("6.12", full=["6.1", NEWEST, "debug"])
 FEW_CHUNKS = 32  # of the usual 512, which take seconds to set up under emulation
 
 

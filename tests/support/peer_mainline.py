@@ -11,6 +11,7 @@ ROCE_PORT = 4791
 SEND, SEND_WITH_IMMEDIATE, WRITE, WRITE_WITH_IMMEDIATE, DATAGRAM = 4, 5, 10, 11, 100
 CM_REQUEST, CM_REPLY = 0x10, 0x13
 OPERATIONS = {0: 1, 1: 2, 2: 3, 3: 4, 5: 5}  # RNBD's, and the block service's for them
+IO_FLAGS = {0x100: 2, 0x200: 1, 0x400: 0x8000, 0x800: 8}  # likewise
 
 
 def sample(target, data, kind, **fields):
@@ -38,7 +39,7 @@ def rnbd(data):
         operation = OPERATIONS[word & 0xff]
         yield sample("rnbd", data, "io", device=device, operation=operation, sectors=size // 512,
                      sector=0 if operation == 3 else sector,
-                     flags=(2 if word & 0x100 else 0) | (1 if word & 0x200 else 0))
+                     flags=sum(ours for theirs, ours in IO_FLAGS.items() if word & theirs))
     elif kind == 5:
         yield sample("rnbd", data, "close", **unpacked("4xI", "device", data))
 

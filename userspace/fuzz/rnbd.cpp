@@ -94,7 +94,7 @@ bool check_rnbd_io(Bytes input, struct ibtrs_cursor in, Report report) {
     const Bytes again = encoded.bytes();
     require(again.size() == 32 && same_at(again, input, 0, 2) && same_at(again, input, 4, 4) &&
                 (head.op == IBNBD_OP_FLUSH ? range.sector == 0 : same_at(again, input, 8, 8)) &&
-                number_at(again, 16, 4) == (number_at(input, 16, 4) & 0x3ff) &&
+                number_at(again, 16, 4) == (number_at(input, 16, 4) & 0xfff) &&
                 same_at(again, input, 20, 4),
             "I/O is encoded as it came");
     report("io", {{"operation", head.op},

@@ -18,6 +18,18 @@ TEST(Addresses, EverySpellingGivesTheKernels) {
     EXPECT_EQ(path_text("gid:fe80:0000:0000:0000:0002:c903:0001:0002"), "gid:fe80::2:c903:1:2");
 }
 
+TEST(Addresses, APathHasOnePartition) {
+    EXPECT_EQ(path_text("gid:fe80::1%0x800A"), "gid:fe80::1%800a");
+    EXPECT_EQ(path_text("gid:fe80::2%1,gid:fe80::1"), "gid:fe80::2%8001,gid:fe80::1%8001");
+    EXPECT_EQ(path_text("gid:fe80::2,gid:fe80::1%7fff"), "gid:fe80::2,gid:fe80::1");
+    EXPECT_THAT(error_of([] { path_text("gid:fe80::2%1,gid:fe80::1%2"); }),
+                HasSubstr("two P_Keys"));
+    for (const std::string pkey : {"", "0", "8000", "10000", "-1", "ib0"}) {
+        EXPECT_THAT(error_of([&] { path_text("gid:fe80::1%" + pkey); }),
+                    HasSubstr("is not an address"));
+    }
+}
+
 TEST(Addresses, AHostNameResolvesToTheFamilyOfTheOtherEnd) {
     EXPECT_EQ(path_text("store"), "ip:2001:db8::1");
     EXPECT_EQ(path_text("node,store"), "ip:192.0.2.7,ip:192.0.2.1");

@@ -55,7 +55,7 @@ struct ibtrs_clt_ops {
  * @nr_routes: how many
  * @port: where the server listens
  * @protocol: what it speaks
- * @tos: the traffic class of its connections
+ * @tos: the traffic class of its connections, or 0 for the host's default
  * @max_queue_depth: the most tags that the service can use, or 0 for no limit of its own
  * @max_queues: the same for ordinary queues
  * @nr_poll_queues: how many polled queues to ask for, up to %IBTRS_MAX_POLL_QUEUES
@@ -113,9 +113,8 @@ struct ibtrs_clt_group {
  * @queue: any number. Requests with the same number share a connection on each path.
  * @group: its group, or NULL
  * @done: called once, with softirqs off, when no device can touch the data any more. @size is
- *	what a read returned. @err is the server's status, -ECANCELED, -EIO if no device could map
- *	the data, or after %IBTRS_CLT_RESET either -ENOTCONN (never sent) or -ECONNRESET (it may
- *	have run).
+ *	what a read returned. @err is the server's status, -ECANCELED, or after
+ *	%IBTRS_CLT_RESET either -ENOTCONN (never sent) or -ECONNRESET (it may have run).
  * @priv: the tag's private area
  * @header_size: the length of @header
  * @header: passed to the server's service

@@ -18,8 +18,8 @@ struct adapter_profile {
 	enum rdma_driver_id driver_id;
 	u64 page_sizes;
 	u32 mr_pages;
-	int sges;
-	int read_sges;
+	u32 sges;
+	u32 read_sges;
 	unsigned long refused_opcodes;
 	bool map_mr_sleeps;
 	bool listens_on_ipv4_only;

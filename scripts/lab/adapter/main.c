@@ -17,17 +17,22 @@ static bool bypass;
 module_param(bypass, bool, 0644);
 MODULE_PARM_DESC(bypass, "Leave the devices that are added from now on as they are");
 
+static u32 limit(u32 own, u32 adapters)
+{
+	return min_not_zero(own, adapters);
+}
+
 static int adapter_query_device(struct ib_device *device, struct ib_device_attr *attr,
 				struct ib_udata *udata)
 {
 	int err = real.query_device(device, attr, udata);
 
 	attr->page_size_cap = adapter->page_sizes ?: attr->page_size_cap;
-	attr->max_fast_reg_page_list_len = min_not_zero(attr->max_fast_reg_page_list_len,
-							adapter->mr_pages);
-	attr->max_send_sge = min_not_zero(attr->max_send_sge, adapter->sges);
-	attr->max_recv_sge = min_not_zero(attr->max_recv_sge, adapter->sges);
-	attr->max_sge_rd = min_not_zero(attr->max_sge_rd, adapter->read_sges);
+	attr->max_fast_reg_page_list_len = limit(attr->max_fast_reg_page_list_len,
+						 adapter->mr_pages);
+	attr->max_send_sge = limit(attr->max_send_sge, adapter->sges);
+	attr->max_recv_sge = limit(attr->max_recv_sge, adapter->sges);
+	attr->max_sge_rd = limit(attr->max_sge_rd, adapter->read_sges);
 	return err;
 }
 

@@ -10,6 +10,7 @@
 #include <netdb.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <memory>
 
@@ -31,6 +32,42 @@ bool is_host_name(std::string_view text) {
     }
     return labels.back().find_first_not_of("0123456789") != std::string_view::npos &&
            !lower_case(labels.back()).starts_with("0x");
+}
+
+/// As the kernel shows it: a full member's, and nothing for the default partition.
+std::optional<std::string> pkey_text(std::string_view text) {
+    constexpr std::uint16_t full_member = 0x8000;
+    text.remove_prefix(lower_case(text).starts_with("0x") ? 2 : 0);
+    std::uint16_t pkey = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), pkey, 16);
+    pkey |= full_member;
+    if (error != std::errc{} || end != text.end() || pkey == full_member) {
+        return std::nullopt;
+    }
+    return pkey == UINT16_MAX ? "" : fmt::format("{:x}", pkey);
+}
+
+std::optional<std::string> zone_text(Address::Family family, std::string_view text) {
+    if (family == Address::Family::gid) {
+        return pkey_text(text);
+    }
+    if (family == Address::Family::ipv6 && text.size() < IF_NAMESIZE &&
+        has_only_host_letters(text)) {
+        return std::string(text);
+    }
+    return std::nullopt;
+}
+
+/// A path lies in one partition, which either end may name.
+PathSpec joined(Address source, Address destination, std::string_view text) {
+    if (source.family == Address::Family::gid) {
+        if (!source.zone.empty() && !destination.zone.empty() && source.zone != destination.zone) {
+            throw Error(Failure::invalid, "path " + in_quotes(text), "has two P_Keys",
+                        "Give both ends the same one.");
+        }
+        source.zone = destination.zone = std::max(source.zone, destination.zone);
+    }
+    return {std::move(source), std::move(destination)};
 }
 
 std::string network_text(Address address, std::size_t bits) {
@@ -116,12 +153,12 @@ std::optional<Address> parse_address(std::string_view text) {
         }
     }
     if (const auto percent = text.find('%'); percent != std::string_view::npos) {
-        address.zone = text.substr(percent + 1);
-        text = text.substr(0, percent);
-        if (address.family != Address::Family::ipv6 || address.zone.size() >= IF_NAMESIZE ||
-            !has_only_host_letters(address.zone)) {
+        const auto zone = zone_text(address.family, text.substr(percent + 1));
+        if (!zone) {
             return std::nullopt;
         }
+        address.zone = *zone;
+        text = text.substr(0, percent);
     }
     const int family = address.family == Address::Family::ipv4 ? AF_INET : AF_INET6;
     if (text.find('\0') != std::string_view::npos ||
@@ -155,7 +192,7 @@ PathSpec parse_path(std::string_view text, const Resolver &resolve) {
         }
         const auto source = std::ranges::find(sources, destination.family, &Address::family);
         if (source != sources.end()) {
-            return {*source, destination};
+            return joined(*source, destination, text);
         }
     }
     throw Error(Failure::invalid, "path " + in_quotes(text), "joins addresses of different kinds",

@@ -92,12 +92,13 @@ constexpr auto rows = std::to_array<Attribute>({
      "The silence that fails a path, at least twice the heartbeat. The last connected path gets "
      "ten times as long.", {50, 600'000}, {}, "1000"},
     {client_session, "tos", rw, integer,
-     "The traffic class of new connections, which RoCE with PFC needs.", {0, 255}, {}, "0"},
+     "The traffic class of new connections, which RoCE with PFC needs. 0 leaves it to the "
+     "port's default_roce_tos.", {0, 255}, {}, "0"},
     {client_session, "user_queue_depth", rw, integer,
      "A cap on requests in flight, up to the negotiated queue depth, where it starts.", {1}},
     {client_session, "add_path", rw, action,
      "Write ``[<source>,]<destination>`` to add a path, which connects in the background. An "
-     "address is ``ip:<IPv4 or IPv6>``, ``gid:<GID>`` or a bare IP address, and @ may stand for "
+     "address is ``ip:<IPv4 or IPv6>``, ``gid:<GID>[%<P_Key>]`` or a bare IP address, and @ may stand for "
      "the comma. EEXIST for a duplicate, ENOSPC past 16 paths."},
     {client_session, "reconnect", rw, action, "Write 1 to reconnect every path."},
 
@@ -276,6 +277,9 @@ constexpr auto rows = std::to_array<Attribute>({
     {rds_parameters, "allow", rw, allow_list,
      "The peers that RDS talks to. The source of each incoming path must match too.\nIt is any "
      "unless given at loading, and a change takes effect at once."},
+    {rds_parameters, "tos", ro, integer,
+     "The traffic class of the sessions that this host opens. 0 leaves it to the port's "
+     "default_roce_tos.", {0, 255}, {}, "0"},
     {rds_parameters, "max_peers", ro, integer,
      "The most pairs of addresses at one time. Keep it below ibtrs_server's max_sessions, which "
      "all services share.", {1, 65536}, {}, "768"},

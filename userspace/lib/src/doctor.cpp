@@ -3,6 +3,7 @@
 
 #include "ibtrs/error.h"
 #include "ibtrs/rds_pair.h"
+#include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 #include "refusals.h"
@@ -96,6 +97,9 @@ public:
             if (session.state != "connected") {
                 warning("session", fmt::format("the client of session {} is away", session.name),
                         "Run ibtrsctl doctor there. The session ends when its lease does.");
+            }
+            for (const ServerPath &path : session.paths) {
+                check_mappings(path);
             }
         }
         for (const Device &device : running.devices) {
@@ -297,6 +301,7 @@ private:
         for (const ClientPath &path : session.paths) {
             specs.push_back(parse_path(path.spec));
             check_path(path);
+            check_mappings(path);
         }
         check_routes(specs, "session " + session.name);
     }
@@ -315,6 +320,17 @@ private:
                                 path.name));
         } else {
             problem("path", message, advice_for(path_advice, path.last_failure.value_or("")));
+        }
+    }
+
+    template <typename AnyPath> void check_mappings(const AnyPath &path) {
+        auto stats = Reader(system_.root).stats(path);
+        if (const auto failures = stats ? stats->transport["mapping_failures"] : 0) {
+            warning("dma",
+                    fmt::format("path {} of session {} found no room to map memory {} times",
+                                path.name, path.session, failures),
+                    "I/O waits meanwhile. Give the host more bounce buffers, with swiotlb= on the "
+                    "kernel's command line.");
         }
     }
 

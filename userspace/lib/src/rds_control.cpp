@@ -20,7 +20,8 @@ std::string rds_path_options(const std::string &root, const RdsPair &pair, const
     const PathSpec further = kernel_form(root, path);
     // The kernel would call it a malformed address, and a boot would not wait for the interface.
     for (const Address &end : {local, peer, further.source.value_or(local), further.destination}) {
-        if (!end.zone.empty() && !parse_number<unsigned>(end.zone)) {
+        if (end.family == Address::Family::ipv6 && !end.zone.empty() &&
+            !parse_number<unsigned>(end.zone)) {
             throw no_such_interface(end.zone);
         }
     }

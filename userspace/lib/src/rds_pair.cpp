@@ -100,7 +100,7 @@ Address unmapped(Address address) {
 }
 
 Address kernel_form(const std::string &sysfs_root, Address address) {
-    if (!address.zone.empty()) {
+    if (address.family == Address::Family::ipv6 && !address.zone.empty()) {
         if (const auto interface = Folder::open(sysfs_root + "/class/net/" + address.zone)) {
             address.zone = interface->read("ifindex").value_or(address.zone);
         }

@@ -20,7 +20,7 @@ struct Address {
 
     Family family = Family::ipv4;
     std::array<std::uint8_t, 16> bytes{};
-    std::string zone; ///< the interface of a link-local IPv6 address
+    std::string zone; ///< the interface of a link-local IPv6 address, or the P_Key of a GID
 
     std::size_t size() const { return family == Family::ipv4 ? 4 : 16; }
     std::string text() const; ///< "ip:192.0.2.1"
@@ -41,7 +41,7 @@ using Resolver = std::function<std::vector<Address>(const std::string &host)>;
 
 std::vector<Address> resolve_host(const std::string &host);
 
-/// `ip:<IPv4|IPv6>`, `gid:<GID>` or a bare IP address.
+/// `ip:<IPv4|IPv6>`, `gid:<GID>[%<P_Key>]` or a bare IP address.
 std::optional<Address> parse_address(std::string_view text);
 
 /// An address, or given a resolver the addresses of a host, best first.
