@@ -3,7 +3,8 @@
 PYTHON := PYTHONPATH=$(CURDIR)/scripts /usr/bin/python3
 PYTHON_SCRIPTS := scripts/demo
 SHELL_SCRIPTS := .ci/run scripts/install-deps scripts/lab-run scripts/lab/init \
-	scripts/lab/init-installed scripts/lab/enter-root $(wildcard debian/*.p*inst debian/*.p*rm)
+	scripts/lab/init-installed scripts/lab/enter-root packaging/dkms-check \
+	$(wildcard debian/*.p*inst debian/*.p*rm)
 CXX_FILES = $(shell find userspace -name '*.cpp' -o -name '*.h')
 JOBS ?= $(shell nproc)
 GUEST_JOBS ?= 2
@@ -15,10 +16,10 @@ define cmake_build
 endef
 
 .PHONY: all help demo test test-full test-userspace bench bench-listing lint lint-scripts lint-kernel
-.PHONY: lint-userspace modules userspace generate format shell clean deps
+.PHONY: check-hosts lint-userspace modules userspace generate format shell clean deps
 
 all: ## build ibtrsctl, ready for make install
-	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrsctl)
+	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release $(CMAKE_OPTIONS),ibtrsctl)
 
 include packaging/install.mk
 
@@ -52,6 +53,9 @@ bench-listing: userspace ## time ibtrsctl on 1,000 and 10,000 sessions
 bench: deps ## measure IBTRS beside RNBD, NVMe-oF and in-tree RDS
 	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrs-rds-load)
 	@$(PYTHON) -m bench $(ARGS)
+
+check-hosts: ## check data, failover and speed between two real hosts, and write a report
+	@$(PYTHON) -m check_hosts $(ARGS)
 
 lint: lint-scripts lint-userspace lint-kernel ## run every linter
 

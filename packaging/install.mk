@@ -44,6 +44,7 @@ install-source:
 	done
 	sed 's/.MODULE_VERSION./$(VERSION)/' packaging/dkms.conf >"$(DESTDIR)$(DKMS_SOURCE)/dkms.conf"
 	chmod 644 "$(DESTDIR)$(DKMS_SOURCE)/dkms.conf"
+	install -m 755 packaging/dkms-check "$(DESTDIR)$(DKMS_SOURCE)"
 
 uninstall: ## remove what make install put there; a saved configuration stays
 	rm -rf "$(DESTDIR)$(DKMS_SOURCE)" "$(DESTDIR)$(UDEVDIR)/rules.d/60-ibnbd.rules" \
@@ -59,7 +60,7 @@ uninstall: ## remove what make install put there; a saved configuration stays
 	done
 
 # In a copy, since dpkg-buildpackage litters its source and writes to the folder above.
-deb: ## build ibtrs-dkms and ibtrs-tools in build/deb
+deb: ## build ibtrs-dkms, ibtrs-tools and libibtrs-dev in build/deb
 	rm -rf build/deb
 	mkdir -p build/deb/source
 	cp -R $(PACKAGE_SOURCES) build/deb/source

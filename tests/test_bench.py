@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The benchmark's way to real hosts, with a guest standing for both, and its RDS loads."""
+"""The benchmark and the check on real hosts, with a guest standing for both; the RDS loads."""
 
 import json
+import re
+import shlex
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +13,7 @@ from bench.contenders import RDS_CONTENDERS
 from bench.results import Table
 from bench.workloads import RDS_ROWS, ROUND_TRIP
 from lab import disks
+from support.configs import MLX5
 
 pytestmark = pytest.mark.long
 
@@ -57,3 +60,29 @@ def test_each_kind_of_rds_load_crosses_the_wire_and_leaves_no_module(lab, conten
         claimed = table.median(row, contender) * RDS_ROWS[row].size * runtime_ms / 1000
         assert wire_bytes() - before > claimed > 0
     assert "rds" not in lab.client.read("/proc/modules")
+
+
+def check_hosts(lab, options=""):
+    routes = " ".join(f"--route {link.client.ipv4},{link.server.ipv4}" for link in lab.links)
+    result = lab.client.attempt(
+        f"PYTHONPATH=scripts python3 -B -m check_hosts --client 'sh -c' --server 'sh -c' {routes} "
+        f"--report /tmp/report.md --quick {options}", timeout=600)
+    assert not lab.client.exists("/sys/module/ibtrs_core"), result.stderr
+    return result.status, lab.client.read("/tmp/report.md")
+
+
+@pytest.mark.runs_on(MLX5)
+def test_the_check_of_real_hosts_reports_data_failover_and_speed(lab):
+    link = lab.links[0]
+    cut, restore = (shlex.quote("; ".join(end.netem_command(netem) for end in link.ends))
+                    for netem in ("loss 100%", ""))
+    status, report = check_hosts(lab, f"--cut {cut} --restore {restore}")
+    assert status == 0, report
+    assert re.findall(r"^## (\w+): (\w+)", report, re.MULTILINE) == [
+        (check, "passed") for check in ("Data", "Failover", "Speed", "Log")]
+    assert link.client.rdma_device in report and "The link was cut" in report
+
+
+def test_the_check_of_real_hosts_reports_a_cut_that_cuts_nothing(lab):
+    status, report = check_hosts(lab, "--cut true --restore true")
+    assert status == 1 and "## Failover: FAILED" in report and "## Speed: passed" in report

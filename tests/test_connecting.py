@@ -50,7 +50,7 @@ def test_rds_sends_in_the_traffic_class(lab, default, options):
 def test_a_lost_packet_is_sent_again_within_the_paths_timeout(lab, disk):
     link = lab.links[0]
     path = disk.session.path(link)
-    disk.session.write("heartbeat_ms", 50)
+    disk.session.write("heartbeat_ms", 225)  # each one restarts rxe's timer
     disk.session.write("path_timeout_ms", 450)
     path.reconnect()
     path.wait_connected()
@@ -76,7 +76,7 @@ def test_a_gid_path_looks_for_its_own_partition(lab, disk):
         path, = (path for path in disk.session.paths() if path.name == gid + name)
         wait_until(lambda: ": " in path.read("detail"), "an attempt")
         path.remove()
-        assert set(re.findall(r"ibtrs_dial.*pkey=0x(\w+)", "\n".join(trace.lines("pkey")))) == {pkey}
+        assert {line[-4:] for line in trace.lines("pkey") if "ibtrs_dial" in line} == {pkey}
 
     disk.session.add_path("gid:fe80::1%8012")
     assert_all_refused(disk.session, "add_path", {
@@ -109,7 +109,7 @@ def test_the_server_follows_its_ipv6_addresses(lab, client, export, rng):
     lab.server.defer(f"ip route del {added} table 10; ip neigh del {added} dev {client_end}")
 
     def listens():
-        return f"[{added}]:1234" in lab.server.run("rdma resource show cm_id state LISTEN")
+        return f" {added}:1234 " in re.sub(r"[][]", "", lab.server.run("rdma resource show cm_id"))
 
     wait_until(listens, "the new address to be listened on")
     line = f"session=lab export=disk path={link.client.ipv6},{added}"

@@ -10,12 +10,13 @@ import time
 import pytest
 
 from lab import host, wait_until
-from lab.cluster import Cluster, Host
+from lab.cluster import NEWER, OLDER, Cluster, Host
 from support import blockio
+from support.configs import each_debian
 from support.guide import Files, assert_booted_well, follow, wait_mounted
 from support.ibtrsctl import Ibtrsctl, assert_promtool_accepts, metrics_lacking
 
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("installed")]
+pytestmark = pytest.mark.long
 
 MOUNT = "/srv/vol0"
 SPARE = "/dev/disk/by-path/ibtrs-store+spare"
@@ -23,10 +24,10 @@ SAVE = "ibtrsctl save /etc/ibtrs/config.json"
 METRICS = "/var/lib/prometheus/node-exporter/ibtrs.prom"
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with Cluster(Host("server", "6.1", [0, 1], nvme_mib=[320, 16, 16]),
-                 Host("client", "6.12", [0, 1])) as cluster:
+@pytest.fixture(scope="module", params=each_debian("installed"))
+def cluster(request):
+    with Cluster(request.param, Host("server", OLDER, [0, 1], nvme_mib=[320] * 3),
+                 Host("client", NEWER, [0, 1])) as cluster:
         follow(cluster, "Soft-RoCE")
         follow(cluster, "The first disk")
         cluster["server"].run(f"ibtrsctl export add spare /dev/nvme0n2 --allow any; {SAVE}")

@@ -154,7 +154,11 @@ def test_guests_stop_at_warnings_and_hung_tasks(lab):
 def test_parallel_cpus_have_a_thread_each_and_see_every_patch_to_the_kernels_code(lab):
     assert len(lab.client.qemu.cpu_threads()) == 2
     # The switch patches the scheduler, which the other CPU is running.
-    busy = lab.client.start("exec taskset -c 1 python3 -S -c 'import os\nwhile 1: os.sched_yield()'")
+    busy = lab.client.start_python("""
+        import os
+        os.sched_setaffinity(0, [1])
+        while True:
+            os.sched_yield()""")
     lab.client.run("""
         taskset -pc 0 $$
         for n in {1..2000}; do echo $((n % 2)) >/proc/sys/kernel/sched_schedstats; done""")

@@ -7,12 +7,14 @@ import shutil
 
 import pytest
 
-from lab import debian_root, debs, host, kernels
+from lab import debian_root, host
 from support import guide
+from support.configs import each_debian
 from support.ibtrsctl import ALERTS, promtool
 
 MODULES = ["ibnbd_client", "ibnbd_server", "ibtrs_client", "ibtrs_core", "ibtrs_rds",
            "ibtrs_server"]
+on_each_debian = pytest.mark.parametrize("debian", each_debian("packages"))
 
 
 def files_in(folder):
@@ -84,37 +86,71 @@ def test_every_command_of_the_guide_and_the_readme_is_run_by_a_test():
 
 
 @pytest.mark.long
-def test_a_clone_builds_two_lintian_clean_packages_without_the_lab():
-    assert sorted(file.name.partition("_")[0] for file in debs.build().glob("*deb")) == [
-        "ibtrs-dkms", "ibtrs-tools"]
-    report = debian_root.run_in(debs.builder_root(), """
+@on_each_debian
+def test_a_clone_builds_lintian_clean_packages_without_the_lab(debian):
+    assert sorted(file.name.partition("_")[0] for file in debian.packages.glob("*deb")) == [
+        "ibtrs-dkms", "ibtrs-tools", "libibtrs-dev"]
+    report = debian_root.run_in(debian.builder_root, """
         setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/tmp \\
             lintian --display-info --pedantic /mnt/*.changes
         command -v qemu-system-x86_64 pytest-3 clang-tidy || true
-        """, debs.build())
+        """, debian.packages)
     assert report == ""
 
 
 @pytest.mark.long
-def test_dkms_builds_for_both_kernels_and_a_purge_leaves_nothing(tmp_path):
+@on_each_debian
+def test_the_manuals_program_builds_with_the_development_package(debian, tmp_path):
+    manual = (host.REPOSITORY / "Documentation/ibtrsctl.md").read_text()
+    for language, file in (("cmake", "CMakeLists.txt"), ("cpp", "peers.cpp")):
+        (tmp_path / file).write_text(re.findall(f"```{language}\n(.*?)```", manual, re.DOTALL)[0])
+    shutil.copy(debian.package("libibtrs-dev"), tmp_path)
+    output = debian_root.run_in(debian.builder_root, """
+        dpkg -i /mnt/libibtrs-dev_*.deb
+        cmake -S /mnt -B /tmp/peers -G Ninja && ninja -C /tmp/peers
+        /tmp/peers/peers /tmp && echo it ran""", tmp_path)
+    assert output.endswith("it ran\n")
+
+
+@pytest.mark.long
+@on_each_debian
+@pytest.mark.parametrize("damage, cause", [
+    ("sed -i /^CONFIG_INFINIBAND=/d build/.config", "lacks CONFIG_INFINIBAND"),
+    ("sed -i s/blk_mq_map_queues/renamed/ source/include/linux/blk-mq.h",
+     "it does not compile on")], ids=["no-rdma", "new-api"])
+def test_a_kernel_that_cannot_work_gets_one_line_and_installs(debian, tmp_path, damage, cause):
+    unfit, fit = (debian.kernel(name).release for name in debian.kernel_names)
+    output = debian_root.run_in(debian.root_with_modules, f"""
+        dkms remove ibtrs/$(basename /usr/src/ibtrs-* | cut -d- -f2) -k {unfit} >/dev/null
+        cd /lib/modules/{unfit} && {damage}
+        /etc/kernel/postinst.d/dkms {unfit}
+        echo status: $(dkms status)""", tmp_path)
+    line, = (line for line in output.splitlines()[:-1] if re.search("(?i)ibtrs|error", line))
+    assert line.startswith(f"ibtrs: not built for Linux {unfit}, which {cause}.")
+    assert re.findall(r", (\S+), x86_64: installed", output.splitlines()[-1]) == [fit]
+
+
+@pytest.mark.long
+@on_each_debian
+def test_dkms_builds_for_both_kernels_and_a_purge_leaves_nothing(debian, tmp_path):
     def inventory(root, script):
         debian_root.run_in(root, script + """
             find / -xdev -path /mnt -prune -o -print >/mnt/files
             cat /lib/modules/*/modules.dep >/mnt/index""", tmp_path)
         return [set((tmp_path / name).read_text().splitlines()) for name in ("files", "index")]
 
-    shutil.copy(debs.package("ibtrs-tools"), tmp_path)
-    files, index = inventory(debs.root_with_modules(), """
+    shutil.copy(debian.package("ibtrs-tools"), tmp_path)
+    files, index = inventory(debian.root_with_modules, """
             ls /lib/modules/*/updates/dkms/* >/mnt/modules
             apt-get -qy install /mnt/ibtrs-tools_*.deb
             echo '{"version": 1}' >/etc/ibtrs/config.json
             systemctl enable ibtrs-rxe@eth0 ibtrs-metrics.timer
             apt-get -qy purge ibtrs-dkms ibtrs-tools""")
     built = re.findall(r"/lib/modules/(.*)/updates/dkms/(\w+)", (tmp_path / "modules").read_text())
-    assert sorted(built) == sorted((kernels.prepare(name).release, module)
-                                   for name in kernels.STOCK_IMAGES for module in MODULES)
+    assert sorted(built) == sorted((debian.kernel(name).release, module)
+                                   for name in debian.kernel_names for module in MODULES)
 
-    files_before, index_before = inventory(debs.host_root(), "")
+    files_before, index_before = inventory(debian.host_root, "")
     assert (index ^ index_before, files_before - files) == (set(), set())
     # What apt, dpkg and DKMS keep for themselves: logs, caches, and the host's signing key.
     theirs = re.compile(r"/var/(log|cache)/|/var/lib/(apt/|dpkg/.*-old$|dkms/mok\.)")

@@ -3,7 +3,7 @@
 
 import pytest
 
-from support.configs import both_drivers, everywhere, fault, on_every_adapter
+from support.configs import both_drivers, fault, on_every_adapter
 from support.paths import transport_totals
 from support.regions import CANCELLED, REFUSED, SUCCESS, offer, wait_unpinned
 from support.sockets import NOBODY, connect

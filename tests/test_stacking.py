@@ -10,21 +10,22 @@ from contextlib import contextmanager
 import pytest
 
 from lab import GuestDied, ibnbd, wait_until
-from lab.cluster import Cluster, Host
+from lab.cluster import NEWER, OLDER, Cluster, Host
+from support.configs import each_debian
 from support.guide import Files, assert_booted_well, follow, wait_mounted
 from support.ibtrsctl import Ibtrsctl
 
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("stacking")]
+pytestmark = pytest.mark.long
 
 MIRROR, DATA = "/srv/mirror", "/srv/data"
 POOL_MIB = 400
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with Cluster(Host("server", "6.12", [0], nvme_mib=[48]),
-                 Host("server2", "6.1", [1], nvme_mib=[48, 2 * POOL_MIB]),
-                 Host("client", "6.1", [0, 1])) as cluster:
+@pytest.fixture(scope="module", params=each_debian("stacking"))
+def cluster(request):
+    with Cluster(request.param, Host("server", NEWER, [0], nvme_mib=[48]),
+                 Host("server2", OLDER, [1], nvme_mib=[2 * POOL_MIB] * 2),
+                 Host("client", OLDER, [0, 1])) as cluster:
         for guest in cluster.guests:
             units = [f"ibtrs-rxe@eth{index}" for index in range(len(guest.hardware.nics))]
             guest.run(f"systemctl enable --now {' '.join(units)}")

@@ -4,7 +4,6 @@
 import re
 
 from lab import wait_until
-from support import blockio
 from support.configs import each_kernel_in_full
 from support.paths import disconnect_all, wait_live_paths
 from support.refusals import assert_all_refused, errno_of

@@ -6,7 +6,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${release_header}
 file(STRINGS ${release_header} release REGEX "define IBTRS_RELEASE")
 string(REGEX MATCH "[0-9.]+" release "${release}")
 project(ibtrs VERSION ${release} LANGUAGES CXX)
-set(IBTRS_RELEASE_DATE 2026-12-25)
+set(IBTRS_RELEASE_DATE 2026-12-29)
 
 option(IBTRS_TESTS "Build the unit tests" OFF)
 option(IBTRS_PEER "Build ibtrs-peer, which the guest tests need" OFF)

@@ -8,19 +8,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict
-from ipaddress import IPv4Address
 from pathlib import Path
 
 from lab import Config, LabError, accelerator, host, kernels
-from lab.config import DRIVERS
+from lab.config import ADAPTERS, DRIVERS
 
 from . import (chart, datagrams, failover, latency, memory, operations, profile, scale, slow_path,
                throughput)
 from .contenders import CONTENDERS, IN_TREE_RDS, RDS_CONTENDERS
-from .hosts import Hosts
+from .hosts import Hosts, add_host_options
 from .plan import Plan
 from .results import Table
-from .rig import Route
 from .workloads import RDS_ROWS, ROWS
 
 TABLES: dict[str, Callable[[Plan], Table]] = {
@@ -30,11 +28,6 @@ TABLES: dict[str, Callable[[Plan], Table]] = {
     "wall": throughput.wall_clock, "failover": failover.measure,
     "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
 CHARTED = ("count", "hosts")
-
-
-def route(text: str) -> Route:
-    source, destination = (str(IPv4Address(part)) for part in text.split(","))
-    return Route(source, destination)
 
 
 def positive(text: str) -> int:
@@ -53,13 +46,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--repeats", type=positive, default=3, help="samples a cell (default: 3)")
     parser.add_argument("--kernel", choices=kernels.STOCK, default=Config.kernel)
     parser.add_argument("--driver", choices=DRIVERS, default=Config.driver)
+    parser.add_argument("--adapter", choices=list(ADAPTERS), default="",
+                        help="a profile for the soft driver; not all contenders work under each")
     parser.add_argument("--json", type=Path, default=host.REPOSITORY / "build/bench.json",
                         help="the chart is written beside it, as .svg")
     real = parser.add_argument_group("one wall-clock table on real hosts, in place of the lab's")
-    real.add_argument("--client", metavar="COMMAND", help="like 'ssh root@client'")
-    real.add_argument("--server", metavar="COMMAND", help="like 'ssh root@server'")
-    real.add_argument("--route", type=route, action="append", metavar="CLIENT_IP,SERVER_IP",
-                      help="the RDMA addresses of a path; may be repeated")
+    add_host_options(real, required=False)
     real.add_argument("--runtime-ms", type=positive, default=10_000,
                       help="of each sample (default: 10000)")
     arguments = parser.parse_args()
@@ -91,7 +83,7 @@ def on_hosts(plan: Plan, arguments: argparse.Namespace,
 
 def main() -> None:
     arguments = parse_arguments()
-    plan = Plan(arguments.kernel, arguments.driver,
+    plan = Plan(arguments.kernel, arguments.driver, arguments.adapter,
                 [name for name in arguments.contenders if name in CONTENDERS], arguments.rows,
                 arguments.repeats,
                 [name for name in arguments.contenders if name in RDS_CONTENDERS],
@@ -112,7 +104,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (LabError, OSError) as error:
+    except (LabError, OSError, ValueError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

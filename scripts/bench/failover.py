@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lab import DeadlineMissed, Lab, Link, fio, wait_until
 from lab.host import progress
 
-from .contenders import Contender, Ibtrs, attached
+from .contenders import PRODUCT, Contender, Ibtrs, attached
 from .plan import Plan
 from .results import Table
 from .rig import Route, routes_over
@@ -20,6 +20,8 @@ FLOW_BYTES = 1 << 18
 TUNINGS_MS = ((100, 500), (50, 250), (20, 100), (10, 50))
 SOAK_S = 20
 DETOUR_MS = 10
+# With the 8 large ones, two connections have the 640 that an adapter must free on a large host.
+REGISTRATIONS_OF_16_CPUS = 312
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ def measure(plan: Plan) -> Table:
                   higher_is_better=False)
     with plan.lab("pair") as lab:
         for name in plan.transports:
+            if plan.adapter and name == PRODUCT:
+                lab.client.modprobe("ibtrs_client", small_mr_pool=REGISTRATIONS_OF_16_CPUS)
             with attached(name, lab, routes_over(lab.links)) as contender:
                 # So that a policy which minds latency has every write on the link that is cut.
                 lab.links[1].delay(DETOUR_MS)
@@ -41,7 +45,7 @@ def measure(plan: Plan) -> Table:
                     progress(f"{name}: stalled {cut.stall_s:.2f} s, back in {cut.return_s:.2f} s")
                     table.add(STALL, name, cut.stall_s)
                     table.add(RETURN, name, cut.return_s)
-                if isinstance(contender, Ibtrs):
+                if isinstance(contender, Ibtrs) and not plan.adapter:
                     _tune(lab, contender, name, plan.repeats, table)
     return table
 

@@ -1,18 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
 """Two real hosts, each reached through a command like `ssh root@host`."""
 
+import argparse
 import shlex
 import socket
 import subprocess
 from pathlib import Path
 
-from lab import LabError, Machine, agent, cleanup
+from lab import LabError, Machine, agent, cleanup, ibnbd
 from lab.channel import Channel
+
+from .rig import Route
 
 # With one of these loaded, the host may have disks of its own that the benchmark would disturb.
 MODULES_IN_THE_WAY = ("ibtrs_core", "rtrs_client", "rtrs_server")
 NVME_PORTS = "/sys/kernel/config/nvmet/ports"
 GREETING_LIMIT_S = 60
+
+
+def add_host_options(parser: argparse._ActionsContainer, *, required: bool) -> None:
+    for name in ("client", "server"):
+        parser.add_argument(f"--{name}", metavar="COMMAND", required=required,
+                            help=f"like 'ssh root@{name}'")
+    parser.add_argument("--route", type=Route.parse, action="append", required=required,
+                        metavar="CLIENT_IP,SERVER_IP",
+                        help="the RDMA addresses of a path; may be repeated")
 
 
 class Host(Machine):
@@ -61,6 +73,13 @@ class Hosts:
             raise
 
     def reset(self) -> None:
+        """IBTRS was not loaded before, so whatever it has is ours."""
+        for host in self.guests:
+            host.kill_jobs()
+        for disk in ibnbd.Client(self.client).disks():
+            disk.unmap(force=True)
+        for export in ibnbd.Server(self.server).exports():
+            export.remove(force=True)
         for host in self.guests:
             host.run_deferred()
             cleanup.unload_product(host)

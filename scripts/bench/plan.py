@@ -13,6 +13,7 @@ from .workloads import ROWS, Workload
 class Plan:
     kernel: str
     driver: str
+    adapter: str
     contenders: list[str]
     rows: list[str]
     repeats: int
@@ -33,5 +34,6 @@ class Plan:
         return [name for name in self.remote if name != "rnbd-noinv"]
 
     def lab(self, topology: str, *, count: bool = False) -> Lab:
-        return Lab(Config(self.kernel, self.driver, topology, fast=not count, count=count),
+        return Lab(Config(self.kernel, self.driver, topology, self.adapter, fast=not count,
+                          count=count),
                    product=PRODUCT in self.contenders)

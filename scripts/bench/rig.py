@@ -3,6 +3,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from typing import Protocol
 
 from lab import Link, Machine
@@ -18,6 +19,11 @@ class Route:
     @classmethod
     def over(cls, link: Link) -> "Route":
         return cls(link.client.ipv4, link.server.ipv4)
+
+    @classmethod
+    def parse(cls, text: str) -> "Route":
+        source, destination = (str(IPv4Address(part)) for part in text.split(","))
+        return cls(source, destination)
 
     @property
     def path(self) -> str:

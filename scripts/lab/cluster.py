@@ -8,8 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache, debian_root, debs, host, kernels
+from . import cache, debian_root, host
 from .config import Config
+from .debs import Debian
 from .fleet import Fleet
 from .guest import Guest
 from .links import HOST_NUMBERS, IPV4_NETWORKS
@@ -18,6 +19,7 @@ from .waiting import wait_until
 from .wire import make_wire
 
 COMMAND_LIMIT_S = 300
+OLDER, NEWER = range(2)
 AGENT = Path(__file__).with_name("agent.py")
 # The agent answers while the boot still waits. The rest spares the emulation what no test needs.
 PREPARE_ROOT = """
@@ -48,14 +50,14 @@ PREPARE_ROOT = """
 @dataclass(frozen=True)
 class Host:
     name: str
-    kernel: str
+    kernel: int  # OLDER or NEWER, of the cluster's Debian
     networks: Sequence[int]  # those of eth0, eth1 and so on; each joins the client to one server
     nvme_mib: Sequence[int] = ()  # the sizes of /dev/nvme0n1, /dev/nvme0n2 and so on
 
     def __post_init__(self) -> None:
-        if len(self.nvme_mib) > 1 and self.kernel != "6.1":
-            raise ValueError(f"{self.name} may have only one NVMe disk: Linux {self.kernel} scans "
-                             "namespaces in parallel, and numbers them differently at each boot")
+        if len(set(self.nvme_mib)) > 1:
+            raise ValueError(f"{self.name}'s NVMe disks must be alike: Linux scans namespaces in "
+                             "parallel, and numbers them differently at each boot")
 
     def address(self, network: int) -> str:
         role = "client" if self.name == "client" else "server"
@@ -63,23 +65,25 @@ class Host:
 
 
 @functools.cache
-def root_disk() -> Path:
-    root, disk = debs.root_with_modules(), debs.FOLDER / "root.ext4"
+def root_disk(debian: Debian) -> Path:
+    root, disk = debian.root_with_modules, debian.folder / "root.ext4"
 
     def make() -> None:
         with cache.scratch_folder() as exchange:
             shutil.copy(AGENT, exchange)
             debian_root.run_in(root, PREPARE_ROOT, exchange, disk)
 
-    return cache.step("debian-disk", (debian_root.identity(root), PREPARE_ROOT, AGENT.read_text()),
+    return cache.step(f"{debian}-disk", (debian_root.identity(root), PREPARE_ROOT,
+                                         AGENT.read_text()),
                       disk, "making the guests' root disk", make)
 
 
 class Cluster(Fleet):
     """Entering a `with` block boots the hosts, sets up their networks and installs ibtrs-tools."""
 
-    def __init__(self, *hosts: Host) -> None:
+    def __init__(self, debian: Debian, *hosts: Host) -> None:
         super().__init__()
+        self.debian = debian
         self._hosts = hosts
         with ExitStack() as resources:
             self._folder = resources.enter_context(cache.scratch_folder())
@@ -130,10 +134,12 @@ class Cluster(Fleet):
         self.boot(guest)
 
     def _make_guest(self, spec: Host) -> Guest:
-        hardware = Hardware(Config(spec.kernel, topology="pair"), kernels.prepare(spec.kernel),
+        name = self.debian.kernel_names[spec.kernel]
+        hardware = Hardware(Config(name, topology="pair"), self.debian.kernel(name),
                             self._folder, self._folder / f"{spec.name}.console",
                             root=self._folder / f"{spec.name}.root")
-        host.run("cp", "--reflink=auto", "--sparse=always", root_disk(), str(hardware.root))
+        host.run("cp", "--reflink=auto", "--sparse=always", root_disk(self.debian),
+                 str(hardware.root))
         for number, size_mib in enumerate(spec.nvme_mib):
             hardware.namespaces.append(self._folder / f"{spec.name}.nvme{number}")
             with hardware.namespaces[-1].open("wb") as disk:
@@ -150,5 +156,5 @@ class Cluster(Fleet):
             f"auto eth{index}\niface eth{index} inet static\n"
             f"  address {spec.address(network)}/24\n  mtu {MTU}\n"
             for index, network in enumerate(spec.networks)))
-        guest.write("/root/ibtrs-tools.deb", debs.package("ibtrs-tools").read_bytes())
+        guest.write("/root/ibtrs-tools.deb", self.debian.package("ibtrs-tools").read_bytes())
         return "systemctl start multi-user.target; ifup -a; dpkg -i /root/ibtrs-tools.deb; sync"

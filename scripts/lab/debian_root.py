@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import cache, host
+from .packages import Suite
 
-SUITE = "bookworm"
 ENTER = Path(__file__).with_name("enter-root")
 # Most of a kernel's modules, which would only slow down every copy and every depmod.
-UNWANTED = [f"/lib/modules/*/kernel/{folder}/*" for folder in (
+UNWANTED = [f"*/lib/modules/*/kernel/{folder}/*" for folder in (
     "sound", "drivers/gpu", "drivers/media", "drivers/net/ethernet", "drivers/net/wireless",
     "drivers/infiniband/hw", "drivers/staging", "drivers/iio", "drivers/comedi", "drivers/usb",
     "drivers/hid", "drivers/hwmon", "drivers/input", "drivers/platform", "net/netfilter")]
 
 
-def bootstrap(name: str, packages: Sequence[str]) -> Path:
+def bootstrap(suite: Suite, name: str, packages: Sequence[str]) -> Path:
     """An archive of a minimal Debian with these packages, from the host's own mirrors."""
-    archive = cache.ROOT / "debian" / f"{name}.tar"
+    archive = cache.ROOT / "debian" / suite.codename / f"{name}.tar"
 
     def build() -> None:
         # The lab brings its own initramfs.
@@ -29,10 +29,10 @@ def bootstrap(name: str, packages: Sequence[str]) -> Path:
                  *(f"--include={package}" for package in packages),
                  *(f"--aptopt={option}" for option in _apt_options()), "--dpkgopt=force-unsafe-io",
                  *(f"--dpkgopt=path-exclude={pattern}" for pattern in UNWANTED),
-                 SUITE, archive, *_sources())
+                 suite.codename, archive, *suite.sources())
 
-    return cache.step(f"debian-{name}", (SUITE, packages, UNWANTED), archive,
-                      f"bootstrapping a Debian root to {name} in (a few minutes)", build)
+    return cache.step(f"{suite.codename}-{name}", (packages, UNWANTED), archive,
+                      f"bootstrapping {suite.codename} to {name} in (a few minutes)", build)
 
 
 def identity(archive: Path) -> int:
@@ -51,12 +51,6 @@ def run_in(archive: Path, script: str, exchange: Path, keep: Path | None = None)
         return host.run("unshare", *as_root, "--mount", "--net", "--uts", "--ipc", "--pid",
                         "--kill-child", "bash", ENTER, archive, mount_point, exchange,
                         textwrap.dedent(script), keep or "")
-
-
-def _sources() -> list[str]:
-    lines = host.run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main",
-                     "Origin: Debian", "Created-By: Packages", "Component: main")
-    return sorted(set(lines.splitlines()))
 
 
 def _apt_options() -> list[str]:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from . import host, kbuild, kernels, packages
+from . import adapters, host, kbuild, kernels, packages
 from .errors import BuildFailed
 
 TOOLS_SERIES = "6.12"
+SPARSE_SERIES = ("6.1", "6.12")  # the newest kernel's headers need a later sparse than Debian has
 
 
 def lint() -> None:
     checks: list[Callable[[], None]] = [_checkpatch, _kernel_doc]
-    checks += [partial(_compile_with_sparse, series) for series in kernels.STOCK_IMAGES]
+    checks += [partial(_compile_with_sparse, series) for series in SPARSE_SERIES]
     findings = []
     for check in checks:
         try:
@@ -25,7 +26,7 @@ def lint() -> None:
 
 
 def _sources() -> list[Path]:
-    return [kbuild.product_source(), kbuild.RAW_VERBS_SOURCE]
+    return [kbuild.product_source(), kbuild.RAW_VERBS_SOURCE, adapters.SOURCE]
 
 
 def _c_files() -> list[Path]:

@@ -32,9 +32,10 @@ class Suite:
 
     def sources(self) -> list[str]:
         mirrors = _mirrors()
-        suffixes = {"": "", "-security": "-security"} | ({"-backports": ""} if self.backports else {})
-        return [f"deb [signed-by={KEYRING}] {mirrors[mirror]} {self.codename}{suffix} main"
-                for suffix, mirror in suffixes.items() if mirror in mirrors]
+        served = [(mirrors[""], release) for release in sorted({self.codename, self.release})]
+        if "-security" in mirrors:
+            served.append((mirrors["-security"], f"{self.codename}-security"))
+        return [f"deb [signed-by={KEYRING}] {mirror} {release} main" for mirror, release in served]
 
     def look_up(self, name: str) -> "Package":
         """Ask apt for a package's candidate. That is slow, so the answer lasts until an update."""
@@ -80,7 +81,8 @@ class Suite:
     @property
     def _options(self) -> list[str]:
         return [f"-o{option}" for option in (
-            f"Dir::State={self._state}", f"Dir::Cache={self._state}", "Dir::State::Status=/dev/null",
+            f"Dir::State={self._state}", f"Dir::Cache={self._state}",
+            "Dir::State::Status=/dev/null",
             f"Dir::Etc::SourceList={self._state}/sources.list", "Dir::Etc::SourceParts=/dev/null",
             "Dir::Etc::Preferences=/dev/null", "Dir::Etc::PreferencesParts=/dev/null",
             f"APT::Architecture={self.architecture}", f"APT::Architectures={self.architecture}",

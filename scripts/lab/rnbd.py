@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Mainline's RNBD, unchanged, as a peer."""
 
+import re
 from collections.abc import Sequence
 
 from .machine import Machine
@@ -8,6 +9,7 @@ from .sysfs import Folder
 from .waiting import wait_until
 
 CLOSE_LIMIT_S = 120
+PREEMPTION = "/sys/kernel/debug/sched/preempt"
 
 
 def _unload(machine: Machine, side: str) -> None:
@@ -56,6 +58,9 @@ class Client:
         self.machine.write("/sys/class/rnbd-client/ctl/map_device", " ".join(
             [f"sessname={session}", *(f"path={path}" for path in paths),
              f"device_path={device_path}", f"access_mode={access}"]))
+        # Its default policy marks paths in a list for each CPU, and fails I/O if it is preempted.
+        if re.search(r"\((full|lazy)\)", self.machine.attempt(f"cat {PREEMPTION}").stdout):
+            self.machine.write(f"/sys/class/rtrs-client/{session}/mpath_policy", "round-robin")
         disk, = (disk for disk in self.disks() if disk.folder not in before)
         return disk
 

@@ -3,6 +3,8 @@
 
 import pytest
 
+from lab.debs import DEBIANS
+
 DEFAULT = "6.12-rxe"
 # These are parallel for every test, which saves a second boot for those that must be.
 OTHER = "6.1-siw-parallel"
@@ -21,3 +23,9 @@ both_drivers = pytest.mark.runs_on(DEFAULT, OTHER, NEWEST, full=["debug"])
 fault = pytest.mark.runs_on(DEFAULT, full=[OTHER, NEWEST, "debug"])
 each_kernel_in_full = pytest.mark.runs_on(DEFAULT, full=[OTHER, NEWEST])
 two_guests = pytest.mark.runs_on("pair", full=["6.1-siw-pair", "newest-pair"])
+
+
+def each_debian(group):
+    """Parameters for tests that share installed hosts, and so must share a worker."""
+    return [pytest.param(debian, id=str(debian), marks=pytest.mark.xdist_group(f"{group}-{debian}"))
+            for debian in DEBIANS]

@@ -42,7 +42,7 @@ target_link_libraries(ibtrs PRIVATE
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ibtrs)
-write_basic_package_version_file(ibtrs-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(ibtrs-config-version.cmake COMPATIBILITY AnyNewerVersion)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(TARGETS ibtrs EXPORT ibtrs-targets)
 install(DIRECTORY include/ibtrs TYPE INCLUDE)

@@ -9,7 +9,7 @@
 #include <linux/types.h>
 #include <rdma/ib.h>
 
-#define IBTRS_RELEASE		"0.1.0"
+#define IBTRS_RELEASE		"0.2.0"
 
 #define IBTRS_NAME_SIZE		64	/* of a session's name, with its terminator */
 #define IBTRS_MAX_PATHS		16	/* in a session */
