@@ -9,6 +9,7 @@ from support import blockio
 from support.blockio import KIB
 from support.configs import HNS, IRDMA, MLX5
 from support.mainline import load_server
+from support.paths import reconnects
 from support.refusals import assert_refused
 from support.traffic import verified_io
 
@@ -47,6 +48,21 @@ def test_all_queue_pairs_of_a_link_are_disconnected_before_the_first_is_destroye
                    "every queue pair to be disconnected", timeout=20)
 
 
+@pytest.mark.runs_on(MLX5)
+@pytest.mark.parametrize("protocol", ["native", "rtrs"])
+def test_a_request_that_cannot_be_registered_fails_alone(lab, rtrs_server, client, backing, rng,
+                                                         protocol):
+    rtrs_server.export("disk", backing, rtrs=True)
+    disk = client.map("disk", lab.links, protocol=protocol)
+    disk.session.wait_connected()
+    before = reconnects(disk.session)
+    with Adapter(lab.client).setting("gaps", "1"), blockio.io_error():
+        blockio.write(lab.client, disk.device, 0, bytes(64 * KIB))
+    assert "cannot register its memory" in lab.client.kernel_log()
+    blockio.assert_works(disk, rng)
+    assert reconnects(disk.session) == before
+
+
 @pytest.mark.long
 @pytest.mark.runs_on(MLX5)
 def test_the_adapter_does_not_give_up_before_the_paths_timeout(lab, disk):
@@ -75,11 +91,13 @@ def test_rtrs_works_on_hns_without_invalidation(lab, connect, backing, seed):
 
 
 @pytest.mark.runs_on(ERDMA)
-def test_a_device_without_ipv6_works_when_it_arrives_after_the_listener(lab, client, export, rng):
-    link = lab.links[0]
-    link.server.delete_rdma_device()
-    link.server.add_rdma_device()
-    blockio.assert_works(client.map("disk", [link]), rng)
+def test_a_device_without_ipv6_works_when_it_arrives_after_the_listener(lab, request, client, rng):
+    for end in (end for link in lab.links for end in link.ends):
+        end.delete_rdma_device()
+    request.getfixturevalue("export")
+    for end in lab.links[0].ends:
+        end.add_rdma_device()
+    blockio.assert_works(client.map("disk", lab.links[:1]), rng)
 
 
 @pytest.mark.runs_on(ERDMA)

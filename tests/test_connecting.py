@@ -9,7 +9,7 @@ from lab import disks, rds, wait_until
 from support import blockio
 from support.configs import both_drivers, each_kernel_in_full
 from support.events import Trace
-from support.refusals import assert_all_refused, errno_of
+from support.refusals import assert_all_refused
 from support.sockets import hosts_of
 
 LOSSLESS, ANOTHER_CLASS = 104, 32
@@ -89,12 +89,13 @@ def test_a_gid_path_looks_for_its_own_partition(lab, disk):
 def test_reconnecting_makes_no_thread(lab, disk):
     """That may wait for writeback, which may be waiting for the path."""
     path = disk.session.path(lab.links[0])
-    trace = Trace(lab.client, "task/task_rename")
+    trace = Trace(lab.client, "task")
     path.reconnect()
     path.wait_connected()
     lab.client.run("true")
-    renamed = "".join(trace.lines("task_rename"))
-    assert "newcomm=bash" in renamed and "newcomm=ibtrs" not in renamed
+    named = re.findall(r"(?: |new)comm=(\S+)",
+                       " ".join(trace.lines("task_newtask") + trace.lines("task_rename")))
+    assert "bash" in named and "ibtrs_dial" not in named
 
 
 @both_drivers
@@ -108,13 +109,17 @@ def test_the_server_follows_its_ipv6_addresses(lab, client, export, rng):
         ip route add {added} dev {client_end} src {link.client.ipv6} table 10""")
     lab.server.defer(f"ip route del {added} table 10; ip neigh del {added} dev {client_end}")
 
-    def listens():
-        return f" {added}:1234 " in re.sub(r"[][]", "", lab.server.run("rdma resource show cm_id"))
+    def listens_on(device):
+        ids = re.sub(r"[][]", "", lab.server.run("rdma resource show cm_id"))
+        return re.findall(rf"link (\w+)/.* LISTEN .* {added}:1234 ", ids) == device
 
-    wait_until(listens, "the new address to be listened on")
-    line = f"session=lab export=disk path={link.client.ipv6},{added}"
-    assert errno_of(client, "map_device", line) is None
-    blockio.assert_works(client.disk("disk"), rng)
-    client.disk("disk").unmap()
-    lab.server.run(f"ip address del {added}/64 dev {server}")
-    wait_until(lambda: not listens(), "the old address to be given up")
+    wait_until(lambda: listens_on([link.server.rdma_device]), "a listener on the new address")
+    disk = client.map("disk", [f"{link.client.ipv6},{added}"])
+    blockio.assert_works(disk, rng)
+    disk.unmap()
+    other = lab.links[1].server
+    lab.server.run(f"ip address add {added}/64 dev {other.interface} nodad; "
+                   f"ip address del {added}/64 dev {server}")
+    wait_until(lambda: listens_on([other.rdma_device]), "the listener to move")
+    lab.server.run(f"ip address del {added}/64 dev {other.interface}")
+    wait_until(lambda: listens_on([]), "the address to be given up")

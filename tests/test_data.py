@@ -37,7 +37,7 @@ def test_every_size_lands_at_its_place_on_the_servers_disk(lab, disk, backing, r
         blockio.assert_holds(lab.client, disk.device, offset, data)
 
 
-@on_every_adapter
+@everywhere
 def test_unaligned_and_scattered_buffers_arrive_intact(lab, disk, backing, rng, seed):
     data = rng.randbytes(MIB)
     lab.client.write("/tmp/scattered", data)
@@ -45,6 +45,26 @@ def test_unaligned_and_scattered_buffers_arrive_intact(lab, disk, backing, rng, 
     assert alignment <= 512
     lab.client.start_program("tests/guest/scatter.py", disk.device, "/tmp/scattered", seed,
                              alignment).wait()
+    blockio.assert_holds(lab.server, backing, 0, data)
+
+
+@on_every_adapter
+def test_large_buffers_that_start_and_end_within_pages_move_only_their_own_bytes(lab, disk, backing,
+                                                                                 rng):
+    data = rng.randbytes(MIB)
+    lab.client.write("/tmp/data", data)
+    lab.client.start_python("""
+        import mmap, os, sys
+        data, disk = open("/tmp/data", "rb").read(), os.open(sys.argv[1], os.O_RDWR | os.O_DIRECT)
+        memory = mmap.mmap(-1, 2 * len(data))
+        for start, size in ((0, 8704), (4, 16384), (512, 65024), (4092, 131584), (2048, len(data))):
+            buffer = memoryview(memory)[start:start + size]
+            buffer[:] = data[:size]
+            os.pwritev(disk, [buffer], 0)
+            memory[:] = b"-" * len(memory)
+            os.preadv(disk, [buffer], 0)
+            assert memory[:] == (b"-" * start + data[:size]).ljust(len(memory), b"-"), start
+        """, disk.device).wait()
     blockio.assert_holds(lab.server, backing, 0, data)
     assert transport_totals(disk.session)["mapping_failures"] == 0
 

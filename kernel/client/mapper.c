@@ -11,26 +11,26 @@ static enum dma_data_direction direction(const struct ibtrs_clt_tag *tag)
 	return tag->dir == IBTRS_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
 }
 
-static bool map_list(struct ib_mr *mr, struct ibtrs_link *link, struct scatterlist *sg,
-		     unsigned int nr_sg, u64 size, enum dma_data_direction dir)
+static int map_list(struct ib_mr *mr, struct ibtrs_link *link, struct scatterlist *sg,
+		    unsigned int nr_sg, u64 size, enum dma_data_direction dir)
 {
 	int mapped = ib_dma_map_sg(link->device, sg, nr_sg, dir);
 
 	if (mapped <= 0)
-		return false;
+		return -ENOMEM;
 	if (ibtrs_map_mr(link, mr, sg, mapped) == size)
-		return true;
+		return 0;
 	ib_dma_unmap_sg(link->device, sg, nr_sg, dir);
-	return false;
+	return -EIO;
 }
 
-static bool direct_map(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
-		       struct ibtrs_clt_tag *tag)
+static int direct_map(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
+		      struct ibtrs_clt_tag *tag)
 {
-	if (!map_list(registration->mr, link, tag->sg, tag->nr_sg, tag->size, direction(tag)))
-		return false;
+	int err = map_list(registration->mr, link, tag->sg, tag->nr_sg, tag->size, direction(tag));
+
 	registration->address = registration->mr->iova;
-	return true;
+	return err;
 }
 
 static void direct_unmap(struct ibtrs_clt_registration *registration, struct ibtrs_clt_tag *tag,
@@ -109,8 +109,8 @@ static int paged_init(struct ibtrs_clt_registration *registration, struct ibtrs_
 	return alloc_buffer(registration, link, 2);
 }
 
-static bool paged_map(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
-		      struct ibtrs_clt_tag *tag)
+static int paged_map(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
+		     struct ibtrs_clt_tag *tag)
 {
 	unsigned int i = 0, pages = ibtrs_clt_pages_touched(tag);
 	struct edges edges = edges_of(tag);
@@ -131,11 +131,9 @@ static bool paged_map(struct ibtrs_clt_registration *registration, struct ibtrs_
 		set_buffer_page(registration, pages - 1, 1);
 		copy_in(registration, PAGE_SIZE, tag, tag->size - edges.tail, edges.tail);
 	}
-	if (!map_list(registration->mr, link, registration->sg, pages, pages * PAGE_SIZE,
-		      direction(tag)))
-		return false;
 	registration->address = edges.offset;
-	return true;
+	return map_list(registration->mr, link, registration->sg, pages, pages * PAGE_SIZE,
+			direction(tag));
 }
 
 static void paged_unmap(struct ibtrs_clt_registration *registration, struct ibtrs_clt_tag *tag,
@@ -182,14 +180,14 @@ static int copying_init(struct ibtrs_clt_registration *registration, struct ibtr
 	return 0;
 }
 
-static bool copying_map(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
-			struct ibtrs_clt_tag *tag)
+static int copying_map(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
+		       struct ibtrs_clt_tag *tag)
 {
 	if (tag->dir == IBTRS_WRITE)
 		copy_in(registration, 0, tag, 0, tag->size);
 	ibtrs_pages_to_device(link->device, registration->sg, tag->size);
 	ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, tag->size);
-	return true;
+	return 0;
 }
 
 static void copying_unmap(struct ibtrs_clt_registration *registration, struct ibtrs_clt_tag *tag,

@@ -192,6 +192,7 @@ static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int ind
 	INIT_LIST_HEAD(&channel->to_invalidate);
 	INIT_LIST_HEAD(&channel->answered);
 	INIT_LIST_HEAD(&channel->to_resend);
+	INIT_LIST_HEAD(&channel->pools.rejected);
 	return &channel->base.conn;
 }
 

@@ -75,7 +75,7 @@ static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 	struct ib_send_wr *wr;
 
 	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + request->tag.header_size, 0) ||
-	    !ibtrs_clt_register(&channel->pools, channel->base.conn.link, request))
+	    !ibtrs_clt_register(&channel->pools, request))
 		return false;
 	wr = ibtrs_clt_open_key(request->registration,
 				write ? IBTRS_CLT_WRITE_ACCESS : IBTRS_CLT_READ_ACCESS);
@@ -175,6 +175,7 @@ void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 	bool earlier_waits = false;
 	LIST_HEAD(finished);
 
+	ibtrs_clt_fail_rejected(&channel->pools, &base->conn);
 	if (list_empty(&channel->answered) && list_empty(&channel->to_resend))
 		return;
 

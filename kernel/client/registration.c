@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
@@ -111,17 +113,54 @@ static struct ibtrs_clt_registration *take(struct ibtrs_clt_mr_pools *pools,
 	return NULL;
 }
 
-/* Returns false if the request must wait, for a free registration or for room to map it. */
-bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_link *link,
-			struct ibtrs_clt_request *request)
+/* The fault is the request's and not the link's, so the next poll fails that request alone. */
+static void reject(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_request *request)
 {
+	struct ibtrs_conn *conn = request->conn;
+
+	pr_err_ratelimited("%s: a request fails, because %s cannot register its memory\n",
+			   ibtrs_clt_name(request->session), conn->link->device->name);
+	ibtrs_link_count(conn->link, IBTRS_STAT_MAPPING_FAILURES, 1);
+	list_move_tail(&request->entry, &pools->rejected);
+	if (!conn->caller_polls)
+		ibtrs_conn_kick(conn);
+}
+
+/* From the poll, without the lock. */
+void ibtrs_clt_fail_rejected(struct ibtrs_clt_mr_pools *pools, struct ibtrs_conn *conn)
+{
+	while (unlikely(!list_empty(&pools->rejected))) {
+		struct ibtrs_clt_request *request;
+
+		spin_lock(&conn->lock);
+		request = list_first_entry_or_null(&pools->rejected, typeof(*request), entry);
+		if (request)
+			ibtrs_clt_dequeue(request);
+		spin_unlock(&conn->lock);
+		if (request)
+			ibtrs_clt_fail(request, -EIO);
+	}
+}
+
+/*
+ * For a queued request. Returns false if it must wait, for a free registration or for room to map
+ * it, or if it has been rejected and has left its queue.
+ */
+bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_request *request)
+{
+	struct ibtrs_link *link = request->conn->link;
 	struct ibtrs_clt_registration *registration;
+	int err;
 
 	registration = take(pools, link, ibtrs_clt_pages_touched(&request->tag));
 	if (!registration)
 		return false;
-	if (unlikely(!registration->pool->mapper->map(registration, link, &request->tag))) {
-		ibtrs_link_note_unmapped(link);
+	err = registration->pool->mapper->map(registration, link, &request->tag);
+	if (unlikely(err)) {
+		if (err == -ENOMEM)
+			ibtrs_link_note_unmapped(link);
+		else
+			reject(pools, request);
 		return false;
 	}
 	ibtrs_link_count(link, registration->pool == &pools->small ? IBTRS_STAT_SMALL_MR_USED :

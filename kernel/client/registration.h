@@ -44,9 +44,9 @@ struct ibtrs_clt_mapper {
 	unsigned int pool_divisor;		/* for one whose registrations cost much memory */
 	/* Optional. After an error the link has failed. */
 	int (*init)(struct ibtrs_clt_registration *registration, struct ibtrs_link *link);
-	/* Put the data behind the registration and set its address, or return false for now. */
-	bool (*map)(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
-		    struct ibtrs_clt_tag *tag);
+	/* Put the data behind it, and set its address. -ENOMEM may pass, and -EIO will not. */
+	int (*map)(struct ibtrs_clt_registration *registration, struct ibtrs_link *link,
+		   struct ibtrs_clt_tag *tag);
 	/* The server has said that it wrote @received bytes. */
 	void (*unmap)(struct ibtrs_clt_registration *registration, struct ibtrs_clt_tag *tag,
 		      u32 received);
@@ -65,14 +65,15 @@ struct ibtrs_clt_mr_pool {
 struct ibtrs_clt_mr_pools {
 	struct ibtrs_clt_mr_pool small;
 	struct ibtrs_clt_mr_pool large;
+	struct list_head rejected;		/* requests that no registration can cover */
 };
 
 /* registration.c */
 int ibtrs_clt_mr_pools_init(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_link *link);
 void ibtrs_clt_mr_pools_unmap(struct ibtrs_clt_mr_pools *pools);
 void ibtrs_clt_mr_pools_free(struct ibtrs_clt_mr_pools *pools);
-bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_link *link,
-			struct ibtrs_clt_request *request);
+bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_request *request);
+void ibtrs_clt_fail_rejected(struct ibtrs_clt_mr_pools *pools, struct ibtrs_conn *conn);
 struct ib_send_wr *ibtrs_clt_open_key(struct ibtrs_clt_registration *registration, int access);
 struct ib_send_wr *ibtrs_clt_invalidate(struct ibtrs_clt_registration *registration,
 					struct ibtrs_clt_registration *earlier);

@@ -36,6 +36,14 @@ bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *reques
 	return usable;
 }
 
+/* Undo that, for a request that is unsent. Under its connection's lock. */
+void ibtrs_clt_dequeue(struct ibtrs_clt_request *request)
+{
+	list_del(&request->entry);
+	atomic_dec(&request->conn->outstanding);
+	WRITE_ONCE(request->conn, NULL);
+}
+
 /* The request in a slot that a server has named, if @conn waits for its reply. */
 struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot)
 {
@@ -211,7 +219,8 @@ void ibtrs_clt_complete(struct ibtrs_clt_request *request)
 	finish(request, request->status, request->result_size);
 }
 
-static void fail(struct ibtrs_clt_request *request, int err)
+/* End a request that no connection has, without an answer. */
+void ibtrs_clt_fail(struct ibtrs_clt_request *request, int err)
 {
 	bool server_may_hold = request->attempt && err != -ECONNRESET;
 
@@ -245,7 +254,7 @@ static void reroute(struct ibtrs_clt_session *session, struct list_head *request
 
 	list_for_each_entry_safe(request, next, requests, entry) {
 		if (!route(request))
-			fail(request, -ECANCELED);
+			ibtrs_clt_fail(request, -ECANCELED);
 	}
 	commit_all(session);
 }
@@ -300,7 +309,7 @@ void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session)
 
 	take_parked(session, &requests);
 	list_for_each_entry_safe(request, next, &requests, entry)
-		fail(request, request->attempt ? -ECONNRESET : -ENOTCONN);
+		ibtrs_clt_fail(request, request->attempt ? -ECONNRESET : -ENOTCONN);
 }
 
 /* Cancel a request that still waits on @conn, perhaps for room to map it. Under RCU. */
@@ -311,14 +320,11 @@ static bool take_back(struct ibtrs_conn *conn, struct ibtrs_clt_request *request
 	spin_lock_bh(&conn->lock);
 	waits = ibtrs_conn_usable(conn) && READ_ONCE(request->conn) == conn && request->unsent &&
 		is_cancelled(request);
-	if (waits) {
-		list_del(&request->entry);
-		WRITE_ONCE(request->conn, NULL);
-		atomic_dec(&conn->outstanding);
-	}
+	if (waits)
+		ibtrs_clt_dequeue(request);
 	spin_unlock_bh(&conn->lock);
 	if (waits)
-		fail(request, -ECANCELED);
+		ibtrs_clt_fail(request, -ECANCELED);
 	return waits;
 }
 

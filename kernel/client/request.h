@@ -57,9 +57,11 @@ static inline void ibtrs_clt_await_reply(struct ibtrs_clt_request *request)
 /* request.c */
 bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *request,
 		       struct list_head *queue);
+void ibtrs_clt_dequeue(struct ibtrs_clt_request *request);
 struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot);
 void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request);
 void ibtrs_clt_complete(struct ibtrs_clt_request *request);
+void ibtrs_clt_fail(struct ibtrs_clt_request *request, int err);
 void ibtrs_clt_fail_over(struct ibtrs_clt_link *link);
 void ibtrs_clt_resume_parked(struct ibtrs_clt_session *session);
 void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session);

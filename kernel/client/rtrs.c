@@ -204,6 +204,7 @@ static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int ind
 	INIT_LIST_HEAD(&rtrs->queue);
 	INIT_LIST_HEAD(&rtrs->to_invalidate);
 	INIT_LIST_HEAD(&rtrs->answered);
+	INIT_LIST_HEAD(&rtrs->pools.rejected);
 	return &rtrs->base.conn;
 }
 

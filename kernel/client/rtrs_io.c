@@ -69,7 +69,7 @@ static bool send_request(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_request *
 	struct ib_send_wr *opening = NULL;
 	u32 mark;
 
-	if (tag->size && !ibtrs_clt_register(&rtrs->pools, rtrs->base.conn.link, request))
+	if (tag->size && !ibtrs_clt_register(&rtrs->pools, request))
 		return false;
 	registration = request->registration;
 	/* A write's only gathers the pages, and is none of the server's business. */
@@ -191,6 +191,7 @@ void ibtrs_clt_rtrs_polled(struct ibtrs_rtrs_conn *base)
 	struct ibtrs_clt_request *request, *next;
 	LIST_HEAD(finished);
 
+	ibtrs_clt_fail_rejected(&rtrs->pools, &base->conn);
 	spin_lock(&base->conn.lock);
 	list_for_each_entry_safe(request, next, &rtrs->answered, entry) {
 		if (!request->registration || retire(rtrs, request->registration)) {

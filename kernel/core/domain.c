@@ -3,8 +3,10 @@
  * Ties links to RDMA devices. Each link has a protection domain of its own, so a key is of no use
  * on any other. A device that is being removed fails its links and waits for them to leave.
  */
+#include <linux/dma-map-ops.h>
 #include <linux/export.h>
 #include <linux/mutex.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/wait.h>
 
@@ -20,12 +22,15 @@ static DEFINE_MUTEX(devices_mutex);
 static DECLARE_WAIT_QUEUE_HEAD(link_left);
 static struct ib_client ibtrs_ib_client;
 
-/* The largest that the device has, up to the kernel's own, or 0. irdma has only 4 KiB. */
-static u32 mr_page_size(const struct ib_device *device)
+/*
+ * 4 KiB where there is a choice: irdma takes any other size for that, and some IOMMUs keep only an
+ * offset within 4 KiB. Software devices want the kernel's own. Returns 0 if the device has neither.
+ */
+static u32 mr_page_size(struct ib_device *device)
 {
-	u32 sizes = device->attrs.page_size_cap & GENMASK(PAGE_SHIFT, 0);
-
-	return sizes ? rounddown_pow_of_two(sizes) : 0;
+	if (device->attrs.page_size_cap & SZ_4K && !ib_uses_virt_dma(device))
+		return SZ_4K;
+	return device->attrs.page_size_cap & PAGE_SIZE;
 }
 
 /* hns has no IB_WR_LOCAL_INV and sleeps in ib_map_mr_sg(), and no capability says so. */
@@ -35,14 +40,18 @@ bool ibtrs_has_fixed_mrs_only(const struct ib_device *device)
 }
 EXPORT_SYMBOL_GPL(ibtrs_has_fixed_mrs_only);
 
+/* Only bounce buffers limit a mapping's size. Without coherent caches, small mappings bounce. */
+static bool may_bounce(struct device *device)
+{
+	return dma_max_mapping_size(device) != SIZE_MAX || !dev_is_dma_coherent(device);
+}
+
 static void note_traits(struct ibtrs_link *link, u32 port)
 {
 	struct ib_device *device = link->device;
 
 	link->iwarp = rdma_protocol_iwarp(device, port);
-	/* Only bounce buffers limit a mapping's size. */
-	link->bounces = !ib_uses_virt_dma(device) &&
-			dma_max_mapping_size(device->dma_device) != SIZE_MAX;
+	link->bounces = !ib_uses_virt_dma(device) && may_bounce(device->dma_device);
 	link->fixed_mrs_only = ibtrs_has_fixed_mrs_only(device);
 	link->mr_page_size = mr_page_size(device);
 	link->max_mr_pages = device->attrs.max_fast_reg_page_list_len /

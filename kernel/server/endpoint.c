@@ -10,6 +10,7 @@
 
 #include <linux/slab.h>
 #include <net/addrconf.h>
+#include <rdma/ib_cache.h>
 
 #include "path.h"
 
@@ -22,6 +23,7 @@ struct endpoint {
 	struct list_head entry;
 	struct ibtrs_srv_listener *listener;
 	union ibtrs_addr addr;
+	int interface;			/* which has that address */
 	struct rdma_cm_id *cm_id;	/* NULL while it cannot listen */
 	int error;			/* why not */
 	bool present;			/* in the host's list, during a scan */
@@ -108,19 +110,21 @@ static void remove_endpoint(struct endpoint *endpoint)
 static void note_address(struct ibtrs_srv_listener *listener, const struct inet6_ifaddr *ifa)
 {
 	union ibtrs_addr addr = { .in6 = { .sin6_family = AF_INET6, .sin6_addr = ifa->addr } };
+	int interface = ifa->idev->dev->ifindex;
 	struct endpoint *endpoint;
 
 	/* The connection manager would take it for a wildcard. */
 	if (ipv6_addr_loopback(&ifa->addr))
 		return;
-	addr.in6.sin6_scope_id = ipv6_iface_scope_id(&ifa->addr, ifa->idev->dev->ifindex);
+	addr.in6.sin6_scope_id = ipv6_iface_scope_id(&ifa->addr, interface);
 	list_for_each_entry(endpoint, &listener->endpoints, entry) {
-		if (ibtrs_addr_equal(&endpoint->addr, &addr))
+		if (endpoint->interface == interface && ibtrs_addr_equal(&endpoint->addr, &addr))
 			goto found;
 	}
 	endpoint = add_endpoint(listener, &addr, GFP_NOWAIT | __GFP_NOWARN);
 	if (!endpoint)
 		return;
+	endpoint->interface = interface;
 found:
 	endpoint->present = true;
 }
@@ -144,17 +148,31 @@ static void note_addresses(struct ibtrs_srv_listener *listener)
 	rcu_read_unlock();
 }
 
+/* A bond's failover moves the GID to another device, and tells the id nothing. */
+static bool has_lost_its_gid(const struct rdma_cm_id *cm_id)
+{
+	const struct ib_gid_attr *gid = cm_id->route.addr.dev_addr.sgid_attr;
+	bool lost;
+
+	if (!gid || !rdma_protocol_roce(cm_id->device, cm_id->port_num))
+		return false;
+	rcu_read_lock();
+	lost = IS_ERR(rdma_read_gid_attr_ndev_rcu(gid));
+	rcu_read_unlock();
+	return lost;
+}
+
 static void refresh(struct endpoint *endpoint)
 {
 	int err;
 
-	if (READ_ONCE(endpoint->moved))
-		stop_listening(endpoint);
-	if (endpoint->cm_id)
+	if (endpoint->cm_id && !READ_ONCE(endpoint->moved) && !has_lost_its_gid(endpoint->cm_id))
 		return;
+	stop_listening(endpoint);
 	err = start_listening(endpoint);
-	/* These two are for an address that no RDMA device serves, or that is not ready. */
-	if (err && err != endpoint->error && err != -ENODEV && err != -EADDRNOTAVAIL)
+	/* No RDMA device serves the address, it is not ready, or a second interface has it. */
+	if (err && err != endpoint->error && err != -ENODEV && err != -EADDRNOTAVAIL &&
+	    err != -EADDRINUSE)
 		pr_warn("cannot listen on %pISc port %u (%pe); paths need another address\n",
 			&endpoint->addr, endpoint->listener->config.port, ERR_PTR(err));
 	endpoint->error = err;

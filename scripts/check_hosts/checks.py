@@ -17,7 +17,8 @@ from lab.console import COMPLAINT
 
 PEER_MODULES = {"nvme": ("nvme_rdma", "nvmet_rdma"), "rnbd": ("rnbd_client", "rnbd_server")}
 # Sizes and alignments that travel inline, registered, and split.
-SHAPES = ({"bsrange": "512-16k"}, {"bsrange": "4k-4m"}, {"bsrange": "512-256k", "iomem_align": 512})
+SHAPES: list[dict[str, object]] = [
+    {"bsrange": "512-16k"}, {"bsrange": "4k-4m"}, {"bsrange": "512-256k", "iomem_align": 512}]
 NOTICE_LIMIT_S = 30
 ADVICE = "Run ibtrsctl doctor on both hosts."
 

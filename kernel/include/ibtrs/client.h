@@ -113,8 +113,9 @@ struct ibtrs_clt_group {
  * @queue: any number. Requests with the same number share a connection on each path.
  * @group: its group, or NULL
  * @done: called once, with softirqs off, when no device can touch the data any more. @size is
- *	what a read returned. @err is the server's status, -ECANCELED, or after
- *	%IBTRS_CLT_RESET either -ENOTCONN (never sent) or -ECONNRESET (it may have run).
+ *	what a read returned. @err is the server's status, -ECANCELED, -EIO if the device cannot
+ *	register the data, or after %IBTRS_CLT_RESET either -ENOTCONN (never sent) or -ECONNRESET
+ *	(it may have run).
  * @priv: the tag's private area
  * @header_size: the length of @header
  * @header: passed to the server's service

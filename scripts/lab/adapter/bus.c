@@ -78,7 +78,7 @@ int adapter_bus_init(void)
 	}
 	bus->dev.dma_range_map = map;
 #ifdef CONFIG_ARM64
-	bus->dev.dma_coherent = true;
+	dev_set_dma_coherent(&bus->dev);
 #endif
 	WARN_ON(dma_coerce_mask_and_coherent(&bus->dev, DMA_BIT_MASK(64)));
 	dma_set_max_seg_size(&bus->dev, SZ_2G);

@@ -28,6 +28,10 @@ module_param(disconnects, uint, 0444);
 MODULE_PARM_DESC(disconnects, "How many queue pairs have been disconnected");
 static DEFINE_SPINLOCK(disconnects_lock);
 
+static bool gaps;
+module_param(gaps, bool, 0644);
+MODULE_PARM_DESC(gaps, "Let no registration cover its memory, as if its addresses had gaps");
+
 static unsigned long index_of(const struct ib_qp *qp)
 {
 	return (unsigned long)qp / sizeof(*qp);
@@ -145,7 +149,7 @@ static int adapter_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count
 	    WARN(!(mr->page_size & mr->device->attrs.page_size_cap),
 		 "%s would misread pages of %u bytes", adapter->name, mr->page_size))
 		return -EINVAL;
-	return real.map_mr_sg(mr, sg, count, offset);
+	return gaps ? 0 : real.map_mr_sg(mr, sg, count, offset);
 }
 
 void adapter_wrap_queues(struct ib_device_ops *ops)
