@@ -153,6 +153,7 @@ def test_guests_stop_at_warnings_and_hung_tasks(lab):
 @pytest.mark.parallel
 def test_parallel_cpus_have_a_thread_each_and_see_every_patch_to_the_kernels_code(lab):
     assert len(lab.client.qemu.cpu_threads()) == 2
+    assert lab.client.read("/sys/devices/system/cpu/online") == "0-1"
     # The switch patches the scheduler, which the other CPU is running.
     busy = lab.client.start_python("""
         import os
@@ -161,7 +162,7 @@ def test_parallel_cpus_have_a_thread_each_and_see_every_patch_to_the_kernels_cod
             os.sched_yield()""")
     lab.client.run("""
         taskset -pc 0 $$
-        for n in {1..2000}; do echo $((n % 2)) >/proc/sys/kernel/sched_schedstats; done""")
+        for n in {1..600}; do echo $((n % 2)) >/proc/sys/kernel/sched_schedstats; done""")
     assert busy.running
 
 

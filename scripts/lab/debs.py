@@ -49,6 +49,7 @@ class Debian:
         """A storage host before IBTRS, with both kernels and their headers."""
         wanted = [self.kernel_suite.look_up(f"linux-{part}-{self.kernel(name).release}")
                   for name in self.kernel_names for part in ("image", "headers")]
+        wanted.append(self.kernel_suite.look_up("linux-base"))
         wanted += self.suite.look_up("libfmt-dev").dependencies("libfmt")
         return debian_root.bootstrap(self.kernel_suite, "boot", [
             *HOST_PACKAGES, *(f"{package.name}={package.version}" for package in wanted)])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from . import adapters, host, kbuild, kernels, packages
+from . import adapters, host, initramfs, kbuild, kernels, packages
 from .errors import BuildFailed
 
 TOOLS_SERIES = "6.12"
@@ -26,7 +26,8 @@ def lint() -> None:
 
 
 def _sources() -> list[Path]:
-    return [kbuild.product_source(), kbuild.RAW_VERBS_SOURCE, adapters.SOURCE]
+    return [kbuild.product_source(), kbuild.RAW_VERBS_SOURCE, adapters.SOURCE,
+            initramfs.REPATCH_SOURCE]
 
 
 def _c_files() -> list[Path]:

@@ -102,15 +102,23 @@ class Qemu:
         raise LabError(f"QEMU exited during {command}")
 
 
+def _has_threads(hardware: Hardware) -> bool:
+    """A thread for each emulated CPU makes loading a module or starting a program dearer."""
+    config = hardware.config
+    return (config.parallel or config.fast) and not config.count and not kvm_works(hardware.kernel)
+
+
+def _needs_repatch(hardware: Hardware) -> bool:
+    return _has_threads(hardware) and hardware.kernel.suite.architecture == "amd64"
+
+
 def _processor(hardware: Hardware) -> list[str]:
     config, architecture = hardware.config, hardware.kernel.suite.architecture
     cpus = ["-smp", "1" if config.count else "16" if config.many else "2"]
     if not config.count and kvm_works(hardware.kernel):
         return [*emulator.command(), "-accel", "kvm", *cpus, "-cpu", "host"]
-    # A thread for each CPU makes loading a module or starting a program several times dearer.
-    threads = (config.parallel or config.fast) and not config.count
-    return [*emulator.command(architecture, threads=threads),
-            "-accel", f"tcg,thread={'multi' if threads else 'single'}", *cpus,
+    return [*emulator.command(architecture),
+            "-accel", f"tcg,thread={'multi' if _has_threads(hardware) else 'single'}", *cpus,
             *(["-icount", "shift=0,sleep=off"] if config.count else []),
             "-cpu", BOARDS[architecture].emulated_cpu]
 
@@ -128,6 +136,8 @@ def _system(hardware: Hardware) -> list[str]:
         parameters.append("net.ifnames=0 systemd.log_color=0")
     elif not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")
+    if _needs_repatch(hardware):
+        parameters.append("maxcpus=1 noreplace-smp")  # until init has loaded that module
     if config.wide:
         parameters.append("possible_cpus=512")
     if config.noipv6:
@@ -143,7 +153,7 @@ def _root(hardware: Hardware) -> list[str]:
                 "-drive", f"if=none,id=root,format=raw,cache=unsafe,file={hardware.root}",
                 "-device", "virtio-blk-pci,drive=root"]
     root, share = userland.root(hardware.kernel), "security_model=none,multidevs=remap"
-    return ["-initrd", str(initramfs.prepare(hardware.kernel)),
+    return ["-initrd", str(initramfs.prepare(hardware.kernel, repatch=_needs_repatch(hardware))),
             "-virtfs", f"local,path={root},mount_tag=root,readonly=on,{share}",
             "-virtfs", f"local,path=/,mount_tag=host,readonly=on,{share}",
             "-virtfs", f"local,path={hardware.shared},mount_tag=lab,{share}"]
