@@ -92,10 +92,11 @@ def test_a_clone_builds_lintian_clean_packages_without_the_lab(debian):
         "ibtrs-dkms", "ibtrs-tools", "libibtrs-dev"]
     report = debian_root.run_in(debian.builder_root, """
         setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/tmp \\
-            lintian --display-info --pedantic /mnt/*.changes
+            lintian --display-info --pedantic /mnt/*.changes || true
         command -v qemu-system-x86_64 pytest-3 clang-tidy || true
         """, debian.packages)
-    assert report == ""
+    # The units rely on systemd's order against remote mounts, which no init script can express.
+    assert [line for line in report.splitlines() if "no-init.d-script" not in line] == []
 
 
 @pytest.mark.long

@@ -28,8 +28,8 @@ IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
 
 /* A binary attribute, because an export may have more readers than a page has room for. */
 static ssize_t sessions_read(struct file *file, struct kobject *kobj,
-			     IBTRS_BIN_ATTRIBUTE *attribute, char *buf, loff_t offset,
-			     size_t count)
+			     IBTRS_BIN_CONST struct bin_attribute *attribute, char *buf,
+			     loff_t offset, size_t count)
 {
 	struct ibnbd_srv_open *open;
 	size_t done = 0;

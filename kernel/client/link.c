@@ -59,12 +59,12 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 	ibtrs_link_stop(base);
 	ibtrs_link_fence(base);
 	if (link->joined) {
-		ibtrs_link_for_each_conn(base, protocol->unmap_requests);
+		ibtrs_link_each_conn(base, protocol->unmap_requests);
 		ibtrs_clt_fail_over(link);
 		ibtrs_clt_leave(link);
 	}
 
-	ibtrs_link_for_each_conn(base, protocol->release_conn);
+	ibtrs_link_each_conn(base, protocol->release_conn);
 	ibtrs_link_release(base);
 	ibtrs_link_free_conns(base);
 }

@@ -224,8 +224,8 @@ static const struct field migrations = FIELD(migrations);
 
 /* A binary attribute, because with some hundred CPUs the text outgrows a page. */
 static ssize_t cpu_migration_read(struct file *filp, struct kobject *kobj,
-				  IBTRS_BIN_ATTRIBUTE *attribute, char *buf, loff_t offset,
-				  size_t count)
+				  IBTRS_BIN_CONST struct bin_attribute *attribute, char *buf,
+				  loff_t offset, size_t count)
 {
 	static const char *const labels[] = { "from:", "\nto:" };
 	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
@@ -249,8 +249,8 @@ static ssize_t cpu_migration_read(struct file *filp, struct kobject *kobj,
 }
 
 static ssize_t cpu_migration_write(struct file *filp, struct kobject *kobj,
-				   IBTRS_BIN_ATTRIBUTE *attribute, char *buf, loff_t offset,
-				   size_t count)
+				   IBTRS_BIN_CONST struct bin_attribute *attribute, char *buf,
+				   loff_t offset, size_t count)
 {
 	int err = ibtrs_store_trigger("cpu_migration", buf, count, NULL);
 

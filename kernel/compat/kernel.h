@@ -16,9 +16,9 @@
 #endif
 
 #ifdef IBTRS_HAVE_CONST_BIN_ATTRIBUTE
-#define IBTRS_BIN_ATTRIBUTE const struct bin_attribute
+#define IBTRS_BIN_CONST const
 #else
-#define IBTRS_BIN_ATTRIBUTE struct bin_attribute
+#define IBTRS_BIN_CONST
 #endif
 
 /* An entry of a group's table, whose constness changed apart from the callbacks'. */

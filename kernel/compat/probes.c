@@ -9,22 +9,21 @@
 #include <linux/module.h>
 #include <linux/net.h>
 
-#define ASSERT_TYPE(structure, member, type) \
-	static_assert(__same_type(((structure *)NULL)->member, (type)NULL))
+#define ASSERT_TYPE(callback, type) static_assert(__same_type(callback, (type)NULL))
 
-static inline void probe(void)
+static inline void probe(const struct kset_uevent_ops *uevents, const struct bin_attribute *binary,
+			 const struct module_attribute *of_module)
 {
 #ifdef PROBE_CONST_UEVENT_KOBJECT
-	ASSERT_TYPE(struct kset_uevent_ops, uevent,
-		    int (*)(const struct kobject *, struct kobj_uevent_env *));
+	ASSERT_TYPE(uevents->uevent, int (*)(const struct kobject *, struct kobj_uevent_env *));
 #endif
 #ifdef PROBE_CONST_BIN_ATTRIBUTE
-	ASSERT_TYPE(struct bin_attribute, read,
+	ASSERT_TYPE(binary->read,
 		    ssize_t (*)(struct file *, struct kobject *, const struct bin_attribute *,
 				char *, loff_t, size_t));
 #endif
 #ifdef PROBE_CONST_MODULE_ATTRIBUTE
-	ASSERT_TYPE(struct module_attribute, show,
+	ASSERT_TYPE(of_module->show,
 		    ssize_t (*)(const struct module_attribute *, struct module_kobject *, char *));
 #endif
 #ifdef PROBE_SOCKADDR_UNSIZED

@@ -103,27 +103,27 @@ void ibtrs_link_stop(struct ibtrs_link *link)
 	link->awaited = NULL;
 	spin_unlock_irq(&link->lock);
 	timer_delete_sync(&link->watchdog);
-	ibtrs_link_for_each_conn(link, ibtrs_conn_stop);
+	ibtrs_link_each_conn(link, ibtrs_conn_stop);
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_stop);
 
 /* All are disconnected first, because destroying one may wait for its disconnect to end. */
 void ibtrs_link_fence(struct ibtrs_link *link)
 {
-	ibtrs_link_for_each_conn(link, ibtrs_conn_disconnect);
-	ibtrs_link_for_each_conn(link, ibtrs_conn_destroy_qp);
+	ibtrs_link_each_conn(link, ibtrs_conn_disconnect);
+	ibtrs_link_each_conn(link, ibtrs_conn_destroy_qp);
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_fence);
 
 void ibtrs_link_release(struct ibtrs_link *link)
 {
-	ibtrs_link_for_each_conn(link, ibtrs_conn_destroy_cq);
+	ibtrs_link_each_conn(link, ibtrs_conn_destroy_cq);
 	ibtrs_link_leave_device(link);
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_release);
 
 void ibtrs_link_free_conns(struct ibtrs_link *link)
 {
-	ibtrs_link_for_each_conn(link, ibtrs_conn_free);
+	ibtrs_link_each_conn(link, ibtrs_conn_free);
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_free_conns);

@@ -83,8 +83,8 @@ static inline void ibtrs_link_count(struct ibtrs_link *link, enum ibtrs_stat sta
 }
 
 /* For taking a link apart, when it gets no further connection. */
-static inline void ibtrs_link_for_each_conn(struct ibtrs_link *link,
-					    void (*step)(struct ibtrs_conn *conn))
+static inline void ibtrs_link_each_conn(struct ibtrs_link *link,
+					void (*step)(struct ibtrs_conn *conn))
 {
 	unsigned int i;
 

@@ -65,11 +65,11 @@ static void end_path(struct work_struct *work)
 		ibtrs_srv_choose_carrier(path->session);
 	ibtrs_link_fence(link);
 	if (path->protocol->unmap_requests)
-		ibtrs_link_for_each_conn(link, path->protocol->unmap_requests);
+		ibtrs_link_each_conn(link, path->protocol->unmap_requests);
 	if (path->admitted)
 		ibtrs_srv_slots_forget(path->session, link);
 
-	ibtrs_link_for_each_conn(link, path->protocol->release_conn);
+	ibtrs_link_each_conn(link, path->protocol->release_conn);
 	ibtrs_link_release(link);
 	log_end(path);
 

@@ -29,7 +29,7 @@ struct adapter_profile {
 
 /* A guest has one profile and one soft driver. */
 extern const struct adapter_profile *adapter;
-extern struct ib_device_ops real;
+extern const struct ib_device_ops *real;
 
 /* profiles.c */
 const struct adapter_profile *adapter_find_profile(const char *name);
@@ -40,10 +40,10 @@ int adapter_bus_init(void);
 void adapter_bus_exit(void);
 
 /* firmware.c */
-void adapter_wrap_commands(struct ib_device_ops *ops);
+void adapter_wrap_commands(struct ib_device *device);
 
 /* queues.c */
-void adapter_wrap_queues(struct ib_device_ops *ops);
+void adapter_wrap_queues(struct ib_device *device);
 int adapter_track_qp(struct ib_qp *qp, const struct ib_qp_cap *cap);
 void adapter_note_disconnect(struct ib_qp *qp);
 void adapter_wait_closed(struct ib_qp *qp);

@@ -27,13 +27,13 @@ static void command(const char *verb)
 static int adapter_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
 	command("alloc_pd");
-	return real.alloc_pd(pd, udata);
+	return real->alloc_pd(pd, udata);
 }
 
 static int adapter_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
 	command("dealloc_pd");
-	return real.dealloc_pd(pd, udata);
+	return real->dealloc_pd(pd, udata);
 }
 
 static struct ib_mr *adapter_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
@@ -41,32 +41,32 @@ static struct ib_mr *adapter_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u3
 	command("alloc_mr");
 	if (WARN_ON(pages > pd->device->attrs.max_fast_reg_page_list_len))
 		return ERR_PTR(-EINVAL);
-	return real.alloc_mr(pd, type, pages);
+	return real->alloc_mr(pd, type, pages);
 }
 
 static int adapter_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 {
 	command("dereg_mr");
-	return real.dereg_mr(mr, udata);
+	return real->dereg_mr(mr, udata);
 }
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
-#define CQ_CALLER struct ib_udata
+#define cq_caller ib_udata
 #else
-#define CQ_CALLER struct uverbs_attr_bundle
+#define cq_caller uverbs_attr_bundle
 #endif
 
 static int adapter_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
-			     CQ_CALLER *caller)
+			     struct cq_caller *caller)
 {
 	command("create_cq");
-	return real.create_cq(cq, attr, caller);
+	return real->create_cq(cq, attr, caller);
 }
 
 static int adapter_destroy_cq(struct ib_cq *cq, struct ib_udata *udata)
 {
 	command("destroy_cq");
-	return real.destroy_cq(cq, udata);
+	return real->destroy_cq(cq, udata);
 }
 
 static int adapter_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
@@ -82,7 +82,7 @@ static int adapter_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, str
 	if (attr->qp_type == IB_QPT_RC && !udata)
 		err = adapter_track_qp(qp, &attr->cap);
 	if (!err)
-		err = real.create_qp(qp, attr, udata);
+		err = real->create_qp(qp, attr, udata);
 	if (err)
 		adapter_forget_qp(qp);
 	return err;
@@ -96,7 +96,7 @@ static int adapter_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask
 		adapter_note_disconnect(qp);
 	if (mask & IB_QP_RETRY_CNT)
 		attr->retry_cnt = min_t(u8, attr->retry_cnt, MOST_RETRIES);
-	return real.modify_qp(qp, attr, mask, udata);
+	return real->modify_qp(qp, attr, mask, udata);
 }
 
 static int adapter_destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
@@ -104,18 +104,18 @@ static int adapter_destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 	adapter_wait_closed(qp);
 	command("destroy_qp");
 	adapter_forget_qp(qp);
-	return real.destroy_qp(qp, udata);
+	return real->destroy_qp(qp, udata);
 }
 
-void adapter_wrap_commands(struct ib_device_ops *ops)
+void adapter_wrap_commands(struct ib_device *device)
 {
-	ops->alloc_pd = adapter_alloc_pd;
-	ops->dealloc_pd = adapter_dealloc_pd;
-	ops->alloc_mr = adapter_alloc_mr;
-	ops->dereg_mr = adapter_dereg_mr;
-	ops->create_cq = adapter_create_cq;
-	ops->destroy_cq = adapter_destroy_cq;
-	ops->create_qp = adapter_create_qp;
-	ops->modify_qp = adapter_modify_qp;
-	ops->destroy_qp = adapter_destroy_qp;
+	device->ops.alloc_pd = adapter_alloc_pd;
+	device->ops.dealloc_pd = adapter_dealloc_pd;
+	device->ops.alloc_mr = adapter_alloc_mr;
+	device->ops.dereg_mr = adapter_dereg_mr;
+	device->ops.create_cq = adapter_create_cq;
+	device->ops.destroy_cq = adapter_destroy_cq;
+	device->ops.create_qp = adapter_create_qp;
+	device->ops.modify_qp = adapter_modify_qp;
+	device->ops.destroy_qp = adapter_destroy_qp;
 }

@@ -7,7 +7,7 @@
 #include "adapter.h"
 
 const struct adapter_profile *adapter;
-struct ib_device_ops real;
+const struct ib_device_ops *real;
 
 static char *profile = "";
 module_param(profile, charp, 0444);
@@ -25,7 +25,7 @@ static u32 limit(u32 own, u32 adapters)
 static int adapter_query_device(struct ib_device *device, struct ib_device_attr *attr,
 				struct ib_udata *udata)
 {
-	int err = real.query_device(device, attr, udata);
+	int err = real->query_device(device, attr, udata);
 
 	attr->page_size_cap = adapter->page_sizes ?: attr->page_size_cap;
 	attr->max_fast_reg_page_list_len = limit(attr->max_fast_reg_page_list_len,
@@ -40,22 +40,22 @@ static int adapter_listen_on_ipv4(struct iw_cm_id *id, int backlog)
 {
 	if (id->local_addr.ss_family != AF_INET)
 		return -EAFNOSUPPORT;
-	return real.iw_create_listen(id, backlog);
+	return real->iw_create_listen(id, backlog);
 }
 
 int adapter_register_device(struct ib_device *device, const char *name, struct device *dma_device)
 {
-	struct ib_device_ops *ops = &device->ops;
-
 	if (bypass)
 		return ib_register_device(device, name, dma_device);
-	real = *ops;
-	ops->driver_id = adapter->driver_id ?: ops->driver_id;
-	ops->query_device = adapter_query_device;
+	real = real ?: kmemdup(&device->ops, sizeof(device->ops), GFP_KERNEL);
+	if (!real)
+		return -ENOMEM;
+	device->ops.driver_id = adapter->driver_id ?: real->driver_id;
+	device->ops.query_device = adapter_query_device;
 	if (adapter->listens_on_ipv4_only)
-		ops->iw_create_listen = adapter_listen_on_ipv4;
-	adapter_wrap_commands(ops);
-	adapter_wrap_queues(ops);
+		device->ops.iw_create_listen = adapter_listen_on_ipv4;
+	adapter_wrap_commands(device);
+	adapter_wrap_queues(device);
 	return ib_register_device(device, name, adapter_dma_device);
 }
 EXPORT_SYMBOL_GPL(adapter_register_device);
@@ -84,6 +84,7 @@ static int __init adapter_init(void)
 static void __exit adapter_exit(void)
 {
 	adapter_bus_exit();
+	kfree(real);
 }
 
 module_init(adapter_init);

@@ -106,7 +106,7 @@ static int adapter_post_send(struct ib_qp *qp, const struct ib_send_wr *chain,
 	unsigned long flags;
 
 	if (!queue)
-		return real.post_send(qp, chain, bad);
+		return real->post_send(qp, chain, bad);
 	spin_lock_irqsave(&queue->lock, flags);
 	for (wr = chain; wr && is_valid(qp, queue, wr); wr = wr->next) {
 		queue->posted++;
@@ -115,7 +115,7 @@ static int adapter_post_send(struct ib_qp *qp, const struct ib_send_wr *chain,
 	}
 	spin_unlock_irqrestore(&queue->lock, flags);
 	*bad = wr;
-	return wr ? -EINVAL : real.post_send(qp, chain, bad);
+	return wr ? -EINVAL : real->post_send(qp, chain, bad);
 }
 
 static void free_places(struct send_queue *queue)
@@ -129,7 +129,7 @@ static void free_places(struct send_queue *queue)
 
 static int adapter_poll_cq(struct ib_cq *cq, int most, struct ib_wc *wcs)
 {
-	int i, count = real.poll_cq(cq, most, wcs);
+	int i, count = real->poll_cq(cq, most, wcs);
 
 	for (i = 0; i < count; i++) {
 		struct send_queue *queue = xa_load(&queues, index_of(wcs[i].qp));
@@ -149,12 +149,12 @@ static int adapter_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count
 	    WARN(!(mr->page_size & mr->device->attrs.page_size_cap),
 		 "%s would misread pages of %u bytes", adapter->name, mr->page_size))
 		return -EINVAL;
-	return gaps ? 0 : real.map_mr_sg(mr, sg, count, offset);
+	return gaps ? 0 : real->map_mr_sg(mr, sg, count, offset);
 }
 
-void adapter_wrap_queues(struct ib_device_ops *ops)
+void adapter_wrap_queues(struct ib_device *device)
 {
-	ops->post_send = adapter_post_send;
-	ops->poll_cq = adapter_poll_cq;
-	ops->map_mr_sg = adapter_map_mr_sg;
+	device->ops.post_send = adapter_post_send;
+	device->ops.poll_cq = adapter_poll_cq;
+	device->ops.map_mr_sg = adapter_map_mr_sg;
 }
