@@ -26,7 +26,7 @@ METRICS = "/var/lib/prometheus/node-exporter/ibtrs.prom"
 
 @pytest.fixture(scope="module", params=each_debian("installed"))
 def cluster(request):
-    with Cluster(request.param, Host("server", OLDER, [0, 1], nvme_mib=[320] * 3),
+    with Cluster(request.param, Host("server", OLDER, [0, 1], nvme_mib=[320, 16, 16]),
                  Host("client", NEWER, [0, 1])) as cluster:
         follow(cluster, "Soft-RoCE")
         follow(cluster, "The first disk")

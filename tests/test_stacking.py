@@ -24,7 +24,7 @@ POOL_MIB = 400
 @pytest.fixture(scope="module", params=each_debian("stacking"))
 def cluster(request):
     with Cluster(request.param, Host("server", NEWER, [0], nvme_mib=[48]),
-                 Host("server2", OLDER, [1], nvme_mib=[2 * POOL_MIB] * 2),
+                 Host("server2", OLDER, [1], nvme_mib=[48, 2 * POOL_MIB]),
                  Host("client", OLDER, [0, 1])) as cluster:
         for guest in cluster.guests:
             units = [f"ibtrs-rxe@eth{index}" for index in range(len(guest.hardware.nics))]
@@ -132,8 +132,10 @@ def test_a_mirror_outlives_a_server_killed_under_load_and_takes_it_back(cluster,
 def test_xfs_on_lvm_grows_with_the_servers_disk(cluster, client, rng):
     files = Files(client, DATA, rng)
     files.add()
-    cluster["server2"].run("sfdisk -q -N 1 --no-reread --no-tell-kernel /dev/nvme0n2 <<<,+; "
-                           "partx --update /dev/nvme0n2")
+    cluster["server2"].run("""
+        pool=/dev/$(grep -lx 2 /sys/block/nvme*/nsid | cut -d/ -f4)
+        sfdisk -q -N 1 --no-reread --no-tell-kernel $pool <<<,+
+        partx --update $pool""")
     pool = ibnbd.Client(client).disk("pool", "bulk")
     follow(cluster, "Growing",
            lambda: wait_until(lambda: pool.size > POOL_MIB << 20, "the new size to arrive"))

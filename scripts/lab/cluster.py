@@ -52,12 +52,7 @@ class Host:
     name: str
     kernel: int  # OLDER or NEWER, of the cluster's Debian
     networks: Sequence[int]  # those of eth0, eth1 and so on; each joins the client to one server
-    nvme_mib: Sequence[int] = ()  # the sizes of /dev/nvme0n1, /dev/nvme0n2 and so on
-
-    def __post_init__(self) -> None:
-        if len(set(self.nvme_mib)) > 1:
-            raise ValueError(f"{self.name}'s NVMe disks must be alike: Linux scans namespaces in "
-                             "parallel, and numbers them differently at each boot")
+    nvme_mib: Sequence[int] = ()  # the sizes of /dev/nvme0n1, nvme0n2 and so on, at first
 
     def address(self, network: int) -> str:
         role = "client" if self.name == "client" else "server"
@@ -157,4 +152,12 @@ class Cluster(Fleet):
             f"  address {spec.address(network)}/24\n  mtu {MTU}\n"
             for index, network in enumerate(spec.networks)))
         guest.write("/root/ibtrs-tools.deb", self.debian.package("ibtrs-tools").read_bytes())
-        return "systemctl start multi-user.target; ifup -a; dpkg -i /root/ibtrs-tools.deb; sync"
+        return f"""
+            systemctl start multi-user.target
+            # Linux scans namespaces in parallel, so a later boot may number them differently.
+            for ((n = 1; n <= {len(spec.nvme_mib)}; n++)); do
+                until [[ -e /sys/block/nvme0n$n/nsid ]]; do sleep 0.1; done
+                [[ $(</sys/block/nvme0n$n/nsid) != "$n" ]] || continue
+                udevadm settle; rmmod nvme; modprobe nvme; n=0
+            done
+            udevadm settle; ifup -a; dpkg -i /root/ibtrs-tools.deb; sync"""
