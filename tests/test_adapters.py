@@ -13,13 +13,14 @@ from support.paths import reconnects
 from support.refusals import assert_refused
 from support.traffic import verified_io
 
-ERDMA = "erdma-parallel"
+ERDMA = "erdma"
 
 
 def holding(guest, verb):
     return Adapter(guest).setting("held", verb, afterwards="none")
 
 
+@pytest.mark.parallel
 @pytest.mark.runs_on(MLX5, IRDMA, full=[HNS])
 def test_failover_does_not_wait_for_registrations_to_be_freed(lab, disk, seed):
     link = lab.links[0]

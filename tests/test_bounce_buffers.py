@@ -82,7 +82,7 @@ def test_cancelling_a_request_that_waits_to_be_mapped_takes_no_path_down(lab, di
         assert reconnects(session) == before
 
 
-@pytest.mark.runs_on(BOUNCE, full=["debug-bounce-parallel"])
+@pytest.mark.runs_on(BOUNCE, full=["debug-bounce"])
 def test_a_read_that_is_repeated_over_rtrs_keeps_the_disks_data(lab, connect, rng):
     """The disk fills the pages at once and completes late, so the repeat arrives between."""
     late = disks.ram_disk(lab.server, 1, irqmode=2, completion_nsec=2_000_000_000)

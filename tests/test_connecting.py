@@ -7,13 +7,13 @@ import pytest
 
 from lab import disks, rds, wait_until
 from support import blockio
-from support.configs import both_drivers, each_kernel_in_full
+from support.configs import NEWEST, both_drivers, each_kernel_in_full
 from support.events import Trace
 from support.refusals import assert_all_refused
 from support.sockets import hosts_of
 
 LOSSLESS, ANOTHER_CLASS = 104, 32
-on_roce = pytest.mark.runs_on("6.12", full=["6.1", "newest-parallel"])
+on_roce = pytest.mark.runs_on("6.12", full=["6.1", NEWEST])
 
 
 def set_default_tos(end, tos):

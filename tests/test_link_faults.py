@@ -8,14 +8,14 @@ import pytest
 from lab import wait_until
 from support import special_disks
 from support.blockio import KIB
-from support.configs import both_drivers, each_kernel_in_full, fault, two_guests
+from support.configs import both_drivers, each_kernel_in_full, everywhere, fault, two_guests
 from support.paths import busiest_link, reconnects, transport_totals, wait_live_paths
 from support.traffic import verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
 
 
-@both_drivers
+@everywhere
 def test_io_fails_over_when_a_busy_link_goes_silent(lab, disk, traffic):
     for link in lab.links:
         path = disk.session.path(link)

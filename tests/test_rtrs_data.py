@@ -37,7 +37,7 @@ def test_what_is_written_is_read_back_and_is_on_the_servers_disk(lab, connect, b
 
 
 @pytest.mark.long
-@pytest.mark.runs_on("6.12", "debug", "debug-bounce-parallel", BOUNCE, MLX5)
+@pytest.mark.runs_on("6.12", "debug", "debug-bounce", BOUNCE, MLX5)
 @either_mode
 def test_ibtrs_speaks_rtrs_to_itself(lab, connect, backing, invalidate):
     disk = connect("ibtrs-to-ibtrs", invalidate, backing)

@@ -34,7 +34,7 @@ def checked(text, schema="output"):
 
 def promtool():
     """It is unpacked, because installing its package would start a server."""
-    package = packages.HOST.look_up("prometheus")
+    package = packages.BOOKWORM.look_up("prometheus")
     folder = cache.ROOT / "prometheus"
     cache.step("prometheus", package.version, folder, "downloading promtool",
                lambda: packages.unpack([package], cache.emptied(folder)))
