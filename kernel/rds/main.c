@@ -15,7 +15,7 @@ struct irds_params irds_params = {
 ibtrs_module_param(port, irds_params.port);
 MODULE_PARM_DESC(port, "The port that every host listens on (1 to 65535, default 1236)");
 ibtrs_module_param(tos, irds_params.tos);
-MODULE_PARM_DESC(tos, "The traffic class of sessions opened here (1 to 255, default 0: the host's)");
+MODULE_PARM_DESC(tos, "Traffic class of sessions opened here, or 0 for the port's (0 to 255, default 0)");
 ibtrs_module_param(max_peers, irds_params.max_peers);
 MODULE_PARM_DESC(max_peers, "Most pairs of addresses (1 to 65536, default 768)");
 ibtrs_module_param(max_peers_per_user, irds_params.max_peers_per_user);

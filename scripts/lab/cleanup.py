@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Returns guests to how they booted, and checks that nothing was left behind."""
 
+import errno
 from contextlib import suppress
 
 from . import disks, ibnbd
@@ -75,8 +76,11 @@ def _release_mapped_disks(guest: Guest) -> None:
     mapped = ibnbd.Client(guest).disks()
     for disk in mapped:
         # A job or a mount must not wait for a path that was left disconnected.
-        with suppress(FileNotFoundError):
+        try:
             disk.write("no_path_timeout_s", 0)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENODEV):  # a job has just unmapped it
+                raise
     for job in guest.kill_jobs():
         job.wait(check=False)
     disks.unmount_all(guest)
