@@ -63,8 +63,14 @@ def _responding(lab: Lab, name: str, by_server: bool) -> Iterator[Job]:
             raise LabError(f"the load came from the wrong end of its session: {role}")
     responder.signal()
     responder.wait(check=False)
-    for module in modules:
-        module.unload()
+    if name == IN_TREE_RDS:
+        # It warns of a leak of its own when Linux 7.3 unloads it. The reset boots the guests again.
+        lab.check_kernels()
+        for guest in lab.guests:
+            lab.kill(guest)
+    else:
+        for module in modules:
+            module.unload()
     lab.reset()
 
 
