@@ -45,7 +45,9 @@ def test_reads_and_writes_of_every_size_move_exactly_their_bytes(lab, a, b, sess
 
 @pytest.mark.long
 @both_drivers
-def test_a_megabyte_moves_in_1024_pieces(a, b, session):
+def test_a_megabyte_moves_in_1024_pieces(lab, a, b, session):
+    # DMA debugging warns of a program's pieces that share a cache line: see adapters.md.
+    gap = 67 if lab.config.debug and lab.config.adapter else 3
     offer(b, a, size=1 << 20, start=77)
     assert a("""
         lengths = [1 + n * 37 % 1500 for n in range(1022)] + [70001]
@@ -55,7 +57,7 @@ def test_a_megabyte_moves_in_1024_pieces(a, b, session):
         for length in lengths:
             pieces.insert(0, (at, length))
             expected[at:at + length] = original[at:at + length]
-            at += length + 3
+            at += length + gap
 
         def move(flags):
             return perform(s, there, rds.rdma_args(cookie, [local.piece(*each) for each in pieces],
@@ -63,7 +65,7 @@ def test_a_megabyte_moves_in_1024_pieces(a, b, session):
 
         written = move(rds.READWRITE)
         local[:] = bytes(len(local))
-        written, move(0), local[:] == expected""") == (SUCCESS, SUCCESS, True)
+        written, move(0), local[:] == expected""", gap=gap) == (SUCCESS, SUCCESS, True)
     assert b("import zlib; zlib.crc32(memory[77:77 + (1 << 20)])") == a(
         "import zlib; zlib.crc32(b''.join(original[at:at + length] for at, length in pieces))")
 

@@ -159,9 +159,18 @@ static unsigned int gather_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv
 static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
 	struct bvec_iter iter = slot->loan->iter;
+	struct scatterlist *last;
+	unsigned int nr_sg;
 
-	return ibtrs_gather(chunk->sg, chunk->mover->chunk_pages, slot->loan->vecs, &iter,
-			    &chunk->size, needs_sink(chunk));
+	nr_sg = ibtrs_gather(chunk->sg, chunk->mover->chunk_pages, slot->loan->vecs, &iter,
+			     &chunk->size, needs_sink(chunk));
+	/* Two mappings must not share a cache line, so a page is not split between two chunks. */
+	last = &chunk->sg[nr_sg - 1];
+	if (iter.bi_size && nr_sg > 1 && offset_in_page(last->offset + last->length)) {
+		chunk->size -= last->length;
+		sg_init_marker(chunk->sg, --nr_sg);
+	}
+	return nr_sg;
 }
 
 /*
