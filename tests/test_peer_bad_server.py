@@ -96,8 +96,8 @@ def test_a_malformed_or_misplaced_reply_closes_that_path_alone(lab, served, seed
         reading = Reading(disk, 0, SMALL)
         request, connection = offend(ANSWERS_TO_AN_INLINE_READ)
         assert request.attempt == len(ANSWERS_TO_AN_INLINE_READ) + 1
-        other, = {event.connection for event in served.peer.seen("timers")[-2:]} - {
-            connection.number}
+        other, = wait_until(lambda: served.working_connections() - {connection.number},
+                            "the other path's TIMERS")
         other = type(connection)(served.peer, other)
         other.send(reply_to(request, payload=WRONG))
         other.wait_closed()
@@ -107,6 +107,15 @@ def test_a_malformed_or_misplaced_reply_closes_that_path_alone(lab, served, seed
         connection.send(reply_to(request, payload=WRONG))
         connection.wait_closed()
     assert "protocol error: " in lab.client.kernel_log()
+
+
+def test_a_client_keeps_sending_until_it_is_welcomed(lab, served):
+    """siw may leave a HELLO unread until another frame follows it."""
+    served.behave(Part("accept", trace=1), hold_hello=True)
+    lab.client.start(f"echo session=peer export=disk port={PORT} path={lab.links[0].path} "
+                     f">{served.client.folder}/map_device")
+    first = served.peer.take("hello").connection
+    served.peer.take("frame", connection=first, records_size=0)
 
 
 def test_a_short_or_failed_read_is_an_error(lab, served):

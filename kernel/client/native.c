@@ -7,6 +7,8 @@
 #include "path.h"
 #include "wire/rtrs.h"
 
+#define REMINDER_JIFFIES (HZ / 5)
+
 static_assert(IBTRS_CONNECT_SIZE == IBTRS_CLT_PRIVATE_DATA_SIZE);
 
 static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
@@ -167,7 +169,11 @@ static int greet(struct ibtrs_clt_link *link)
 {
 	ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
 	send_control(link, IBTRS_REC_HELLO, NULL);
-	return ibtrs_clt_end_of_step(link);
+	/* siw overlooks a frame that arrives while it is still accepting, until another follows. */
+	while (wait_for_completion_interruptible_timeout(&link->step, REMINDER_JIFFIES) <= 0 &&
+	       !ibtrs_link_failed(&link->base))
+		ibtrs_conn_heartbeat(link->base.conns[0]);
+	return READ_ONCE(link->base.error);
 }
 
 static void set_timers(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers)

@@ -38,6 +38,13 @@ class Server:
             request = self.peer.take("request")
         return request, Connection(self.peer, request.connection)
 
+    def working_connections(self):
+        """The numbers of those that the client has put to use, and has not closed."""
+        def having(kind):
+            return {event.connection for event in self.peer.history if event.kind == kind}
+
+        return having("timers") - having("closed")
+
     def release(self, request, **lies):
         Connection(self.peer, request.connection).ask("release", Part("reply", **lies),
                                                       held=request.held)
