@@ -247,9 +247,18 @@ void ibtrs_srv_endpoints_close(struct ibtrs_srv_listener *listener)
 	mutex_unlock(&endpoints_mutex);
 }
 
-static int on_network_change(struct notifier_block *block, unsigned long event, void *data)
+static int on_address_change(struct notifier_block *block, unsigned long event, void *data)
 {
 	start_scanning();
+	return NOTIFY_DONE;
+}
+
+/* Only these can give an address a GID, or move one to another device. */
+static int on_netdev_change(struct notifier_block *block, unsigned long event, void *data)
+{
+	if (event == NETDEV_UP || event == NETDEV_CHANGE || event == NETDEV_CHANGEADDR ||
+	    event == NETDEV_CHANGEUPPER || event == NETDEV_BONDING_FAILOVER)
+		start_scanning();
 	return NOTIFY_DONE;
 }
 
@@ -259,8 +268,8 @@ static int on_new_device(struct ib_device *device)
 	return 0;
 }
 
-static struct notifier_block address_notifier = { .notifier_call = on_network_change };
-static struct notifier_block netdev_notifier = { .notifier_call = on_network_change };
+static struct notifier_block address_notifier = { .notifier_call = on_address_change };
+static struct notifier_block netdev_notifier = { .notifier_call = on_netdev_change };
 static struct ib_client device_watcher = { .name = KBUILD_MODNAME, .add = on_new_device };
 
 int ibtrs_srv_endpoint_module_init(void)
