@@ -72,7 +72,9 @@ def other_series() -> dict[str, str]:
     releases = re.findall(r"linux-headers-(\d[^-\s]*-amd64)\b", " ".join(
         BACKPORTS.names("linux-headers-")))
     releases.sort(key=lambda release: list(map(int, re.findall(r"\d+", release))))
-    booted = {prepare(name).series for name in STOCK}
+    booted = {_series_of(_image(suite, leader).name.removeprefix("linux-image-"))
+              for suite, images in IMAGES.items() for name, leader in images.items()
+              if name in STOCK}
     return {_series_of(release): release for release in releases
             if _series_of(release) not in booted}
 
@@ -121,8 +123,13 @@ def _series_of(release: str) -> str:
     return ".".join(release.split(".")[:2])
 
 
-def _prepare_stock(name: str, suite: Suite, leader: str) -> Kernel:
+def _image(suite: Suite, leader: str) -> Package:
     package, = suite.look_up(leader).dependencies("linux-image-")
+    return package
+
+
+def _prepare_stock(name: str, suite: Suite, leader: str) -> Kernel:
+    package = _image(suite, leader)
     release = package.name.removeprefix("linux-image-")
     root = cache.ROOT / name / "root"
 
