@@ -9,7 +9,7 @@ from support import blockio
 from support.blockio import KIB
 from support.configs import HNS, IRDMA, MLX5
 from support.mainline import load_server
-from support.paths import reconnects
+from support.paths import reconnects, transport_totals
 from support.refusals import assert_refused
 from support.traffic import verified_io
 
@@ -60,6 +60,8 @@ def test_a_request_that_cannot_be_registered_fails_alone(lab, rtrs_server, clien
     with Adapter(lab.client).setting("gaps", "1"), blockio.io_error():
         blockio.write(lab.client, disk.device, 0, bytes(64 * KIB))
     assert "cannot register its memory" in lab.client.kernel_log()
+    totals = transport_totals(disk.session)
+    assert (totals["registration_failures"], totals["mapping_failures"]) == (1, 0)
     blockio.assert_works(disk, rng)
     assert reconnects(disk.session) == before
 

@@ -120,7 +120,7 @@ static void reject(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_request *r
 
 	pr_err_ratelimited("%s: a request fails, because %s cannot register its memory\n",
 			   ibtrs_clt_name(request->session), conn->link->device->name);
-	ibtrs_link_count(conn->link, IBTRS_STAT_MAPPING_FAILURES, 1);
+	ibtrs_link_count(conn->link, IBTRS_STAT_REGISTRATION_FAILURES, 1);
 	list_move_tail(&request->entry, &pools->rejected);
 	if (!conn->caller_polls)
 		ibtrs_conn_kick(conn);

@@ -62,7 +62,7 @@ constexpr std::string_view about_transport =
     "recv_ring_empty, credit_stalls, credit_updates, acks_alone, acks_piggybacked, recv_refills, "
     "small_mr_used, small_mr_depleted, large_mr_used, large_mr_depleted, mapping_failures, "
     "connect_races, stale_connections, duplicates, protocol_errors, work_requests, doorbells, "
-    "completions and copied_bytes.";
+    "completions, copied_bytes and registration_failures.";
 
 // A row is: place, file, access, type, meaning, range, choices, initial value, JSON key.
 // clang-format off

@@ -332,6 +332,13 @@ private:
                     "I/O waits meanwhile. Give the host more bounce buffers, with swiotlb= on the "
                     "kernel's command line.");
         }
+        if (const auto failures = stats ? stats->transport["registration_failures"] : 0) {
+            warning("dma",
+                    fmt::format("path {} of session {} failed {} requests whose memory its RDMA "
+                                "device could not register",
+                                path.name, path.session, failures),
+                    "That is a fault of IBTRS or of the adapter's driver. Report it, with dmesg.");
+        }
     }
 
     void check_device(const Device &device) {
