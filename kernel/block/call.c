@@ -52,7 +52,7 @@ void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle)
 	if (IS_ERR(tag))
 		list_move_tail(&device->caller_entry, &session->callers);
 	call->resets = session->resets;
-	call->resizes = device->resizes;
+	call->changes = device->changes;
 	call->result = -EINPROGRESS;
 	spin_unlock_bh(&session->lock);
 
@@ -71,8 +71,8 @@ void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle)
 	rcu_read_unlock();
 }
 
-/* Returns the call's outcome, with @info set after a QUERY or an OPEN, or -EINPROGRESS. */
-int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info)
+/* Returns the call's outcome, or -EINPROGRESS. A QUERY or an OPEN also sets call.decoded. */
+int ibnbd_call_finish(struct ibnbd_device *device)
 {
 	struct ibnbd_call *call = &device->call;
 	u16 op = call->head.op;
@@ -87,5 +87,6 @@ int ibnbd_call_finish(struct ibnbd_device *device, struct ibnbd_info *info)
 	call->head.op = 0;
 	if (op == IBNBD_OP_CLOSE)
 		return result;
-	return device->session->dialect->take_answer(device, op == IBNBD_OP_OPEN, result, info);
+	memset(&call->decoded, 0, sizeof(call->decoded));
+	return device->session->dialect->take_answer(device, result, &call->decoded);
 }

@@ -9,19 +9,13 @@
 #include "access.h"
 #include "device.h"
 
-#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N]"
+#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1]"
 #define PATH_SIGNS "_.:@+/-"
 #define MOST_TIMEOUT_S (INT_MAX / MSEC_PER_SEC)
+#define MOST_IO_TIMEOUT_S 86400
 
 struct kset *ibnbd_clt_kset;
 struct kobject *ibnbd_devices_dir;
-
-static const char *const state_names[] = {
-	[IBNBD_WAITING]		= "waiting",
-	[IBNBD_RUNNING]		= "running",
-	[IBNBD_UNREACHABLE]	= "unreachable",
-	[IBNBD_FAILED]		= "failed",
-};
 
 static struct ibnbd_device *device_of(const struct kobject *kobj)
 {
@@ -33,30 +27,48 @@ IBTRS_SHOW(export, "%s", device_of(kobj)->export)
 IBTRS_SHOW(access, "%s", ibnbd_access_name(device_of(kobj)->writable))
 IBTRS_SHOW(wwid, "%s", device_of(kobj)->wwid)
 IBTRS_SHOW(no_path_timeout_s, "%d", READ_ONCE(device_of(kobj)->no_path_timeout_s))
+IBTRS_SHOW(stall_timeout_s, "%d", READ_ONCE(device_of(kobj)->stall_timeout_s))
+IBTRS_SHOW(io_timeout_s, "%d", READ_ONCE(device_of(kobj)->io_timeout_s))
+IBTRS_SHOW(cause, "%s", ibnbd_condition_cause(&device_of(kobj)->condition))
+IBTRS_SHOW(openers, "%u", ibnbd_disk_openers(device_of(kobj)))
 IBTRS_SHOW(unmap, "Usage: echo 1|force > unmap")
 
 static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
-	struct ibnbd_device *device = device_of(kobj);
-	/* Pairs with the keeper, which wrote the reason first. */
-	enum ibnbd_state state = smp_load_acquire(&device->state);
-
-	if (state == IBNBD_FAILED)
-		return sysfs_emit(buf, "%s: %s\n", state_names[state], device->failure);
-	return sysfs_emit(buf, "%s\n", state_names[state]);
+	return ibnbd_condition_show(&device_of(kobj)->condition, buf);
 }
 
-static ssize_t no_path_timeout_s_store(struct kobject *kobj, struct kobj_attribute *attribute,
-				       const char *buf, size_t count)
+/* Define <name>_store() for one of the device's timeouts. */
+#define STORE_TIMEOUT(timeout, least, most)							\
+static ssize_t timeout##_store(struct kobject *kobj, struct kobj_attribute *attribute,		\
+			       const char *buf, size_t count)					\
+{												\
+	return store_timeout(device_of(kobj), attribute, buf, count, least, most,		\
+			     &device_of(kobj)->timeout);					\
+}
+
+static ssize_t store_timeout(struct ibnbd_device *device, struct kobj_attribute *attribute,
+			     const char *buf, size_t count, int least, int most, int *timeout)
 {
 	int seconds;
-	int err = ibtrs_store_int(attribute->attr.name, buf, count, -1, MOST_TIMEOUT_S, &seconds);
+	int err = ibtrs_store_int(attribute->attr.name, buf, count, least, most, &seconds);
 
 	if (err)
 		return err;
-	WRITE_ONCE(device_of(kobj)->no_path_timeout_s, seconds);
-	ibnbd_poke(device_of(kobj));
+	WRITE_ONCE(*timeout, seconds);
+	ibnbd_poke(device);
 	return count;
+}
+
+STORE_TIMEOUT(no_path_timeout_s, -1, MOST_TIMEOUT_S)
+STORE_TIMEOUT(stall_timeout_s, 1, MOST_IO_TIMEOUT_S)
+STORE_TIMEOUT(io_timeout_s, 0, MOST_IO_TIMEOUT_S)
+
+static ssize_t revive_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
+			    size_t count)
+{
+	return ibtrs_store_trigger(attribute->attr.name, buf, count, NULL) ?:
+	       ibnbd_revive(device_of(kobj)) ?: count;
 }
 
 static ssize_t unmap_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
@@ -84,9 +96,14 @@ static ssize_t unmap_store(struct kobject *kobj, struct kobj_attribute *attribut
 
 static struct attribute *device_attrs[] = {
 	IBTRS_FILE_RO(access),
+	IBTRS_FILE_RO(cause),
 	IBTRS_FILE_RO(export),
+	IBTRS_FILE_RW(io_timeout_s),
 	IBTRS_FILE_RW(no_path_timeout_s),
+	IBTRS_FILE_RO(openers),
+	IBTRS_FILE_TRIGGER(revive),
 	IBTRS_FILE_RO(session),
+	IBTRS_FILE_RW(stall_timeout_s),
 	IBTRS_FILE_RO(state),
 	IBTRS_FILE_RW(unmap),
 	IBTRS_FILE_RO(wwid),
@@ -185,6 +202,11 @@ static int parse_poll_queues(char *value, void *result)
 			       &options->poll_queues);
 }
 
+static int parse_force(char *value, void *result)
+{
+	return ibtrs_parse_switch("force", value, &((struct ibnbd_map_options *)result)->force);
+}
+
 static const struct ibtrs_option map_options[] = {
 	{ .key = "session", .parse = parse_session, .required = true },
 	{ .key = "path", .parse = parse_path, .repeats = true },
@@ -194,6 +216,7 @@ static const struct ibtrs_option map_options[] = {
 	{ .key = "protocol", .parse = parse_protocol },
 	{ .key = "poll_queues", .parse = parse_poll_queues },
 	{ .key = "tos", .parse = parse_tos },
+	{ .key = "force", .parse = parse_force },
 	{}
 };
 
@@ -206,6 +229,8 @@ static int check_names(const struct ibnbd_map_options *options)
 	if (!rtrs && *options->export == '/')
 		return ibtrs_refuse(-EINVAL,
 				    "export: a device path needs protocol=rtrs; use the export's name");
+	if (rtrs && options->force)
+		return ibtrs_refuse(-EINVAL, "force: RNBD cannot take an export over; leave it out");
 	/* A mainline server would only hang up. */
 	if (rtrs && strchr(options->session, '.'))
 		return ibtrs_refuse(-EINVAL,
@@ -235,12 +260,12 @@ static struct kobj_attribute map_device_file = __ATTR_RW(map_device);
 
 static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
 {
-	const struct ibnbd_device *device = device_of(kobj);
+	struct ibnbd_device *device = device_of(kobj);
 
 	return add_uevent_var(env, "IBNBD_DEVICE=ibnbd%d", device->number) ?:
 	       add_uevent_var(env, "IBNBD_SESSION=%s", device->session_name) ?:
 	       add_uevent_var(env, "IBNBD_EXPORT=%s", device->export) ?:
-	       add_uevent_var(env, "IBNBD_STATE=%s", state_names[READ_ONCE(device->state)]);
+	       ibnbd_condition_uevent(&device->condition, env);
 }
 
 static const struct kset_uevent_ops uevent_ops = {

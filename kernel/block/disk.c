@@ -21,7 +21,15 @@ static int get_disk(struct gendisk *disk)
 	if (!atomic_inc_unless_negative(&device->openers))
 		return -ENXIO;
 	kobject_get(&device->kobj);
+	refcount_inc(&device->number_users);
 	return 0;
+}
+
+/* A file system names its own sysfs folder after the disk, and keeps that until it lets go. */
+static void put_number(struct ibnbd_device *device)
+{
+	if (refcount_dec_and_test(&device->number_users))
+		ida_free(&numbers, device->number);
 }
 
 static void put_opened_disk(struct gendisk *disk)
@@ -30,6 +38,7 @@ static void put_opened_disk(struct gendisk *disk)
 
 	if (atomic_dec_and_test(&device->openers))
 		wake_up_all(&disk_released);
+	put_number(device);
 	kobject_put(&device->kobj);
 }
 
@@ -40,6 +49,11 @@ static const struct block_device_operations disk_ops = {
 	.open = ibnbd_open,
 	.release = ibnbd_release,
 };
+
+unsigned int ibnbd_disk_openers(struct ibnbd_device *device)
+{
+	return atomic_read(&device->openers) & ~SHUT;
+}
 
 static bool shut_if_unused(struct ibnbd_device *device)
 {
@@ -112,8 +126,9 @@ static int make_disk(struct ibnbd_device *device)
 	set->driver_data = device;
 	set->nr_maps = transport->nr_poll_queues ? HCTX_MAX_TYPES : 1;
 	set->nr_hw_queues = transport->nr_queues + transport->nr_poll_queues;
-	/* Half, so that one disk that hangs leaves the others something. */
+	/* Half, so that a disk that hangs while it is alone leaves a later one something. */
 	set->queue_depth = max(transport->queue_depth / 2, LEAST_QUEUE_DEPTH);
+	set->timeout = IBNBD_SLOW_JIFFIES;
 	set->numa_node = NUMA_NO_NODE;
 	set->cmd_size = ibnbd_command_size;
 	/* Stacking, so that a CPU can go offline while its requests wait for a path. */
@@ -133,9 +148,17 @@ static int make_disk(struct ibnbd_device *device)
 	disk->private_data = device;
 	snprintf(disk->disk_name, sizeof(disk->disk_name), "ibnbd%d", device->number);
 	set_capacity(disk, device->info.sectors);
-	set_disk_ro(disk, !device->writable);
+	device->made_read_only = device->disk_read_only;
+	set_disk_ro(disk, !device->writable || device->made_read_only);
 	device->disk = disk;
 	return 0;
+}
+
+static void fail_for(struct ibnbd_device *device, int err, const char *why)
+{
+	struct ibnbd_fault fault;
+
+	ibnbd_fail(device, ibnbd_blame(err, &fault, OTHER, "%s", why), &fault);
 }
 
 static void run_add_disk(struct work_struct *work)
@@ -157,7 +180,7 @@ static int add_interruptibly(struct ibnbd_device *device)
 	if (wait_for_completion_interruptible(&device->added)) {
 		err = -EINTR;
 		mutex_lock(&device->mutex);
-		ibnbd_fail(device, err, "interrupted");
+		fail_for(device, err, "interrupted");
 		mutex_unlock(&device->mutex);
 	}
 	flush_work(&device->adder);
@@ -195,6 +218,7 @@ int ibnbd_disk_add(struct ibnbd_device *device)
 	device->number = ida_alloc(&numbers, GFP_KERNEL);
 	if (device->number < 0)
 		return device->number;
+	refcount_set(&device->number_users, 1);
 	mutex_lock(&device->mutex);
 	err = device->error ?: make_disk(device);
 	mutex_unlock(&device->mutex);
@@ -210,6 +234,51 @@ int ibnbd_disk_add(struct ibnbd_device *device)
 	mutex_unlock(&device->mutex);
 	memalloc_noio_restore(noio);
 	return err;
+}
+
+/* Whether the server's disk has changed in a way that the gendisk cannot follow. */
+bool ibnbd_geometry_objects(const struct ibnbd_device *device, const struct ibnbd_info *offer,
+			    struct ibnbd_fault *why)
+{
+	const struct ibnbd_info *known = &device->info;
+
+	if (offer->logical_block_size != known->logical_block_size)
+		return ibnbd_blame(true, why, BLOCK_SIZE,
+				   "the export is another disk now: its block size has changed from %u to %u bytes",
+				   known->logical_block_size, offer->logical_block_size);
+	if (offer->sectors < known->sectors && !ibnbd_is_excused(device, IBNBD_CAUSE_SHRUNK))
+		return ibnbd_blame(true, why, SHRUNK,
+				   "the server's disk is smaller now: it has shrunk from %llu to %llu bytes",
+				   known->sectors << SECTOR_SHIFT, offer->sectors << SECTOR_SHIFT);
+	return false;
+}
+
+/* Let a published gendisk follow the server's disk. Under the device's mutex. */
+void ibnbd_disk_update(struct ibnbd_device *device)
+{
+	struct gendisk *disk = device->disk;
+
+	if (get_capacity(disk) != device->info.sectors)
+		set_capacity_and_notify(disk, device->info.sectors);
+	if (device->made_read_only != device->disk_read_only)
+		set_disk_ro(disk, !device->writable || device->disk_read_only);
+	device->made_read_only = device->disk_read_only;
+	if (!device->info.max_discard_sectors)
+		ibtrs_disable_discard(disk->queue);
+	if (!device->info.max_write_zeroes_sectors)
+		ibtrs_disable_write_zeroes(disk->queue);
+}
+
+/* Drop the clean pages of the disk and its partitions. A file system's own are not among them. */
+void ibnbd_disk_forget_cache(struct ibnbd_device *device)
+{
+	struct block_device *part;
+	unsigned long index;
+
+	mutex_lock(&device->disk->open_mutex);
+	xa_for_each(&device->disk->part_tbl, index, part)
+		invalidate_bdev(part);
+	mutex_unlock(&device->disk->open_mutex);
 }
 
 /* Whoever still has it open gets errors from here on. */
@@ -228,7 +297,7 @@ void ibnbd_disk_remove(struct ibnbd_device *device)
 	}
 
 	mutex_lock(&device->mutex);
-	ibnbd_fail(device, -ENODEV, "it has been unmapped");
+	fail_for(device, -ENODEV, "it has been unmapped");
 	mutex_unlock(&device->mutex);
 
 	if (device->disk_added) {
@@ -240,5 +309,5 @@ void ibnbd_disk_remove(struct ibnbd_device *device)
 		blk_mq_free_tag_set(&device->tag_set);
 	}
 	if (device->number >= 0)
-		ida_free(&numbers, device->number);
+		put_number(device);
 }

@@ -1,99 +1,164 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An export's life, and the identity of its disk. */
+/*
+ * An export's life. Its watcher is the one work item that looks at its disk every second, and that
+ * flushes and closes it. So nobody else has to wait for a disk that hangs.
+ */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/random.h>
 #include <linux/slab.h>
-#include <linux/uuid.h>
 
 #include "export.h"
 
+#define DEFAULT_STALL_TIMEOUT_S	30
+#define FORCED_REMOVAL_JIFFIES	HZ
+
 DEFINE_MUTEX(ibnbd_srv_mutex); /* see export.h */
+DECLARE_WAIT_QUEUE_HEAD(ibnbd_srv_changed);
 
-/* The list changes under both mutexes. This one comes first, and may be held across I/O. */
-static DEFINE_MUTEX(list_mutex);
+/* Under the mutex. An export is listed until it has retired, which may be long after its removal. */
 static LIST_HEAD(exports);
-
 static struct kobject *exports_dir;
-static uuid_t boot_id;
-
-/* The kernel offers it only as a file. Without that, a reload merely passes for a reboot. */
-static void read_boot_id(void)
-{
-	struct file *file = filp_open("/proc/sys/kernel/random/boot_id", O_RDONLY, 0);
-	char text[UUID_STRING_LEN + 1] = "";
-	loff_t position = 0;
-
-	if (!IS_ERR(file)) {
-		kernel_read(file, text, UUID_STRING_LEN, &position);
-		fput(file);
-	}
-	if (uuid_parse(text, &boot_id))
-		uuid_gen(&boot_id);
-}
 
 int ibnbd_exports_init(void)
 {
-	read_boot_id();
+	ibnbd_backing_module_init();
 	exports_dir = kobject_create_and_add("exports", &ibnbd_srv_kset->kobj);
 	return exports_dir ? 0 : -ENOMEM;
 }
 
-/* Nobody else can add or remove one any more. */
+/* Nobody else can add or remove one any more. It waits as long as the disks take. */
 void ibnbd_exports_exit(void)
 {
-	struct ibnbd_export *export, *next;
+	struct ibnbd_export *export;
 
-	list_for_each_entry_safe(export, next, &exports, entry) {
+	mutex_lock(&ibnbd_srv_mutex);
+	while ((export = ibnbd_export_after(NULL))) {
+		mutex_unlock(&ibnbd_srv_mutex);
 		ibnbd_export_claim(export, true);
-		ibnbd_export_remove(export);
+		ibnbd_export_remove(export, true);
+		mutex_lock(&ibnbd_srv_mutex);
 	}
+	ibnbd_srv_wait(list_empty(&exports), MAX_SCHEDULE_TIMEOUT, false);
+	mutex_unlock(&ibnbd_srv_mutex);
+	flush_workqueue(ibnbd_srv_wq);
 	kobject_put(exports_dir);
+}
+
+/* With no open left. A disk that went away has taken its volatile cache along. */
+static void settle(struct ibnbd_export *export)
+{
+	struct ibnbd_backing *backing = &export->backing;
+	int err = 0;
+
+	if (export->writable && backing->presence != IBNBD_PRESENT) {
+		err = -ENODEV;
+	} else if (export->writable) {
+		mutex_unlock(&ibnbd_srv_mutex);
+		err = blkdev_issue_flush(backing->disk.bdev);
+		if (err)
+			pr_err("export %s: could not flush %s: %pe\n", export->name, export->device,
+			       ERR_PTR(err));
+		mutex_lock(&ibnbd_srv_mutex);
+	}
+	export->flush_failed = err;
+	export->settled = true;
+}
+
+static void close_disk(struct ibnbd_backing *backing)
+{
+	mutex_unlock(&ibnbd_srv_mutex);
+	ibtrs_bdev_close(&backing->disk);
+	mutex_lock(&ibnbd_srv_mutex);
+	backing->is_open = false;
+}
+
+static void retire(struct ibnbd_export *export)
+{
+	cancel_delayed_work(&export->watcher);
+	ibnbd_record_close(export);
+	mutex_lock(&ibnbd_srv_mutex);
+	list_del(&export->entry);
+	export->retired = true;
+	mutex_unlock(&ibnbd_srv_mutex);
+	wake_up_all(&ibnbd_srv_changed);
+	kobject_put(&export->kobj);
+}
+
+static void watch(struct work_struct *work)
+{
+	struct ibnbd_export *export = container_of(work, struct ibnbd_export, watcher.work);
+	struct ibnbd_backing *backing = &export->backing;
+	bool idle, ends;
+
+	ibnbd_backing_check_wwid(export);
+	mutex_lock(&ibnbd_srv_mutex);
+	ibnbd_health_tick(export);
+	ibnbd_health_review(export);
+	ibnbd_srv_judge_suspects(export);
+
+	/* In each of the cases below, no further open can come. */
+	idle = list_empty(&export->opens);
+	ends = idle && export->removed;
+	if ((ends || (idle && ibnbd_srv_shutting_down)) && !export->settled)
+		settle(export);
+	if (backing->is_open && (ends || (idle && backing->presence != IBNBD_PRESENT)))
+		close_disk(backing);
+	if (!ends)
+		queue_delayed_work(ibnbd_srv_wq, &export->watcher, round_jiffies_relative(HZ));
+	mutex_unlock(&ibnbd_srv_mutex);
+	if (idle)
+		wake_up_all(&ibnbd_srv_changed);
+	if (ends)
+		retire(export);
 }
 
 struct ibnbd_export *ibnbd_export_new(void)
 {
 	struct ibnbd_export *export = kzalloc(sizeof(*export), GFP_KERNEL);
+	int cpu;
 
 	if (!export)
 		return NULL;
+	export->backing.lanes = alloc_percpu(struct ibnbd_lane);
+	if (!export->backing.lanes) {
+		kfree(export);
+		return NULL;
+	}
+	for_each_possible_cpu(cpu)
+		spin_lock_init(&per_cpu_ptr(export->backing.lanes, cpu)->lock);
 	kobject_init(&export->kobj, &ibnbd_export_type);
 	export->kobj.kset = ibnbd_srv_kset;
 	export->writable = true;
-	export->instance = get_random_u64();
+	export->stall_timeout_s = DEFAULT_STALL_TIMEOUT_S;
+	export->instance = get_random_u64() | 1;
+	ibnbd_condition_init(&export->condition, "running");
+	INIT_DELAYED_WORK(&export->watcher, watch);
 	INIT_LIST_HEAD(&export->opens);
 	return export;
 }
 
 void ibnbd_export_release(struct kobject *kobj)
 {
-	struct ibnbd_export *export = container_of(kobj, struct ibnbd_export, kobj);
+	struct ibnbd_export *export = export_of(kobj);
 
+	free_percpu(export->backing.lanes);
+	kfree(export->record.path);
 	kfree(export->allow);
 	kfree(export->device);
 	kfree(export);
 }
 
-static struct ibnbd_export *find_listed(const char *name)
-{
-	struct ibnbd_export *export;
-
-	lockdep_assert_held(&ibnbd_srv_mutex);
-	list_for_each_entry(export, &exports, entry) {
-		if (!strcmp(export->name, name))
-			return export;
-	}
-	return NULL;
-}
-
 struct ibnbd_export *ibnbd_export_find(const char *name)
 {
-	struct ibnbd_export *export = find_listed(name);
+	struct ibnbd_export *export = NULL;
 
-	return export && !export->removed ? export : NULL;
+	while ((export = ibnbd_export_after(export)) && strcmp(export->name, name))
+		;
+	return export;
 }
 
-/* The next that is not being removed, or the first if @export is NULL. */
+/* The next that is not removed, or the first if @export is NULL. */
 struct ibnbd_export *ibnbd_export_after(struct ibnbd_export *export)
 {
 	lockdep_assert_held(&ibnbd_srv_mutex);
@@ -105,130 +170,76 @@ struct ibnbd_export *ibnbd_export_after(struct ibnbd_export *export)
 	return NULL;
 }
 
-static bool read_wwid(struct block_device *bdev, enum blk_unique_id type, const char *prefix,
-		      char *wwid)
+/* A removed export keeps its name until its folder is gone, and its record until that is written. */
+static int check_rivals(const struct ibnbd_export *export)
 {
-	struct gendisk *disk = bdev->bd_disk;
-	u8 id[16];
-	int length = disk->fops->get_unique_id ? disk->fops->get_unique_id(disk, id, type) : 0;
+	const struct ibnbd_export *other;
 
-	if (length <= 0 || length > sizeof(id) || !memchr_inv(id, 0, length))
-		return false;
-	length = scnprintf(wwid, IBNBD_WWID_SIZE, "%s.%*phN", prefix, length, id);
-	if (bdev_is_partition(bdev))
-		scnprintf(wwid + length, IBNBD_WWID_SIZE - length, "-start%llu",
-			  (u64)get_start_sect(bdev));
-	return true;
-}
-
-static void identify(struct ibnbd_export *export)
-{
-	struct ibnbd_identity *identity = &export->identity;
-	struct block_device *bdev = export->disk.bdev;
-
-	export_uuid(identity->boot_id, &boot_id);
-	identity->diskseq = bdev->bd_disk->diskseq;
-	identity->start_sector = get_start_sect(bdev);
-	if (*identity->wwid)
-		export->wwid_source = "operator";
-	else if (read_wwid(bdev, BLK_UID_NAA, "naa", identity->wwid) ||
-		 read_wwid(bdev, BLK_UID_EUI64, "eui", identity->wwid))
-		export->wwid_source = "disk";
-	else
-		export->wwid_source = "none";
-}
-
-/* Another medium can appear under an open device. The export is then as good as removed. */
-bool ibnbd_medium_changed(const struct ibnbd_export *export)
-{
-	if (likely(READ_ONCE(export->disk.bdev->bd_disk->diskseq) == export->identity.diskseq))
-		return false;
-	pr_err_ratelimited("export %s: %s has another medium; remove the export and add it again\n",
-			   export->name, export->device);
-	return true;
-}
-
-static int check_disk(struct ibnbd_export *export)
-{
-	int err;
-
-	if (bdev_is_zoned(export->disk.bdev))
-		return ibtrs_refuse(-EOPNOTSUPP,
-				    "add_export: %s is zoned; give a conventional disk",
-				    export->device);
-	/* Clients bypass this host's page cache, whose writeback would land on top of theirs. */
-	err = sync_blockdev(export->disk.bdev);
-	if (err)
-		return ibtrs_refuse(err,
-				    "add_export: could not write back what is cached of %s: %pe",
-				    export->device, ERR_PTR(err));
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	list_for_each_entry(other, &exports, entry) {
+		if (!strcmp(other->name, export->name) && !other->unlisted)
+			return ibtrs_refuse(-EEXIST,
+					    "add_export: export %s exists; choose another name",
+					    export->name);
+		if (ibnbd_record_same_file(&other->record, &export->record) &&
+		    (!other->removed || other->record.tried != other->ownership.sequence))
+			return ibtrs_refuse_as(-EBUSY, "record",
+					       "add_export: %s is the record of export %s; give another",
+					       export->record.path, other->name);
+	}
 	return 0;
-}
-
-static int open_disk(struct ibnbd_export *export)
-{
-	int err = ibtrs_bdev_open(&export->disk, export->device, export->writable ? export : NULL);
-	const char *device = export->device;
-
-	if (err == -EBUSY)
-		return ibtrs_refuse(err,
-				    "add_export: %s is mounted, exported or otherwise claimed; free it, or use access=ro",
-				    device);
-	if ((err == -EACCES || err == -EROFS) && export->writable)
-		return ibtrs_refuse(-EROFS, "add_export: %s is read-only; use access=ro", device);
-	if (err == -ENOENT || err == -ENOTBLK)
-		return ibtrs_refuse(err, "add_export: %s %s; give a block device's path", device,
-				    err == -ENOENT ? "does not exist" : "is no block device");
-	if (err)
-		return ibtrs_refuse(err, "add_export: cannot open %s: %pe", device, ERR_PTR(err));
-
-	err = check_disk(export);
-	if (err)
-		ibtrs_bdev_close(&export->disk);
-	return err;
 }
 
 static int publish(struct ibnbd_export *export)
 {
-	int err;
+	int err = check_rivals(export);
 
-	lockdep_assert_held(&ibnbd_srv_mutex);
-	if (find_listed(export->name))
-		return ibtrs_refuse(-EEXIST, "add_export: export %s exists; choose another name",
-				    export->name);
+	if (err)
+		return err;
 	err = kobject_add(&export->kobj, exports_dir, "%s", export->name);
 	if (err)
 		return ibtrs_refuse(err, "add_export: %pe", ERR_PTR(err));
 	list_add_tail(&export->entry, &exports);
+	ibnbd_writer_start_lease(export);
 	kobject_uevent(&export->kobj, KOBJ_ADD);
+	ibnbd_health_review(export);
+	ibnbd_export_kick(export);
 	return 0;
 }
 
 /* On success the export has taken over the caller's reference. A refusal is logged. */
 int ibnbd_export_add(struct ibnbd_export *export)
 {
-	int err = open_disk(export);
+	int err;
 
+	/* First, or a second try at the same export would only find its disk claimed. */
+	mutex_lock(&ibnbd_srv_mutex);
+	err = check_rivals(export);
+	mutex_unlock(&ibnbd_srv_mutex);
+	err = err ?: ibnbd_backing_open(export);
 	if (err)
 		return err;
-	identify(export);
-	mutex_lock(&list_mutex);
-	mutex_lock(&ibnbd_srv_mutex);
-	err = publish(export);
-	mutex_unlock(&ibnbd_srv_mutex);
-	mutex_unlock(&list_mutex);
-	if (err)
-		ibtrs_bdev_close(&export->disk);
+
+	err = ibnbd_record_open(export);
+	if (!err) {
+		mutex_lock(&ibnbd_srv_mutex);
+		err = publish(export);
+		mutex_unlock(&ibnbd_srv_mutex);
+	}
+	if (err) {
+		ibnbd_record_close(export);
+		ibtrs_bdev_close(&export->backing.disk);
+	}
 	return err;
 }
 
-static const struct ibnbd_peer *some_user(const struct ibnbd_export *export)
+static const struct ibnbd_srv_open *some_user(const struct ibnbd_export *export)
 {
 	const struct ibnbd_srv_open *open;
 
 	list_for_each_entry(open, &export->opens, entry) {
 		if (open->peer)
-			return open->peer;
+			return open;
 	}
 	return NULL;
 }
@@ -236,7 +247,7 @@ static const struct ibnbd_peer *some_user(const struct ibnbd_export *export)
 /* Take the export from its clients. The one caller who succeeds must then remove it. */
 int ibnbd_export_claim(struct ibnbd_export *export, bool force)
 {
-	const struct ibnbd_peer *user;
+	const struct ibnbd_srv_open *user;
 	int err = 0;
 
 	mutex_lock(&ibnbd_srv_mutex);
@@ -246,79 +257,70 @@ int ibnbd_export_claim(struct ibnbd_export *export, bool force)
 	} else if (user && !force) {
 		err = ibtrs_refuse(-EBUSY,
 				   "export %s is in use by %s; unmap it there, or write force",
-				   export->name, ibtrs_srv_name(user->session));
+				   export->name, user->session);
 	} else {
+		kobject_get(&export->kobj);
+		ibnbd_export_kick(export);
 		export->removed = true;
-		ibnbd_srv_revoke_all(export);
+		ibnbd_srv_revoke_all(export, "it is being removed");
+		/* A later export of its name is not the holder's, unless this is only a restart. */
+		if (export->ownership.held && !ibnbd_srv_shutting_down) {
+			export->ownership.held = false;
+			ibnbd_record_note_change(export);
+		}
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
+	wake_up_all(&ibnbd_srv_changed);
 	return err;
 }
 
-static int flush_disk(struct ibnbd_export *export)
+/* Free the name at once, and wait for the disk's release: a moment with @force, or for a signal. */
+void ibnbd_export_remove(struct ibnbd_export *export, bool force)
 {
-	int err = export->writable ? blkdev_issue_flush(export->disk.bdev) : 0;
-
-	if (err)
-		pr_err("export %s: could not flush %s: %pe\n", export->name, export->device,
-		       ERR_PTR(err));
-	return err;
-}
-
-/* Once every open is revoked. Returns whether all that was written is now on the disks. */
-bool ibnbd_exports_settle(long timeout)
-{
-	unsigned long deadline = jiffies + timeout;
-	struct ibnbd_export *export;
-	bool settled = true;
-
-	mutex_lock(&list_mutex);
-	list_for_each_entry(export, &exports, entry) {
-		if (!ibnbd_srv_wait_drained(export, max_t(long, deadline - jiffies, 1)) ||
-		    flush_disk(export))
-			settled = false;
-	}
-	mutex_unlock(&list_mutex);
-	return settled;
-}
-
-void ibnbd_export_remove(struct ibnbd_export *export)
-{
-	ibnbd_srv_wait_drained(export, MAX_SCHEDULE_TIMEOUT);
-	flush_disk(export);
 	kobject_del(&export->kobj);
-
-	mutex_lock(&list_mutex);
 	mutex_lock(&ibnbd_srv_mutex);
-	list_del(&export->entry);
+	export->unlisted = true;
+	if (!ibnbd_srv_wait(export->retired, force ? FORCED_REMOVAL_JIFFIES : MAX_SCHEDULE_TIMEOUT,
+			    true))
+		pr_warn("export %s is removed, but %s stays claimed until its I/O has ended\n",
+			export->name, export->device);
 	mutex_unlock(&ibnbd_srv_mutex);
-	mutex_unlock(&list_mutex);
-	ibtrs_bdev_close(&export->disk);
 	kobject_put(&export->kobj);
+}
+
+static u64 marks_of_unflushed(bool *some_pending)
+{
+	struct ibnbd_export *export = NULL;
+	u64 marks = 0;
+
+	*some_pending = false;
+	while ((export = ibnbd_export_after(export))) {
+		*some_pending |= !export->settled;
+		if (!export->settled || export->flush_failed)
+			marks |= ibnbd_export_mark(export);
+	}
+	return marks;
+}
+
+/* Under the mutex, at the shutdown. Returns the marks of those whose writes may not be durable. */
+u64 ibnbd_exports_settle(long timeout)
+{
+	struct ibnbd_export *export = NULL;
+	bool some_pending;
+	u64 marks;
+
+	while ((export = ibnbd_export_after(export)))
+		ibnbd_export_kick(export);
+	ibnbd_srv_wait((marks = marks_of_unflushed(&some_pending), !some_pending), timeout, false);
+	return marks;
 }
 
 void ibnbd_export_describe(const struct ibnbd_export *export, struct ibnbd_info *info)
 {
-	struct block_device *bdev = export->disk.bdev;
-
-	*info = (struct ibnbd_info){
-		.instance = export->instance,
-		.generation = export->generation,
-		.sectors = bdev_nr_sectors(bdev),
-		.flags = (export->writable ? 0 : IBNBD_INFO_READ_ONLY) |
-			 (export->shared ? IBNBD_INFO_SHARED : 0) |
-			 (bdev_write_cache(bdev) ? IBNBD_INFO_WRITE_CACHE : 0) |
-			 (bdev_rot(bdev) ? IBNBD_INFO_ROTATIONAL : 0),
-		.logical_block_size = bdev_logical_block_size(bdev),
-		.physical_block_size = bdev_physical_block_size(bdev),
-		.alignment_offset = max(bdev_alignment_offset(bdev), 0),
-		.io_min = bdev_io_min(bdev),
-		.io_opt = bdev_io_opt(bdev),
-		.max_discard_sectors = min(bdev_max_discard_sectors(bdev), IBNBD_MAX_RANGE_SECTORS),
-		.discard_granularity = bdev_discard_granularity(bdev),
-		.discard_alignment = bdev_discard_alignment(bdev),
-		.max_write_zeroes_sectors = min(bdev_write_zeroes_sectors(bdev),
-						IBNBD_MAX_RANGE_SECTORS),
-		.identity = export->identity,
-	};
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	*info = export->backing.info;
+	info->instance = export->instance;
+	info->generation = export->ownership.generation;
+	info->flags |= (export->writable ? 0 : IBNBD_INFO_READ_ONLY) |
+		       (export->shared ? IBNBD_INFO_SHARED : 0);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /sys/kernel/ibnbd_server/ */
+/* /sys/kernel/ibnbd_server/exports/<export>/ */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
@@ -8,23 +8,64 @@
 #include "access.h"
 #include "export.h"
 
-#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1]"
-
-struct kset *ibnbd_srv_kset;
-
-static struct ibnbd_export *export_of(const struct kobject *kobj)
-{
-	return container_of(kobj, struct ibnbd_export, kobj);
-}
+#define ATTACH_USAGE "device=/dev/X [disk_id=ID]"
+#define MOST_STALL_TIMEOUT_S 86400
 
 IBTRS_SHOW(device, "%s", export_of(kobj)->device)
 IBTRS_SHOW(access, "%s", ibnbd_access_name(export_of(kobj)->writable))
 IBTRS_SHOW(shared, "%d", export_of(kobj)->shared)
-IBTRS_SHOW(size, "%lld", bdev_nr_bytes(export_of(kobj)->disk.bdev))
-IBTRS_SHOW(wwid, "%s", export_of(kobj)->identity.wwid)
+IBTRS_SHOW(wwid, "%s", export_of(kobj)->wwid)
 IBTRS_SHOW(wwid_source, "%s", export_of(kobj)->wwid_source)
 IBTRS_SHOW(rtrs, "%d", export_of(kobj)->rtrs)
+IBTRS_SHOW(disk_id, "%s", export_of(kobj)->disk_id)
+IBTRS_SHOW(record, "%s", export_of(kobj)->record.path ?: "")
+IBTRS_SHOW(cause, "%s", ibnbd_condition_cause(&export_of(kobj)->condition))
+IBTRS_SHOW(takeover, "%s", READ_ONCE(export_of(kobj)->never_taken_over) ? "never" : "lease")
+IBTRS_SHOW(stall_timeout_s, "%d", READ_ONCE(export_of(kobj)->stall_timeout_s))
+IBTRS_SHOW(attach, "Usage: echo \"" ATTACH_USAGE "\" > attach")
+IBTRS_SHOW(evict, "Usage: echo <session>|<host name> > evict")
 IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
+
+/* The same, for what needs the mutex and a fresh look at the disk. The arguments may use export. */
+#define SHOW_REVIEWED(name, format, ...)							\
+static ssize_t name##_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)	\
+{												\
+	struct ibnbd_export *export = export_of(kobj);						\
+	int length;										\
+												\
+	mutex_lock(&ibnbd_srv_mutex);								\
+	ibnbd_health_review(export);								\
+	length = sysfs_emit(buf, format "\n", __VA_ARGS__);					\
+	mutex_unlock(&ibnbd_srv_mutex);								\
+	return length;										\
+}
+
+static const char *const record_states[] = {
+	[IBNBD_RECORD_NONE]		= "none",
+	[IBNBD_RECORD_INTACT]		= "intact",
+	[IBNBD_RECORD_DAMAGED]		= "damaged",
+	[IBNBD_RECORD_UNWRITABLE]	= "unwritable",
+};
+
+SHOW_REVIEWED(size, "%llu", export->backing.info.sectors << SECTOR_SHIFT)
+SHOW_REVIEWED(disk, "%s", export->backing.name)
+SHOW_REVIEWED(holder, "%s", export->ownership.held ? export->ownership.hostname : "")
+SHOW_REVIEWED(record_state, "%s", record_states[ibnbd_record_state(&export->record)])
+
+static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	return ibnbd_condition_show(&export_of(kobj)->condition, buf);
+}
+
+static ssize_t errors_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	atomic_long_t *errors = export_of(kobj)->backing.errors;
+
+	return sysfs_emit(buf, "media %ld\nno_space %ld\nother %ld\n",
+			  atomic_long_read(&errors[IBNBD_MEDIA_ERROR]),
+			  atomic_long_read(&errors[IBNBD_NO_SPACE]),
+			  atomic_long_read(&errors[IBNBD_IO_ERROR]));
+}
 
 /* A binary attribute, because an export may have more readers than a page has room for. */
 static ssize_t sessions_read(struct file *file, struct kobject *kobj,
@@ -41,9 +82,8 @@ static ssize_t sessions_read(struct file *file, struct kobject *kobj,
 
 		if (!open->peer)
 			continue;
-		length = scnprintf(line, sizeof(line), "%s %s\n",
-				   ibtrs_srv_name(open->peer->session),
-				   ibnbd_access_name(open->writer));
+		length = scnprintf(line, sizeof(line), "%s %s\n", open->session,
+				   ibnbd_access_name(open->writes));
 		done += memory_read_from_buffer(buf + done, count - done, &offset, line, length);
 		offset -= min_t(loff_t, offset, length);
 	}
@@ -87,13 +127,90 @@ static ssize_t rescan_store(struct kobject *kobj, struct kobj_attribute *attribu
 
 	if (err)
 		return err;
-	err = ibnbd_srv_announce_size(export_of(kobj));
-	if (err)
-		return ibtrs_refuse(err, "export %s: could not tell every client (%pe); try again",
-				    export_of(kobj)->name, ERR_PTR(err));
+	mutex_lock(&ibnbd_srv_mutex);
+	ibnbd_health_forgive(export_of(kobj));
+	mutex_unlock(&ibnbd_srv_mutex);
 	kobject_uevent(kobj, KOBJ_CHANGE);
 	return count;
 }
+
+static ssize_t stall_timeout_s_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				     const char *buf, size_t count)
+{
+	int seconds;
+	int err = ibtrs_store_int(attribute->attr.name, buf, count, 1, MOST_STALL_TIMEOUT_S, &seconds);
+
+	if (!err)
+		WRITE_ONCE(export_of(kobj)->stall_timeout_s, seconds);
+	return err ?: count;
+}
+
+int ibnbd_parse_takeover(char *value, void *result)
+{
+	bool never = !strcmp(value, "never");
+
+	if (!never && strcmp(value, "lease"))
+		return ibtrs_refuse(-EINVAL,
+				    "takeover: \"%.64s\" means nothing here; use lease or never", value);
+	WRITE_ONCE(((struct ibnbd_export *)result)->never_taken_over, never);
+	return 0;
+}
+
+static int takeover_take(struct kobject *kobj, char *text)
+{
+	return ibnbd_parse_takeover(text, export_of(kobj));
+}
+
+IBTRS_STORE_TEXT(takeover)
+
+static int evict_take(struct kobject *kobj, char *text)
+{
+	if (!*text)
+		return ibtrs_refuse(-EINVAL, "evict: give a session or a host name");
+	return ibnbd_writer_evict(export_of(kobj), text);
+}
+
+IBTRS_STORE_TEXT(evict)
+
+int ibnbd_check_absolute(const char *key, const char *value)
+{
+	if (*value != '/')
+		return ibtrs_refuse(-EINVAL, "%s: \"%.80s\" is no absolute path; start it with /",
+				    key, value);
+	return 0;
+}
+
+struct attach_options {
+	const char *device;
+	const char *disk_id;
+};
+
+static int parse_attached_device(char *value, void *result)
+{
+	((struct attach_options *)result)->device = value;
+	return ibnbd_check_absolute("device", value);
+}
+
+static int parse_attached_id(char *value, void *result)
+{
+	((struct attach_options *)result)->disk_id = value;
+	return 0;
+}
+
+static int attach_take(struct kobject *kobj, char *text)
+{
+	static const struct ibtrs_option keys[] = {
+		{ .key = "device", .parse = parse_attached_device, .required = true },
+		{ .key = "disk_id", .parse = parse_attached_id },
+		{}
+	};
+	struct attach_options options = { .disk_id = "" };
+
+	return ibtrs_parse_options("attach", text, keys, ATTACH_USAGE, &options) ?:
+	       ibnbd_backing_attach(export_of(kobj), options.device, options.disk_id);
+}
+
+IBTRS_STORE_TEXT(attach)
 
 static ssize_t remove_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
 			    size_t count)
@@ -109,7 +226,7 @@ static ssize_t remove_store(struct kobject *kobj, struct kobj_attribute *attribu
 	err = ibnbd_export_claim(export_of(kobj), force);
 	if (!err) {
 		sysfs_remove_file_self(kobj, &attribute->attr);
-		ibnbd_export_remove(export_of(kobj));
+		ibnbd_export_remove(export_of(kobj), force);
 	}
 	module_put(THIS_MODULE);
 	return err ?: count;
@@ -118,12 +235,24 @@ static ssize_t remove_store(struct kobject *kobj, struct kobj_attribute *attribu
 static struct attribute *export_attrs[] = {
 	IBTRS_FILE_RO(access),
 	IBTRS_FILE_RW(allow),
+	IBTRS_FILE_RW(attach),
+	IBTRS_FILE_RO(cause),
 	IBTRS_FILE_RO(device),
+	IBTRS_FILE_RO(disk),
+	IBTRS_FILE_RO(disk_id),
+	IBTRS_FILE_RO(errors),
+	IBTRS_FILE_RW(evict),
+	IBTRS_FILE_RO(holder),
+	IBTRS_FILE_RO(record),
+	IBTRS_FILE_RO(record_state),
 	IBTRS_FILE_RW(remove),
 	IBTRS_FILE_TRIGGER(rescan),
 	IBTRS_FILE_RO(rtrs),
 	IBTRS_FILE_RO(shared),
 	IBTRS_FILE_RO(size),
+	IBTRS_FILE_RW(stall_timeout_s),
+	IBTRS_FILE_RO(state),
+	IBTRS_FILE_RW(takeover),
 	IBTRS_FILE_RO(wwid),
 	IBTRS_FILE_RO(wwid_source),
 	NULL
@@ -142,126 +271,3 @@ const struct kobj_type ibnbd_export_type = {
 	.sysfs_ops = &kobj_sysfs_ops,
 	.default_groups = export_groups,
 };
-
-static int parse_name(char *value, void *result)
-{
-	return ibtrs_parse_name("name", value, ((struct ibnbd_export *)result)->name);
-}
-
-static int parse_device(char *value, void *result)
-{
-	struct ibnbd_export *export = result;
-
-	if (*value != '/')
-		return ibtrs_refuse(-EINVAL, "device: \"%.80s\" is no absolute path; use /dev/X",
-				    value);
-	export->device = kstrdup(value, GFP_KERNEL);
-	return export->device ? 0 : ibtrs_refuse(-ENOMEM, "device: out of memory");
-}
-
-static int parse_allow(char *value, void *result)
-{
-	struct ibtrs_allow *allow = ibtrs_allow_parse(value);
-
-	if (IS_ERR(allow))
-		return PTR_ERR(allow);
-	((struct ibnbd_export *)result)->allow = allow;
-	return 0;
-}
-
-static int parse_access(char *value, void *result)
-{
-	return ibnbd_parse_access(value, &((struct ibnbd_export *)result)->writable);
-}
-
-static int parse_shared(char *value, void *result)
-{
-	return ibtrs_parse_switch("shared", value, &((struct ibnbd_export *)result)->shared);
-}
-
-static int parse_wwid(char *value, void *result)
-{
-	struct ibnbd_export *export = result;
-
-	if (strscpy(export->identity.wwid, value, IBNBD_WWID_SIZE) < 0)
-		return ibtrs_refuse(-EINVAL, "wwid: too long; use up to %d characters",
-				    IBNBD_WWID_SIZE - 1);
-	return 0;
-}
-
-static int parse_rtrs(char *value, void *result)
-{
-	return ibtrs_parse_switch("rtrs", value, &((struct ibnbd_export *)result)->rtrs);
-}
-
-static const struct ibtrs_option add_options[] = {
-	{ .key = "name", .parse = parse_name, .required = true },
-	{ .key = "device", .parse = parse_device, .required = true },
-	{ .key = "allow", .parse = parse_allow, .required = true },
-	{ .key = "access", .parse = parse_access },
-	{ .key = "shared", .parse = parse_shared },
-	{ .key = "wwid", .parse = parse_wwid },
-	{ .key = "rtrs", .parse = parse_rtrs },
-	{}
-};
-
-IBTRS_SHOW(add_export, "Usage: echo \"" ADD_USAGE "\" > add_export")
-
-static int add_export_take(struct kobject *kobj, char *text)
-{
-	struct ibnbd_export *export = ibnbd_export_new();
-	int err;
-
-	if (!export)
-		return ibtrs_refuse(-ENOMEM, "add_export: out of memory");
-	err = ibtrs_parse_options("add_export", text, add_options, ADD_USAGE, export) ?:
-	      ibnbd_export_add(export);
-	if (err)
-		kobject_put(&export->kobj);
-	return err;
-}
-
-IBTRS_STORE_TEXT(add_export)
-
-static struct kobj_attribute add_export_file = __ATTR_RW(add_export);
-
-static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
-{
-	return add_uevent_var(env, "IBNBD_EXPORT=%s", export_of(kobj)->name);
-}
-
-static const struct kset_uevent_ops uevent_ops = {
-	.uevent = describe,
-};
-
-int ibnbd_srv_sysfs_init(void)
-{
-	int err;
-
-	ibnbd_srv_kset = kset_create_and_add("ibnbd_server", &uevent_ops, kernel_kobj);
-	if (!ibnbd_srv_kset)
-		return -ENOMEM;
-	err = ibnbd_exports_init();
-	if (err)
-		goto unregister;
-	err = sysfs_create_file(&ibnbd_srv_kset->kobj, &add_export_file.attr);
-	if (!err)
-		return 0;
-
-	ibnbd_exports_exit();
-unregister:
-	kset_unregister(ibnbd_srv_kset);
-	return err;
-}
-
-/* Take no further export. */
-void ibnbd_srv_sysfs_stop(void)
-{
-	sysfs_remove_file(&ibnbd_srv_kset->kobj, &add_export_file.attr);
-}
-
-void ibnbd_srv_sysfs_exit(void)
-{
-	ibnbd_exports_exit();
-	kset_unregister(ibnbd_srv_kset);
-}

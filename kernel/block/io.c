@@ -2,6 +2,8 @@
 /*
  * A mapped device's I/O. The transport sees a request through any loss of paths. It comes back
  * here only if its handle has become worthless, and is then held until the keeper has a new one.
+ *
+ * A request that gets no tag goes back to the block layer, which tries it again on its own CPU.
  */
 #include "device.h"
 
@@ -13,6 +15,7 @@ struct ibnbd_command {
 	struct list_head entry;
 	u64 handle;
 	u64 flush_epoch;
+	unsigned long started;
 	blk_status_t status;
 	struct sg_table table;
 	unsigned int nr_sg;
@@ -32,12 +35,18 @@ static unsigned int queue_of(const struct blk_mq_hw_ctx *hctx)
 	return hctx->queue_num | (hctx->type == HCTX_TYPE_POLL ? IBTRS_POLLED_QUEUE : 0);
 }
 
+static void unmap_data(struct ibnbd_command *command)
+{
+	if (command->nr_sg)
+		sg_free_table_chained(&command->table, INLINE_SG);
+	command->nr_sg = 0;
+}
+
 static void end_request(struct request *request)
 {
 	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
 
-	if (command->nr_sg)
-		sg_free_table_chained(&command->table, INLINE_SG);
+	unmap_data(command);
 	ibtrs_uncache_bios(request);
 	blk_mq_end_request(request, command->status);
 }
@@ -61,26 +70,55 @@ void ibnbd_lose_handle(struct ibnbd_device *device, u64 handle)
 	}
 }
 
-/* Let a request wait for whatever it lacks, unless its device has given up. */
-static void defer(struct ibnbd_command *command)
+static void requeue(struct ibnbd_command *command)
+{
+	struct request *request = blk_mq_rq_from_pdu(command);
+
+	request->rq_flags |= RQF_DONTPREP;
+	blk_mq_requeue_request(request, true);
+}
+
+/* Let a request wait for a handle, unless its device has given up. */
+static void hold(struct ibnbd_command *command)
 {
 	struct ibnbd_device *device = device_of(command);
-	struct ibnbd_session *session = device->session;
 	bool refused;
 
-	spin_lock_bh(&session->lock);
+	unmap_data(command);
+	spin_lock_bh(&device->session->lock);
 	refused = device->refuses_io;
-	if (!refused && !device->handle) {
+	if (!refused && device->handle)
+		requeue(command);
+	else if (!refused)
 		list_add_tail(&command->entry, &device->held);
-	} else if (!refused) {
-		/* The tag that it missed may have been freed before it was listed. */
-		if (list_empty(&session->backlog))
-			queue_work(ibnbd_clt_wq, &session->feeder);
-		list_add_tail(&command->entry, &session->backlog);
-	}
-	spin_unlock_bh(&session->lock);
+	spin_unlock_bh(&device->session->lock);
 	if (refused)
 		end_command(command, BLK_STS_IOERR);
+}
+
+/*
+ * A device that shares its session may hold only as many tags as are still free, and always one. So
+ * a disk that hangs leaves the others at least half of what it found.
+ */
+static struct ibtrs_clt_tag *get_tag(struct ibnbd_device *device)
+{
+	struct ibnbd_session *session = device->session;
+	struct ibtrs_clt_tag *tag;
+
+	if (READ_ONCE(session->nr_devices) > 1 &&
+	    atomic_read(&device->nr_tags) >= max(ibtrs_clt_free_tags(session->transport), 1U))
+		return NULL;
+	tag = ibtrs_clt_get_tag(session->transport, 0);
+	if (IS_ERR(tag))
+		return NULL;
+	atomic_inc(&device->nr_tags);
+	return tag;
+}
+
+static void put_tag(struct ibnbd_device *device, struct ibtrs_clt_tag *tag)
+{
+	atomic_dec(&device->nr_tags);
+	ibtrs_clt_put_tag(tag);
 }
 
 static void raise_to(atomic64_t *epoch, s64 value)
@@ -110,7 +148,7 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 
 	if (!err && tag->dir == IBTRS_READ && size != tag->size)
 		err = -EIO;
-	ibtrs_clt_put_tag(tag);
+	put_tag(device, tag);
 
 	if (unlikely(err == -ESTALE || err == -ENOTCONN || err == -ECONNRESET) &&
 	    command->replays++ < MAX_REPLAYS) {
@@ -119,9 +157,12 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 			device->writes_in_doubt = true;
 		ibnbd_lose_handle(device, command->handle);
 		spin_unlock(&device->session->lock);
-		defer(command);
+		hold(command);
 		return;
 	}
+	/* Only if it finds that the disk no longer offers this does the block layer write zeroes. */
+	if (unlikely(err == -EOPNOTSUPP) && req_op(request) == REQ_OP_WRITE_ZEROES)
+		ibtrs_disable_write_zeroes(request->q);
 	if (!err && device->sends_flushes)
 		track_cache(device, request);
 	/* These two would tell the layers above to try again, which nothing here has earned. */
@@ -176,12 +217,6 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 	struct request *request = blk_mq_rq_from_pdu(command);
 	struct ibnbd_device *device = device_of(command);
 
-	command->handle = READ_ONCE(device->handle);
-	if (unlikely(!command->handle)) {
-		ibtrs_clt_put_tag(tag);
-		defer(command);
-		return;
-	}
 	if (req_op(request) == REQ_OP_FLUSH)
 		command->flush_epoch = atomic64_inc_return(&device->epoch);
 
@@ -195,14 +230,13 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 	tag->done = on_done;
 	put_header(tag, request, command->handle);
 	if (unlikely(ibtrs_clt_submit(tag))) {
-		ibtrs_clt_put_tag(tag);
+		put_tag(device, tag);
 		end_command(command, BLK_STS_IOERR);
 	}
 }
 
 static blk_status_t map_data(struct request *request, struct ibnbd_command *command)
 {
-	command->nr_sg = 0;
 	if (req_op(request) != REQ_OP_READ && req_op(request) != REQ_OP_WRITE)
 		return wire_op(request) ? BLK_STS_OK : BLK_STS_NOTSUPP;
 
@@ -225,29 +259,60 @@ static void commit_requests(struct blk_mq_hw_ctx *hctx)
 static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
 {
 	struct ibnbd_command *command = blk_mq_rq_to_pdu(data->rq);
-	struct ibnbd_session *session = device_of(command)->session;
-	blk_status_t status = map_data(data->rq, command);
-	struct ibtrs_clt_tag *tag = ERR_PTR(-EAGAIN);
+	struct ibnbd_device *device = device_of(command);
+	struct ibtrs_clt_tag *tag = NULL;
+	blk_status_t status;
 
-	if (unlikely(status))
-		return status;
-	command->replays = 0;
+	command->nr_sg = 0;
+	command->handle = READ_ONCE(device->handle);
+	if (likely(command->handle)) {
+		tag = get_tag(device);
+		status = tag ? map_data(data->rq, command) : BLK_STS_RESOURCE;
+		if (unlikely(status) && tag)
+			put_tag(device, tag);
+		if (unlikely(status))
+			return status;
+	}
+	if (!(data->rq->rq_flags & RQF_DONTPREP))
+		command->replays = 0;
+	command->started = jiffies;
 	blk_mq_start_request(data->rq);
-	if (likely(list_empty(&session->backlog)))
-		tag = ibtrs_clt_get_tag(session->transport, 0);
-	if (IS_ERR(tag))
-		defer(command);
-	else
+	if (likely(tag))
 		issue(command, tag);
+	else
+		hold(command);
 	if (data->last)
 		commit_requests(hctx);
 	return BLK_STS_OK;
 }
 
-/* A slow disk is no fault, and a lost server is for no_path_timeout_s to judge. */
+/* The keeper judges slow I/O, because it also knows whether there was a path. */
 static enum blk_eh_timer_return on_timeout(struct request *request)
 {
+	struct ibnbd_device *device = request->q->queuedata;
+
+	if (READ_ONCE(device->handle) && READ_ONCE(device->session->up))
+		ibnbd_poke(device);
 	return BLK_EH_RESET_TIMER;
+}
+
+static bool note_age(struct request *request, void *oldest)
+{
+	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
+	long age = jiffies - READ_ONCE(command->started);
+
+	if (!blk_mq_request_completed(request))
+		*(long *)oldest = max(*(long *)oldest, age);
+	return true;
+}
+
+/* In jiffies. The device must be published. */
+unsigned long ibnbd_oldest_io(struct ibnbd_device *device)
+{
+	long oldest = 0;
+
+	blk_mq_tagset_busy_iter(&device->tag_set, note_age, &oldest);
+	return oldest;
 }
 
 static int poll_queue(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *batch)
@@ -284,62 +349,16 @@ const struct blk_mq_ops ibnbd_mq_ops = {
 	.map_queues = map_queues,
 };
 
-/* Returns the queue that it used, or -1 if there was no request or no tag. Under RCU. */
-static int feed_one(struct ibnbd_session *session)
-{
-	struct ibtrs_clt_tag *tag = NULL;
-	struct ibnbd_command *command;
-	int queue;
-
-	spin_lock_bh(&session->lock);
-	command = list_first_entry_or_null(&session->backlog, struct ibnbd_command, entry);
-	if (command)
-		tag = ibtrs_clt_get_tag(session->transport, 0);
-	if (!IS_ERR_OR_NULL(tag))
-		list_del(&command->entry);
-	spin_unlock_bh(&session->lock);
-	if (IS_ERR_OR_NULL(tag))
-		return -1;
-
-	queue = queue_of(blk_mq_rq_from_pdu(command)->mq_hctx);
-	issue(command, tag);
-	return queue;
-}
-
-/* Runs when a tag has been freed, or the backlog has begun. */
-void ibnbd_feed(struct work_struct *work)
-{
-	struct ibnbd_session *session = container_of(work, struct ibnbd_session, feeder);
-	struct ibnbd_device *caller, *next;
-	int queue, last_queue = -1;
-
-	spin_lock_bh(&session->lock);
-	list_for_each_entry_safe(caller, next, &session->callers, caller_entry) {
-		list_del_init(&caller->caller_entry);
-		ibnbd_poke(caller);
-	}
-	spin_unlock_bh(&session->lock);
-
-	do {
-		rcu_read_lock();
-		queue = feed_one(session);
-		rcu_read_unlock();
-		if (last_queue >= 0 && queue != last_queue)
-			ibtrs_clt_commit(session->transport, last_queue);
-		last_queue = queue;
-		cond_resched();
-	} while (queue >= 0);
-}
-
 /* Under session->lock, once the device has a handle again. */
 void ibnbd_resume_io(struct ibnbd_device *device)
 {
-	struct ibnbd_session *session = device->session;
+	struct ibnbd_command *command, *next;
 
-	lockdep_assert_held(&session->lock);
+	lockdep_assert_held(&device->session->lock);
 	device->refuses_io = false;
-	list_splice_tail_init(&device->held, &session->backlog);
-	queue_work(ibnbd_clt_wq, &session->feeder);
+	list_for_each_entry_safe(command, next, &device->held, entry)
+		requeue(command);
+	INIT_LIST_HEAD(&device->held);
 }
 
 /* Fail all of a device's I/O, now and until it is resumed. Its handle is not used again. */
@@ -357,10 +376,6 @@ void ibnbd_abort_io(struct ibnbd_device *device)
 	device->writes_in_doubt = false;
 	WRITE_ONCE(device->handle, 0);
 	list_splice_init(&device->held, &commands);
-	list_for_each_entry_safe(command, next, &session->backlog, entry) {
-		if (device_of(command) == device)
-			list_move_tail(&command->entry, &commands);
-	}
 	spin_unlock_bh(&session->lock);
 
 	list_for_each_entry_safe(command, next, &commands, entry) {

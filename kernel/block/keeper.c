@@ -2,48 +2,13 @@
 /*
  * A device's keeper gets it a handle, gets another whenever that is lost, and closes the last.
  * Each run looks at how things stand and makes at most one call, so it never waits for the server.
- *
- *   running       it has a handle, and its session has a path
- *   waiting       it lacks one of them, and I/O waits
- *   unreachable   that has lasted for no_path_timeout_s, and I/O fails until it runs again
- *   failed        carrying on could damage data, and I/O fails until it is unmapped
  */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
 #include <linux/sched/mm.h>
 
 #include "device.h"
 
 #define FIRST_RETRY_MS	10U
 #define LAST_RETRY_MS	500U
-
-static void set_state(struct ibnbd_device *device, enum ibnbd_state state)
-{
-	if (device->state == state)
-		return;
-	if (device->state == IBNBD_RUNNING)
-		device->waiting_since = jiffies;
-	/* Whoever sees that it has failed may read why. */
-	smp_store_release(&device->state, state);
-	if (device->published) {
-		sysfs_notify(&device->kobj, NULL, "state");
-		kobject_uevent(&device->kobj, KOBJ_CHANGE);
-	}
-}
-
-void ibnbd_fail(struct ibnbd_device *device, int err, const char *why)
-{
-	lockdep_assert_held(&device->mutex);
-	if (device->failure)
-		return;
-	device->error = err;
-	device->failure = why;
-	if (device->published)
-		pr_err("%s: export %s of session %s has failed: %s\n", device->disk->disk_name,
-		       device->export, device->session_name, why);
-	set_state(device, IBNBD_FAILED);
-	ibnbd_abort_io(device);
-}
 
 static void retry_later(struct ibnbd_device *device, unsigned int least_ms)
 {
@@ -58,36 +23,25 @@ static bool same_server_session(const struct ibnbd_device *device)
 	return device->opened_in == READ_ONCE(device->session->resets);
 }
 
-static void take_refusal(struct ibnbd_device *device, int err)
+/* For a server that gives only an errno. Returns the errno to go on with. */
+static int infer_fault(int err, struct ibnbd_fault *fault)
 {
 	switch (err) {
 	case -ENOENT:
-		/* A server that has restarted may not have made its exports yet. */
-		if (!device->ever_opened)
-			ibnbd_fail(device, err, "the server has no such export");
-		else if (same_server_session(device))
-			ibnbd_fail(device, err, IBNBD_REMOVED);
-		break;
+		return ibnbd_blame(err, fault, NO_EXPORT, "the server has no such export");
 	case -EACCES:
-		/* The path that is allowed may be a moment behind one that is not. */
-		if (device->doubted_access)
-			ibnbd_fail(device, err,
+		return ibnbd_blame(err, fault, NOT_ALLOWED,
 				   "this client's address is not allowed to use the export");
-		device->doubted_access = true;
-		retry_later(device, LAST_RETRY_MS);
-		return;
 	case -EROFS:
-		ibnbd_fail(device, err, "the export is read-only, so it needs access=ro");
-		break;
+		return ibnbd_blame(err, fault, READ_ONLY,
+				   "the export is read-only, so it needs access=ro");
 	case -EBUSY:
-		ibnbd_fail(device, err, "another writer has the export");
-		break;
+		return ibnbd_blame(err, fault, HELD, "another writer has the export");
 	case -EEXIST:
-		ibnbd_fail(device, err, "the session has the export open under another name");
-		break;
+		return ibnbd_blame(err, fault, OTHER,
+				   "the session has the export open under another name");
 	case -ENOSPC:
-		ibnbd_fail(device, err, "the session has too many devices");
-		break;
+		return ibnbd_blame(err, fault, TOO_MANY, "the session has too many devices");
 	case -EAGAIN:
 	case -ENOMEM:
 	case -ESTALE:
@@ -95,73 +49,126 @@ static void take_refusal(struct ibnbd_device *device, int err)
 	case -ENOTCONN:
 	case -ECONNRESET:
 	case -ECANCELED:
-		break;
+		return -EAGAIN;
 	default:
-		ibnbd_fail(device, -EPROTO, "the server's answer makes no sense");
+		return ibnbd_blame(-EPROTO, fault, OTHER, "the server's answer makes no sense");
 	}
-	retry_later(device, FIRST_RETRY_MS);
 }
 
-static void take_offer(struct ibnbd_device *device, const struct ibnbd_info *offer)
+/* Whether a device that has been open may wait for a refusal to pass. */
+static bool may_outwait(const struct ibnbd_device *device, const struct ibnbd_fault *fault)
 {
-	const char *why = NULL;
-	bool has_handle;
+	switch (fault->cause) {
+	case IBNBD_CAUSE_NO_EXPORT:
+		/* A server that has restarted may not have made its exports yet. */
+		return !same_server_session(device);
+	case IBNBD_CAUSE_NOT_ALLOWED:
+		/* RNBD could not say afterwards whether somebody else has written. */
+		return device->session->dialect == &ibnbd_native_dialect;
+	default:
+		return fault->cause == IBNBD_CAUSE_MISSING || fault->cause == IBNBD_CAUSE_RECORD;
+	}
+}
+
+static void take_refusal(struct ibnbd_device *device, int err, struct ibnbd_fault *fault)
+{
+	bool doubted = device->told.cause == IBNBD_CAUSE_NOT_ALLOWED;
+
+	if (!fault->cause)
+		err = infer_fault(err, fault);
+	if (fault->cause)
+		device->told = *fault;
+	/* The path that is allowed may be a moment behind one that is not. */
+	retry_later(device, err == -EACCES ? LAST_RETRY_MS : FIRST_RETRY_MS);
+	if (err == -EAGAIN || (err == -EACCES && !doubted) ||
+	    (device->ever_opened && may_outwait(device, fault)))
+		return;
+	if (fault->cause == IBNBD_CAUSE_NO_EXPORT && device->ever_opened)
+		ibnbd_blame(0, fault, REMOVED, IBNBD_REMOVED);
+	ibnbd_fail(device, err, fault);
+}
+
+/* The description is of the disk that the device has, or is about to have. */
+static void follow_disk(struct ibnbd_device *device, const struct ibnbd_answer *answer)
+{
+	device->info.sectors = answer->info.sectors;
+	device->info.max_discard_sectors = answer->info.max_discard_sectors;
+	device->info.max_write_zeroes_sectors = answer->info.max_write_zeroes_sectors;
+	device->disk_read_only = answer->health.flags & IBNBD_HEALTH_READ_ONLY;
+	device->told = answer->health.fault;
+}
+
+static void take_offer(struct ibnbd_device *device, struct ibnbd_answer *answer)
+{
+	const struct ibnbd_info *offer = &answer->info;
+	struct ibnbd_fault *fault = &answer->health.fault, objection;
+	bool has_handle, refused = false;
 
 	spin_lock_bh(&device->session->lock);
 	has_handle = device->handle;
 	if (device->ever_opened && !has_handle)
-		why = device->session->dialect->why_not_resume(device, offer);
+		refused = device->session->dialect->objects(device, offer, &objection);
+	else if (has_handle && offer->instance == device->info.instance)
+		refused = ibnbd_geometry_objects(device, offer, &objection);
 	spin_unlock_bh(&device->session->lock);
 
-	device->resizes_seen = device->call.resizes;
-	if (why) {
-		ibnbd_fail(device, -EIO, why);
+	device->changes_seen = device->call.changes;
+	if (refused) {
+		ibnbd_fail(device, -EIO, &objection);
+	} else if (!device->ever_opened && fault->cause == IBNBD_CAUSE_STALLED) {
+		ibnbd_fail(device, -ETIMEDOUT, fault);
 	} else if (!has_handle) {
 		device->offer = *offer;
 		device->offer_accepted = true;
 		if (!device->ever_opened)
 			device->sends_flushes = offer->flags & IBNBD_INFO_WRITE_CACHE;
 	} else if (offer->instance == device->info.instance) {
-		device->info.sectors = offer->sectors;
+		follow_disk(device, answer);
 	}
 }
 
-static void take_handle(struct ibnbd_device *device, const struct ibnbd_info *info)
+static void take_handle(struct ibnbd_device *device, const struct ibnbd_answer *answer)
 {
 	struct ibnbd_session *session = device->session;
+	struct ibnbd_fault objection;
 	bool usable;
 
-	if (!device->ever_opened)
-		strscpy(device->wwid, info->identity.wwid, sizeof(device->wwid));
-	WRITE_ONCE(device->ever_opened, true);
-	device->info = *info;
 	device->last_handle = device->call.head.handle;
+	/* The disk may have changed since the QUERY, and the next one will say so. */
+	if (device->ever_opened &&
+	    (memcmp(&answer->info.identity, &device->offer.identity, sizeof(device->offer.identity)) ||
+	     ibnbd_geometry_objects(device, &answer->info, &objection)))
+		return;
+	if (!device->ever_opened)
+		strscpy(device->wwid, answer->info.identity.wwid, sizeof(device->wwid));
+	WRITE_ONCE(device->ever_opened, true);
+	device->info = answer->info;
+	follow_disk(device, answer);
 	device->retry_ms = 0;
-	device->doubted_access = false;
 
 	spin_lock_bh(&session->lock);
-	if (device->server_flushed)
+	if (device->server_flushed || ibnbd_is_excused(device, IBNBD_CAUSE_LOST_WRITES))
 		atomic64_set(&device->flushed_epoch, atomic64_inc_return(&device->epoch));
 	device->server_flushed = false;
 	device->writes_in_doubt = false;
 	device->opened_in = device->call.resets;
-	usable = !device->failure && device->opened_in == session->resets;
+	usable = !device->error && device->opened_in == session->resets;
 	if (usable) {
 		WRITE_ONCE(device->handle, device->last_handle);
 		ibnbd_resume_io(device);
 	}
 	spin_unlock_bh(&session->lock);
 
-	/* Even if its path is gone again: I/O now waits, so the clock must start afresh. */
+	device->excused = 0;
 	if (usable)
-		set_state(device, IBNBD_RUNNING);
+		ibnbd_note_handle(device);
 }
 
 static void take_answer(struct ibnbd_device *device)
 {
+	struct ibnbd_answer *answer = &device->call.decoded;
 	u16 op = device->call.head.op;
-	struct ibnbd_info info;
-	int err = ibnbd_call_finish(device, &info);
+	int err = ibnbd_call_finish(device);
 
 	if (err == -EINPROGRESS)
 		return;
@@ -169,18 +176,18 @@ static void take_answer(struct ibnbd_device *device)
 	if (op == IBNBD_OP_CLOSE)
 		device->last_handle = 0;
 	else if (err)
-		take_refusal(device, err);
+		take_refusal(device, err, &answer->health.fault);
 	else if (op == IBNBD_OP_QUERY)
-		take_offer(device, &info);
+		take_offer(device, answer);
 	else
-		take_handle(device, &info);
+		take_handle(device, answer);
 }
 
 static void make_call(struct ibnbd_device *device)
 {
 	struct ibnbd_session *session = device->session;
 
-	if (device->failure) {
+	if (device->error) {
 		if (device->last_handle)
 			ibnbd_call_start(device, IBNBD_OP_CLOSE, device->last_handle);
 		return;
@@ -190,34 +197,8 @@ static void make_call(struct ibnbd_device *device)
 		return;
 	if (device->offer_accepted)
 		ibnbd_call_start(device, IBNBD_OP_OPEN, atomic64_inc_return(&session->last_handle));
-	else if (!READ_ONCE(device->handle) || device->resizes_seen != READ_ONCE(device->resizes))
+	else if (!READ_ONCE(device->handle) || device->changes_seen != READ_ONCE(device->changes))
 		ibnbd_call_start(device, IBNBD_OP_QUERY, 0);
-}
-
-/* Returns in how many jiffies its patience ends. */
-static long review_state(struct ibnbd_device *device)
-{
-	int timeout_s = READ_ONCE(device->no_path_timeout_s);
-	u64 waited;
-
-	if (device->failure)
-		return MAX_JIFFY_OFFSET;
-	if (READ_ONCE(device->handle) && READ_ONCE(device->session->up))
-		set_state(device, IBNBD_RUNNING);
-	else if (device->state == IBNBD_RUNNING)
-		set_state(device, IBNBD_WAITING);
-	if (device->state != IBNBD_WAITING || timeout_s < 0 || !device->ever_opened)
-		return MAX_JIFFY_OFFSET;
-
-	waited = jiffies - device->waiting_since;
-	if (waited < (u64)timeout_s * HZ)
-		return min_t(u64, (u64)timeout_s * HZ - waited, MAX_JIFFY_OFFSET - 1);
-	if (device->published)
-		pr_err("%s: export %s of session %s has been out of reach for %d s; its I/O fails\n",
-		       device->disk->disk_name, device->export, device->session_name, timeout_s);
-	set_state(device, IBNBD_UNREACHABLE);
-	ibnbd_abort_io(device);
-	return MAX_JIFFY_OFFSET;
 }
 
 /* An unmapped device leaves its session when the server holds nothing more for it. */
@@ -231,6 +212,7 @@ static bool leave(struct ibnbd_device *device)
 	if (done) {
 		list_del_init(&device->entry);
 		list_del_init(&device->caller_entry);
+		WRITE_ONCE(session->nr_devices, session->nr_devices - 1);
 		cancel_delayed_work(&device->keeper);
 		wake_up_all(&session->changed);
 	}
@@ -248,13 +230,13 @@ void ibnbd_keeper_run(struct work_struct *work)
 	mutex_lock(&device->mutex);
 	if (device->call.head.op)
 		take_answer(device);
-	delay = review_state(device);
+	if (device->published)
+		ibnbd_disk_update(device);
+	delay = ibnbd_review_state(device);
 	if (!device->call.head.op)
 		make_call(device);
-	if (device->published && get_capacity(device->disk) != device->info.sectors)
-		set_capacity_and_notify(device->disk, device->info.sectors);
 
-	if (device->pausing && !device->failure)
+	if (device->pausing && !device->error)
 		delay = min_t(long, delay, max_t(long, device->retry_at - jiffies, 1));
 	if (delay < MAX_JIFFY_OFFSET)
 		queue_delayed_work(ibnbd_clt_wq, &device->keeper, delay);

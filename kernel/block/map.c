@@ -8,7 +8,17 @@
 #include "device.h"
 
 #define DEFAULT_NO_PATH_TIMEOUT_S	600
+#define DEFAULT_STALL_TIMEOUT_S		30
 #define CLOSE_PATIENCE_JIFFIES		HZ
+
+/* Why a map fails: a word for programs, and a sentence. */
+struct refusal {
+	const char *cause;
+	char text[IBTRS_WHY_SIZE];
+};
+
+#define refuse(err, why, word, fmt, ...) \
+	((why)->cause = (word), scnprintf((why)->text, IBTRS_WHY_SIZE, fmt, ##__VA_ARGS__), (err))
 
 void ibnbd_device_release(struct kobject *kobj)
 {
@@ -40,8 +50,11 @@ static struct ibnbd_device *new_device(struct ibnbd_session *session,
 	device->writable = options->writable;
 	device->writer = get_random_u64() | 1;
 	device->no_path_timeout_s = DEFAULT_NO_PATH_TIMEOUT_S;
+	device->stall_timeout_s = DEFAULT_STALL_TIMEOUT_S;
 	device->number = -1;
-	device->waiting_since = jiffies;
+	ibnbd_identify_host(&device->caller);
+	device->caller.flags = options->force ? IBNBD_CALLER_FORCES : 0;
+	ibnbd_init_state(device);
 	mutex_init(&device->mutex);
 	INIT_DELAYED_WORK(&device->keeper, ibnbd_keeper_run);
 	INIT_LIST_HEAD(&device->caller_entry);
@@ -63,6 +76,7 @@ static int enlist(struct ibnbd_device *device)
 	if (!err) {
 		kobject_get(&device->kobj);
 		list_add_tail(&device->entry, &session->devices);
+		WRITE_ONCE(session->nr_devices, session->nr_devices + 1);
 		ibnbd_poke(device);
 	}
 	spin_unlock_bh(&session->lock);
@@ -104,13 +118,21 @@ static bool has_answer(struct ibnbd_device *device)
 	return READ_ONCE(device->ever_opened) || READ_ONCE(device->state) == IBNBD_FAILED;
 }
 
-static int wait_for_answer(struct ibnbd_device *device, char *why)
+static int wait_connected(struct ibnbd_session *session, struct refusal *why)
+{
+	int err = ibtrs_clt_wait_connected(session->transport, why->text, sizeof(why->text));
+
+	why->cause = err ? "no_path" : NULL;
+	return err;
+}
+
+static int wait_for_answer(struct ibnbd_device *device, struct refusal *why)
 {
 	struct ibnbd_session *session = device->session;
 	int err = 0;
 
 	while (!err && !has_answer(device)) {
-		err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
+		err = wait_connected(session, why);
 		if (!err && wait_event_interruptible(session->changed,
 						     has_answer(device) || !READ_ONCE(session->up)))
 			err = -EINTR;
@@ -119,13 +141,14 @@ static int wait_for_answer(struct ibnbd_device *device, char *why)
 	return err;
 }
 
-static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options *options, char *why)
+static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options *options,
+		  struct refusal *why)
 {
 	struct ibnbd_device *device;
 	int err;
 
 	/* A call can take a tag only once the session has been up. */
-	err = ibtrs_clt_wait_connected(session->transport, why, IBTRS_WHY_SIZE);
+	err = wait_connected(session, why);
 	if (err)
 		return err;
 	device = new_device(session, options);
@@ -133,21 +156,21 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 		return -ENOMEM;
 	err = enlist(device);
 	if (err) {
-		strscpy(why, "it is mapped on that session already", IBTRS_WHY_SIZE);
 		kobject_put(&device->kobj);
-		return err;
+		return refuse(err, why, "mapped", "it is mapped on that session already");
 	}
 
 	ibnbd_session_hold(session);
 	err = wait_for_answer(device, why) ?: ibnbd_disk_add(device);
 	if (!err)
 		return 0;
-	if (err == -EOPNOTSUPP)
-		strscpy(why, "its blocks are larger than this host's pages", IBTRS_WHY_SIZE);
 	ibnbd_claim(device);
 	mutex_lock(&device->mutex);
-	if (device->failure)
-		strscpy(why, device->failure, IBTRS_WHY_SIZE);
+	if (device->error)
+		err = refuse(err, why, ibnbd_cause_name(device->failure.cause), "%s",
+			     device->failure.reason);
+	else if (err == -EOPNOTSUPP)
+		err = refuse(err, why, "block_size", "its blocks are larger than this host's pages");
 	mutex_unlock(&device->mutex);
 	ibnbd_unmap(device);
 	return err;
@@ -155,26 +178,20 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 
 /* A session that exists gains the paths that it lacks, and loses them again if the map fails. */
 static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map_options *options,
-			   char *why)
+			   struct refusal *why)
 {
 	unsigned long added = 0;
 	unsigned int i;
 	int err = 0;
 
-	if (options->port && options->port != session->port) {
-		snprintf(why, IBTRS_WHY_SIZE, "the session uses port %u", session->port);
-		return -EINVAL;
-	}
-	if (options->dialect && options->dialect != session->dialect) {
-		snprintf(why, IBTRS_WHY_SIZE, "the session has protocol=%s",
-			 session->dialect->name);
-		return -EINVAL;
-	}
-	if (options->poll_queues >= 0 && options->poll_queues != session->poll_queues) {
-		snprintf(why, IBTRS_WHY_SIZE, "the session has poll_queues=%u",
-			 session->poll_queues);
-		return -EINVAL;
-	}
+	if (options->port && options->port != session->port)
+		return refuse(-EINVAL, why, "other", "the session uses port %u", session->port);
+	if (options->dialect && options->dialect != session->dialect)
+		return refuse(-EINVAL, why, "other", "the session has protocol=%s",
+			      session->dialect->name);
+	if (options->poll_queues >= 0 && options->poll_queues != session->poll_queues)
+		return refuse(-EINVAL, why, "other", "the session has poll_queues=%u",
+			      session->poll_queues);
 	for (i = 0; !err && i < options->nr_routes; i++) {
 		err = ibtrs_clt_add_path(session->transport, &options->routes[i]);
 		if (!err)
@@ -183,7 +200,7 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 			err = 0;
 	}
 	if (err == -ENOSPC)
-		snprintf(why, IBTRS_WHY_SIZE, "a session has at most %d paths", IBTRS_MAX_PATHS);
+		err = refuse(err, why, "other", "a session has at most %d paths", IBTRS_MAX_PATHS);
 	if (!err)
 		err = map_on(session, options, why);
 	if (err) {
@@ -197,7 +214,7 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 
 /* Maps on one session take turns, so that none relies on a path that another takes back. */
 static int map_in_turn(struct ibnbd_session *session, bool is_new,
-		       const struct ibnbd_map_options *options, char *why)
+		       const struct ibnbd_map_options *options, struct refusal *why)
 {
 	int err;
 
@@ -208,7 +225,7 @@ static int map_in_turn(struct ibnbd_session *session, bool is_new,
 	return err;
 }
 
-static const char *usual_cause(int err)
+static const char *usual_words(int err)
 {
 	switch (err) {
 	case -ENOENT:
@@ -226,19 +243,20 @@ static const char *usual_cause(int err)
 
 int ibnbd_map(const struct ibnbd_map_options *options)
 {
-	char why[IBTRS_WHY_SIZE] = "";
 	struct ibnbd_session *session;
+	struct refusal why = {};
 	bool is_new;
 	int err;
 
 	session = ibnbd_session_get(options, &is_new);
 	err = PTR_ERR_OR_ZERO(session);
 	if (!err) {
-		err = map_in_turn(session, is_new, options, why);
+		err = map_in_turn(session, is_new, options, &why);
 		ibnbd_session_put(session);
 	}
 	if (!err)
 		return 0;
-	return ibtrs_refuse(err, "map_device: export %s on session %s: %s", options->export,
-			    options->session, *why ? why : usual_cause(err));
+	return ibtrs_refuse_as(err, why.cause ?: "other", "map_device: export %s on session %s: %s",
+			       options->export, options->session,
+			       why.cause ? why.text : usual_words(err));
 }

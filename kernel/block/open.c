@@ -13,13 +13,11 @@
 
 #include "export.h"
 
-#define MAX_OPENS		4096	/* in a session */
-#define SHUTDOWN_DRAIN_JIFFIES	(30 * HZ)
+#define SHUTDOWN_SETTLE_JIFFIES	(60 * HZ)
 #define SHUTDOWN_TELL_JIFFIES	HZ
 
 static LIST_HEAD(peers);
-static bool shutting_down;
-static DECLARE_WAIT_QUEUE_HEAD(open_drained);
+bool ibnbd_srv_shutting_down;
 
 static int notify(struct ibnbd_peer *peer, enum ibnbd_notice_type type, u64 handle, u16 flags)
 {
@@ -36,9 +34,12 @@ static void free_open(struct work_struct *work)
 	struct ibnbd_srv_open *open = container_of(work, struct ibnbd_srv_open, drained);
 
 	mutex_lock(&ibnbd_srv_mutex);
+	if (list_is_singular(&open->export->opens))
+		ibnbd_export_kick(open->export);
 	list_del(&open->entry);
 	mutex_unlock(&ibnbd_srv_mutex);
-	wake_up_all(&open_drained);
+	wake_up_all(&ibnbd_srv_changed);
+	ibtrs_srv_account_put(open->account);
 	percpu_ref_exit(&open->io);
 	kfree(open);
 }
@@ -49,7 +50,7 @@ static void on_drained(struct percpu_ref *io)
 	queue_work(ibnbd_srv_wq, &container_of(io, struct ibnbd_srv_open, io)->drained);
 }
 
-static void close_open(struct ibnbd_srv_open *open)
+void ibnbd_srv_close_open(struct ibnbd_srv_open *open)
 {
 	lockdep_assert_held(&ibnbd_srv_mutex);
 	xa_erase(&open->peer->opens, open->handle);
@@ -58,243 +59,217 @@ static void close_open(struct ibnbd_srv_open *open)
 	percpu_ref_kill(&open->io);
 }
 
-/* A client that misses the notice learns of it from its next I/O. */
-static void revoke(struct ibnbd_srv_open *open, const char *why)
+/* A client that misses the notice learns of it from its next I/O. @why is NULL if it is logged. */
+void ibnbd_srv_revoke(struct ibnbd_srv_open *open, const char *why)
 {
-	pr_warn_ratelimited("export %s is taken from %s: %s\n", open->export->name,
-			    ibtrs_srv_name(open->peer->session), why);
+	if (why)
+		pr_warn_ratelimited("export %s is taken from %s: %s\n", open->export->name,
+				    open->session, why);
 	notify(open->peer, IBNBD_NOTICE_REVOKED, open->handle, 0);
-	close_open(open);
+	ibnbd_srv_close_open(open);
 }
 
-void ibnbd_srv_revoke_all(struct ibnbd_export *export)
+void ibnbd_srv_revoke_all(struct ibnbd_export *export, const char *why)
 {
 	struct ibnbd_srv_open *open;
 
 	list_for_each_entry(open, &export->opens, entry) {
 		if (open->peer)
-			revoke(open, "it is being removed");
+			ibnbd_srv_revoke(open, why);
 	}
 }
 
-static bool is_absent(const struct ibnbd_peer *peer)
-{
-	return ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT;
-}
-
-static bool speaks_native(const struct ibnbd_peer *peer)
-{
-	return ibtrs_srv_speaks(peer->session) == IBTRS_PROTOCOL_NATIVE;
-}
-
-/* A client with no path is judged by where its last ones came from. */
-static bool may_keep(const struct ibnbd_peer *peer, const struct ibnbd_export *export)
-{
-	unsigned int i;
-
-	if (ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
-		return true;
-	for (i = 0; i < IBTRS_MAX_PATHS; i++) {
-		if (peer->sources[i].sa.sa_family && ibnbd_allows(&peer->sources[i], export))
-			return is_absent(peer);
-	}
-	return false;
-}
-
-static void remember_source(struct ibnbd_peer *peer, const union ibtrs_addr *src)
-{
-	unsigned int i;
-
-	for (i = 0; i < IBTRS_MAX_PATHS; i++) {
-		if (ibtrs_addr_equal(&peer->sources[i], src))
-			return;
-	}
-	peer->sources[peer->nr_sources++ % IBTRS_MAX_PATHS] = *src;
-}
-
-bool ibnbd_allows(const union ibtrs_addr *src, const void *export)
-{
-	lockdep_assert_held(&ibnbd_srv_mutex);
-	return ibtrs_allow_contains(((const struct ibnbd_export *)export)->allow, src);
-}
-
-/* A session keeps an export only while every one of its paths is allowed to use it. */
-void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
-{
-	struct ibnbd_srv_open *open;
-
-	list_for_each_entry(open, &export->opens, entry) {
-		if (!open->peer)
-			continue;
-		if (may_keep(open->peer, export))
-			ibtrs_srv_restrict(open->peer->session, ibnbd_allows, export);
-		else
-			revoke(open, "it is no longer allowed");
-	}
-}
-
-bool ibnbd_srv_admit(struct ibtrs_srv_session *session, const union ibtrs_addr *src)
-{
-	struct ibnbd_peer *peer = ibtrs_srv_private(session);
-	struct ibnbd_srv_open *open;
-	unsigned long handle;
-	bool allowed = true;
-
-	mutex_lock(&ibnbd_srv_mutex);
-	xa_for_each(&peer->opens, handle, open)
-		allowed &= ibnbd_allows(src, open->export);
-	if (allowed)
-		remember_source(peer, src);
-	mutex_unlock(&ibnbd_srv_mutex);
-	return allowed;
-}
-
-int ibnbd_srv_announce_size(struct ibnbd_export *export)
+/* Have every client ask for the description again. RNBD has no way to tell one. */
+int ibnbd_srv_announce(struct ibnbd_export *export)
 {
 	struct ibnbd_srv_open *open;
 	int err = 0;
 
-	mutex_lock(&ibnbd_srv_mutex);
 	list_for_each_entry(open, &export->opens, entry) {
-		/* RNBD has no way to tell a client. */
-		if (open->peer && speaks_native(open->peer))
-			err = notify(open->peer, IBNBD_NOTICE_RESIZED, open->handle, 0) ?: err;
+		if (open->peer && ibnbd_speaks_native(open->peer))
+			err = notify(open->peer, IBNBD_NOTICE_CHANGED, open->handle, 0) ?: err;
 	}
-	mutex_unlock(&ibnbd_srv_mutex);
 	return err;
 }
 
-/* Returns 0, -EAGAIN if @other is on its way out or may soon be, or why it stays. */
-static int make_way(struct ibnbd_srv_open *other, struct ibnbd_peer *peer, u64 handle, u64 writer)
+static bool wants_to_write(const struct ibnbd_srv_call *call)
 {
-	bool both_write = writer && other->writer;
-
-	if (!other->peer)
-		return both_write ? -EAGAIN : 0;
-	if (other->peer == peer && other->handle > handle)
-		return -ESTALE;
-	if (other->peer == peer || (both_write && other->writer == writer)) {
-		close_open(other);
-		return both_write ? -EAGAIN : 0;
-	}
-	/* An RNBD writer has no token, so one that has gone silent may be this very client. */
-	if (!both_write || (other->export->shared && speaks_native(other->peer)))
-		return 0;
-
-	switch (ibtrs_srv_liveness(other->peer->session)) {
-	case IBTRS_SRV_ALIVE:
-		return other->export->shared ? 0 : -EBUSY;
-	case IBTRS_SRV_ABSENT:
-		revoke(other, "it has no path, and another writer has come");
-		fallthrough;
-	default:
-		return -EAGAIN;
-	}
+	return call->head.flags & IBNBD_OPEN_WRITE;
 }
 
-static void note_writer(struct ibnbd_export *export, u64 writer)
+/* The session's older handle goes, and so does the device's in an earlier session. */
+static int close_predecessors(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
 	struct ibnbd_srv_open *other;
 
-	if (export->sole_writer != writer)
-		export->generation++;
-	export->sole_writer = writer;
 	list_for_each_entry(other, &export->opens, entry) {
-		if (other->writer && other->writer != writer)
-			export->sole_writer = 0;
+		if (other->peer == call->peer && other->handle > call->head.handle)
+			return -ESTALE;
+		if (other->peer == call->peer || (other->peer && other->writes &&
+		    wants_to_write(call) && other->token == call->wish.writer))
+			ibnbd_srv_close_open(other);
 	}
+	return 0;
 }
 
-static int add_open(struct ibnbd_peer *peer, struct ibnbd_export *export,
-		    const struct ibnbd_head *head, u64 writer)
+/* A reader waits too, for its own reads. Otherwise each new handle could fill a hung disk anew. */
+static int check_drained(struct ibnbd_srv_call *call, const struct ibnbd_export *export)
+{
+	const struct ibnbd_srv_open *other;
+
+	list_for_each_entry(other, &export->opens, entry) {
+		if (other->peer)
+			continue;
+		if ((other->writes && wants_to_write(call)) || other->token == call->wish.writer)
+			return ibnbd_blame(-EAGAIN, &call->refusal, DRAINING,
+					   "the server's disk still holds earlier I/O");
+	}
+	return 0;
+}
+
+static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
+				       struct ibnbd_export *export)
 {
 	struct ibnbd_srv_open *open = kzalloc(sizeof(*open), GFP_NOIO);
 
 	if (!open)
-		return -ENOMEM;
+		return NULL;
+	open->account = ibtrs_srv_account_new();
+	if (!open->account || percpu_ref_init(&open->io, on_drained, 0, GFP_NOIO)) {
+		ibtrs_srv_account_put(open->account);
+		kfree(open);
+		return NULL;
+	}
 	open->export = export;
-	open->peer = peer;
-	open->handle = head->handle;
-	open->writer = writer;
-	open->no_flushes = head->flags & IBNBD_OPEN_NO_FLUSHES;
+	open->peer = call->peer;
+	open->handle = call->head.handle;
+	open->token = call->wish.writer;
+	open->writes = wants_to_write(call);
+	open->no_flushes = call->head.flags & IBNBD_OPEN_NO_FLUSHES;
+	open->caller = call->caller;
+	strscpy(open->session, ibtrs_srv_name(call->peer->session), sizeof(open->session));
+	strscpy(open->hostname, ibtrs_srv_hostname(call->peer->session), sizeof(open->hostname));
 	INIT_WORK(&open->drained, free_open);
-	if (percpu_ref_init(&open->io, on_drained, 0, GFP_NOIO))
-		goto free;
-	if (xa_insert(&peer->opens, open->handle, open, GFP_NOIO))
-		goto exit_ref;
-
-	peer->nr_opens++;
-	list_add_tail(&open->entry, &export->opens);
-	if (writer)
-		note_writer(export, writer);
-	ibtrs_srv_restrict(peer->session, ibnbd_allows, export);
-	return 0;
-
-exit_ref:
-	percpu_ref_exit(&open->io);
-free:
-	kfree(open);
-	return -ENOMEM;
+	return open;
 }
 
-/* Under the mutex, once ibnbd_srv_check_access() has agreed. */
-int ibnbd_srv_open_export(struct ibnbd_peer *peer, struct ibnbd_export *export,
-			  const struct ibnbd_head *head, const struct ibnbd_open *wish)
+static int add_open(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
-	u64 writer = head->flags & IBNBD_OPEN_WRITE ? wish->writer : 0;
-	struct ibnbd_srv_open *other = xa_load(&peer->opens, head->handle);
-	int err = 0;
+	struct ibnbd_peer *peer = call->peer;
+	struct ibnbd_srv_open *open;
+
+	if (xa_reserve(&peer->opens, call->head.handle, GFP_NOIO))
+		return -ENOMEM;
+	open = new_open(call, export);
+	if (!open) {
+		xa_release(&peer->opens, call->head.handle);
+		return -ENOMEM;
+	}
+	xa_store(&peer->opens, open->handle, open, GFP_NOIO);
+	peer->nr_opens++;
+	list_add_tail(&open->entry, &export->opens);
+	if (open->writes)
+		ibnbd_writer_note(open);
+	ibnbd_srv_restrict(peer, export);
+	return 0;
+}
+
+static int try_to_open(struct ibnbd_srv_call *call, struct ibnbd_export *export)
+{
+	struct ibnbd_srv_open *other = xa_load(&call->peer->opens, call->head.handle);
+	bool writes = wants_to_write(call);
 
 	/* An OPEN is a read to the transport, so it may come twice. */
 	if (other)
-		return other->handle == head->handle && other->export == export &&
-		       other->writer == writer ? 0 : -EINVAL;
-	if (writer && !export->writable)
-		return -EROFS;
-	if (wish->instance != export->instance ||
-	    (writer && wish->generation != export->generation))
+		return other->handle == call->head.handle && other->export == export &&
+		       other->writes == writes && (!writes || other->token == call->wish.writer) ?
+		       0 : -EINVAL;
+	if (writes && !export->writable)
+		return ibnbd_blame(-EROFS, &call->refusal, READ_ONLY,
+				   "the export is read-only, so it needs access=ro");
+	if (call->wish.instance != export->instance ||
+	    (writes && call->wish.generation != export->ownership.generation))
 		return -EAGAIN;
-	if (peer->nr_opens >= MAX_OPENS)
-		return -ENOSPC;
+	if (call->peer->nr_opens >= IBNBD_MAX_OPENS)
+		return ibnbd_blame(-ENOSPC, &call->refusal, TOO_MANY,
+				   "the session has %d devices, the most that it can",
+				   IBNBD_MAX_OPENS);
 
-	list_for_each_entry(other, &export->opens, entry) {
-		err = make_way(other, peer, head->handle, writer) ?: err;
-		if (err && err != -EAGAIN)
-			break;
-	}
-	return err ?: add_open(peer, export, head, writer);
+	return close_predecessors(call, export) ?:
+	       (writes ? ibnbd_writer_make_way(call, export) : 0) ?:
+	       check_drained(call, export) ?: add_open(call, export);
 }
 
-/* Whether a session may use an export at all. @export may be NULL. Under the mutex. */
-int ibnbd_srv_check_access(struct ibnbd_peer *peer, const struct ibnbd_export *export)
+/* A writer's handle counts only once a restart of the server could not forget whose it is. */
+static int confirm_writer(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
-	if (shutting_down)
-		return -ESHUTDOWN;
-	if (!export || ibnbd_medium_changed(export))
-		return -ENOENT;
-	if (!ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
-		return is_absent(peer) ? -EAGAIN : -EACCES;
-	return 0;
+	int err = ibnbd_record_wait(export);
+	struct ibnbd_srv_open *open = xa_load(&call->peer->opens, call->head.handle);
+
+	if (!open || open->export != export)
+		return -EAGAIN;
+	if (!err || open->recorded) {
+		WRITE_ONCE(open->recorded, true);
+		return 0;
+	}
+	ibnbd_srv_close_open(open);
+	export->ownership.held = false;
+	return ibnbd_blame(-EIO, &call->refusal, RECORD,
+			   "the server cannot write the export's record: %pe", ERR_PTR(err));
+}
+
+/*
+ * Once ibnbd_srv_check_access() has agreed. It may drop the mutex for a while, so the caller needs a
+ * reference to @export.
+ */
+int ibnbd_srv_open_export(struct ibnbd_srv_call *call, struct ibnbd_export *export)
+{
+	int err = try_to_open(call, export);
+
+	return err || !wants_to_write(call) ? err : confirm_writer(call, export);
+}
+
+/* A client of version 1.0 gives up for good on these errors, and waits on EAGAIN. */
+static int for_earlier_client(const struct ibnbd_srv_call *call, const struct ibnbd_export *export,
+			      int err)
+{
+	bool has_had_it = export && call->head.op == IBNBD_OP_QUERY &&
+			  call->wish.instance == export->instance;
+	u16 cause = call->refusal.cause;
+
+	return has_had_it && (cause == IBNBD_CAUSE_MISSING || cause == IBNBD_CAUSE_NOT_ALLOWED) ?
+	       -EAGAIN : err;
 }
 
 /* QUERY, and OPEN, which is a QUERY and more. */
-int ibnbd_srv_query(struct ibnbd_peer *peer, const struct ibnbd_head *head,
-		    const struct ibnbd_open *wish, struct ibnbd_info *info)
+int ibnbd_srv_query(struct ibnbd_srv_call *call, struct ibnbd_info *info,
+		    struct ibnbd_health *health)
 {
 	struct ibnbd_export *export;
 	int err;
 
 	mutex_lock(&ibnbd_srv_mutex);
-	export = ibnbd_export_find(wish->name);
-	err = ibnbd_srv_check_access(peer, export);
-	if (!err && head->op == IBNBD_OP_OPEN)
-		err = ibnbd_srv_open_export(peer, export, head, wish);
-	if (!err) {
+	export = ibnbd_export_find(call->wish.name);
+	if (export)
+		kobject_get(&export->kobj);
+	err = ibnbd_srv_check_access(call, export);
+	if (!err && call->head.op == IBNBD_OP_OPEN)
+		err = ibnbd_srv_open_export(call, export);
+	if (err) {
+		ibnbd_srv_note_refusal(call, export);
+		if (!call->caller.host)
+			err = for_earlier_client(call, export, err);
+	} else {
+		if (call->head.op == IBNBD_OP_OPEN)
+			ibnbd_srv_note_success(call);
 		ibnbd_export_describe(export, info);
-		if (export->sole_writer == wish->writer)
+		ibnbd_health_describe(export, health);
+		if (export->ownership.sole_writer == call->wish.writer)
 			info->flags |= IBNBD_INFO_YOU_WROTE_LAST;
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
+	if (export)
+		kobject_put(&export->kobj);
 	return err;
 }
 
@@ -305,7 +280,9 @@ void ibnbd_srv_close_handle(struct ibnbd_peer *peer, u64 handle)
 	mutex_lock(&ibnbd_srv_mutex);
 	open = xa_load(&peer->opens, handle);
 	if (open && open->handle == handle)
-		close_open(open);
+		ibnbd_srv_close_open(open);
+	if (handle)
+		ibnbd_writer_release(peer, handle);
 	mutex_unlock(&ibnbd_srv_mutex);
 }
 
@@ -314,7 +291,7 @@ int ibnbd_srv_peer_begin(struct ibtrs_srv_session *session)
 	struct ibnbd_peer *peer = ibtrs_srv_private(session);
 
 	peer->session = session;
-	peer->rnbd_writer = get_random_u64() | 1;
+	peer->token = get_random_u64() | 1;
 	xa_init(&peer->opens);
 	mutex_lock(&ibnbd_srv_mutex);
 	list_add(&peer->entry, &peers);
@@ -328,7 +305,7 @@ static void close_all(struct ibnbd_peer *peer)
 	unsigned long handle;
 
 	xa_for_each(&peer->opens, handle, open)
-		close_open(open);
+		ibnbd_srv_close_open(open);
 }
 
 void ibnbd_srv_peer_end(struct ibtrs_srv_session *session)
@@ -337,15 +314,11 @@ void ibnbd_srv_peer_end(struct ibtrs_srv_session *session)
 
 	mutex_lock(&ibnbd_srv_mutex);
 	close_all(peer);
+	if (ibtrs_srv_was_dismissed(session))
+		ibnbd_writer_release(peer, 0);
 	list_del(&peer->entry);
 	mutex_unlock(&ibnbd_srv_mutex);
 	xa_destroy(&peer->opens);
-}
-
-/* For an export whose opens have all been revoked. Returns false if the time ran out. */
-bool ibnbd_srv_wait_drained(struct ibnbd_export *export, long timeout)
-{
-	return wait_event_idle_timeout(open_drained, list_empty_careful(&export->opens), timeout);
 }
 
 /* Stop all I/O, flush every disk, and tell the clients, so that they may resume after a reboot. */
@@ -353,19 +326,17 @@ void ibnbd_srv_shut_down(void)
 {
 	unsigned long deadline;
 	struct ibnbd_peer *peer;
-	bool flushed;
+	u64 unflushed;
 
 	mutex_lock(&ibnbd_srv_mutex);
-	shutting_down = true;
+	ibnbd_srv_shutting_down = true;
 	list_for_each_entry(peer, &peers, entry)
 		close_all(peer);
-	mutex_unlock(&ibnbd_srv_mutex);
+	unflushed = ibnbd_exports_settle(SHUTDOWN_SETTLE_JIFFIES);
 
-	flushed = ibnbd_exports_settle(SHUTDOWN_DRAIN_JIFFIES);
-
-	mutex_lock(&ibnbd_srv_mutex);
 	list_for_each_entry(peer, &peers, entry)
-		notify(peer, IBNBD_NOTICE_SHUTDOWN, 0, flushed ? IBNBD_NOTICE_FLUSHED : 0);
+		notify(peer, IBNBD_NOTICE_SHUTDOWN, 0,
+		       peer->written & unflushed ? 0 : IBNBD_NOTICE_FLUSHED);
 	deadline = jiffies + SHUTDOWN_TELL_JIFFIES;
 	list_for_each_entry(peer, &peers, entry) {
 		long left = deadline - jiffies;

@@ -48,8 +48,7 @@ static int refusal_for(const struct ibnbd_device *device, int err)
 	switch (err) {
 	case -EPERM:
 	case -EBUSY:
-		return device->ever_opened &&
-		       time_before(jiffies, device->waiting_since + OWN_SESSION_JIFFIES) ?
+		return device->ever_opened && !ibnbd_has_waited(device, OWN_SESSION_JIFFIES) ?
 		       -EAGAIN : -EBUSY;
 	case -ENOTBLK:
 	case -ENOTDIR:
@@ -80,18 +79,16 @@ static void take_over(struct ibnbd_device *device, u64 handle)
 }
 
 /* RNBD says nothing else of which disk it is, who wrote it, or whether its cache was lost. */
-static const char *why_not_resume(struct ibnbd_device *device, const struct ibnbd_info *offer)
+static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
+		    struct ibnbd_fault *why)
 {
-	if (offer->logical_block_size != device->info.logical_block_size ||
-	    offer->sectors < device->info.sectors)
-		return "the export is another disk now: it is smaller, or has another block size";
 	if (offer->flags & IBNBD_INFO_WRITE_CACHE && !device->sends_flushes)
-		return "the export has a volatile cache now, and this device sends no flushes";
-	return NULL;
+		return ibnbd_blame(true, why, ANOTHER_DISK,
+				   "the export has a volatile cache now, and this device sends no flushes");
+	return ibnbd_geometry_objects(device, offer, why);
 }
 
-static int take_answer(struct ibnbd_device *device, bool is_open, int result,
-		       struct ibnbd_info *info)
+static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_answer *answer)
 {
 	struct ibnbd_call *call = &device->call;
 	struct ibtrs_cursor in;
@@ -100,13 +97,16 @@ static int take_answer(struct ibnbd_device *device, bool is_open, int result,
 	if (result < 0)
 		return refusal_for(device, result);
 	in = ibtrs_cursor(call->answer, result);
-	if (rnbd_get_type(&in) != RNBD_OPENED || !rnbd_get_opened(&in, &id, info))
+	if (rnbd_get_type(&in) != RNBD_OPENED || !rnbd_get_opened(&in, &id, &answer->info))
 		return -EPROTO;
 	call->head.handle = handle_for(call, id);
 	device->last_handle = call->head.handle;
 	take_over(device, call->head.handle);
-	/* The disk may have changed since the QUERY, and the next one will say so. */
-	return is_open && device->ever_opened && why_not_resume(device, info) ? -EAGAIN : 0;
+	/* Unlike a native server, it would not make up for the missing flushes. */
+	if (device->offer_accepted && answer->info.flags & IBNBD_INFO_WRITE_CACHE &&
+	    device->ever_opened && !device->sends_flushes)
+		return -EAGAIN;
+	return 0;
 }
 
 const struct ibnbd_dialect ibnbd_rnbd_dialect = {
@@ -116,5 +116,5 @@ const struct ibnbd_dialect ibnbd_rnbd_dialect = {
 	.put_io = put_io,
 	.put_call = put_call,
 	.take_answer = take_answer,
-	.why_not_resume = why_not_resume,
+	.objects = objects,
 };

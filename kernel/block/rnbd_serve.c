@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The block server's requests on an rtrs session, which are RNBD's. Nothing in them is trusted. */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
 #include <linux/highmem.h>
 #include <linux/random.h>
 
@@ -38,21 +36,23 @@ int ibnbd_srv_admit_rtrs(const union ibtrs_addr *src)
 }
 
 /* The path is only compared, never looked up. Several exports may have one device. */
-static struct ibnbd_export *find_export(struct ibnbd_peer *peer, const struct rnbd_open *wish)
+static int find_export(struct ibnbd_srv_call *call, const struct rnbd_open *wish,
+		       struct ibnbd_export **found)
 {
 	struct ibnbd_export *export = NULL;
-	int err = -ENOENT;
+	int err = ibnbd_srv_check_access(call, NULL);
 
-	while ((export = ibnbd_export_after(export))) {
+	while (err && (export = ibnbd_export_after(export))) {
 		if (strcmp(wish->path, export->name) && strcmp(wish->path, export->device))
 			continue;
-		err = export->rtrs ? ibnbd_srv_check_access(peer, export) : -EACCES;
+		*found = export;
+		err = export->rtrs ? ibnbd_srv_check_access(call, export) :
+		      ibnbd_blame(-EACCES, &call->refusal, NOT_ALLOWED, "the export lacks rtrs=1");
 		if (!err && wish->write && !export->writable)
-			err = -EROFS;
-		if (!err)
-			return export;
+			err = ibnbd_blame(-EROFS, &call->refusal, READ_ONLY,
+					  "the export is read-only");
 	}
-	return ERR_PTR(err);
+	return err;
 }
 
 static struct ibnbd_srv_open *open_of(struct ibnbd_peer *peer, struct ibnbd_export *export)
@@ -66,74 +66,73 @@ static struct ibnbd_srv_open *open_of(struct ibnbd_peer *peer, struct ibnbd_expo
 	return NULL;
 }
 
-static int try_to_open(struct ibnbd_peer *peer, const struct rnbd_open *wish, u32 *id,
-		       struct ibnbd_info *info)
+static int try_to_open(struct ibnbd_srv_call *call, const struct rnbd_open *wish,
+		       struct ibnbd_export *export, struct ibnbd_info *info)
 {
-	struct ibnbd_export *export = find_export(peer, wish);
+	struct ibnbd_srv_open *open = open_of(call->peer, export);
 	bool by_device = *wish->path == '/';
-	struct ibnbd_srv_open *open;
 	int err;
 
-	if (IS_ERR(export))
-		return PTR_ERR(export);
 	ibnbd_export_describe(export, info);
 	if (info->logical_block_size > U16_MAX)
-		return -EOPNOTSUPP;
-	open = open_of(peer, export);
-	if (!open) {
-		struct ibnbd_open terms = { peer->rnbd_writer, info->instance, info->generation };
-		struct ibnbd_head head = {
-			.handle = next_id(),
-			.flags = (wish->write ? IBNBD_OPEN_WRITE : 0) |
-				 (info->flags & IBNBD_INFO_WRITE_CACHE ? 0 : IBNBD_OPEN_NO_FLUSHES),
-		};
-
-		err = ibnbd_srv_open_export(peer, export, &head, &terms);
-		if (err)
-			return err;
-		open = open_of(peer, export);
-		open->by_device = by_device;
-	}
-	*id = open->handle;
+		return ibnbd_blame(-EOPNOTSUPP, &call->refusal, OTHER,
+				   "RNBD cannot describe blocks of %u bytes", info->logical_block_size);
 	/* A repeat gets the same id. A second device must not, or one close would end both. */
-	return open->by_device == by_device && !!open->writer == wish->write ? 0 : -EEXIST;
+	if (open && (open->by_device != by_device || open->writes != wish->write))
+		return ibnbd_blame(-EEXIST, &call->refusal, OTHER,
+				   "the session has the export open under another name");
+
+	call->wish.instance = info->instance;
+	call->wish.generation = info->generation;
+	call->head.handle = open ? open->handle : next_id();
+	call->head.flags = (wish->write ? IBNBD_OPEN_WRITE : 0) |
+			   (info->flags & IBNBD_INFO_WRITE_CACHE ? 0 : IBNBD_OPEN_NO_FLUSHES);
+	err = ibnbd_srv_open_export(call, export);
+	if (!err)
+		open_of(call->peer, export)->by_device = by_device;
+	return err;
 }
 
-static int open_patiently(struct ibnbd_peer *peer, const struct rnbd_open *wish, u32 *id,
-			  struct ibnbd_info *info)
+static int open_once(struct ibnbd_srv_call *call, const struct rnbd_open *wish,
+		     struct ibnbd_info *info, bool last_try)
 {
-	unsigned long deadline = jiffies + OPEN_PATIENCE_JIFFIES;
+	struct ibnbd_export *export = NULL;
 	int err;
 
-	for (;;) {
-		mutex_lock(&ibnbd_srv_mutex);
-		err = try_to_open(peer, wish, id, info);
-		mutex_unlock(&ibnbd_srv_mutex);
-		if (err != -EAGAIN || ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT)
-			return err;
-		if (time_after(jiffies, deadline))
-			return -EBUSY;
-		schedule_timeout_idle(OPEN_RETRY_JIFFIES);
+	mutex_lock(&ibnbd_srv_mutex);
+	err = find_export(call, wish, &export);
+	if (export)
+		kobject_get(&export->kobj);
+	if (!err) {
+		call->refusal.cause = IBNBD_CAUSE_NONE;
+		err = try_to_open(call, wish, export, info);
 	}
+	if (err == -EAGAIN && last_try)
+		err = ibnbd_blame(-EBUSY, &call->refusal, HELD, "another writer has the export");
+	if (err && err != -EAGAIN)
+		ibnbd_srv_note_refusal(call, export);
+	mutex_unlock(&ibnbd_srv_mutex);
+	if (export)
+		kobject_put(&export->kobj);
+	return err;
 }
 
 static int serve_open(struct ibnbd_peer *peer, struct ibtrs_cursor *in, struct ibtrs_cursor *out)
 {
+	struct ibnbd_srv_call call = { .peer = peer, .wish.writer = peer->token };
+	unsigned long deadline = jiffies + OPEN_PATIENCE_JIFFIES;
 	struct ibnbd_info info;
 	struct rnbd_open wish;
 	int err = rnbd_get_open(in, &wish);
-	u32 id;
 
+	if (err)
+		return err;
+	strscpy(call.wish.name, wish.path, sizeof(call.wish.name));
+	while ((err = open_once(&call, &wish, &info, time_after(jiffies, deadline))) == -EAGAIN &&
+	       ibtrs_srv_liveness(peer->session) != IBTRS_SRV_ABSENT)
+		schedule_timeout_idle(OPEN_RETRY_JIFFIES);
 	if (!err)
-		err = open_patiently(peer, &wish, &id, &info);
-	if (!err) {
-		rnbd_put_opened(out, id, &info);
-		return 0;
-	}
-	wish.path[sizeof(wish.path) - 1] = '\0';
-	ibtrs_make_printable(wish.path);
-	pr_warn_ratelimited("%s may not open \"%s\": %pe\n", ibtrs_srv_name(peer->session),
-			    wish.path, ERR_PTR(err));
+		rnbd_put_opened(out, call.head.handle, &info);
 	return err;
 }
 

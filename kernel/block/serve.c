@@ -1,24 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The block server's requests. Nothing in a header is trusted. */
-#include <linux/bio.h>
 #include <linux/highmem.h>
 
 #include "export.h"
 
-static_assert(IBTRS_MAX_IO_SIZE <= BIO_MAX_VECS * PAGE_SIZE);
-
-static struct bio_set bios;
-
-static void on_bio_done(struct bio *bio)
-{
-	struct ibtrs_srv_request *request = bio->bi_private;
-	struct ibnbd_srv_open *open = *(struct ibnbd_srv_open **)request->priv;
-	int err = blk_status_to_errno(bio->bi_status);
-
-	bio_put(bio);
-	percpu_ref_put(&open->io);
-	ibtrs_srv_respond(request, err, request->size);
-}
+/* A description, with the longest wwid and the longest reason. */
+static_assert(96 + IBNBD_WWID_SIZE + 8 + IBNBD_REASON_SIZE <= IBNBD_INFO_MAX_SIZE);
 
 static struct ibnbd_srv_open *get_open(struct ibnbd_peer *peer, u64 handle)
 {
@@ -35,70 +22,25 @@ static struct ibnbd_srv_open *get_open(struct ibnbd_peer *peer, u64 handle)
 static int check_io(const struct ibnbd_srv_open *open, const struct ibtrs_srv_request *request,
 		    u16 op, const struct ibnbd_range *range)
 {
-	struct block_device *bdev = open->export->disk.bdev;
+	struct block_device *bdev = open->export->backing.disk.bdev;
 	bool has_data = op == IBNBD_OP_READ || op == IBNBD_OP_WRITE;
 	u32 block_sectors = bdev_logical_block_size(bdev) >> SECTOR_SHIFT;
 
 	if (request->size != (has_data ? range->sectors << SECTOR_SHIFT : 0))
 		return -EINVAL;
-	if (ibnbd_medium_changed(open->export))
+	/* The client's next call makes the server look at the disk. */
+	if (unlikely(ibnbd_backing_is_gone(&open->export->backing)))
 		return -ESTALE;
 	/* It cannot be made FUA, so such a client must write its zeroes. */
 	if (op == IBNBD_OP_WRITE_ZEROES && open->no_flushes && bdev_write_cache(bdev))
 		return -EOPNOTSUPP;
 	if (op == IBNBD_OP_FLUSH)
 		return range->sectors || range->sector ? -EINVAL : 0;
-	if (op != IBNBD_OP_READ && (!open->writer || bdev_read_only(bdev)))
+	if (op != IBNBD_OP_READ && (!READ_ONCE(open->recorded) || bdev_read_only(bdev)))
 		return -EROFS;
 	if (!range->sectors || ((range->sector | range->sectors) & (block_sectors - 1)))
 		return -EINVAL;
 	return range->sector + range->sectors > bdev_nr_sectors(bdev) ? -EIO : 0;
-}
-
-static blk_opf_t operation_of(const struct ibnbd_srv_open *open, const struct ibnbd_head *head)
-{
-	blk_opf_t hints = (head->flags & IBNBD_IO_SYNC ? REQ_SYNC : 0) |
-			  (head->flags & IBNBD_IO_META ? REQ_META : 0);
-	bool fua = head->flags & IBNBD_IO_FUA || open->no_flushes;
-
-	switch (head->op) {
-	case IBNBD_OP_READ:
-		return REQ_OP_READ | hints;
-	case IBNBD_OP_WRITE:
-		/* The client has throttled its writeback already, and REQ_IDLE says not to here. */
-		return REQ_OP_WRITE | hints | (hints & REQ_SYNC ? REQ_IDLE : 0) |
-		       (head->flags & IBNBD_IO_PREFLUSH ? REQ_PREFLUSH : 0) |
-		       (fua && bdev_write_cache(open->export->disk.bdev) ? REQ_FUA : 0);
-	case IBNBD_OP_DISCARD:
-		return REQ_OP_DISCARD;
-	case IBNBD_OP_WRITE_ZEROES:
-		return REQ_OP_WRITE_ZEROES | (head->flags & IBNBD_IO_NO_UNMAP ? REQ_NOUNMAP : 0);
-	default:
-		return REQ_OP_WRITE | REQ_PREFLUSH;
-	}
-}
-
-static void submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *request,
-		   const struct ibnbd_head *head, const struct ibnbd_range *range)
-{
-	u32 left = request->size;
-	struct page *page;
-	struct bio *bio;
-
-	bio = bio_alloc_bioset(open->export->disk.bdev, DIV_ROUND_UP(left, PAGE_SIZE),
-			       operation_of(open, head), GFP_NOIO, &bios);
-	ibtrs_srv_for_each_page(page, request) {
-		u32 part = min_t(u32, left, PAGE_SIZE);
-
-		__bio_add_page(bio, page, part, 0);
-		left -= part;
-	}
-	bio->bi_iter.bi_sector = range->sector;
-	bio->bi_iter.bi_size = range->sectors << SECTOR_SHIFT;
-	bio->bi_private = request;
-	bio->bi_end_io = on_bio_done;
-	*(struct ibnbd_srv_open **)request->priv = open;
-	submit_bio(bio);
 }
 
 /* The caller has checked that the request's data, if it has any, moves the right way. */
@@ -118,7 +60,7 @@ void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *reque
 		ibtrs_srv_respond(request, err, 0);
 		return;
 	}
-	submit(open, request, head, range);
+	ibnbd_srv_submit(open, request, head, range);
 }
 
 static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
@@ -133,25 +75,39 @@ static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
 		ibtrs_srv_respond(request, -EINVAL, 0);
 }
 
-static void serve_query(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
-			const struct ibnbd_head *head, struct ibtrs_cursor *in)
+/* Not inlined, so that I/O does not pay for its stack. */
+static noinline void serve_query(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+				 const struct ibnbd_head *head, struct ibtrs_cursor *in)
 {
+	struct ibnbd_srv_call call = { .peer = peer, .head = *head };
 	struct ibtrs_cursor out = { .left = IBNBD_INFO_MAX_SIZE };
+	struct ibnbd_health health;
 	struct ibnbd_info info;
-	struct ibnbd_open wish;
-	int err = -EINVAL;
+	void *data;
+	int err;
 
-	if (ibnbd_get_open(in, &wish) && request->dir == IBTRS_READ &&
-	    request->size >= IBNBD_INFO_MAX_SIZE)
-		err = ibnbd_srv_query(peer, head, &wish, &info);
-	if (!err) {
-		void *data = kmap_local_page(list_first_entry(&request->pages, struct page, lru));
-
-		out.at = data;
-		ibnbd_put_info(&out, &info);
-		kunmap_local(data);
+	if (!ibnbd_get_open(in, &call.wish) || request->dir != IBTRS_READ ||
+	    request->size < IBNBD_INFO_MAX_SIZE) {
+		ibtrs_srv_respond(request, -EINVAL, 0);
+		return;
 	}
-	ibtrs_srv_respond(request, err, IBNBD_INFO_MAX_SIZE - out.left);
+	ibnbd_get_caller(in, &call.caller);
+	err = ibnbd_srv_query(&call, &info, &health);
+	if (err && !(call.caller.host && call.refusal.cause)) {
+		ibtrs_srv_respond(request, err, 0);
+		return;
+	}
+
+	data = kmap_local_page(list_first_entry(&request->pages, struct page, lru));
+	out.at = data;
+	if (err)
+		ibnbd_put_refusal(&out, err, &call.refusal);
+	else
+		ibnbd_put_info(&out, &info);
+	if (!err && call.caller.host)
+		ibnbd_put_health(&out, &health);
+	kunmap_local(data);
+	ibtrs_srv_respond(request, 0, IBNBD_INFO_MAX_SIZE - out.left);
 }
 
 static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *request)
@@ -187,7 +143,7 @@ static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *requ
 void ibnbd_srv_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch)
 {
 	struct ibnbd_peer *peer = ibtrs_srv_private(session);
-	bool native = ibtrs_srv_speaks(session) == IBTRS_PROTOCOL_NATIVE;
+	bool native = ibnbd_speaks_native(peer);
 	struct ibtrs_srv_request *request;
 	struct blk_plug plug;
 
@@ -201,12 +157,19 @@ void ibnbd_srv_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *
 	blk_finish_plug(&plug);
 }
 
-int ibnbd_srv_serve_init(void)
+/* Each open has one, so neither a disk that hangs nor a client that stalls can take the pool. */
+struct ibtrs_srv_account *ibnbd_srv_account(struct ibtrs_srv_session *session,
+					    const struct ibtrs_srv_request *request)
 {
-	return bioset_init(&bios, BIO_POOL_SIZE, 0, BIOSET_NEED_BVECS);
-}
+	struct ibtrs_cursor in = ibtrs_cursor(request->header, request->header_size);
+	struct ibtrs_srv_account *account;
+	struct ibnbd_srv_open *open;
+	struct ibnbd_head head;
 
-void ibnbd_srv_serve_exit(void)
-{
-	bioset_exit(&bios);
+	open = ibnbd_get_head(&in, &head) ? get_open(ibtrs_srv_private(session), head.handle) : NULL;
+	if (!open)
+		return NULL;
+	account = ibtrs_srv_account_get(open->account);
+	percpu_ref_put(&open->io);
+	return account;
 }

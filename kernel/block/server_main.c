@@ -14,9 +14,10 @@ static struct ibtrs_srv_listener *listener;
 static const struct ibtrs_srv_ops service_ops = {
 	.open = ibnbd_srv_peer_begin,
 	.close = ibnbd_srv_peer_end,
-	.admit = ibnbd_srv_admit,
+	.screen = ibnbd_srv_screen,
 	.admit_rtrs = ibnbd_srv_admit_rtrs,
 	.serve = ibnbd_srv_serve,
+	.account = ibnbd_srv_account,
 };
 
 static int on_reboot(struct notifier_block *notifier, unsigned long action, void *command)
@@ -34,21 +35,22 @@ static int __init ibnbd_srv_init(void)
 	struct ibtrs_srv_config config = {
 		.port = port.value,
 		.session_private_size = sizeof(struct ibnbd_peer),
-		.request_private_size = sizeof(struct ibnbd_srv_open *),
+		.request_private_size = sizeof(struct ibnbd_srv_io),
 		.ops = &service_ops,
 	};
 	int err;
 
-	ibnbd_srv_wq = alloc_workqueue("ibnbd_server", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	/* Not for reclaim, since it writes to a file system and closes disks. */
+	ibnbd_srv_wq = alloc_workqueue("ibnbd_server", WQ_UNBOUND, WQ_MAX_ACTIVE);
 	if (!ibnbd_srv_wq)
 		return -ENOMEM;
-	err = ibnbd_srv_serve_init();
+	err = ibnbd_srv_submit_init();
 	if (err)
 		goto destroy_wq;
 	listener = ibtrs_srv_open(&config);
 	err = PTR_ERR_OR_ZERO(listener);
 	if (err)
-		goto exit_serve;
+		goto exit_submit;
 	err = ibnbd_srv_sysfs_init();
 	if (err)
 		goto close_listener;
@@ -57,8 +59,8 @@ static int __init ibnbd_srv_init(void)
 
 close_listener:
 	ibtrs_srv_close(listener);
-exit_serve:
-	ibnbd_srv_serve_exit();
+exit_submit:
+	ibnbd_srv_submit_exit();
 destroy_wq:
 	destroy_workqueue(ibnbd_srv_wq);
 	return err;
@@ -71,7 +73,7 @@ static void __exit ibnbd_srv_exit(void)
 	ibnbd_srv_shut_down();
 	ibtrs_srv_close(listener);
 	ibnbd_srv_sysfs_exit();
-	ibnbd_srv_serve_exit();
+	ibnbd_srv_submit_exit();
 	destroy_workqueue(ibnbd_srv_wq);
 }
 

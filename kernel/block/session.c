@@ -32,11 +32,11 @@ static void on_event(void *priv, enum ibtrs_clt_event event)
 static void take_notice(struct ibnbd_device *device, const struct ibnbd_notice *notice)
 {
 	switch (notice->type) {
-	case IBNBD_NOTICE_RESIZED:
+	case IBNBD_NOTICE_CHANGED:
 		/* It may overtake the answer to the OPEN that made its handle. */
 		if (device->handle && device->handle != notice->handle)
 			break;
-		WRITE_ONCE(device->resizes, device->resizes + 1);
+		WRITE_ONCE(device->changes, device->changes + 1);
 		ibnbd_poke(device);
 		break;
 	case IBNBD_NOTICE_REVOKED:
@@ -66,11 +66,18 @@ static void on_message(void *priv, const void *data, size_t size)
 	spin_unlock_bh(&session->lock);
 }
 
+/* Only calls wait for this. The block layer tries I/O again by itself. */
 static void on_tag_freed(void *priv)
 {
 	struct ibnbd_session *session = priv;
+	struct ibnbd_device *caller, *next;
 
-	queue_work(ibnbd_clt_wq, &session->feeder);
+	spin_lock_bh(&session->lock);
+	list_for_each_entry_safe(caller, next, &session->callers, caller_entry) {
+		list_del_init(&caller->caller_entry);
+		ibnbd_poke(caller);
+	}
+	spin_unlock_bh(&session->lock);
 }
 
 static const struct ibtrs_clt_ops transport_ops = {
@@ -110,18 +117,15 @@ static struct ibnbd_session *new_session(const struct ibnbd_map_options *options
 	session->port = options->port ?: IBNBD_DEFAULT_PORT;
 	session->poll_queues = max(options->poll_queues, 0);
 	session->users = 1;
-	INIT_WORK(&session->feeder, ibnbd_feed);
 	init_waitqueue_head(&session->changed);
 	mutex_init(&session->map_mutex);
 	spin_lock_init(&session->lock);
 	INIT_LIST_HEAD(&session->devices);
 	INIT_LIST_HEAD(&session->callers);
-	INIT_LIST_HEAD(&session->backlog);
 
 	session->dir = kobject_create_and_add(session->name, ibnbd_devices_dir);
 	err = session->dir ? open_transport(session, options) : -ENOMEM;
 	if (err) {
-		cancel_work_sync(&session->feeder);
 		kobject_put(session->dir);
 		kfree(session);
 		return ERR_PTR(err);
@@ -208,10 +212,7 @@ void ibnbd_session_put(struct ibnbd_session *session)
 		return;
 
 	dismiss_devices(session);
-	/* With nothing to feed, a later run of the feeder does not touch the transport. */
-	flush_work(&session->feeder);
 	ibtrs_clt_close(session->transport);
-	cancel_work_sync(&session->feeder);
 	kobject_put(session->dir);
 
 	mutex_lock(&sessions_mutex);

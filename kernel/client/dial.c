@@ -84,7 +84,7 @@ int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link)
 
 static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 {
-	struct ibtrs_route route = link->path->route;
+	struct ibtrs_route route = ibtrs_clt_path_route(link->path);
 	bool has_src = route.src.sa.sa_family != AF_UNSPEC;
 	int tos = READ_ONCE(link->session->tos);
 	struct rdma_cm_id *cm_id;
@@ -182,7 +182,8 @@ static unsigned int conns_wanted(const struct ibtrs_clt_link *link)
 
 static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 {
-	struct ibtrs_conn *conn = link->session->protocol->new_conn(link, index);
+	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
+	struct ibtrs_conn *conn = protocol->new_conn(link, index);
 	int err;
 
 	if (!conn)
@@ -194,7 +195,8 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	err = resolve(link, conn);
 	if (!err && !index)
 		err = settle_on_device(link, conn->cm_id);
-	return err ?: call_server(link, conn);
+	err = err ?: call_server(link, conn);
+	return err || !protocol->prove ? err : protocol->prove(conn);
 }
 
 static void connect_link(struct ibtrs_clt_link *link)

@@ -24,9 +24,18 @@ static bool is_last(struct ibtrs_link *base)
 	return last;
 }
 
+static void on_ticked(struct ibtrs_link *base)
+{
+	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
+
+	if (ibtrs_clt_standby_due(link) != READ_ONCE(link->standby))
+		ibtrs_clt_path_poke(link->path);
+}
+
 static const struct ibtrs_link_ops link_ops = {
 	.failed = on_failed,
 	.is_last = is_last,
+	.ticked = on_ticked,
 };
 
 /* The path is poked when the link has been dialled or has failed. NULL means no memory. */

@@ -8,6 +8,14 @@
 
 #define IBTRS_CLT_PRIVATE_DATA_SIZE 56
 
+/* standby.c says what these mean. Those after IBTRS_CLT_RECOVERING are faults. */
+enum ibtrs_clt_standby {
+	IBTRS_CLT_IN_USE,
+	IBTRS_CLT_RECOVERING,
+	IBTRS_CLT_FLAPPING,
+	IBTRS_CLT_LOSSY,
+};
+
 /* Freed after an RCU grace period, like its connections. */
 struct ibtrs_clt_link {
 	struct rcu_head rcu;
@@ -29,12 +37,17 @@ struct ibtrs_clt_link {
 	struct ibtrs_terms granted;
 	unsigned int nr_polled;
 	u32 lease_s;				/* 0 if the session ends with its last link */
+	u32 size_passed;			/* of the largest probe that has been answered */
+	u32 size_tried;				/* of the last that was sent */
 	bool session_gone;
 	bool dialled;
 	struct completion dialler_done;
 
-	/* The path's work item's own. */
+	/* The path's work item's own. Others read the last three once it has joined. */
 	bool joined;
+	enum ibtrs_clt_standby standby;
+	enum ibtrs_clt_standby probation;	/* what it is until it is trusted */
+	u64 trusted_from;			/* in jiffies */
 };
 
 struct ibtrs_clt_protocol {
@@ -51,12 +64,16 @@ struct ibtrs_clt_protocol {
 	struct ibtrs_conn *(*new_conn)(struct ibtrs_clt_link *link, unsigned int index);
 	int (*prepare)(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE]);
 	void (*answered)(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size);
+	/* Optional, once a connection is up: see that it carries the largest frames. */
+	int (*prove)(struct ibtrs_conn *conn);
 	/* Optional, once connection 0 is up. Afterwards link->granted must be set. */
 	int (*greet)(struct ibtrs_clt_link *link);
 	/* Optional, once every connection is up. */
 	int (*conclude)(struct ibtrs_clt_link *link);
 
 	void (*set_timers)(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers);
+	/* Optional. It sends only what differs from the link's last report. */
+	void (*report)(struct ibtrs_clt_link *link, const struct ibtrs_report *report);
 	void (*say_goodbye)(struct ibtrs_clt_link *link);
 
 	/* Queue a request for the next commit. Returns false if the link has failed. */
@@ -117,6 +134,14 @@ static inline struct ibtrs_clt_link *ibtrs_clt_next_link(struct ibtrs_clt_sessio
 /* link.c */
 struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);
 void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
+
+/* standby.c */
+const char *ibtrs_clt_standby_name(enum ibtrs_clt_standby standby);
+const char *ibtrs_clt_standby_why(enum ibtrs_clt_standby standby);
+void ibtrs_clt_count_failure(struct ibtrs_clt_link *link);
+void ibtrs_clt_start_probation(struct ibtrs_clt_link *link);
+enum ibtrs_clt_standby ibtrs_clt_standby_due(struct ibtrs_clt_link *link);
+void ibtrs_clt_review_standby(struct ibtrs_clt_path *path);
 
 /* dial.c */
 int ibtrs_clt_dialler_start(struct ibtrs_clt_path *path);

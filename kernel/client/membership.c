@@ -126,6 +126,7 @@ int ibtrs_clt_join(struct ibtrs_clt_link *link)
 	err = accept_terms(link);
 	if (!err) {
 		link->joined = true;
+		ibtrs_clt_start_probation(link);
 		link->path->incarnation = link->granted.incarnation;
 		WRITE_ONCE(link->base.mailbox, &session->mailbox);
 		apply_timers(link);
@@ -157,6 +158,18 @@ void ibtrs_clt_withdraw(struct ibtrs_clt_link *link)
 			tell_service(session, IBTRS_CLT_DOWN);
 	}
 	mutex_unlock(&session->mutex);
+}
+
+/* Move the messages off a link on standby, if another is in use. */
+void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session)
+{
+	struct ibtrs_link *carrier = ibtrs_mailbox_carrier(&session->mailbox);
+	struct ibtrs_clt_link *heir = ibtrs_clt_working_link(session, NULL);
+
+	lockdep_assert_held(&session->mutex);
+	if (carrier && READ_ONCE(container_of(carrier, struct ibtrs_clt_link, base)->standby) &&
+	    heir && !READ_ONCE(heir->standby))
+		ibtrs_mailbox_set_carrier(&session->mailbox, &heir->base);
 }
 
 static void reset(struct ibtrs_clt_session *session)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The native protocol's handshake and control records. */
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/utsname.h>
 
@@ -11,7 +12,8 @@
 
 static_assert(IBTRS_CONNECT_SIZE == IBTRS_CLT_PRIVATE_DATA_SIZE);
 
-static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
+/* @why is the server's, and may be empty. */
+static int turned_away(struct ibtrs_clt_link *link, u16 verdict, const char *why)
 {
 	static const int errors[] = {
 		[IBTRS_MALFORMED] = -EPROTO,
@@ -22,14 +24,21 @@ static int turned_away(struct ibtrs_clt_link *link, u16 verdict)
 		[IBTRS_DUPLICATE_PATH] = -EEXIST,
 		[IBTRS_NOT_ALLOWED] = -EACCES,
 		[IBTRS_STALE_ATTEMPT] = -EAGAIN,
+		[IBTRS_BUDGET_USED_UP] = -EDQUOT,
+		[IBTRS_SHARE_USED_UP] = -EDQUOT,
 	};
 
 	if (verdict >= ARRAY_SIZE(errors) || !errors[verdict])
 		return ibtrs_link_fail(&link->base, -ECONNREFUSED,
 				       "the server refused, with code %u",
 				       verdict);
+	/* A path that was removed while its link was down has left without a word. */
+	if (verdict == IBTRS_DUPLICATE_PATH && !ibtrs_clt_path_has_twin(link->path))
+		return ibtrs_link_fail(&link->base, -EAGAIN,
+				       "the server has yet to drop an earlier path from this address");
 	link->session_gone = verdict == IBTRS_SESSION_GONE && link->asked.incarnation;
-	return ibtrs_link_fail(&link->base, errors[verdict], "%s", ibtrs_verdict_text(verdict));
+	return ibtrs_link_fail(&link->base, errors[verdict], "%s%s%s", ibtrs_verdict_text(verdict),
+			       *why ? ": " : "", why);
 }
 
 static bool is_from_mainline(const void *data, size_t size)
@@ -59,7 +68,7 @@ static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, s
 	else if (err)
 		ibtrs_link_violation(conn->link, "a malformed answer to the connect");
 	else if (answer.verdict != IBTRS_ACCEPTED)
-		turned_away(ibtrs_clt_link_of(conn), answer.verdict);
+		turned_away(ibtrs_clt_link_of(conn), answer.verdict, "");
 	else
 		ibtrs_channel_set_credits(ibtrs_conn_channel(conn), answer.credits, true);
 }
@@ -79,8 +88,9 @@ static int take_welcome(struct ibtrs_clt_channel *channel, struct ibtrs_record *
 
 	if (!READ_ONCE(channel->awaits_welcome) || !ibtrs_decode_welcome(record, &welcome))
 		return ibtrs_link_violation(&link->base, "a malformed or misplaced WELCOME");
+	ibtrs_make_printable(welcome.why);
 	if (welcome.verdict != IBTRS_ACCEPTED)
-		return turned_away(link, welcome.verdict);
+		return turned_away(link, welcome.verdict, welcome.why);
 	if (!within(&welcome.terms, &link->asked))
 		return ibtrs_link_violation(&link->base, "more was granted than was asked for");
 
@@ -130,6 +140,8 @@ static void fill_control(struct ibtrs_clt_channel *channel, struct ibtrs_draft *
 	}
 	if (goes_now(channel, draft, IBTRS_REC_TIMERS, IBTRS_TIMERS_SIZE))
 		ibtrs_encode_timers(&draft->records, &channel->timers);
+	if (goes_now(channel, draft, IBTRS_REC_REPORT, IBTRS_REPORT_SIZE + IBTRS_WIRE_WHY_SIZE))
+		ibtrs_encode_report(&draft->records, &channel->report);
 	if (goes_now(channel, draft, IBTRS_REC_GOODBYE, IBTRS_GOODBYE_SIZE))
 		ibtrs_encode_goodbye(&draft->records);
 }
@@ -143,10 +155,16 @@ static void fill(struct ibtrs_channel *base, struct ibtrs_draft *draft)
 	ibtrs_clt_native_fill(channel, draft);
 }
 
+static void on_probed(struct ibtrs_channel *channel)
+{
+	complete(&ibtrs_clt_link_of(&channel->conn)->step);
+}
+
 static const struct ibtrs_channel_ops channel_ops = {
 	.fill = fill,
 	.record = take_record,
 	.polled = ibtrs_clt_native_polled,
+	.probed = on_probed,
 };
 
 static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type type,
@@ -165,20 +183,62 @@ static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type typ
 	spin_unlock_bh(&conn->lock);
 }
 
+static int wait_for_server(struct ibtrs_conn *conn)
+{
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
+
+	/* siw overlooks a frame that arrives while it is still accepting, until another follows. */
+	while (wait_for_completion_interruptible_timeout(&link->step, REMINDER_JIFFIES) <= 0 &&
+	       !ibtrs_link_failed(&link->base))
+		ibtrs_channel_remind(ibtrs_conn_channel(conn));
+	return READ_ONCE(link->base.error);
+}
+
+/*
+ * A probe that is lost ends its connection, so the first works its way up, to learn how much does
+ * pass. Each further one is probed too, since a switch may send it another way.
+ */
+static int prove(struct ibtrs_conn *conn)
+{
+	static const u32 sizes[] = { SZ_256, SZ_1K, SZ_2K, SZ_4K, IBTRS_FRAME_SIZE };
+	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
+	unsigned int i = conn->index ? ARRAY_SIZE(sizes) - 1 : 0;
+
+	for (; i < ARRAY_SIZE(sizes) && !conn->caller_polls; i++) {
+		WRITE_ONCE(link->size_tried, sizes[i]);
+		ibtrs_link_await(&link->base, link->step_ms, "the answer to a probe");
+		ibtrs_channel_probe(ibtrs_conn_channel(conn), sizes[i]);
+		if (wait_for_server(conn))
+			break;
+		WRITE_ONCE(link->size_passed, sizes[i]);
+	}
+	return READ_ONCE(link->base.error);
+}
+
 static int greet(struct ibtrs_clt_link *link)
 {
 	ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
 	send_control(link, IBTRS_REC_HELLO, NULL);
-	/* siw overlooks a frame that arrives while it is still accepting, until another follows. */
-	while (wait_for_completion_interruptible_timeout(&link->step, REMINDER_JIFFIES) <= 0 &&
-	       !ibtrs_link_failed(&link->base))
-		ibtrs_conn_heartbeat(link->base.conns[0]);
-	return READ_ONCE(link->base.error);
+	return wait_for_server(link->base.conns[0]);
 }
 
 static void set_timers(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers)
 {
 	send_control(link, IBTRS_REC_TIMERS, timers);
+}
+
+static void report(struct ibtrs_clt_link *link, const struct ibtrs_report *report)
+{
+	struct ibtrs_conn *conn = link->base.conns[0];
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+
+	spin_lock_bh(&conn->lock);
+	if (memcmp(&channel->report, report, sizeof(*report))) {
+		channel->report = *report;
+		__set_bit(IBTRS_REC_REPORT, &channel->records_due);
+		ibtrs_channel_flush(&channel->base);
+	}
+	spin_unlock_bh(&conn->lock);
 }
 
 static void say_goodbye(struct ibtrs_clt_link *link)
@@ -243,8 +303,10 @@ const struct ibtrs_clt_protocol ibtrs_clt_native = {
 	.new_conn = new_conn,
 	.prepare = prepare,
 	.answered = answered,
+	.prove = prove,
 	.greet = greet,
 	.set_timers = set_timers,
+	.report = report,
 	.say_goodbye = say_goodbye,
 	.submit = ibtrs_clt_native_submit,
 	.commit = ibtrs_clt_native_commit,

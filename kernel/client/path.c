@@ -130,6 +130,56 @@ int ibtrs_clt_add_path(struct ibtrs_clt_session *session, const struct ibtrs_rou
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_add_path);
 
+struct ibtrs_route ibtrs_clt_path_route(struct ibtrs_clt_path *path)
+{
+	struct ibtrs_route route;
+
+	spin_lock_bh(&path->session->lock);
+	route = path->route;
+	spin_unlock_bh(&path->session->lock);
+	return route;
+}
+
+/* Another path to the same destination, from @src or from any source if that is none. */
+static bool has_twin(const struct ibtrs_clt_path *path, const union ibtrs_addr *src)
+{
+	unsigned int i;
+
+	lockdep_assert_held(&path->session->lock);
+	for (i = 0; i < IBTRS_MAX_PATHS; i++) {
+		const struct ibtrs_clt_path *other = path->session->paths[i];
+
+		if (other && other != path && ibtrs_addr_equal(&other->route.dst, &path->route.dst) &&
+		    (src->sa.sa_family == AF_UNSPEC || ibtrs_addr_equal(&other->report.src, src)))
+			return true;
+	}
+	return false;
+}
+
+/* Whether another path of the session has the two addresses that this one last had. */
+bool ibtrs_clt_path_has_twin(struct ibtrs_clt_path *path)
+{
+	bool found;
+
+	spin_lock_bh(&path->session->lock);
+	found = has_twin(path, &path->report.src);
+	spin_unlock_bh(&path->session->lock);
+	return found;
+}
+
+/* For its next attempts. @src may be none. Returns -EEXIST if that would duplicate another path. */
+int ibtrs_clt_path_set_source(struct ibtrs_clt_path *path, const union ibtrs_addr *src)
+{
+	bool found;
+
+	spin_lock_bh(&path->session->lock);
+	found = has_twin(path, src);
+	if (!found)
+		path->route.src = *src;
+	spin_unlock_bh(&path->session->lock);
+	return found ? -EEXIST : 0;
+}
+
 static bool claim(struct ibtrs_clt_path *path)
 {
 	lockdep_assert_held(&path->session->lock);

@@ -2,7 +2,7 @@
 #ifndef IBTRS_CLIENT_PATH_H
 #define IBTRS_CLIENT_PATH_H
 
-#include "session.h"
+#include "link.h"
 
 enum ibtrs_clt_path_state {
 	IBTRS_CLT_CONNECTING = 1,
@@ -36,7 +36,7 @@ struct ibtrs_clt_path {
 	struct kobject kobj;
 	struct ibtrs_clt_session *session;	/* counted */
 	unsigned int index;
-	struct ibtrs_route route;
+	struct ibtrs_route route;		/* its source is under session->lock */
 	u8 id[IBTRS_ID_SIZE];
 
 	struct ibtrs_stats __percpu *stats;
@@ -49,10 +49,12 @@ struct ibtrs_clt_path {
 	wait_queue_head_t dial_wanted;
 	struct ibtrs_clt_link *to_dial;
 
-	/* The state machine's own. Others only read the state. */
+	/* The state machine's own. Others only read the state and the standby. */
 	struct work_struct work;
 	struct timer_list pause;
 	enum ibtrs_clt_path_state state;
+	enum ibtrs_clt_standby standby;
+	unsigned int strikes;			/* failures that count against it */
 	struct ibtrs_clt_link *link;
 	u64 generation;
 	u64 incarnation;			/* of the session that it last joined */
@@ -68,6 +70,9 @@ struct ibtrs_clt_path {
 
 /* path.c */
 void ibtrs_clt_path_release(struct kobject *kobj);
+struct ibtrs_route ibtrs_clt_path_route(struct ibtrs_clt_path *path);
+int ibtrs_clt_path_set_source(struct ibtrs_clt_path *path, const union ibtrs_addr *src);
+bool ibtrs_clt_path_has_twin(struct ibtrs_clt_path *path);
 bool ibtrs_clt_path_claim(struct ibtrs_clt_path *path);
 void ibtrs_clt_path_remove(struct ibtrs_clt_path *path);
 void ibtrs_clt_remove_paths(struct ibtrs_clt_session *session);
@@ -98,6 +103,13 @@ static inline const char *ibtrs_clt_path_name(const struct ibtrs_clt_path *path)
 static inline bool ibtrs_clt_path_connected(const struct ibtrs_clt_path *path)
 {
 	return READ_ONCE(path->state) == IBTRS_CLT_CONNECTED;
+}
+
+static inline bool ibtrs_clt_path_is_trying(const struct ibtrs_clt_path *path)
+{
+	enum ibtrs_clt_path_state state = READ_ONCE(path->state);
+
+	return state == IBTRS_CLT_CONNECTING || state == IBTRS_CLT_RECONNECTING;
 }
 
 #endif

@@ -77,8 +77,9 @@ static void note_failure(struct ibtrs_clt_path *path, int err, const char *reaso
 {
 	bool was_connected = path->state == IBTRS_CLT_CONNECTED;
 	struct ibtrs_clt_session *session = path->session;
+	bool is_news = was_connected || err != path->report.error;
 
-	if (worth_logging(path) && (was_connected || err != path->report.error))
+	if (worth_logging(path) && is_news)
 		pr_warn_ratelimited("%s: path %s %s: %s\n", ibtrs_clt_name(session),
 				    ibtrs_clt_path_name(path),
 				    was_connected ? "failed" : "cannot connect", reason);
@@ -90,6 +91,27 @@ static void note_failure(struct ibtrs_clt_path *path, int err, const char *reaso
 	path->report.error = err;
 	strscpy(path->report.reason, reason, sizeof(path->report.reason));
 	spin_unlock_bh(&session->lock);
+	/* Any other failure changes the state, or is no more than a link that is still down. */
+	if (is_news && !was_connected && (err == -EMSGSIZE || err == -EACCES || err == -EDQUOT))
+		kobject_uevent(&path->kobj, KOBJ_CHANGE);
+}
+
+static void note_link_failure(struct ibtrs_clt_link *link)
+{
+	u32 passed = READ_ONCE(link->size_passed), tried = READ_ONCE(link->size_tried);
+	int err = link->base.error;
+	char reason[IBTRS_REASON_SIZE];
+
+	if (link->joined)
+		ibtrs_clt_count_failure(link);
+	if (passed && tried > passed && (err == -ETIMEDOUT || err == -ECONNRESET)) {
+		snprintf(reason, sizeof(reason),
+			 "frames of %u bytes pass, but those of %u are lost; check the MTU", passed,
+			 tried);
+		note_failure(link->path, -EMSGSIZE, reason);
+	} else {
+		note_failure(link->path, err, link->base.reason);
+	}
 }
 
 static void forget_failures(struct ibtrs_clt_path *path)
@@ -165,13 +187,15 @@ static void handle(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event event)
 
 	if (!new)
 		return;
-	if (event == IBTRS_CLT_LINK_UP)
+	if (event == IBTRS_CLT_LINK_UP) {
 		come_up(path);
-	else if (event == IBTRS_CLT_ORDER_RECONNECT)
+	} else if (event == IBTRS_CLT_ORDER_RECONNECT) {
 		forget_failures(path);
-	else if (event == IBTRS_CLT_GAVE_UP && worth_logging(path))
+		path->strikes = 0;
+	} else if (event == IBTRS_CLT_GAVE_UP && worth_logging(path)) {
 		pr_err("%s: path %s stays down after %u attempts to reconnect\n",
 		       ibtrs_clt_name(path->session), ibtrs_clt_path_name(path), path->retries);
+	}
 
 	WRITE_ONCE(path->state, new);
 	timer_delete_sync(&path->pause);
@@ -193,8 +217,8 @@ static enum ibtrs_clt_path_event take_order(struct ibtrs_clt_path *path)
 
 static bool should_dial(struct ibtrs_clt_path *path)
 {
-	return (path->state == IBTRS_CLT_CONNECTING || path->state == IBTRS_CLT_RECONNECTING) &&
-	       !path->link && !timer_pending(&path->pause) && !READ_ONCE(path->session->closing);
+	return ibtrs_clt_path_is_trying(path) && !path->link && !timer_pending(&path->pause) &&
+	       !READ_ONCE(path->session->closing);
 }
 
 /* Events are derived from how things stand, so that none can be lost or come late. */
@@ -223,7 +247,7 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 	/* Pairs with ibtrs_link_fail(), which wrote the reason first. */
 	if (!smp_load_acquire(&link->base.error))
 		return IBTRS_CLT_NOTHING;
-	note_failure(path, link->base.error, link->base.reason);
+	note_link_failure(link);
 	return lost_or_gave_up(path);
 }
 
@@ -235,6 +259,7 @@ static void run(struct work_struct *work)
 
 	while ((event = next_event(path)))
 		handle(path, event);
+	ibtrs_clt_review_standby(path);
 	if (path->link ? path->link->joined : !should_dial(path))
 		ibtrs_clt_pass_turn(path);
 	memalloc_noio_restore(noio);

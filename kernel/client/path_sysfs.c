@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /sys/kernel/ibtrs_client/<session>/paths/<path>/ */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/module.h>
 
 #include "link.h"
@@ -33,15 +35,43 @@ static ssize_t detail_show(struct kobject *kobj, struct kobj_attribute *attribut
 			  report.error ? ": " : "", report.reason);
 }
 
+static ssize_t standby_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	enum ibtrs_clt_standby standby = READ_ONCE(ibtrs_clt_path_of(kobj)->standby);
+
+	return sysfs_emit(buf, "%s%s%s\n", ibtrs_clt_standby_name(standby), standby ? ": " : "",
+			  ibtrs_clt_standby_why(standby));
+}
+
 static ssize_t spec_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
-	const struct ibtrs_route *route = &ibtrs_clt_path_of(kobj)->route;
+	struct ibtrs_route route = ibtrs_clt_path_route(ibtrs_clt_path_of(kobj));
 	char src[IBTRS_ADDR_TEXT_SIZE], dst[IBTRS_ADDR_TEXT_SIZE];
 
-	ibtrs_format_addr(&route->src, src);
-	return sysfs_emit(buf, "%s%s%s\n", src, *src ? "," : "",
-			  ibtrs_format_addr(&route->dst, dst));
+	ibtrs_format_addr(&route.src, src);
+	return sysfs_emit(buf, "%s%s%s\n", src, *src ? "," : "", ibtrs_format_addr(&route.dst, dst));
 }
+
+IBTRS_SHOW(set_source, "Usage: echo [<source>,]<destination> > set_source")
+
+static int set_source_take(struct kobject *kobj, char *text)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	struct ibtrs_route route;
+	int err = ibtrs_parse_route(text, &route);
+
+	if (err)
+		return err;
+	if (!ibtrs_addr_equal(&route.dst, &path->route.dst))
+		return ibtrs_refuse(-EINVAL, "set_source: path %s has another destination than %s",
+				    ibtrs_clt_path_name(path), text);
+	if (ibtrs_clt_path_set_source(path, &route.src))
+		return ibtrs_refuse(-EEXIST, "set_source: another path of %s is already %s",
+				    ibtrs_clt_name(path->session), text);
+	return 0;
+}
+
+IBTRS_STORE_TEXT(set_source)
 
 static ssize_t src_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
@@ -139,8 +169,10 @@ static struct attribute *path_attrs[] = {
 	IBTRS_FILE_TRIGGER(reconnect),
 	IBTRS_FILE_TRIGGER(remove_path),
 	IBTRS_FILE_RO(rtt_us),
+	IBTRS_FILE_RW(set_source),
 	IBTRS_FILE_RO(spec),
 	IBTRS_FILE_RO(src_addr),
+	IBTRS_FILE_RO(standby),
 	IBTRS_FILE_RO(state),
 	NULL
 };

@@ -146,13 +146,14 @@ EXPORT_SYMBOL_GPL(ibtrs_clt_open);
 static bool is_final(int err)
 {
 	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -ENODEV ||
-	       err == -EPROTONOSUPPORT || err == -EADDRNOTAVAIL;
+	       err == -EPROTONOSUPPORT || err == -EADDRNOTAVAIL || err == -EDQUOT;
 }
 
 /* The server's own word says more than a path that never reached it. */
 static bool is_verdict(int err)
 {
-	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -EPROTONOSUPPORT;
+	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -EDQUOT ||
+	       err == -EPROTONOSUPPORT;
 }
 
 /* Returns 0 if a path works, -EINPROGRESS if one still may, or else the most telling failure. */
@@ -198,7 +199,8 @@ static bool connect_settled(struct ibtrs_clt_session *session, int *err, char *w
  * @size: its size
  *
  * Return: 0, -EINTR, or why a path failed: -ECONNREFUSED, -EACCES, -EUSERS (the server is full),
- * -EPROTONOSUPPORT, -EHOSTUNREACH, -ETIMEDOUT and -ENODEV are the usual causes.
+ * -EDQUOT (so is its memory budget), -EPROTONOSUPPORT, -EHOSTUNREACH, -ETIMEDOUT, -EMSGSIZE (large
+ * frames are lost) and -ENODEV are the usual causes.
  */
 int ibtrs_clt_wait_connected(struct ibtrs_clt_session *session, char *why, size_t size)
 {

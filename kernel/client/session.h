@@ -112,6 +112,7 @@ void ibtrs_clt_session_announce(struct ibtrs_clt_session *session);
 void ibtrs_clt_introduce(struct ibtrs_clt_link *link);
 int ibtrs_clt_join(struct ibtrs_clt_link *link);
 void ibtrs_clt_withdraw(struct ibtrs_clt_link *link);
+void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session);
 void ibtrs_clt_leave(struct ibtrs_clt_link *link);
 void ibtrs_clt_spoil(struct ibtrs_clt_session *session);
 bool ibtrs_clt_start_over(struct ibtrs_clt_link *link);

@@ -173,15 +173,16 @@ static int add_path_take(struct kobject *kobj, char *text)
 		return err;
 	err = ibtrs_clt_add_path(session, &route);
 	if (err == -EEXIST)
-		pr_err("%s: path %s exists; a further one to that destination needs another source\n",
-		       ibtrs_clt_name(session), text);
-	else if (err == -ENOSPC)
-		pr_err("%s: no room for path %s; a session has at most %d\n",
-		       ibtrs_clt_name(session), text, IBTRS_MAX_PATHS);
-	else if (err)
-		pr_err("%s: could not add path %s: %pe\n", ibtrs_clt_name(session), text,
-		       ERR_PTR(err));
-	return err;
+		return ibtrs_refuse(err,
+				    "%s: path %s exists; a further one to that destination needs another source",
+				    ibtrs_clt_name(session), text);
+	if (err == -ENOSPC)
+		return ibtrs_refuse(err, "%s: no room for path %s; a session has at most %d",
+				    ibtrs_clt_name(session), text, IBTRS_MAX_PATHS);
+	if (err)
+		return ibtrs_refuse(err, "%s: could not add path %s: %pe", ibtrs_clt_name(session),
+				    text, ERR_PTR(err));
+	return 0;
 }
 
 IBTRS_STORE_TEXT(add_path)
@@ -231,10 +232,24 @@ const struct kobj_type ibtrs_clt_session_type = {
 	.default_groups = session_groups,
 };
 
+static int add_reason(struct ibtrs_clt_path *path, struct kobj_uevent_env *env)
+{
+	enum ibtrs_clt_standby standby = READ_ONCE(path->standby);
+	int err = 0;
+
+	spin_lock_bh(&path->session->lock);
+	if (ibtrs_clt_path_connected(path) && standby)
+		err = add_uevent_var(env, "IBTRS_REASON=%s", ibtrs_clt_standby_why(standby));
+	else if (!ibtrs_clt_path_connected(path) && path->report.error)
+		err = add_uevent_var(env, "IBTRS_REASON=%s", path->report.reason);
+	spin_unlock_bh(&path->session->lock);
+	return err;
+}
+
 static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
 {
 	const struct ibtrs_clt_session *session;
-	const struct ibtrs_clt_path *path;
+	struct ibtrs_clt_path *path;
 
 	if (kobj->ktype == &ibtrs_clt_session_type) {
 		session = session_of(kobj);
@@ -245,7 +260,8 @@ static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
 	return add_uevent_var(env, "IBTRS_SESSION=%s", ibtrs_clt_name(path->session)) ?:
 	       add_uevent_var(env, "IBTRS_PATH=%s", ibtrs_clt_path_name(path)) ?:
 	       add_uevent_var(env, "IBTRS_STATE=%s",
-			      ibtrs_clt_path_state_name(READ_ONCE(path->state)));
+			      ibtrs_clt_path_state_name(READ_ONCE(path->state))) ?:
+	       add_reason(path, env);
 }
 
 const struct kset_uevent_ops ibtrs_clt_uevent_ops = {

@@ -166,3 +166,17 @@ void ibtrs_clt_put_tag(struct ibtrs_clt_tag *tag)
 		wake_tag_waiters(session);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_put_tag);
+
+/**
+ * ibtrs_clt_free_tags() - count the ordinary tags that nobody holds
+ * @session: a session that has been connected
+ *
+ * Return: the count, which may be out of date at once.
+ */
+unsigned int ibtrs_clt_free_tags(struct ibtrs_clt_session *session)
+{
+	unsigned int limit = min(READ_ONCE(session->user_queue_depth), session->tags.depth);
+
+	return limit - min(limit, sbitmap_weight(&session->tags));
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_free_tags);

@@ -35,6 +35,22 @@ static inline void ibtrs_uncache_bios(struct request *request)
 #endif
 }
 
+/* From any context, as the kernel's own drivers do when a disk refuses what it had offered. */
+static inline void ibtrs_disable_write_zeroes(struct request_queue *queue)
+{
+#ifdef IBTRS_HAVE_DISABLE_OPERATIONS
+	blk_queue_disable_write_zeroes(queue);
+#else
+	queue->limits.max_write_zeroes_sectors = 0;
+#endif
+}
+
+static inline void ibtrs_disable_discard(struct request_queue *queue)
+{
+	queue->limits.max_discard_sectors = 0;
+	queue->limits.max_hw_discard_sectors = 0;
+}
+
 /* An open block device. */
 struct ibtrs_bdev {
 	struct block_device *bdev;
@@ -71,6 +87,8 @@ static inline void ibtrs_bdev_close(struct ibtrs_bdev *open)
 {
 #if defined(IBTRS_HAVE_BDEV_FILE)
 	bdev_fput(open->file);
+	/* In a worker the disk would stay open for a moment, and an operator may be waiting. */
+	flush_delayed_fput();
 #elif defined(IBTRS_HAVE_BDEV_HANDLE)
 	bdev_release(open->handle);
 #elif defined(IBTRS_HAVE_BLK_MODE)

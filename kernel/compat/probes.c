@@ -53,6 +53,9 @@ static inline void probe(const struct kset_uevent_ops *uevents, const struct bin
 #ifdef PROBE_LIMITS_FEATURES
 	(void)BLK_FEAT_WRITE_CACHE;
 #endif
+#ifdef PROBE_DISABLE_OPERATIONS
+	(void)blk_queue_disable_write_zeroes;
+#endif
 #ifdef PROBE_SHOULD_MERGE
 	(void)BLK_MQ_F_SHOULD_MERGE;
 #endif

@@ -36,6 +36,8 @@ static void read_frame(struct ibtrs_channel *channel, const u8 *data, const stru
 	channel->credits_received += frame.trailer.credits;
 	channel->ping_received |= frame.trailer.flags & IBTRS_FRAME_PING;
 	channel->pong_received |= !!(frame.trailer.flags & IBTRS_FRAME_PONG);
+	if (unlikely(frame.trailer.flags & IBTRS_FRAME_ECHO) && channel->ping_received)
+		channel->echo_received = wc->byte_len;
 	channel->key_invalidated = wc->wc_flags & IB_WC_WITH_INVALIDATE;
 	channel->invalidated_key = wc->ex.invalidate_rkey;
 
@@ -77,9 +79,15 @@ static void take_pong(struct ibtrs_channel *channel)
 {
 	s64 rtt_us = ktime_us_delta(ktime_get(), channel->ping_sent);
 
-	if (channel->ping_sent && channel->conn.measures_rtt)
-		ibtrs_link_note_rtt(channel->conn.link, clamp_t(s64, rtt_us, 1, IBTRS_RTT_UNKNOWN));
+	if (!channel->ping_sent)
+		return;
 	channel->ping_sent = 0;
+	if (channel->probing) {
+		channel->probing = false;
+		channel->ops->probed(channel);
+	} else {
+		ibtrs_link_note_rtt(&channel->conn, clamp_t(s64, rtt_us, 1, IBTRS_RTT_UNKNOWN));
+	}
 }
 
 /* Apply what the trailers of this poll's frames said, and give their buffers back. */
@@ -99,11 +107,14 @@ static void account_frames(struct ibtrs_channel *channel)
 	channel->peer_credits -= frames;
 	channel->credits += channel->credits_received;
 	channel->pong_due |= channel->ping_received;
+	if (unlikely(channel->echo_received) && !channel->probing)
+		channel->padded_size = channel->echo_received;
 	if (channel->pong_received)
 		take_pong(channel);
 	channel->credits_received = 0;
 	channel->ping_received = false;
 	channel->pong_received = false;
+	channel->echo_received = 0;
 	channel->may_send = true;
 
 	ibtrs_link_count(link, IBTRS_STAT_FRAMES_RECEIVED, frames);

@@ -44,6 +44,8 @@ struct ibtrs_channel_ops {
 		      struct ibtrs_record *record);
 	/* Optional. Ends each poll, without the lock. */
 	void (*polled)(struct ibtrs_channel *channel);
+	/* For a side that probes: the probe has been answered. Under the lock. */
+	void (*probed)(struct ibtrs_channel *channel);
 };
 
 struct ibtrs_channel {
@@ -58,6 +60,7 @@ struct ibtrs_channel {
 	unsigned int credits_received;
 	bool ping_received;
 	bool pong_received;
+	u32 echo_received;		/* the size of a probe */
 	bool key_invalidated;		/* by the frame being read; its reply clears this */
 	u32 invalidated_key;
 
@@ -68,6 +71,9 @@ struct ibtrs_channel {
 	unsigned int peer_credits;
 	bool may_send;
 	bool pong_due;
+	bool reminder_due;
+	bool probing;
+	u32 padded_size;		/* of a probe or its answer that is still to go */
 	bool stalled;
 	ktime_t ping_sent;		/* 0 if no ping is unanswered */
 	u32 frames_posted;
@@ -93,6 +99,8 @@ void ibtrs_channel_free(struct ibtrs_channel *channel);
 
 /* transmit.c */
 void ibtrs_channel_flush(struct ibtrs_channel *channel);
+void ibtrs_channel_probe(struct ibtrs_channel *channel, u32 size);
+void ibtrs_channel_remind(struct ibtrs_channel *channel);
 bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel);
 
 static inline struct ibtrs_channel *ibtrs_conn_channel(struct ibtrs_conn *conn)

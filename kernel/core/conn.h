@@ -44,10 +44,15 @@ struct ibtrs_conn {
 	spinlock_t poll_lock;		/* held by ibtrs_conn_poll(), before any other */
 	spinlock_t lock;		/* guards all that is sent; taken with softirqs off */
 	bool stopped;			/* set under both */
+	u32 nr_posted;			/* signalled work on the send queue; under the lock */
+	u32 nr_sent;			/* how much of it has completed; the poll's own */
 
 	/* The watchdog's own. */
 	bool watched;
 	u32 silent_ms;
+	u32 nr_sent_seen;
+	bool was_sending;
+	u32 stuck_ms;
 
 	struct irq_poll poll;
 	struct irq_work interrupt;
@@ -74,6 +79,17 @@ static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flag
 {
 	if (!test_bit(flag, &conn->flags))
 		set_bit(flag, &conn->flags);
+}
+
+/* A protocol that calls these two has the watchdog notice a send queue that stands still. */
+static inline void ibtrs_conn_note_posted(struct ibtrs_conn *conn)
+{
+	WRITE_ONCE(conn->nr_posted, conn->nr_posted + 1);
+}
+
+static inline void ibtrs_conn_note_sent(struct ibtrs_conn *conn)
+{
+	WRITE_ONCE(conn->nr_sent, conn->nr_sent + 1);
 }
 
 static inline size_t ibtrs_private_size(const struct rdma_conn_param *param)

@@ -23,12 +23,13 @@
 #include "stats.h"
 #include "wire/records.h"
 
-#define IBTRS_REASON_SIZE	128
+#define IBTRS_REASON_SIZE	IBTRS_WIRE_WHY_SIZE
 #define IBTRS_LOCAL_STEP_MS	30000	/* for a step of the handshake that no peer is part of */
 #define IBTRS_MAX_RDMA_READS	16	/* in flight on a connection */
 #define IBTRS_LINK_MAX_CONNS	768	/* a mainline client makes one for each possible CPU */
 #define IBTRS_RTT_SAMPLES	4
 #define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
+#define IBTRS_ONE_LOSS		1024
 
 struct ibtrs_conn;
 struct ibtrs_link;
@@ -39,6 +40,8 @@ struct ibtrs_link_ops {
 	void (*failed)(struct ibtrs_link *link);
 	/* Whether no other link of the session works. Called from a timer. */
 	bool (*is_last)(struct ibtrs_link *link);
+	/* Optional. Ends each tick of the heartbeat. */
+	void (*ticked)(struct ibtrs_link *link);
 };
 
 struct ibtrs_link {
@@ -62,6 +65,9 @@ struct ibtrs_link {
 	u32 rtt_us;
 	u32 rtt_samples[IBTRS_RTT_SAMPLES];
 	unsigned int nr_rtt_samples;
+
+	bool was_late;				/* something was, since the watchdog's last tick */
+	u32 loss;				/* IBTRS_ONE_LOSS for each such tick, fading */
 
 	spinlock_t lock;			/* guards everything below */
 	int error;				/* also read without the lock */
@@ -112,7 +118,7 @@ void ibtrs_watchdog_tick(struct timer_list *timer);
 void ibtrs_link_await(struct ibtrs_link *link, unsigned int ms, const char *what);
 void ibtrs_link_watch(struct ibtrs_link *link, const struct ibtrs_timers *timers);
 bool ibtrs_link_is_quiet(struct ibtrs_link *link);
-void ibtrs_link_note_rtt(struct ibtrs_link *link, u32 rtt_us);
+void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us);
 
 /* domain.c */
 bool ibtrs_has_fixed_mrs_only(const struct ib_device *device);

@@ -5,6 +5,7 @@
 #include "link.h"
 #include "mailbox.h"
 #include "params.h"
+#include "refusal.h"
 
 static_assert(IBTRS_NAME_SIZE == IBTRS_WIRE_NAME_SIZE);
 static_assert(IBTRS_MAX_HEADER == IBTRS_WIRE_MAX_HEADER);
@@ -45,8 +46,13 @@ static int __init ibtrs_core_init(void)
 	err = ibtrs_domain_module_init();
 	if (err)
 		goto exit_mailbox;
+	err = ibtrs_refusal_module_init();
+	if (err)
+		goto exit_domain;
 	return 0;
 
+exit_domain:
+	ibtrs_domain_module_exit();
 exit_mailbox:
 	ibtrs_mailbox_module_exit();
 exit_conn:
@@ -56,6 +62,7 @@ exit_conn:
 
 static void __exit ibtrs_core_exit(void)
 {
+	ibtrs_refusal_module_exit();
 	ibtrs_domain_module_exit();
 	ibtrs_mailbox_module_exit();
 	ibtrs_conn_module_exit();

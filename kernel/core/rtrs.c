@@ -77,7 +77,7 @@ static void take_pong(struct ibtrs_rtrs_conn *rtrs)
 	if (!rtrs->ping_sent)
 		return;
 	if (rtrs->conn.measures_rtt)
-		ibtrs_link_note_rtt(rtrs->conn.link, clamp_t(s64, rtt_us, 1, IBTRS_RTT_UNKNOWN));
+		ibtrs_link_note_rtt(&rtrs->conn, clamp_t(s64, rtt_us, 1, IBTRS_RTT_UNKNOWN));
 	rtrs->answered_ping_sent = rtrs->ping_sent;
 	rtrs->ping_sent = 0;
 }

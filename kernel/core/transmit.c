@@ -13,6 +13,7 @@ static void on_sent(struct ib_cq *cq, struct ib_wc *wc)
 
 	/* Sends complete in order, so this one stands for the unsignalled ones before it. */
 	WRITE_ONCE(channel->frames_completed, receipt->frame + 1);
+	ibtrs_conn_note_sent(&channel->conn);
 }
 
 static unsigned int frames_uncompleted(const struct ibtrs_channel *channel)
@@ -58,7 +59,7 @@ static bool empty_frame_due(struct ibtrs_channel *channel)
 	if (!free_buffers(channel) || !channel->credits ||
 	    (channel->credits == 1 && !channel->to_grant))
 		return false;
-	return grant_due(channel) || channel->pong_due ||
+	return grant_due(channel) || channel->pong_due || channel->reminder_due ||
 	       test_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags) ||
 	       ibtrs_mailbox_ack_due(&channel->conn);
 }
@@ -68,11 +69,12 @@ static u32 take_frame_flags(struct ibtrs_channel *channel)
 	u32 flags = channel->pong_due ? IBTRS_FRAME_PONG : 0;
 
 	channel->pong_due = false;
+	channel->reminder_due = false;
 	if (test_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags)) {
 		clear_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags);
 		if (!channel->ping_sent) {
 			channel->ping_sent = ktime_get();
-			flags |= IBTRS_FRAME_PING;
+			flags |= IBTRS_FRAME_PING | (channel->probing ? IBTRS_FRAME_ECHO : 0);
 		}
 	}
 	return flags;
@@ -147,8 +149,10 @@ static void post_frame(struct ibtrs_channel *channel, const struct ibtrs_draft *
 	buffer->sge.length = finish_frame(channel, draft, buffer->data);
 	*receipt = (struct ibtrs_receipt){ { on_sent }, channel->frames_posted++ };
 	channel->credits--;
-	if (must_signal(channel, draft, buffer->sge.length))
+	if (must_signal(channel, draft, buffer->sge.length)) {
 		wr.send_flags = IB_SEND_SIGNALED;
+		ibtrs_conn_note_posted(&channel->conn);
+	}
 	if (++channel->next_buffer == channel->send_ring.size)
 		channel->next_buffer = 0;
 	if (++channel->next_receipt == channel->max_uncompleted)
@@ -170,6 +174,16 @@ static void note_stall(struct ibtrs_channel *channel, bool stalled)
 	channel->stalled = stalled;
 }
 
+/* The padding is whatever earlier frames of this connection have left in the buffer. */
+static void send_padded(struct ibtrs_channel *channel, struct ibtrs_draft *draft)
+{
+	draft->payload_size = channel->padded_size - IBTRS_TRAILER_SIZE;
+	channel->padded_size = 0;
+	if (channel->probing)
+		set_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags);
+	post_frame(channel, draft);
+}
+
 /* Returns whether to go on with another frame. */
 static bool send_frame(struct ibtrs_channel *channel)
 {
@@ -180,6 +194,10 @@ static bool send_frame(struct ibtrs_channel *channel)
 
 	if (channel->credits > 1 && free_buffers(channel) > 1)
 		draft.payload = channel->send_ring.buffers[channel->next_buffer].data;
+	if (unlikely(channel->padded_size) && draft.payload) {
+		send_padded(channel, &draft);
+		return true;
+	}
 	/* Messages and requests take turns to go first, so that neither starves the other. */
 	if (draft.number % 2)
 		ibtrs_mailbox_fill(&channel->conn, &draft);
@@ -203,6 +221,27 @@ void ibtrs_channel_flush(struct ibtrs_channel *channel)
 		;
 }
 EXPORT_SYMBOL_GPL(ibtrs_channel_flush);
+
+/* Send a frame of @size bytes, and ask for one back. Only before the heartbeat has started. */
+void ibtrs_channel_probe(struct ibtrs_channel *channel, u32 size)
+{
+	spin_lock_bh(&channel->conn.lock);
+	channel->probing = true;
+	channel->padded_size = size;
+	ibtrs_channel_flush(channel);
+	spin_unlock_bh(&channel->conn.lock);
+}
+EXPORT_SYMBOL_GPL(ibtrs_channel_probe);
+
+/* Send a frame, though there may be nothing to say. */
+void ibtrs_channel_remind(struct ibtrs_channel *channel)
+{
+	spin_lock_bh(&channel->conn.lock);
+	channel->reminder_due = true;
+	ibtrs_channel_flush(channel);
+	spin_unlock_bh(&channel->conn.lock);
+}
+EXPORT_SYMBOL_GPL(ibtrs_channel_remind);
 
 /*
  * Whether new work does better to wait for the next poll, and share a frame with what follows it.

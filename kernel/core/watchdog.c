@@ -4,6 +4,9 @@
  *
  * Silence is counted in ticks and not read from a clock. A host that was itself stalled or paused
  * therefore does not blame its peer.
+ *
+ * Heartbeats are small, and may go on passing while the packets of a transfer are all lost. So a
+ * send queue that stands still fails its link as silence does.
  */
 #include <linux/export.h>
 
@@ -11,7 +14,9 @@
 #include "link.h"
 
 /* Failing over from the last link gains nothing, so it gets this much more patience. */
-#define LAST_LINK_PATIENCE 10
+#define LAST_LINK_PATIENCE	10
+#define LOSS_FADES_MS		13000
+#define MOST_LOSS		(4 * IBTRS_ONE_LOSS)
 
 /* Fail the link unless it is told to await something else, or is watched, within @ms. */
 void ibtrs_link_await(struct ibtrs_link *link, unsigned int ms, const char *what)
@@ -50,11 +55,28 @@ bool ibtrs_link_is_quiet(struct ibtrs_link *link)
 }
 EXPORT_SYMBOL_GPL(ibtrs_link_is_quiet);
 
-/* The least of a few samples leaves out the time that a ping spent behind a burst of I/O. */
-void ibtrs_link_note_rtt(struct ibtrs_link *link, u32 rtt_us)
+/*
+ * An adapter repeats a lost packet without a word, after a sixth to a third of the link's timeout.
+ * What takes nearly that much longer than a round trip is the only sign of it.
+ */
+static bool is_late(struct ibtrs_link *link, u32 took_us)
 {
+	u32 timeout_ms = READ_ONCE(link->timers.timeout_ms);
+
+	return timeout_ms && took_us > READ_ONCE(link->rtt_us) + timeout_ms * (USEC_PER_MSEC / 8);
+}
+
+/* The least of a few samples leaves out the time that a ping spent behind a burst of I/O. */
+void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us)
+{
+	struct ibtrs_link *link = conn->link;
 	unsigned int i;
 
+	/* The answer may have lain there since the caller stopped polling. */
+	if (!conn->caller_polls && is_late(link, rtt_us))
+		WRITE_ONCE(link->was_late, true);
+	if (!conn->measures_rtt)
+		return;
 	link->rtt_samples[link->nr_rtt_samples++ % IBTRS_RTT_SAMPLES] = rtt_us;
 	for (i = 0; i < IBTRS_RTT_SAMPLES && i < link->nr_rtt_samples; i++)
 		rtt_us = min(rtt_us, link->rtt_samples[i]);
@@ -77,10 +99,40 @@ static u32 watch_conn(struct ibtrs_conn *conn, u32 tick_ms)
 	return conn->silent_ms;
 }
 
+/* Returns for how long the connection's send queue has had work, and completed none. */
+static u32 watch_progress(struct ibtrs_conn *conn, u32 tick_ms)
+{
+	u32 nr_sent = READ_ONCE(conn->nr_sent), before_ms = conn->stuck_ms;
+
+	conn->stuck_ms = conn->was_sending && nr_sent == conn->nr_sent_seen ? before_ms + tick_ms : 0;
+	conn->was_sending = READ_ONCE(conn->nr_posted) != nr_sent;
+	conn->nr_sent_seen = nr_sent;
+	if (!before_ms && is_late(conn->link, conn->stuck_ms * USEC_PER_MSEC))
+		WRITE_ONCE(conn->link->was_late, true);
+	return conn->stuck_ms;
+}
+
+static void count_loss(struct ibtrs_link *link, u32 tick_ms)
+{
+	u32 loss = link->loss - min(link->loss, DIV_ROUND_UP(link->loss * tick_ms, LOSS_FADES_MS));
+
+	if (READ_ONCE(link->was_late)) {
+		WRITE_ONCE(link->was_late, false);
+		loss = min_t(u32, loss + IBTRS_ONE_LOSS, MOST_LOSS);
+	}
+	WRITE_ONCE(link->loss, loss);
+}
+
+static bool is_overdue(struct ibtrs_link *link, u32 ms, u32 timeout_ms)
+{
+	return ms >= timeout_ms &&
+	       (ms >= LAST_LINK_PATIENCE * timeout_ms || !link->ops->is_last(link));
+}
+
 static void watch_conns(struct ibtrs_link *link, const struct ibtrs_timers *timers)
 {
 	unsigned int i, nr_conns = READ_ONCE(link->nr_conns);
-	u32 silent_ms = 0;
+	u32 silent_ms = 0, stuck_ms = 0;
 
 	for (i = 0; i < nr_conns; i++) {
 		/* Pairs with ibtrs_link_add_conn(). */
@@ -92,11 +144,19 @@ static void watch_conns(struct ibtrs_link *link, const struct ibtrs_timers *time
 		if (conn->caller_polls)
 			ibtrs_conn_poll(conn);
 		silent_ms = max(silent_ms, watch_conn(conn, timers->heartbeat_ms));
+		stuck_ms = max(stuck_ms, watch_progress(conn, timers->heartbeat_ms));
 	}
-	if (silent_ms < timers->timeout_ms)
-		return;
-	if (silent_ms >= LAST_LINK_PATIENCE * timers->timeout_ms || !link->ops->is_last(link))
+	count_loss(link, timers->heartbeat_ms);
+
+	/* A dead link is both, and silence is then the truer word. */
+	if (is_overdue(link, silent_ms, timers->timeout_ms))
 		ibtrs_link_fail(link, -ETIMEDOUT, "the peer was silent for %u ms", silent_ms);
+	else if (silent_ms < stuck_ms / 2 && is_overdue(link, stuck_ms, timers->timeout_ms))
+		ibtrs_link_fail(link, -ETIMEDOUT,
+				"data made no progress for %u ms, although the peer was heard",
+				stuck_ms);
+	else if (link->ops->ticked)
+		link->ops->ticked(link);
 }
 
 void ibtrs_watchdog_tick(struct timer_list *timer)

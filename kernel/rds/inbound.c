@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What comes from a peer, and what it is told about that. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/sched/clock.h>
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
@@ -27,8 +29,10 @@ static void end_of_delay(struct timer_list *timer)
 	spin_lock_bh(&peer->lock);
 	session = irds_session_of(peer);
 	/* The requests that it waits for may be on a path that has died. */
-	if (session)
+	if (session) {
 		session->gathers = false;
+		irds_ops_advance(peer);
+	}
 	in->ack_due = in->taken != in->acknowledged;
 	in->resume_delayed = false;
 	irds_unlock_and_push(peer, false);
@@ -39,7 +43,8 @@ void irds_inbound_init(struct irds_inbound *in)
 	timer_setup(&in->delay, end_of_delay, 0);
 }
 
-static void start_delay(struct irds_inbound *in)
+/* What is left to share a frame must call this, and then waits for two jiffies at most. */
+void irds_inbound_start_delay(struct irds_inbound *in)
 {
 	if (!timer_pending(&in->delay))
 		mod_timer(&in->delay, jiffies + DELAY_JIFFIES);
@@ -61,12 +66,12 @@ void irds_inbound_restart(struct irds_inbound *in)
 	in->round++;
 }
 
-static void restart_for_memory(struct irds_inbound *in)
+static void restart_later(struct irds_inbound *in, enum irds_counter cause)
 {
-	irds_count(irds_init_net, IRDS_RECV_NO_MEMORY, 1);
+	irds_count(irds_init_net, cause, 1);
 	irds_inbound_restart(in);
 	in->resume_delayed = true;
-	start_delay(in);
+	irds_inbound_start_delay(in);
 }
 
 static bool resumes_now(const struct irds_inbound *in)
@@ -124,7 +129,7 @@ static void note_taken(struct irds_inbound *in, u64 sequence, bool ack_now)
 		irds_count(irds_init_net, IRDS_RECV_ACK_REQUIRED, 1);
 		in->ack_due = true;
 	} else {
-		start_delay(in);
+		irds_inbound_start_delay(in);
 	}
 }
 
@@ -160,6 +165,33 @@ static bool is_overfull(struct irds_sock *rs)
 	       READ_ONCE(rs->recv_bytes) > irds_recv_limit(rs) + GRACE_BYTES;
 }
 
+/*
+ * A socket's buffer does not bound what a peer can queue on many sockets. From half of the cap on,
+ * the fuller ones congest, so that only a peer which ignores that has its whole stream held up.
+ */
+static bool is_over_cap(struct irds_peer *peer, struct irds_sock *rs)
+{
+	unsigned int cap = irds_params.max_queued_per_peer.value;
+	unsigned int queued = atomic_read(&peer->nr_queued);
+
+	if (likely(queued < cap / 2))
+		return false;
+	irds_congest_if_above(rs, cap / 64 * IRDS_LEAST_COST);
+	if (queued < cap)
+		return false;
+	pr_warn_ratelimited("%s has reached max_queued_per_peer (%u); it waits until some are read\n",
+			    kobject_name(&peer->kobj), cap);
+	return true;
+}
+
+static void charge(struct irds_peer *peer, struct irds_message *message)
+{
+	/* Only the first and the last of a run touch the kobject. */
+	if (atomic_inc_return(&peer->nr_queued) == 1)
+		kobject_get(&peer->kobj);
+	message->in.peer = peer;
+}
+
 /* All of its data is there. @rs may be NULL. */
 static void finish_datagram(struct irds_peer *peer, struct irds_sock *rs)
 {
@@ -171,9 +203,14 @@ static void finish_datagram(struct irds_peer *peer, struct irds_sock *rs)
 		irds_inbound_restart(in);
 		return;
 	}
+	if (rs && is_over_cap(peer, rs)) {
+		restart_later(in, IRDS_RECV_REFUSED);
+		return;
+	}
 	note_taken(in, head->sequence, head->flags & IRDS_ACK_NOW);
 
 	if (rs && in->partial) {
+		charge(peer, in->partial);
 		irds_deliver(rs, in->partial);
 		in->partial = NULL;
 		return;
@@ -231,7 +268,7 @@ static bool take_datagram(struct irds_peer *peer, struct ibtrs_record *record)
 	rs = find_receiver(peer);
 	in->partial = rs ? new_datagram(peer, rs) : NULL;
 	if (rs && !in->partial)
-		restart_for_memory(in);
+		restart_later(in, IRDS_RECV_NO_MEMORY);
 	else if (add_data(in, &record->body))
 		finish_datagram(peer, rs);
 	return true;
@@ -259,7 +296,7 @@ static bool take_ask(struct irds_peer *peer, struct ibtrs_record *record)
 	if (irds_take_call(session, &call))
 		note_taken(&peer->in, sequence, false);
 	else
-		restart_for_memory(&peer->in);
+		restart_later(&peer->in, IRDS_RECV_NO_MEMORY);
 	return true;
 }
 

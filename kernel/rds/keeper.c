@@ -49,6 +49,23 @@ static bool has_demand(struct irds_peer *peer)
 	return READ_ONCE(peer->out.nr_charged) || READ_ONCE(peer->out.nr_congested);
 }
 
+/* Returns in how many jiffies the session should be looked at again, or 0 if it has been idle. */
+static unsigned long until_idle(struct irds_peer *peer)
+{
+	unsigned long timeout = irds_params.idle_timeout_s.value * HZ;
+	u64 traffic;
+
+	if (!timeout)
+		return MAX_JIFFY_OFFSET;
+	spin_lock_bh(&peer->lock);
+	traffic = peer->in.taken + peer->out.last_sequence;
+	spin_unlock_bh(&peer->lock);
+	if (traffic != peer->traffic_seen || has_demand(peer))
+		peer->idle_since = jiffies;
+	peer->traffic_seen = traffic;
+	return time_before(jiffies, peer->idle_since + timeout) ? DIV_ROUND_UP(timeout, 8) : 0;
+}
+
 /* No device touches a program's pages for the last session, so the next may move the same data. */
 static void wind_up(struct irds_peer *peer)
 {
@@ -116,6 +133,7 @@ static void attach(struct irds_peer *peer, struct irds_session *session)
 	if (session->is_client)
 		ibtrs_clt_query(session->client.transport, &session->client.limits);
 	irds_note_congested_ports(peer);
+	peer->idle_since = jiffies;
 
 	spin_lock_bh(&peer->lock);
 	meet(peer, session);
@@ -223,7 +241,8 @@ static void tend_sessions(struct irds_peer *peer)
 {
 	struct irds_session *session = current_session(peer), *own = peer->own;
 
-	if (session && !is_usable(session))
+	/* Whichever end has something to send next will dial, and go on where this one ends. */
+	if (session && (!is_usable(session) || !until_idle(peer)))
 		detach(peer);
 	see_off(peer);
 	if (own && own != current_session(peer) && is_usable(own) && irds_session_greeted(own) &&
@@ -248,7 +267,7 @@ static void start_held_ops(struct irds_peer *peer)
 	irds_unlock_and_push(peer, true);
 }
 
-/* Whether nothing but an event can change what is to be done. */
+/* Whether nothing but an event or idleness can change what is to be done. */
 static bool is_settled(struct irds_peer *peer)
 {
 	struct irds_session *session = current_session(peer);
@@ -263,8 +282,11 @@ void irds_keep(struct work_struct *work)
 
 	tend_sessions(peer);
 	start_held_ops(peer);
-	if (is_settled(peer))
+	if (is_settled(peer)) {
+		if (irds_params.idle_timeout_s.value)
+			queue_delayed_work(irds_wq, &peer->keeper, until_idle(peer));
 		return;
+	}
 	if (current_session(peer) || peer->own || !irds_peer_rest(peer))
 		queue_delayed_work(irds_wq, &peer->keeper, TICK_JIFFIES);
 }

@@ -30,19 +30,33 @@ static bool is_same(const union ibtrs_addr *src, const void *addr)
 	return ibtrs_addr_equal(src, addr);
 }
 
-/* Without a path from the address that it claims, it must be known here in some other way. */
+/* @ours is a path as this end would open it. One without a source may end at any of our addresses. */
+static bool has_reverse_of(struct irds_session *session, const struct ibtrs_route *ours)
+{
+	struct ibtrs_route theirs = { .src = ours->dst, .dst = ours->src };
+
+	if (ours->src.sa.sa_family == AF_UNSPEC)
+		return ibtrs_srv_has_path(session->server.transport, is_same, &theirs.src);
+	return ibtrs_srv_has_route(session->server.transport, &theirs);
+}
+
+/* It needs a path between the two addresses that it claims, or must be known in some other way. */
 static bool is_vouched_for(struct irds_session *session, const struct irds_pair *pair)
 {
-	struct irds_peer *peer = irds_peer_find(pair);
 	struct ibtrs_route route;
+	struct irds_peer *peer;
 	unsigned int i;
 	bool vouched;
 
+	irds_first_route(pair, &route);
+	if (has_reverse_of(session, &route))
+		return true;
+	peer = irds_peer_find(pair);
 	if (!peer)
 		return false;
 	vouched = READ_ONCE(peer->their_incarnation) == session->theirs.incarnation;
 	for (i = 0; !vouched && irds_route_at(peer, i, &route); i++)
-		vouched = ibtrs_srv_has_path(session->server.transport, is_same, &route.dst);
+		vouched = has_reverse_of(session, &route);
 	irds_peer_put(peer);
 	return vouched;
 }
@@ -69,13 +83,12 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 	struct irds_pair pair = {};
 	struct claim claim = { &pair.remote };
 	struct irds_peer *peer;
-	bool seen;
 
 	if (!irds_session_greeted(session))
 		return "it has sent no greeting";
 	memcpy(&pair.local.ip, session->theirs.to, sizeof(pair.local.ip));
 	memcpy(&pair.remote.ip, session->theirs.from, sizeof(pair.remote.ip));
-	seen = ibtrs_srv_has_path(session->server.transport, is_claimed, &claim);
+	ibtrs_srv_has_path(session->server.transport, is_claimed, &claim);
 	if (irds_addr_is_link_local(&pair.local))
 		pair.local.scope = pair.remote.scope ?: irds_addr_find_scope(&pair.local);
 
@@ -87,8 +100,8 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 	if (!irds_allows_peer(&pair))
 		return "its address is not allowed";
 	*final = false;
-	if (!seen && !is_vouched_for(session, &pair))
-		return "it has no path from the address that it claims, nor one that is set here";
+	if (!is_vouched_for(session, &pair))
+		return "it has no path from the address that it claims to the one that it asks for, nor one that is set here";
 
 	peer = irds_peer_get(&pair, INVALID_UID);
 	if (IS_ERR(peer))

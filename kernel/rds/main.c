@@ -10,6 +10,8 @@ struct irds_params irds_params = {
 	.tos			= { 0, 0, U8_MAX },
 	.max_peers		= { 768, 1, 65536 },
 	.max_peers_per_user	= { 256, 1, 65536 },
+	.max_queued_per_peer	= { 65536, 64, 16777216 },
+	.idle_timeout_s		= { 300, 0, 86400 },
 };
 
 ibtrs_module_param(port, irds_params.port);
@@ -20,6 +22,10 @@ ibtrs_module_param(max_peers, irds_params.max_peers);
 MODULE_PARM_DESC(max_peers, "Most pairs of addresses (1 to 65536, default 768)");
 ibtrs_module_param(max_peers_per_user, irds_params.max_peers_per_user);
 MODULE_PARM_DESC(max_peers_per_user, "Most sessions that an ordinary user may cause (1 to 65536, default 256)");
+ibtrs_module_param(max_queued_per_peer, irds_params.max_queued_per_peer);
+MODULE_PARM_DESC(max_queued_per_peer, "Most datagrams of one peer in all sockets (64 to 16777216, default 65536)");
+ibtrs_module_param(idle_timeout_s, irds_params.idle_timeout_s);
+MODULE_PARM_DESC(idle_timeout_s, "Seconds without traffic that close a session, or 0 for never (0 to 86400, default 300)");
 
 struct workqueue_struct *irds_wq;
 

@@ -30,6 +30,7 @@ struct irds_message {
 			struct irds_op *op;	/* that must end first */
 		} out;
 		struct {			/* in a socket; a time is 0 unless that wanted it */
+			struct irds_peer *peer;	/* that is charged for it, or NULL */
 			struct irds_addr from;
 			ktime_t stamp;
 			u64 begun_ns;

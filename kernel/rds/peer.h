@@ -33,6 +33,8 @@ struct irds_params {
 	struct ibtrs_param tos;
 	struct ibtrs_param max_peers;
 	struct ibtrs_param max_peers_per_user;
+	struct ibtrs_param max_queued_per_peer;
+	struct ibtrs_param idle_timeout_s;
 };
 
 struct irds_routes {
@@ -90,6 +92,7 @@ struct irds_peer {
 	struct irds_pair pair;
 	u64 incarnation;
 	refcount_t users;			/* one is the table's; the keeper frees it */
+	atomic_t nr_queued;			/* its datagrams in sockets, which count its kobject */
 
 	/* Under the peers' mutex. The first two are also read under RCU. */
 	struct hlist_node node;
@@ -104,6 +107,8 @@ struct irds_peer {
 	struct irds_session *own;		/* the session that this end has opened */
 	struct irds_session *leaving;		/* the last, if it may still have loans */
 	unsigned long next_dial;
+	u64 traffic_seen;			/* the sum of both sequences */
+	unsigned long idle_since;
 
 	spinlock_t lock;			/* guards the rest; taken with softirqs off */
 	struct irds_session __rcu *session;
@@ -173,6 +178,7 @@ void irds_outbound_forget(struct irds_peer *peer);
 
 /* inbound.c, all but the first under the lock. */
 void irds_inbound_init(struct irds_inbound *in);
+void irds_inbound_start_delay(struct irds_inbound *in);
 void irds_inbound_restart(struct irds_inbound *in);
 bool irds_inbound_is_ready(const struct irds_inbound *in);
 void irds_inbound_compose(struct irds_peer *peer, struct ibtrs_cursor *to);

@@ -2,6 +2,7 @@
 /* A socket's receive queue, and recvmsg(). */
 #include <linux/sched/clock.h>
 
+#include "peer.h"
 #include "socket.h"
 
 /* Notices are in no buffer, so this bounds those that a program never reads. */
@@ -31,6 +32,16 @@ void irds_congest_if_above(struct irds_sock *rs, u32 bytes)
 	spin_unlock_bh(&rs->lock);
 }
 
+/* A peer that is still receiving has other references, so the last goes in a reader. */
+static void free_received(struct irds_message *message)
+{
+	struct irds_peer *peer = message->in.peer;
+
+	if (peer && atomic_dec_and_test(&peer->nr_queued))
+		kobject_put(&peer->kobj);
+	irds_message_free(message);
+}
+
 /* Takes the datagram over. Under RCU, or for the caller's own socket. */
 void irds_deliver(struct irds_sock *rs, struct irds_message *message)
 {
@@ -52,7 +63,7 @@ void irds_deliver(struct irds_sock *rs, struct irds_message *message)
 
 	if (closed) {
 		irds_count(rs->net, IRDS_RECV_DROP_NO_SOCK, 1);
-		irds_message_free(message);
+		free_received(message);
 		return;
 	}
 	irds_count(rs->net, IRDS_RECV_QUEUED, 1);
@@ -67,7 +78,7 @@ static void discard(struct irds_sock *rs, struct irds_message *message)
 	account(rs, -irds_cost(message->head.size));
 	spin_unlock_bh(&rs->lock);
 	irds_count(rs->net, IRDS_RECV_BYTES_FREED, message->head.size);
-	irds_message_free(message);
+	free_received(message);
 }
 
 static struct irds_message *first_datagram(struct irds_sock *rs)

@@ -260,10 +260,12 @@ static void queue_for_peer(struct sending *sending)
 	}
 	list_for_each_entry_safe(message, next, &sending->messages, entry)
 		irds_outbound_add(peer, message);
-	if (irds_ops_start_or_gather(peer))
+	if (irds_ops_start_or_gather(peer)) {
+		irds_inbound_start_delay(&peer->in);
 		irds_unlock_and_offer(peer);
-	else
+	} else {
 		irds_unlock_and_push(peer, true);
+	}
 }
 
 static int send(struct sending *sending)

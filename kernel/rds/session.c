@@ -74,12 +74,14 @@ void irds_unlock_and_push(struct irds_peer *peer, bool now)
 
 /*
  * The same for what can wait. A server that is about to respond to a request saves a frame so. If
- * no response takes it along, the delayed acknowledgment of the client's ANSWER does.
+ * no response takes it along, the end of the delay does.
  */
 void irds_unlock_and_offer(struct irds_peer *peer)
 	__releases(&peer->lock)
 {
 	if (irds_ops_await_request(peer)) {
+		if (has_output(irds_session_of(peer)))
+			irds_inbound_start_delay(&peer->in);
 		ibtrs_srv_offer(irds_session_of(peer)->server.transport);
 		spin_unlock_bh(&peer->lock);
 	} else {
@@ -133,12 +135,20 @@ static size_t compose(void *priv, void *to, size_t room)
 	return room - out.left;
 }
 
+static bool mirrors(const struct irds_hello *hello, const struct irds_pair *pair)
+{
+	return !memcmp(hello->from, &pair->remote.ip, sizeof(hello->from)) &&
+	       !memcmp(hello->to, &pair->local.ip, sizeof(hello->to));
+}
+
 static bool take_hello(struct irds_session *session, struct ibtrs_frame *message)
 {
 	struct ibtrs_record record;
 
 	if (!ibtrs_next_record(message, &record) || record.type != IRDS_REC_HELLO ||
 	    !irds_decode_hello(&record, &session->theirs))
+		return false;
+	if (session->is_client && !mirrors(&session->theirs, &session->peer->pair))
 		return false;
 	/* Whoever sees this may read the greeting. */
 	smp_store_release(&session->greeted, true);
@@ -179,7 +189,7 @@ static void consume(void *priv, const void *data, size_t size)
 	irds_count(irds_init_net, IRDS_PROTOCOL_ERRORS, 1);
 	pr_warn_ratelimited("%s: %s; ending the session\n", irds_session_name(session),
 			    session->greeted ? "the peer has broken the protocol" :
-					       "the peer does not speak version 1 of this service");
+					       "its greeting is not of version 1, or is for other addresses");
 	irds_session_break(session);
 }
 

@@ -5,12 +5,6 @@
 
 /* Not the listener's, because so much memory takes a while and other clients must not wait. */
 static DEFINE_MUTEX(reserve_mutex);
-static atomic_long_t nr_chunks;
-
-static bool has_room_for_chunk(void)
-{
-	return atomic_long_read(&nr_chunks) < totalram_pages() / 2 / IBTRS_SRV_CHUNK_PAGES;
-}
 
 static int fill(struct ibtrs_srv_slot *slot)
 {
@@ -18,14 +12,10 @@ static int fill(struct ibtrs_srv_slot *slot)
 	gfp_t gfp = GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
 	unsigned int i;
 
-	if (!slot->chunk) {
-		if (!has_room_for_chunk())
-			return -ENOSPC;
+	if (!slot->chunk)
 		slot->chunk = kcalloc(IBTRS_SRV_CHUNK_PAGES, sizeof(*slot->chunk), gfp);
-		if (!slot->chunk)
-			return -ENOMEM;
-		atomic_long_inc(&nr_chunks);
-	}
+	if (!slot->chunk)
+		return -ENOMEM;
 	for (i = 0; i < IBTRS_SRV_CHUNK_PAGES; i++) {
 		if (!slot->chunk[i])
 			slot->chunk[i] = ibtrs_srv_own_page(&slot->session->reserve, gfp);
@@ -35,10 +25,7 @@ static int fill(struct ibtrs_srv_slot *slot)
 	return 0;
 }
 
-/*
- * Every path calls it, and one that comes after a failure carries on from there. Returns -ENOSPC
- * if the chunks of all sessions would take more than half of the memory.
- */
+/* Every path calls it, and one that comes after a failure carries on from there. */
 int ibtrs_srv_chunks_reserve(struct ibtrs_srv_session *session)
 {
 	unsigned int i;
@@ -65,7 +52,6 @@ void ibtrs_srv_chunks_free(struct ibtrs_srv_session *session)
 		for (page = 0; page < IBTRS_SRV_CHUNK_PAGES && chunk[page]; page++)
 			ibtrs_srv_free_page(chunk[page]);
 		kfree(chunk);
-		atomic_long_dec(&nr_chunks);
 	}
 }
 

@@ -120,6 +120,8 @@ static bool find_pages(struct ibtrs_srv_slot *slot)
 	if (ibtrs_srv_lends(slot->session))
 		return true;
 	if (request->size && list_empty(&request->pages)) {
+		if (!ibtrs_srv_account_enter(slot))
+			return false;
 		slot->claim.count = DIV_ROUND_UP(request->size, PAGE_SIZE);
 		if (!ibtrs_srv_pages_get(reserve, &slot->claim, true))
 			return false;

@@ -11,6 +11,8 @@ struct ibtrs_srv_params ibtrs_srv_params = {
 	.connections_per_path	= { 64, 1, IBTRS_MAX_CONNS },
 	.max_sessions		= { 1024, 1, 65536 },
 	.pool_limit_mb		= { 512, 0, 1048576 },
+	.memory_limit_mb	= { 0, 0, 16777216 },
+	.address_limit_mb	= { 0, 0, 16777216 },
 	.lease_s		= { 60, 1, 86400 },
 	.rtrs_queue_depth	= { 512, 8, 2048 },
 	.always_invalidate	= true,
@@ -24,6 +26,10 @@ ibtrs_module_param(max_sessions, ibtrs_srv_params.max_sessions);
 MODULE_PARM_DESC(max_sessions, "Most sessions of all services together (1 to 65536, default 1024)");
 ibtrs_module_param(pool_limit_mb, ibtrs_srv_params.pool_limit_mb);
 MODULE_PARM_DESC(pool_limit_mb, "MiB for data, beyond each session's reserve (0 to 1048576, default 512)");
+ibtrs_module_param(memory_limit_mb, ibtrs_srv_params.memory_limit_mb);
+MODULE_PARM_DESC(memory_limit_mb, "MiB for all sessions and connections (0 to 16777216; default 0, which is half of the memory)");
+ibtrs_module_param(address_limit_mb, ibtrs_srv_params.address_limit_mb);
+MODULE_PARM_DESC(address_limit_mb, "MiB of that for one client address (0 to 16777216; default 0, which is 2048 or three quarters, if less)");
 ibtrs_module_param(lease_s, ibtrs_srv_params.lease_s);
 MODULE_PARM_DESC(lease_s, "Seconds that a session lasts with no path (1 to 86400, default 60)");
 ibtrs_module_param(rtrs_queue_depth, ibtrs_srv_params.rtrs_queue_depth);
@@ -57,11 +63,16 @@ static int __init ibtrs_srv_init(void)
 	ibtrs_srv_kset = kset_create_and_add("ibtrs_server", &ibtrs_srv_uevent_ops, kernel_kobj);
 	if (!ibtrs_srv_kset)
 		goto destroy_path_wq;
-	err = ibtrs_srv_endpoint_module_init();
+	err = ibtrs_srv_refusals_module_init();
 	if (err)
 		goto unregister_kset;
+	err = ibtrs_srv_endpoint_module_init();
+	if (err)
+		goto exit_refusals;
 	return 0;
 
+exit_refusals:
+	ibtrs_srv_refusals_module_exit();
 unregister_kset:
 	kset_unregister(ibtrs_srv_kset);
 destroy_path_wq:
@@ -79,6 +90,7 @@ static void __exit ibtrs_srv_exit(void)
 	destroy_workqueue(ibtrs_srv_path_wq);
 	destroy_workqueue(ibtrs_srv_session_wq);
 	destroy_workqueue(ibtrs_srv_request_wq);
+	ibtrs_srv_refusals_module_exit();
 	kset_unregister(ibtrs_srv_kset);
 	ibtrs_srv_pool_trim();
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How paths join and leave sessions, and what a service may ask about them. */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
 #include <linux/export.h>
 
 #include "path.h"
@@ -89,6 +87,13 @@ void ibtrs_srv_leave(struct ibtrs_srv_path *path)
 	ibtrs_srv_session_review(session);
 }
 
+static bool passes(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
+{
+	const struct ibtrs_srv_ops *ops = path->listener->config.ops;
+
+	return !ops->screen || ops->screen(session, &path->route.src, path->refusal);
+}
+
 static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
 {
 	const struct ibtrs_srv_ops *ops = path->listener->config.ops;
@@ -96,7 +101,7 @@ static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_s
 	if (session->nr_paths >= IBTRS_MAX_PATHS)
 		return IBTRS_TOO_MANY_PATHS;
 	enter(session, path);
-	if (ops->admit && !ops->admit(session, &path->route.src)) {
+	if ((ops->admit && !ops->admit(session, &path->route.src)) || !passes(session, path)) {
 		ibtrs_srv_leave(path);
 		return IBTRS_NOT_ALLOWED;
 	}
@@ -129,10 +134,10 @@ static enum ibtrs_verdict judge(struct ibtrs_srv_path *path, bool *must_wait)
 	if (!session) {
 		if (incarnation)
 			return IBTRS_SESSION_GONE;
-		session = ibtrs_srv_session_new(path);
-		if (IS_ERR(session))
-			return PTR_ERR(session) == -EUSERS ? IBTRS_TOO_MANY_SESSIONS :
-							     IBTRS_TRY_AGAIN;
+		verdict = passes(NULL, path) ? ibtrs_srv_session_new(path, &session) :
+					       IBTRS_NOT_ALLOWED;
+		if (verdict != IBTRS_ACCEPTED)
+			return verdict;
 	}
 
 	/* The client must not hear that it is gone while a write of it may still be in a disk. */
@@ -169,9 +174,8 @@ void ibtrs_srv_admit(struct work_struct *work)
 	}
 	mutex_unlock(&listener->mutex);
 
-	if (verdict == IBTRS_TOO_MANY_SESSIONS)
-		pr_warn_ratelimited("path %s is refused: max_sessions (%u) is reached\n",
-				    path->name, ibtrs_srv_params.max_sessions.value);
+	if (verdict != IBTRS_ACCEPTED && !ibtrs_link_failed(&path->link))
+		ibtrs_srv_note_refusal(&path->route.src, verdict, path->refusal);
 	path->protocol->welcome(path, verdict);
 }
 
@@ -180,21 +184,28 @@ static bool works(const struct ibtrs_srv_path *path)
 	return !ibtrs_link_failed(&path->link);
 }
 
-/* Keep the messages on a path that works, if there is one. */
+static int fitness(const struct ibtrs_srv_path *path)
+{
+	return !path || !path->ready || !works(path) ? 0 : path->on_standby ? 1 : 2;
+}
+
+/* Keep the messages on a path that works, if there is one, and off any that is on standby. */
 void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session)
 {
-	struct ibtrs_link *carrier, *heir = NULL;
-	struct ibtrs_srv_path *path;
+	struct ibtrs_srv_path *path, *now = NULL, *heir;
+	struct ibtrs_link *carrier;
 
 	spin_lock_bh(&session->lock);
 	carrier = ibtrs_mailbox_carrier(&session->mailbox);
-	if (!carrier || ibtrs_link_failed(carrier)) {
-		list_for_each_entry(path, &session->paths, session_entry) {
-			if (path->ready && works(path))
-				heir = &path->link;
-		}
-		ibtrs_mailbox_set_carrier(&session->mailbox, heir);
+	if (carrier)
+		now = container_of(carrier, struct ibtrs_srv_path, link);
+	heir = fitness(now) ? now : NULL;
+	list_for_each_entry_reverse(path, &session->paths, session_entry) {
+		if (fitness(path) > fitness(heir))
+			heir = path;
 	}
+	if (heir != now)
+		ibtrs_mailbox_set_carrier(&session->mailbox, heir ? &heir->link : NULL);
 	spin_unlock_bh(&session->lock);
 }
 
@@ -220,6 +231,27 @@ enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session)
 	return best;
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_liveness);
+
+/**
+ * ibtrs_srv_has_route() - whether a session has a working path between two addresses
+ * @session: the session
+ * @route: the client's address, and this host's
+ *
+ * Return: true if it has.
+ */
+bool ibtrs_srv_has_route(struct ibtrs_srv_session *session, const struct ibtrs_route *route)
+{
+	struct ibtrs_srv_path *path;
+	bool found = false;
+
+	spin_lock_bh(&session->lock);
+	list_for_each_entry(path, &session->paths, session_entry)
+		found |= works(path) && ibtrs_addr_equal(&path->route.src, &route->src) &&
+			 ibtrs_addr_equal(&path->route.dst, &route->dst);
+	spin_unlock_bh(&session->lock);
+	return found;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_has_route);
 
 /**
  * ibtrs_srv_has_path() - whether a session has a working path that a filter accepts
@@ -249,7 +281,7 @@ EXPORT_SYMBOL_GPL(ibtrs_srv_has_path);
  * @filter: judges a path's source address
  * @context: passed to it
  *
- * They take no further frame. The service's @admit decides whether they may come back.
+ * They take no further frame. The service's @admit or @screen decides whether they may come back.
  */
 void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
 			const void *context)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The native protocol's handshake and control records. */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/utsname.h>
 #include <rdma/ib_cm.h>
@@ -44,6 +43,16 @@ static int take_timers(struct ibtrs_srv_path *path, struct ibtrs_record *record)
 	return 0;
 }
 
+static void take_report(struct ibtrs_srv_path *path, struct ibtrs_record *record)
+{
+	struct ibtrs_report report;
+
+	if (!ibtrs_decode_report(record, &report))
+		return;
+	ibtrs_make_printable(report.text);
+	ibtrs_srv_path_report(path, &report);
+}
+
 /* A record of a later version is passed over. */
 static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
 		       struct ibtrs_record *record)
@@ -53,6 +62,8 @@ static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *fra
 
 	if (record->type == IBTRS_REC_HELLO)
 		return take_hello(ibtrs_srv_channel_of(&base->conn), record);
+	if (record->type == IBTRS_REC_REPORT && session)
+		take_report(path, record);
 	if (record->type > IBTRS_REC_LAST)
 		return 0;
 	if (!session)
@@ -74,13 +85,15 @@ static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *fra
 
 static void put_welcome(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
 {
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&channel->base.conn);
 	struct ibtrs_welcome welcome = { .verdict = channel->verdict };
 
-	if (!ibtrs_draft_fits(draft, IBTRS_WELCOME_SIZE + IBTRS_WIRE_HOSTNAME_SIZE, 0))
+	if (!ibtrs_draft_fits(draft, IBTRS_WELCOME_SIZE + sizeof(welcome), 0))
 		return;
+	strscpy(welcome.why, path->refusal, sizeof(welcome.why));
 	if (welcome.verdict == IBTRS_ACCEPTED) {
 		welcome.lease_s = ibtrs_srv_params.lease_s.value;
-		welcome.terms = ibtrs_srv_path_of(&channel->base.conn)->hello.terms;
+		welcome.terms = path->hello.terms;
 		strscpy(welcome.terms.hostname, init_utsname()->nodename, IBTRS_WIRE_HOSTNAME_SIZE);
 	}
 	ibtrs_encode_welcome(&draft->records, &welcome);
@@ -116,7 +129,10 @@ static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict)
 {
 	u8 answer[IBTRS_ANSWER_SIZE];
+	union ibtrs_addr src;
 
+	ibtrs_remote_addr(&src, cm_id);
+	ibtrs_srv_note_refusal(&src, verdict, NULL);
 	ibtrs_encode_answer(answer, 0, verdict);
 	rdma_reject(cm_id, answer, sizeof(answer), IB_CM_REJ_CONSUMER_DEFINED);
 	return -ECONNREFUSED;
@@ -160,12 +176,8 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	int err;
 
 	err = ibtrs_decode_connect(param->private_data, param->private_data_len, &connect);
-	if (err || !param->initiator_depth) {
-		pr_warn_ratelimited("refused a %s connect of version %u.%u\n",
-				    err == -EPROTONOSUPPORT ? "foreign" : "malformed",
-				    connect.version.major, connect.version.minor);
+	if (err || !param->initiator_depth)
 		return reject(cm_id, err == -EPROTONOSUPPORT ? IBTRS_BAD_VERSION : IBTRS_MALFORMED);
-	}
 
 	channel = kzalloc(sizeof(*channel), GFP_KERNEL);
 	if (!channel)
@@ -197,12 +209,21 @@ static void release_conn(struct ibtrs_conn *conn)
 	ibtrs_channel_free(&channel->base);
 }
 
+/* The rings, and a round figure for the chunks and the device's queues. */
+static size_t conn_bytes(void)
+{
+	size_t buffers = ibtrs_params.recv_ring.value + ibtrs_params.send_ring.value;
+
+	return buffers * IBTRS_FRAME_SIZE + SZ_64K;
+}
+
 const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.name = "native",
 	.id = IBTRS_PROTOCOL_NATIVE,
 	.magic = IBTRS_MAGIC,
 	.longest_lease_s = UINT_MAX,
 	.has_messages = true,
+	.conn_bytes = conn_bytes,
 	.connect = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_native_take,

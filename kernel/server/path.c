@@ -71,6 +71,7 @@ static void end_path(struct work_struct *work)
 
 	ibtrs_link_each_conn(link, path->protocol->release_conn);
 	ibtrs_link_release(link);
+	ibtrs_srv_refund(&path->charge);
 	log_end(path);
 
 	mutex_lock(&listener->mutex);
@@ -162,25 +163,37 @@ static bool has_room_for(struct ibtrs_srv_listener *listener, const struct ibtrs
 	       listener->nr_half_open < (known ? 2 : 1) * MAX_HALF_OPEN;
 }
 
-/* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
-enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
-				      const struct ibtrs_srv_protocol *protocol,
-				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
-				      struct ibtrs_srv_path **result)
+static enum ibtrs_verdict begin_path(struct ibtrs_srv_listener *listener,
+				     const struct ibtrs_srv_protocol *protocol,
+				     struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				     struct ibtrs_srv_path **result)
 {
 	struct ibtrs_route route = route_of(cm_id);
-	struct ibtrs_srv_path *path;
+	struct ibtrs_srv_charge charge = {};
+	enum ibtrs_verdict verdict;
 
-	if (!connect->index) {
-		if (!has_room_for(listener, &route, connect))
-			return IBTRS_TRY_AGAIN;
-		*result = new_path(listener, protocol, cm_id, connect);
-		if (!*result || ibtrs_link_join_device(&(*result)->link, cm_id))
-			return IBTRS_TRY_AGAIN;
-		return IBTRS_ACCEPTED;
+	if (!has_room_for(listener, &route, connect))
+		return IBTRS_TRY_AGAIN;
+	verdict = ibtrs_srv_charge(&charge, &route.src, sizeof(**result) + protocol->conn_bytes());
+	if (verdict != IBTRS_ACCEPTED)
+		return verdict;
+	*result = new_path(listener, protocol, cm_id, connect);
+	if (!*result) {
+		ibtrs_srv_refund(&charge);
+		return IBTRS_TRY_AGAIN;
 	}
+	(*result)->charge = charge;
+	return ibtrs_link_join_device(&(*result)->link, cm_id) ? IBTRS_TRY_AGAIN : IBTRS_ACCEPTED;
+}
 
-	path = find_path(listener, connect);
+static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
+				    const struct ibtrs_srv_protocol *protocol,
+				    struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				    struct ibtrs_srv_path **result)
+{
+	struct ibtrs_srv_path *path = find_path(listener, connect);
+	struct ibtrs_route route = route_of(cm_id);
+
 	if (!path || ibtrs_link_failed(&path->link))
 		return IBTRS_STALE_ATTEMPT;
 	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
@@ -193,7 +206,18 @@ enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 		return IBTRS_STALE_ATTEMPT;
 	}
 	*result = path;
-	return IBTRS_ACCEPTED;
+	return ibtrs_srv_charge(&path->charge, &route.src, protocol->conn_bytes());
+}
+
+/* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
+enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
+				      const struct ibtrs_srv_protocol *protocol,
+				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				      struct ibtrs_srv_path **result)
+{
+	if (connect->index)
+		return join_path(listener, protocol, cm_id, connect, result);
+	return begin_path(listener, protocol, cm_id, connect, result);
 }
 
 static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
@@ -223,5 +247,20 @@ void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers
 	spin_unlock(&session->lock);
 	WRITE_ONCE(session->used, true);
 	ibtrs_link_watch(&path->link, timers);
+	ibtrs_srv_choose_carrier(session);
+}
+
+/* From a poll. */
+void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_report *report)
+{
+	struct ibtrs_srv_session *session = path->session;
+
+	spin_lock(&session->lock);
+	path->on_standby = report->on_standby;
+	if (strcmp(session->path_fault, report->text)) {
+		strscpy(session->path_fault, report->text, sizeof(session->path_fault));
+		queue_work(ibtrs_srv_session_wq, &session->reporter);
+	}
+	spin_unlock(&session->lock);
 	ibtrs_srv_choose_carrier(session);
 }

@@ -15,6 +15,9 @@ struct ibtrs_srv_protocol {
 	u16 magic;
 	unsigned int longest_lease_s;
 	bool has_messages;
+	size_t chunk_size;			/* of the pages that each slot keeps for life */
+	/* What a connection sets aside, roughly. */
+	size_t (*conn_bytes)(void);
 	/* Under the listener's mutex. After an error the id is still the connection manager's. */
 	int (*connect)(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
 		       const struct rdma_conn_param *param);
@@ -44,6 +47,8 @@ struct ibtrs_srv_path {
 	struct work_struct admission;		/* queued once, by the client's greeting */
 	struct work_struct end;			/* queued once, by the link's failure */
 	struct ibtrs_hello hello;		/* as granted, once it is admitted */
+	char refusal[IBTRS_SRV_WHY_SIZE];	/* the service's words, if it is not */
+	struct ibtrs_srv_charge charge;
 
 	/* Under listener->mutex. */
 	struct list_head listener_entry;
@@ -54,6 +59,7 @@ struct ibtrs_srv_path {
 	/* Under session->lock. */
 	struct list_head session_entry;
 	bool ready;				/* the client uses it */
+	bool on_standby;			/* but only if no other works */
 };
 
 extern const struct ibtrs_srv_protocol ibtrs_srv_native;
@@ -89,6 +95,7 @@ enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 void ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
 			  struct rdma_cm_id *cm_id);
 void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers *timers);
+void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_report *report);
 void ibtrs_srv_path_release(struct kobject *kobj);
 
 /* membership.c */

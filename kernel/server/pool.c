@@ -35,6 +35,12 @@ void ibtrs_srv_pool_init(void)
 	}
 }
 
+/* How many more pages the pool may allocate. Its caches hold some beside those. */
+unsigned long ibtrs_srv_pool_room(void)
+{
+	return max(atomic_long_read(&room), 0L);
+}
+
 static unsigned int move_pages(struct list_head *from, struct list_head *to, unsigned int most)
 {
 	unsigned int moved;

@@ -31,6 +31,7 @@ struct ibtrs_srv_reserve {
 
 void ibtrs_srv_pool_init(void);
 void ibtrs_srv_pool_trim(void);
+unsigned long ibtrs_srv_pool_room(void);
 
 void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve,
 			    void (*granted)(struct ibtrs_srv_claim *claim));

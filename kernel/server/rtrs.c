@@ -36,8 +36,6 @@ static int make_views(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_path *path)
 	unsigned int count = path->hello.terms.queue_depth;
 	int err = ibtrs_srv_chunks_reserve(path->session);
 
-	if (err == -ENOSPC)
-		return ibtrs_link_fail(&path->link, err, "rtrs sessions have half of the memory");
 	if (!err)
 		rtrs->views = kvcalloc(count, sizeof(*rtrs->views), GFP_KERNEL);
 	if (!rtrs->views)
@@ -151,13 +149,14 @@ static int reject(struct rdma_cm_id *cm_id, int err)
 }
 
 /* A mainline client shows only the errno. */
-static int refuse(struct rdma_cm_id *cm_id, int err, const char *why)
+static int refuse(struct rdma_cm_id *cm_id, int err, enum ibtrs_verdict verdict, const char *why)
 {
-	char text[IBTRS_ADDR_TEXT_SIZE];
+	char text[IBTRS_SRV_WHY_SIZE];
 	union ibtrs_addr src;
 
 	ibtrs_remote_addr(&src, cm_id);
-	pr_warn_ratelimited("rtrs client %s is refused: %s\n", ibtrs_format_addr(&src, text), why);
+	snprintf(text, sizeof(text), "it speaks rtrs, and %s", why);
+	ibtrs_srv_note_refusal(&src, verdict, text);
 	return reject(cm_id, err);
 }
 
@@ -206,17 +205,19 @@ static int screen(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
 	int err;
 
 	if (rdma_protocol_iwarp(cm_id->device, cm_id->port_num))
-		return refuse(cm_id, -EPROTONOSUPPORT, "iWARP lacks the immediate data of rtrs");
+		return refuse(cm_id, -EPROTONOSUPPORT, IBTRS_MALFORMED,
+			      "iWARP lacks the immediate data of rtrs");
 	if (ibtrs_srv_params.always_invalidate && ibtrs_has_fixed_mrs_only(cm_id->device))
-		return refuse(cm_id, -EOPNOTSUPP,
+		return refuse(cm_id, -EOPNOTSUPP, IBTRS_MALFORMED,
 			      "this adapter cannot invalidate a key; load ibtrs_server with always_invalidate=N");
 	ibtrs_remote_addr(&src, cm_id);
 	err = ops->admit_rtrs ? ops->admit_rtrs(&src) : -EPROTONOSUPPORT;
 	if (err)
-		return refuse(cm_id, err, err == -EACCES ? "its source address is not allowed" :
-							   "nothing here is exported with rtrs=1");
+		return refuse(cm_id, err, IBTRS_NOT_ALLOWED,
+			      err == -EACCES ? "its source address is not allowed" :
+					       "nothing here is exported with rtrs=1");
 	if (wire->connections > IBTRS_LINK_MAX_CONNS)
-		return refuse(cm_id, -E2BIG,
+		return refuse(cm_id, -E2BIG, IBTRS_MALFORMED,
 			      "it wants over " __stringify(IBTRS_LINK_MAX_CONNS) " connections");
 	return 0;
 }
@@ -245,7 +246,8 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 
 	err = rtrs_decode_connect(param->private_data, param->private_data_len, &wire);
 	if (err)
-		return refuse(cm_id, err, "its request is malformed, or of another version");
+		return refuse(cm_id, err, IBTRS_MALFORMED,
+			      "its request is malformed, or of another version");
 	err = screen(listener, cm_id, &wire);
 	if (err)
 		return err;
@@ -265,7 +267,7 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_rtrs, cm_id, &connect, &path);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(rtrs);
-		return refuse(cm_id, -EBUSY, ibtrs_verdict_text(verdict));
+		return refuse(cm_id, -EBUSY, verdict, ibtrs_verdict_text(verdict));
 	}
 	if (!wire.index)
 		set_terms(path, &wire, session ? session->hello.terms.incarnation : 0);
@@ -289,12 +291,20 @@ static void release_conn(struct ibtrs_conn *conn)
 	ibtrs_rtrs_free(&rtrs->base);
 }
 
+/* A round figure for the device's queues, which is nearly all. */
+static size_t conn_bytes(void)
+{
+	return SZ_128K;
+}
+
 const struct ibtrs_srv_protocol ibtrs_srv_rtrs = {
 	.name = "rtrs",
 	.id = IBTRS_PROTOCOL_RTRS,
 	.magic = RTRS_MAGIC,
 	/* Its clients open everything again after an outage, and never say goodbye. */
 	.longest_lease_s = 1,
+	.chunk_size = IBTRS_SRV_CHUNK_SIZE,
+	.conn_bytes = conn_bytes,
 	.connect = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_rtrs_take,

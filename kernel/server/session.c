@@ -48,6 +48,7 @@ void ibtrs_srv_session_release(struct kobject *kobj)
 	ibtrs_srv_reserve_free(&session->reserve);
 	free_percpu(session->dispatchers);
 	kvfree(session->slots);
+	ibtrs_srv_refund(&session->charge);
 	kfree(session);
 	if (atomic_dec_and_test(&nr_sessions))
 		ibtrs_srv_pool_trim();
@@ -59,6 +60,19 @@ static void drop(struct ibtrs_srv_session *session)
 	kobject_put(&session->kobj);
 }
 
+static void start_lease(struct ibtrs_srv_session *session, unsigned int seconds)
+{
+	WRITE_ONCE(session->expires, jiffies + seconds * HZ);
+	mod_delayed_work(ibtrs_srv_session_wq, &session->expiry, seconds * HZ);
+}
+
+/* An ending session admits nobody, so one stalled request would keep its client from all else. */
+static bool is_kept_by_a_request(struct ibtrs_srv_session *session)
+{
+	return session->protocol->id == IBTRS_PROTOCOL_NATIVE && !READ_ONCE(session->dismissed) &&
+	       !session->listener->closing && ibtrs_srv_slots_orphaned(session);
+}
+
 static bool begin_to_end(struct ibtrs_srv_session *session)
 {
 	bool due;
@@ -67,6 +81,10 @@ static bool begin_to_end(struct ibtrs_srv_session *session)
 	if (READ_ONCE(session->dismissed))
 		ibtrs_srv_session_review(session);
 	due = !session->nr_paths && time_after_eq(jiffies, session->expires);
+	if (due && is_kept_by_a_request(session)) {
+		queue_delayed_work(ibtrs_srv_session_wq, &session->expiry, HZ);
+		due = false;
+	}
 	if (due)
 		WRITE_ONCE(session->ending, true);
 	mutex_unlock(&session->listener->mutex);
@@ -83,6 +101,7 @@ static void expire(struct work_struct *work)
 	if (session->used && !session->dismissed && !READ_ONCE(listener->closing))
 		pr_info_ratelimited("%s: the session has expired\n", ibtrs_srv_name(session));
 
+	cancel_work_sync(&session->reporter);
 	ibtrs_mailbox_close(&session->mailbox);
 	ibtrs_srv_slots_drain(session);
 	if (listener->config.ops->close)
@@ -97,22 +116,17 @@ static void expire(struct work_struct *work)
 	mutex_unlock(&listener->mutex);
 }
 
-static void start_lease(struct ibtrs_srv_session *session, unsigned int seconds)
-{
-	session->expires = jiffies + seconds * HZ;
-	mod_delayed_work(ibtrs_srv_session_wq, &session->expiry, seconds * HZ);
-}
-
 static void set_connected(struct ibtrs_srv_session *session, bool connected)
 {
 	const struct ibtrs_srv_ops *ops = session->listener->config.ops;
 	unsigned int lease_s = min(ibtrs_srv_params.lease_s.value,
 				   session->protocol->longest_lease_s);
 
-	WRITE_ONCE(session->connected, connected);
 	if (!connected)
 		start_lease(session, READ_ONCE(session->used) ? lease_s :
 								min(lease_s, UNUSED_LEASE_S));
+	/* Pairs with ibtrs_srv_lease_left(). */
+	smp_store_release(&session->connected, connected);
 	kobject_uevent(&session->kobj, KOBJ_CHANGE);
 	if (ops->event)
 		ops->event(session, connected);
@@ -148,8 +162,6 @@ static int set_up(struct ibtrs_srv_session *session)
 	const struct ibtrs_srv_config *config = &session->listener->config;
 	int err;
 
-	if (atomic_inc_return(&nr_sessions) > ibtrs_srv_params.max_sessions.value)
-		return -EUSERS;
 	if (config->stream && ibtrs_mailbox_add_spool(&session->mailbox))
 		return -ENOMEM;
 	err = ibtrs_srv_slots_init(session) ?:
@@ -164,17 +176,28 @@ static int set_up(struct ibtrs_srv_session *session)
 	return config->ops->open ? config->ops->open(session) : 0;
 }
 
-/* Under the listener's mutex. Returns ERR_PTR(-EUSERS) at the limit. */
-struct ibtrs_srv_session *ibtrs_srv_session_new(const struct ibtrs_srv_path *path)
+static enum ibtrs_verdict find_room(struct ibtrs_srv_session *session, const union ibtrs_addr *src)
+{
+	u64 slots = IBTRS_RESERVED_SLOTS + session->hello.terms.queue_depth;
+	size_t each = ibtrs_srv_slot_size(session) + session->protocol->chunk_size;
+
+	if (atomic_inc_return(&nr_sessions) > ibtrs_srv_params.max_sessions.value)
+		return IBTRS_TOO_MANY_SESSIONS;
+	return ibtrs_srv_charge(&session->charge, src, reserve_size(session) + slots * each);
+}
+
+/* Under the listener's mutex. */
+enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
+					 struct ibtrs_srv_session **result)
 {
 	struct ibtrs_srv_listener *listener = path->listener;
 	struct ibtrs_srv_session *session;
-	int err;
+	enum ibtrs_verdict verdict;
 
 	session = kzalloc(struct_size(session, priv, listener->config.session_private_size),
 			  GFP_KERNEL);
 	if (!session)
-		return ERR_PTR(-ENOMEM);
+		return IBTRS_TRY_AGAIN;
 	kobject_init(&session->kobj, &ibtrs_srv_session_type);
 	session->kobj.kset = ibtrs_srv_kset;
 	session->listener = listener;
@@ -186,18 +209,22 @@ struct ibtrs_srv_session *ibtrs_srv_session_new(const struct ibtrs_srv_path *pat
 	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
 	init_waitqueue_head(&session->slot_idle);
 	INIT_DELAYED_WORK(&session->expiry, expire);
+	INIT_WORK(&session->reporter, ibtrs_srv_announce_path_fault);
 	spin_lock_init(&session->lock);
 	INIT_LIST_HEAD(&session->paths);
 
-	err = set_up(session);
-	if (err) {
+	verdict = find_room(session, &path->route.src);
+	if (verdict == IBTRS_ACCEPTED && set_up(session))
+		verdict = IBTRS_TRY_AGAIN;
+	if (verdict != IBTRS_ACCEPTED) {
 		drop(session);
-		return ERR_PTR(err);
+		return verdict;
 	}
 	list_add(&session->entry, &listener->sessions);
 	start_lease(session, UNUSED_LEASE_S);
 	kobject_uevent(&session->kobj, KOBJ_ADD);
-	return session;
+	*result = session;
+	return IBTRS_ACCEPTED;
 }
 
 /**
@@ -223,6 +250,45 @@ const char *ibtrs_srv_name(const struct ibtrs_srv_session *session)
 	return kobject_name(&session->kobj);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_name);
+
+/**
+ * ibtrs_srv_hostname() - get the name that a session's client gave for its host
+ * @session: the session
+ *
+ * Return: up to 64 characters, which are safe to print and prove nothing.
+ */
+const char *ibtrs_srv_hostname(const struct ibtrs_srv_session *session)
+{
+	return session->hello.terms.hostname;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_hostname);
+
+/**
+ * ibtrs_srv_lease_left() - see how long a session will last if no path of it works from now on
+ * @session: the session, or NULL for any that has a path
+ *
+ * Return: seconds. At 0 it lasts only until its requests have ended.
+ */
+unsigned int ibtrs_srv_lease_left(struct ibtrs_srv_session *session)
+{
+	/* Pairs with set_connected(), which has started the lease by then. */
+	if (!session || smp_load_acquire(&session->connected))
+		return ibtrs_srv_params.lease_s.value;
+	return DIV_ROUND_UP(max_t(long, READ_ONCE(session->expires) - jiffies, 0), HZ);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_lease_left);
+
+/**
+ * ibtrs_srv_was_dismissed() - whether a session ends on purpose
+ * @session: the session
+ *
+ * Return: true if its client has closed it, or ibtrs_srv_dismiss() was called.
+ */
+bool ibtrs_srv_was_dismissed(const struct ibtrs_srv_session *session)
+{
+	return READ_ONCE(session->dismissed);
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_was_dismissed);
 
 /**
  * ibtrs_srv_speaks() - get a session's protocol

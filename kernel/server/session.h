@@ -3,8 +3,8 @@
  * Listeners and their sessions.
  *
  * Lock order: the endpoints' mutex, listener->mutex, the inbox's lock, session->lock, a
- * connection's lock, a slot's, the reserve's or the mailbox's, a link's. The data path takes only
- * its connection's and its slot's.
+ * connection's lock, a slot's, an account's, the reserve's or the mailbox's, a link's. Small
+ * requests take only their connection's and their slot's.
  */
 #ifndef IBTRS_SERVER_SESSION_H
 #define IBTRS_SERVER_SESSION_H
@@ -15,6 +15,7 @@
 #include <ibtrs/server.h>
 #include <ibtrs/text.h>
 
+#include "budget.h"
 #include "core/mailbox.h"
 #include "pool.h"
 
@@ -25,6 +26,8 @@ struct ibtrs_srv_params {
 	struct ibtrs_param connections_per_path;
 	struct ibtrs_param max_sessions;
 	struct ibtrs_param pool_limit_mb;
+	struct ibtrs_param memory_limit_mb;
+	struct ibtrs_param address_limit_mb;
 	struct ibtrs_param lease_s;
 	struct ibtrs_param rtrs_queue_depth;
 	bool always_invalidate;
@@ -52,6 +55,8 @@ struct ibtrs_srv_session {
 	u8 id[IBTRS_ID_SIZE];
 	struct ibtrs_hello hello;		/* its terms as granted */
 	struct ibtrs_mailbox mailbox;
+	struct ibtrs_srv_charge charge;
+	struct work_struct reporter;		/* announces a new path_fault */
 
 	void *slots;
 	size_t slot_size;
@@ -73,8 +78,9 @@ struct ibtrs_srv_session {
 	unsigned int nr_paths;
 	u64 protocol_errors;			/* of paths that they ended, for the next to show */
 
-	spinlock_t lock;			/* guards the carrier; the list needs both */
-	struct list_head paths;
+	spinlock_t lock;			/* guards the rest and the carrier */
+	struct list_head paths;			/* changes under both */
+	char path_fault[IBTRS_WIRE_WHY_SIZE];	/* as the client reports it, or empty */
 
 	u8 priv[] __aligned(sizeof(u64));
 };
@@ -102,11 +108,19 @@ static inline bool ibtrs_srv_lends(const struct ibtrs_srv_session *session)
 }
 
 /* session.c */
-struct ibtrs_srv_session *ibtrs_srv_session_new(const struct ibtrs_srv_path *path);
+enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
+					 struct ibtrs_srv_session **result);
 void ibtrs_srv_session_release(struct kobject *kobj);
 void ibtrs_srv_session_review(struct ibtrs_srv_session *session);
 
+/* refusals.c */
+void ibtrs_srv_note_refusal(const union ibtrs_addr *src, enum ibtrs_verdict verdict,
+			    const char *why);
+int ibtrs_srv_refusals_module_init(void);
+void ibtrs_srv_refusals_module_exit(void);
+
 /* sysfs.c */
+void ibtrs_srv_announce_path_fault(struct work_struct *work);
 extern const struct kobj_type ibtrs_srv_session_type;
 extern const struct kobj_type ibtrs_srv_path_type;
 extern const struct kset_uevent_ops ibtrs_srv_uevent_ops;

@@ -99,6 +99,8 @@ static void move_on(struct ibtrs_srv_slot *slot)
 	if (slot->chunk)
 		INIT_LIST_HEAD(&slot->request.pages);
 	ibtrs_srv_pages_put(&session->reserve, &slot->request.pages, slot->claim.from_reserve);
+	if (slot->account)
+		ibtrs_srv_account_leave(slot);
 	ibtrs_srv_return_loan(&slot->loan);
 	let_go(&slot->now);
 	slot->state = IBTRS_SRV_IDLE;
@@ -333,9 +335,8 @@ void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot)
 int ibtrs_srv_slots_init(struct ibtrs_srv_session *session)
 {
 	unsigned int nr_slots = IBTRS_RESERVED_SLOTS + session->hello.terms.queue_depth;
-	size_t private_size = session->listener->config.request_private_size;
 
-	session->slot_size = ALIGN(sizeof(struct ibtrs_srv_slot) + private_size, SMP_CACHE_BYTES);
+	session->slot_size = ibtrs_srv_slot_size(session);
 	session->slots = kvcalloc(nr_slots, session->slot_size, GFP_KERNEL);
 	if (!session->slots)
 		return -ENOMEM;

@@ -44,6 +44,7 @@ struct ibtrs_srv_slot {
 	struct llist_node node;
 	struct list_head entry;
 	struct ibtrs_srv_claim claim;
+	struct ibtrs_srv_account *account;
 	struct ibtrs_srv_loan *loan;
 	u32 moved;			/* bytes whose transfer has been started */
 	int status;
@@ -61,6 +62,12 @@ struct ibtrs_srv_slot {
 	u8 header[IBTRS_MAX_HEADER];
 	u8 next_header[IBTRS_MAX_HEADER];
 };
+
+static inline size_t ibtrs_srv_slot_size(const struct ibtrs_srv_session *session)
+{
+	return ALIGN(sizeof(struct ibtrs_srv_slot) + session->listener->config.request_private_size,
+		     SMP_CACHE_BYTES);
+}
 
 static inline struct ibtrs_srv_slot *ibtrs_srv_slot_at(struct ibtrs_srv_session *session,
 						       unsigned int index)
@@ -88,6 +95,10 @@ int ibtrs_srv_slots_init(struct ibtrs_srv_session *session);
 void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtrs_link *link);
 bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session);
 void ibtrs_srv_slots_drain(struct ibtrs_srv_session *session);
+
+/* account.c */
+bool ibtrs_srv_account_enter(struct ibtrs_srv_slot *slot);
+void ibtrs_srv_account_leave(struct ibtrs_srv_slot *slot);
 
 /* loan.c */
 void ibtrs_srv_loan_read(struct ibtrs_srv_loan *loan, void *to);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /sys/kernel/ibtrs_server/, and its uevents. No file takes a mutex, so removal may hold one. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include "compat/kernel.h"
 #include "path.h"
 
@@ -28,8 +30,35 @@ IBTRS_SHOW(peer_hostname, "%s", session_of(kobj)->hello.terms.hostname)
 IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
 IBTRS_SHOW(queue_depth, "%u", session_of(kobj)->hello.terms.queue_depth)
 
+static void copy_path_fault(struct ibtrs_srv_session *session, char text[IBTRS_WIRE_WHY_SIZE])
+{
+	spin_lock_bh(&session->lock);
+	strscpy(text, session->path_fault, IBTRS_WIRE_WHY_SIZE);
+	spin_unlock_bh(&session->lock);
+}
+
+static ssize_t path_fault_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	char text[IBTRS_WIRE_WHY_SIZE];
+
+	copy_path_fault(session_of(kobj), text);
+	return sysfs_emit(buf, "%s\n", text);
+}
+
+void ibtrs_srv_announce_path_fault(struct work_struct *work)
+{
+	struct ibtrs_srv_session *session = container_of(work, struct ibtrs_srv_session, reporter);
+	char text[IBTRS_WIRE_WHY_SIZE];
+
+	copy_path_fault(session, text);
+	if (*text)
+		pr_warn_ratelimited("%s: the client reports %s\n", ibtrs_srv_name(session), text);
+	kobject_uevent(&session->kobj, KOBJ_CHANGE);
+}
+
 static struct attribute *session_attrs[] = {
 	IBTRS_FILE_RO(name),
+	IBTRS_FILE_RO(path_fault),
 	IBTRS_FILE_RO(peer_hostname),
 	IBTRS_FILE_RO(protocol),
 	IBTRS_FILE_RO(queue_depth),
@@ -133,15 +162,33 @@ const struct kobj_type ibtrs_srv_path_type = {
 	.default_groups = path_groups,
 };
 
+static int describe_session(struct ibtrs_srv_session *session, struct kobj_uevent_env *env)
+{
+	char text[IBTRS_WIRE_WHY_SIZE];
+
+	copy_path_fault(session, text);
+	return add_uevent_var(env, "IBTRS_SESSION=%s", ibtrs_srv_name(session)) ?:
+	       add_uevent_var(env, "IBTRS_STATE=%s", state_of(&session->kobj)) ?:
+	       *text ? add_uevent_var(env, "IBTRS_REASON=%s", text) : 0;
+}
+
+static int describe_path(struct ibtrs_srv_path *path, struct kobj_uevent_env *env)
+{
+	/* Pairs with ibtrs_link_fail(), which wrote the reason first. */
+	bool failed = smp_load_acquire(&path->link.error);
+
+	return add_uevent_var(env, "IBTRS_SESSION=%s", ibtrs_srv_name(path->session)) ?:
+	       add_uevent_var(env, "IBTRS_PATH=%s", path->name) ?:
+	       add_uevent_var(env, "IBTRS_STATE=%s", state_of(&path->kobj)) ?:
+	       failed ? add_uevent_var(env, "IBTRS_REASON=%s", path->link.reason) : 0;
+}
+
+/* A refusal's uevent brings its own variable. */
 static int describe(IBTRS_UEVENT_KOBJECT *kobj, struct kobj_uevent_env *env)
 {
-	bool is_path = kobj->ktype == &ibtrs_srv_path_type;
-	const struct ibtrs_srv_session *session = is_path ? path_of(kobj)->session :
-							    session_of(kobj);
-
-	return add_uevent_var(env, "IBTRS_SESSION=%s", ibtrs_srv_name(session)) ?:
-	       (is_path ? add_uevent_var(env, "IBTRS_PATH=%s", path_of(kobj)->name) : 0) ?:
-	       add_uevent_var(env, "IBTRS_STATE=%s", state_of(kobj));
+	if (kobj->ktype == &ibtrs_srv_path_type)
+		return describe_path(path_of(kobj), env);
+	return kobj->ktype == &ibtrs_srv_session_type ? describe_session(session_of(kobj), env) : 0;
 }
 
 const struct kset_uevent_ops ibtrs_srv_uevent_ops = {

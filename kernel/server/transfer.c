@@ -69,6 +69,7 @@ static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
 	/* iWARP completes a write as soon as TCP has it, which says nothing of the client. */
 	if (chunk->direction == DMA_FROM_DEVICE)
 		ibtrs_conn_note(&mover->channel->conn, IBTRS_CONN_HEARD);
+	ibtrs_conn_note_sent(&mover->channel->conn);
 	empty_chunk(chunk);
 	if (chunk->completes)
 		ibtrs_srv_slot_fetched(chunk->completes);
@@ -314,6 +315,7 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
 		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
 		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
+		ibtrs_conn_note_posted(&mover->channel->conn);
 		mover->chunks_started++;
 		mover->bytes_started += chunk->size;
 		slot->moved += chunk->size;

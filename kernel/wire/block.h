@@ -3,11 +3,12 @@
 #ifndef IBTRS_WIRE_BLOCK_H
 #define IBTRS_WIRE_BLOCK_H
 
-#include "cursor.h"
+#include "status.h"
 
 #define IBNBD_DEFAULT_PORT	1234
 #define IBNBD_NAME_SIZE		64
 #define IBNBD_WWID_SIZE		128
+#define IBNBD_REASON_SIZE	224
 #define IBNBD_BOOT_ID_SIZE	16
 #define IBNBD_INFO_MAX_SIZE	512
 #define IBNBD_NOTICE_SIZE	12
@@ -49,13 +50,49 @@ enum ibnbd_info_flags {
 };
 
 enum ibnbd_notice_type {
-	IBNBD_NOTICE_RESIZED = 1,
+	IBNBD_NOTICE_CHANGED = 1,
 	IBNBD_NOTICE_REVOKED,
 	IBNBD_NOTICE_SHUTDOWN,		/* every handle of the session is revoked */
 };
 
 enum ibnbd_notice_flags {
 	IBNBD_NOTICE_FLUSHED = 1,
+};
+
+/* What is wrong with an export or a device. The numbers are on the wire, so the list only grows. */
+enum ibnbd_cause {
+	IBNBD_CAUSE_NONE,
+	IBNBD_CAUSE_OTHER,
+	IBNBD_CAUSE_NO_PATH,
+	IBNBD_CAUSE_NO_EXPORT,
+	IBNBD_CAUSE_REMOVED,
+	IBNBD_CAUSE_STALLED,
+	IBNBD_CAUSE_MISSING,
+	IBNBD_CAUSE_ANOTHER_DISK,
+	IBNBD_CAUSE_SHRUNK,
+	IBNBD_CAUSE_BLOCK_SIZE,
+	IBNBD_CAUSE_READ_ONLY,
+	IBNBD_CAUSE_UNSUPPORTED,
+	IBNBD_CAUSE_MEDIA_ERROR,
+	IBNBD_CAUSE_NO_SPACE,
+	IBNBD_CAUSE_NOT_ALLOWED,
+	IBNBD_CAUSE_HELD,
+	IBNBD_CAUSE_LEASE,
+	IBNBD_CAUSE_DRAINING,
+	IBNBD_CAUSE_ANOTHER_WRITER,
+	IBNBD_CAUSE_LOST_WRITES,
+	IBNBD_CAUSE_EVICTED,
+	IBNBD_CAUSE_RECORD,
+	IBNBD_CAUSE_TOO_MANY,
+	IBNBD_NR_CAUSES
+};
+
+enum ibnbd_caller_flags {
+	IBNBD_CALLER_FORCES = 1,
+};
+
+enum ibnbd_health_flags {
+	IBNBD_HEALTH_READ_ONLY = 1,	/* the disk is, for now */
 };
 
 /* Every header starts with this. */
@@ -76,6 +113,24 @@ struct ibnbd_open {
 	__u64 instance;
 	__u64 generation;
 	char name[IBNBD_NAME_SIZE];
+};
+
+/* What version 1.1 adds to them. It is all zeroes for an earlier client. */
+struct ibnbd_caller {
+	__u64 host;			/* lasts across reboots, and is not 0 */
+	__u64 boot;			/* does not */
+	__u16 flags;
+};
+
+struct ibnbd_fault {
+	__u16 cause;
+	char reason[IBNBD_REASON_SIZE];
+};
+
+/* What version 1.1 adds to a description. */
+struct ibnbd_health {
+	__u16 flags;
+	struct ibnbd_fault fault;
 };
 
 struct ibnbd_identity {
@@ -152,6 +207,78 @@ static inline bool ibnbd_get_open(struct ibtrs_cursor *in, struct ibnbd_open *op
 	open->generation = ibtrs_get64(in);
 	ibtrs_get_text(in, open->name, sizeof(open->name));
 	return !in->overrun && open->writer;
+}
+
+static inline void ibnbd_put_caller(struct ibtrs_cursor *out, const struct ibnbd_caller *caller)
+{
+	ibtrs_put_addition(out);
+	ibtrs_put64(out, caller->host);
+	ibtrs_put64(out, caller->boot);
+	ibtrs_put16(out, caller->flags);
+}
+
+static inline void ibnbd_get_caller(struct ibtrs_cursor *in, struct ibnbd_caller *caller)
+{
+	bool marked = ibtrs_get_addition(in);
+
+	caller->host = ibtrs_get64(in);
+	caller->boot = ibtrs_get64(in);
+	caller->flags = ibtrs_get16(in);
+	if (!marked || in->overrun || !caller->host)
+		memset(caller, 0, sizeof(*caller));
+}
+
+static inline void ibnbd_put_fault(struct ibtrs_cursor *out, const struct ibnbd_fault *fault)
+{
+	ibtrs_put16(out, fault->cause);
+	ibtrs_put_text(out, fault->reason);
+}
+
+static inline void ibnbd_get_fault(struct ibtrs_cursor *in, struct ibnbd_fault *fault)
+{
+	fault->cause = ibtrs_get16(in);
+	if (fault->cause >= IBNBD_NR_CAUSES)
+		fault->cause = IBNBD_CAUSE_OTHER;
+	ibtrs_get_text(in, fault->reason, sizeof(fault->reason));
+}
+
+static inline void ibnbd_put_health(struct ibtrs_cursor *out, const struct ibnbd_health *health)
+{
+	ibtrs_put_addition(out);
+	ibtrs_put16(out, health->flags);
+	ibnbd_put_fault(out, &health->fault);
+}
+
+static inline void ibnbd_get_health(struct ibtrs_cursor *in, struct ibnbd_health *health)
+{
+	bool marked = ibtrs_get_addition(in);
+
+	health->flags = ibtrs_get16(in);
+	ibnbd_get_fault(in, &health->fault);
+	if (!marked || in->overrun)
+		memset(health, 0, sizeof(*health));
+}
+
+/* A failed request carries no data, so a refusal in words is an answer with an instance of 0. */
+static inline void ibnbd_put_refusal(struct ibtrs_cursor *out, int err,
+				     const struct ibnbd_fault *fault)
+{
+	ibtrs_put64(out, 0);
+	ibtrs_put_addition(out);
+	ibtrs_put16(out, ibtrs_errno_to_status(err));
+	ibnbd_put_fault(out, fault);
+}
+
+/* Returns the refusal's negative errno, or 0 if this is none. */
+static inline int ibnbd_get_refusal(struct ibtrs_cursor in, struct ibnbd_fault *fault)
+{
+	int err;
+
+	if (ibtrs_get64(&in) || !ibtrs_get_addition(&in))
+		return 0;
+	err = ibtrs_status_to_errno(ibtrs_get16(&in));
+	ibnbd_get_fault(&in, fault);
+	return in.overrun || !err ? -EPROTO : err;
 }
 
 static inline bool ibnbd_wwid_valid(const char *wwid)

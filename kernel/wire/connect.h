@@ -7,7 +7,7 @@
 
 #define IBTRS_MAGIC		0x4249
 #define IBTRS_VERSION_MAJOR	1
-#define IBTRS_VERSION_MINOR	0
+#define IBTRS_VERSION_MINOR	1
 #define IBTRS_FEATURES		0
 
 #define IBTRS_CONNECT_SIZE	56
@@ -29,12 +29,17 @@ enum ibtrs_verdict {
 	IBTRS_DUPLICATE_PATH,
 	IBTRS_NOT_ALLOWED,
 	IBTRS_STALE_ATTEMPT,
+	IBTRS_BUDGET_USED_UP,
+	IBTRS_SHARE_USED_UP,
+	IBTRS_NR_VERDICTS
 };
 
 /* Any number is taken, because a later server may have further verdicts. */
 static inline const char *ibtrs_verdict_text(__u16 verdict)
 {
 	switch (verdict) {
+	case IBTRS_BAD_VERSION:
+		return "the two hosts speak different major versions";
 	case IBTRS_MALFORMED:
 		return "the server did not understand the request";
 	case IBTRS_TRY_AGAIN:
@@ -51,6 +56,10 @@ static inline const char *ibtrs_verdict_text(__u16 verdict)
 		return "the source address is not allowed";
 	case IBTRS_STALE_ATTEMPT:
 		return "the server has given this attempt up";
+	case IBTRS_BUDGET_USED_UP:
+		return "the server has reached its memory_limit_mb";
+	case IBTRS_SHARE_USED_UP:
+		return "this address has reached the server's address_limit_mb";
 	default:
 		return "the server refused";
 	}

@@ -151,4 +151,18 @@ static inline void ibtrs_put_text(struct ibtrs_cursor *cursor, const char *text)
 	ibtrs_put_bytes(cursor, text, length);
 }
 
+/* Version 1.0 let any bytes follow its fields, so what 1.1 adds there begins with this. */
+#define IBTRS_ADDITION_MARK	0x312e3176
+#define IBTRS_ADDITION_SIZE	4
+
+static inline void ibtrs_put_addition(struct ibtrs_cursor *cursor)
+{
+	ibtrs_put32(cursor, IBTRS_ADDITION_MARK);
+}
+
+static inline bool ibtrs_get_addition(struct ibtrs_cursor *cursor)
+{
+	return ibtrs_get32(cursor) == IBTRS_ADDITION_MARK;
+}
+
 #endif

@@ -18,6 +18,7 @@
 enum ibtrs_frame_flags {
 	IBTRS_FRAME_PING = 1,
 	IBTRS_FRAME_PONG = 2,
+	IBTRS_FRAME_ECHO = 4,		/* with a ping: pad the answer to this frame's size */
 };
 
 struct ibtrs_trailer {

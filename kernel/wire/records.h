@@ -11,6 +11,7 @@
 
 #define IBTRS_WIRE_NAME_SIZE		64
 #define IBTRS_WIRE_HOSTNAME_SIZE	65
+#define IBTRS_WIRE_WHY_SIZE		192
 #define IBTRS_WIRE_MAX_HEADER		128
 #define IBTRS_WIRE_MAX_MESSAGE		16384
 #define IBTRS_MESSAGE_WINDOW		64
@@ -31,7 +32,8 @@ enum ibtrs_record_type {
 	IBTRS_REC_REQUEST,
 	IBTRS_REC_REPLY,
 	IBTRS_REC_MESSAGE,
-	IBTRS_REC_LAST = IBTRS_REC_MESSAGE,
+	IBTRS_REC_LAST = IBTRS_REC_MESSAGE,	/* a later one is passed over if it is of no use */
+	IBTRS_REC_REPORT,
 };
 
 /* What a client asks for in HELLO, and what the server grants in WELCOME. */
@@ -53,6 +55,13 @@ struct ibtrs_welcome {
 	__u16 verdict;
 	__u32 lease_s;
 	struct ibtrs_terms terms;
+	char why[IBTRS_WIRE_WHY_SIZE];		/* of a refusal; may be empty */
+};
+
+/* What only a client knows: whether it shuns this path, and what is wrong with any of them. */
+struct ibtrs_report {
+	bool on_standby;
+	char text[IBTRS_WIRE_WHY_SIZE];
 };
 
 struct ibtrs_timers {
@@ -66,6 +75,7 @@ enum ibtrs_op {
 	IBTRS_OP_CANCEL,
 };
 
+#define IBTRS_REPORT_ON_STANDBY		1
 #define IBTRS_REQUEST_REGISTERED	1
 #define IBTRS_REPLY_RESEND		1
 
@@ -105,6 +115,7 @@ struct ibtrs_message {
 #define IBTRS_REQUEST_SIZE	36
 #define IBTRS_REPLY_SIZE	28
 #define IBTRS_MESSAGE_SIZE	20
+#define IBTRS_REPORT_SIZE	9
 
 static inline void ibtrs_put_terms(struct ibtrs_cursor *out, const struct ibtrs_terms *terms)
 {
@@ -146,20 +157,31 @@ static inline bool ibtrs_decode_hello(struct ibtrs_record *record, struct ibtrs_
 static inline void ibtrs_encode_welcome(struct ibtrs_cursor *out,
 					const struct ibtrs_welcome *welcome)
 {
+	size_t added = *welcome->why ? IBTRS_ADDITION_SIZE + 1 + strlen(welcome->why) : 0;
+
 	ibtrs_put_record_head(out, IBTRS_REC_WELCOME, 0,
-			      IBTRS_WELCOME_SIZE + strlen(welcome->terms.hostname));
+			      IBTRS_WELCOME_SIZE + strlen(welcome->terms.hostname) + added);
 	ibtrs_put16(out, welcome->verdict);
 	ibtrs_put32(out, welcome->lease_s);
 	ibtrs_put_terms(out, &welcome->terms);
+	if (added) {
+		ibtrs_put_addition(out);
+		ibtrs_put_text(out, welcome->why);
+	}
 }
 
 static inline bool ibtrs_decode_welcome(struct ibtrs_record *record, struct ibtrs_welcome *welcome)
 {
+	struct ibtrs_cursor rest;
 	bool usable;
 
 	welcome->verdict = ibtrs_get16(&record->body);
 	welcome->lease_s = ibtrs_get32(&record->body);
 	usable = ibtrs_get_terms(&record->body, &welcome->terms) && welcome->terms.incarnation;
+	rest = record->body;
+	welcome->why[0] = '\0';
+	if (ibtrs_get_addition(&rest))
+		ibtrs_get_text(&rest, welcome->why, sizeof(welcome->why));
 	return !record->body.overrun && (usable || welcome->verdict != IBTRS_ACCEPTED);
 }
 
@@ -189,6 +211,24 @@ static inline bool ibtrs_decode_timers(struct ibtrs_record *record, struct ibtrs
 static inline void ibtrs_encode_goodbye(struct ibtrs_cursor *out)
 {
 	ibtrs_put_record_head(out, IBTRS_REC_GOODBYE, 0, IBTRS_GOODBYE_SIZE);
+}
+
+static inline void ibtrs_encode_report(struct ibtrs_cursor *out, const struct ibtrs_report *report)
+{
+	ibtrs_put_record_head(out, IBTRS_REC_REPORT,
+			      report->on_standby ? IBTRS_REPORT_ON_STANDBY : 0,
+			      IBTRS_REPORT_SIZE + strlen(report->text));
+	ibtrs_put_addition(out);
+	ibtrs_put_text(out, report->text);
+}
+
+static inline bool ibtrs_decode_report(struct ibtrs_record *record, struct ibtrs_report *report)
+{
+	bool marked = ibtrs_get_addition(&record->body);
+
+	report->on_standby = record->flags & IBTRS_REPORT_ON_STANDBY;
+	ibtrs_get_text(&record->body, report->text, sizeof(report->text));
+	return marked && !record->body.overrun;
 }
 
 static inline void ibtrs_encode_request(struct ibtrs_cursor *out,

@@ -155,6 +155,7 @@ void ibtrs_clt_remove_path(struct ibtrs_clt_session *session, const struct ibtrs
 
 struct ibtrs_clt_tag *ibtrs_clt_get_tag(struct ibtrs_clt_session *session, unsigned int flags);
 void ibtrs_clt_put_tag(struct ibtrs_clt_tag *tag);
+unsigned int ibtrs_clt_free_tags(struct ibtrs_clt_session *session);
 int ibtrs_clt_submit(struct ibtrs_clt_tag *tag);
 void ibtrs_clt_commit(struct ibtrs_clt_session *session, unsigned int queue);
 unsigned int ibtrs_clt_poll(struct ibtrs_clt_session *session, unsigned int queue);

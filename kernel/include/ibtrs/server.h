@@ -13,6 +13,9 @@
 
 #include <ibtrs/common.h>
 
+#define IBTRS_SRV_WHY_SIZE 160
+
+struct ibtrs_srv_account;
 struct ibtrs_srv_batch;
 struct ibtrs_srv_listener;
 struct ibtrs_srv_session;
@@ -77,6 +80,10 @@ enum ibtrs_srv_liveness {
  *	failing ibtrs_srv_respond(). If @gfp gives no memory it returns false, and the request comes
  *	again with %GFP_KERNEL, or fails. Several calls may run at once. It excludes @admit_rtrs.
  * @message: called once for each message, in order
+ * @screen: like @admit, but it gives its reason in @why, which the client is told. It is also asked
+ *	before a session is made for @src, with @session NULL.
+ * @account: the account that a large request's pages count against, with a reference, or NULL. One
+ *	account never holds more than the pool has left. @request has no pages yet.
  *
  * All run in process context but @lend, which may sleep only if @gfp allows that.
  */
@@ -90,6 +97,10 @@ struct ibtrs_srv_ops {
 	bool (*lend)(struct ibtrs_srv_session *session, struct ibtrs_srv_request *request,
 		     gfp_t gfp);
 	void (*message)(struct ibtrs_srv_session *session, const void *data, size_t size);
+	bool (*screen)(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
+		       char why[IBTRS_SRV_WHY_SIZE]);
+	struct ibtrs_srv_account *(*account)(struct ibtrs_srv_session *session,
+					     const struct ibtrs_srv_request *request);
 };
 
 /**
@@ -116,13 +127,21 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener);
 
 void *ibtrs_srv_private(struct ibtrs_srv_session *session);
 const char *ibtrs_srv_name(const struct ibtrs_srv_session *session);
+const char *ibtrs_srv_hostname(const struct ibtrs_srv_session *session);
 enum ibtrs_protocol ibtrs_srv_speaks(const struct ibtrs_srv_session *session);
 enum ibtrs_srv_liveness ibtrs_srv_liveness(struct ibtrs_srv_session *session);
+unsigned int ibtrs_srv_lease_left(struct ibtrs_srv_session *session);
+bool ibtrs_srv_was_dismissed(const struct ibtrs_srv_session *session);
+bool ibtrs_srv_has_route(struct ibtrs_srv_session *session, const struct ibtrs_route *route);
 bool ibtrs_srv_has_path(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
 			const void *context);
 void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *filter,
 			const void *context);
 void ibtrs_srv_dismiss(struct ibtrs_srv_session *session);
+
+struct ibtrs_srv_account *ibtrs_srv_account_new(void);
+struct ibtrs_srv_account *ibtrs_srv_account_get(struct ibtrs_srv_account *account);
+void ibtrs_srv_account_put(struct ibtrs_srv_account *account);
 
 struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch);
 void ibtrs_srv_respond(struct ibtrs_srv_request *request, int err, u32 size);

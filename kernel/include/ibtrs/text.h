@@ -11,8 +11,13 @@
 #include <linux/printk.h>
 #include <linux/types.h>
 
-/* Log why a write is refused, and evaluate to @err. */
-#define ibtrs_refuse(err, fmt, ...) ({ pr_err(fmt "\n", ##__VA_ARGS__); (err); })
+/* Log why a write is refused, keep that for the writer with @cause as a word, and give @err. */
+#define ibtrs_refuse_as(err, cause, fmt, ...) ({					\
+	int err_ = (err);							\
+	ibtrs_note_refusal(err_, cause, pr_fmt(""), fmt, ##__VA_ARGS__);	\
+	err_;									\
+})
+#define ibtrs_refuse(err, fmt, ...) ibtrs_refuse_as(err, "other", fmt, ##__VA_ARGS__)
 
 #define IBTRS_NAME_RULE "1 to 63 of A-Za-z0-9_.:@- that start with a letter or digit"
 
@@ -67,6 +72,8 @@ static ssize_t name##_store(struct kobject *kobj, struct kobj_attribute *attribu
 #define IBTRS_FILE_TRIGGER(name) \
 	(&(&(struct kobj_attribute)__ATTR(name, 0644, ibtrs_show_trigger, name##_store))->attr)
 
+__printf(4, 5)
+void ibtrs_note_refusal(int err, const char *cause, const char *speaker, const char *fmt, ...);
 ssize_t ibtrs_show_trigger(struct kobject *kobj, struct kobj_attribute *attribute, char *buf);
 char *ibtrs_copy_text(const char *file, const char *buf, size_t count);
 ssize_t ibtrs_store_text(struct kobject *kobj, const struct kobj_attribute *attribute,

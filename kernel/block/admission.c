@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which addresses may use an export, and the account that is kept of every refusal. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/hash.h>
+#include <linux/slab.h>
+
+#include "export.h"
+
+/* A client that waits to be allowed again asks twice a second. */
+#define CUT_OFF_JIFFIES (3 * HZ)
+
+static u64 refusals[IBNBD_NR_CAUSES];	/* under the mutex */
+static DEFINE_RATELIMIT_STATE(refusal_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
+
+bool ibnbd_allows(const union ibtrs_addr *src, const void *export)
+{
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	return ibtrs_allow_contains(((const struct ibnbd_export *)export)->allow, src);
+}
+
+static bool forbids(const union ibtrs_addr *src, const void *export)
+{
+	return !ibnbd_allows(src, export);
+}
+
+static bool is_same(const union ibtrs_addr *src, const void *addr)
+{
+	return ibtrs_addr_equal(src, addr);
+}
+
+static bool is_absent(const struct ibnbd_peer *peer)
+{
+	return ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT;
+}
+
+#define for_each_source(src, peer) \
+	for ((src) = (peer)->sources; (src) < (peer)->sources + min_t(unsigned int, \
+	     (peer)->nr_sources, IBTRS_MAX_PATHS); (src)++)
+
+static void remember_source(struct ibnbd_peer *peer, const union ibtrs_addr *new)
+{
+	const union ibtrs_addr *src;
+
+	for_each_source(src, peer) {
+		if (ibtrs_addr_equal(src, new))
+			return;
+	}
+	peer->sources[peer->nr_sources++ % IBTRS_MAX_PATHS] = *new;
+}
+
+/* An export that the session has open, and that keeps it from using @src. */
+static const struct ibnbd_export *barred_by(struct ibnbd_peer *peer, const union ibtrs_addr *src)
+{
+	struct ibnbd_srv_open *open;
+	unsigned long handle;
+
+	xa_for_each(&peer->opens, handle, open) {
+		if (!ibnbd_allows(src, open->export))
+			return open->export;
+	}
+	return NULL;
+}
+
+/* A server that has no export yet admits anybody, since its clients may be waiting for theirs. */
+static bool is_stranger(const union ibtrs_addr *src)
+{
+	struct ibnbd_export *export = NULL;
+
+	while ((export = ibnbd_export_after(export))) {
+		if (ibnbd_allows(src, export))
+			return false;
+	}
+	return ibnbd_export_after(NULL);
+}
+
+bool ibnbd_srv_screen(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
+		      char why[IBTRS_SRV_WHY_SIZE])
+{
+	const struct ibnbd_export *barrier;
+	char addr[IBTRS_ADDR_TEXT_SIZE];
+
+	ibtrs_format_addr(src, addr);
+	*why = '\0';
+	mutex_lock(&ibnbd_srv_mutex);
+	if (session) {
+		remember_source(ibtrs_srv_private(session), src);
+		barrier = barred_by(ibtrs_srv_private(session), src);
+		if (barrier)
+			scnprintf(why, IBTRS_SRV_WHY_SIZE,
+				  "the session has export %s open, which does not allow %s",
+				  barrier->name, addr);
+	} else if (is_stranger(src)) {
+		scnprintf(why, IBTRS_SRV_WHY_SIZE, "no export allows %s", addr);
+	}
+	mutex_unlock(&ibnbd_srv_mutex);
+	return !*why;
+}
+
+/* Name the addresses that the session does use, and any that would do but for another export. */
+static int explain_not_allowed(struct ibnbd_srv_call *call, const struct ibnbd_export *export)
+{
+	char addr[IBTRS_ADDR_TEXT_SIZE], *reason = call->refusal.reason;
+	const struct ibnbd_export *barrier;
+	struct ibnbd_peer *peer = call->peer;
+	const char *joint = " from ";
+	const union ibtrs_addr *src;
+	int length;
+
+	ibnbd_blame(0, &call->refusal, NOT_ALLOWED, "%s is not allowed to use export %s",
+		    ibtrs_srv_hostname(peer->session), export->name);
+	length = strlen(reason);
+	for_each_source(src, peer) {
+		if (!ibtrs_srv_has_path(peer->session, is_same, src))
+			continue;
+		length += scnprintf(reason + length, IBNBD_REASON_SIZE - length, "%s%s", joint,
+				    ibtrs_format_addr(src, addr));
+		joint = " or ";
+	}
+	for_each_source(src, peer) {
+		barrier = ibnbd_allows(src, export) ? barred_by(peer, src) : NULL;
+		if (barrier)
+			length += scnprintf(reason + length, IBNBD_REASON_SIZE - length,
+					    "; export %s keeps the session from using %s",
+					    barrier->name, ibtrs_format_addr(src, addr));
+	}
+	return -EACCES;
+}
+
+/* Whether a session may use an export at all. @export may be NULL. Under the mutex. */
+int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *export)
+{
+	struct ibnbd_health health;
+
+	if (ibnbd_srv_shutting_down)
+		return -ESHUTDOWN;
+	if (!export)
+		return ibnbd_blame(-ENOENT, &call->refusal, NO_EXPORT,
+				   "the server has no such export");
+	if (!ibtrs_srv_has_path(call->peer->session, ibnbd_allows, export))
+		return is_absent(call->peer) ? -EAGAIN : explain_not_allowed(call, export);
+	if (ibnbd_writer_is_evicted(export, call->wish.writer))
+		return ibnbd_blame(-EBUSY, &call->refusal, EVICTED,
+				   "the server's operator has evicted this client");
+	ibnbd_health_review(export);
+	if (export->backing.presence == IBNBD_PRESENT)
+		return 0;
+	ibnbd_health_describe(export, &health);
+	call->refusal = health.fault;
+	return -ENOENT;
+}
+
+/* A session keeps an export only while every one of its paths is allowed to use it. */
+void ibnbd_srv_restrict(struct ibnbd_peer *peer, struct ibnbd_export *export)
+{
+	if (ibtrs_srv_has_path(peer->session, forbids, export))
+		pr_warn_ratelimited("%s loses each path that export %s does not allow, for all of its disks\n",
+				    ibtrs_srv_name(peer->session), export->name);
+	ibtrs_srv_restrict(peer->session, ibnbd_allows, export);
+}
+
+/* A client with no path is judged by where its last ones came from. */
+static bool may_keep(struct ibnbd_peer *peer, const struct ibnbd_export *export)
+{
+	const union ibtrs_addr *src;
+
+	if (ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
+		return true;
+	for_each_source(src, peer) {
+		if (!barred_by(peer, src))
+			return is_absent(peer);
+	}
+	return false;
+}
+
+void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
+{
+	struct ibnbd_srv_open *open;
+
+	export->cut_off_until = 0;
+	list_for_each_entry(open, &export->opens, entry) {
+		if (!open->peer)
+			continue;
+		if (may_keep(open->peer, export))
+			ibnbd_srv_restrict(open->peer, export);
+		else
+			ibnbd_srv_revoke(open, "it is no longer allowed");
+	}
+}
+
+static u64 *last_refusal_of(const struct ibnbd_srv_call *call)
+{
+	return &call->peer->refused[hash_64(call->wish.writer, ilog2(ARRAY_SIZE(call->peer->refused)))];
+}
+
+/* A device that waits asks again and again. RNBD never does, and has no token to show it. */
+static bool is_repeat(const struct ibnbd_srv_call *call)
+{
+	u64 key = call->wish.writer + call->refusal.cause, *last = last_refusal_of(call);
+	bool repeat = *last == key && ibnbd_speaks_native(call->peer);
+
+	*last = key;
+	return repeat;
+}
+
+/* Its next refusal will be news. */
+void ibnbd_srv_note_success(const struct ibnbd_srv_call *call)
+{
+	*last_refusal_of(call) = 0;
+}
+
+static void send_uevent(const struct ibnbd_srv_call *call, struct ibnbd_export *export)
+{
+	char *variables[] = {
+		kasprintf(GFP_NOIO, "IBNBD_REFUSED=%s: %s", ibtrs_srv_name(call->peer->session),
+			  call->refusal.reason),
+		NULL
+	};
+
+	if (variables[0])
+		kobject_uevent_env(&export->kobj, KOBJ_CHANGE, variables);
+	kfree(variables[0]);
+}
+
+/* Under the mutex. @export may be NULL. A call that only has to be made again has no cause. */
+void ibnbd_srv_note_refusal(const struct ibnbd_srv_call *call, struct ibnbd_export *export)
+{
+	const struct ibnbd_fault *refusal = &call->refusal;
+	char name[IBNBD_NAME_SIZE];
+
+	if (export && export->removed)
+		export = NULL;
+	/* Only a client that has had the export knows its instance. */
+	if (refusal->cause == IBNBD_CAUSE_NOT_ALLOWED && export &&
+	    call->wish.instance == export->instance) {
+		export->cut_off = *refusal;
+		export->cut_off_until = get_jiffies_64() + CUT_OFF_JIFFIES;
+	}
+	if (!refusal->cause || refusal->cause == IBNBD_CAUSE_DRAINING || is_repeat(call))
+		return;
+
+	refusals[refusal->cause]++;
+	strscpy(name, call->wish.name, sizeof(name));
+	ibtrs_make_printable(name);
+	if (!__ratelimit(&refusal_limit))
+		return;
+	pr_warn("%s may not open \"%s\": %s\n", ibtrs_srv_name(call->peer->session), name,
+		refusal->reason);
+	if (export)
+		send_uevent(call, export);
+}
+
+int ibnbd_srv_show_refusals(char *buf)
+{
+	static const u8 causes[] = {
+		IBNBD_CAUSE_NO_EXPORT, IBNBD_CAUSE_NOT_ALLOWED, IBNBD_CAUSE_READ_ONLY,
+		IBNBD_CAUSE_HELD, IBNBD_CAUSE_LEASE, IBNBD_CAUSE_EVICTED, IBNBD_CAUSE_MISSING,
+		IBNBD_CAUSE_ANOTHER_DISK, IBNBD_CAUSE_STALLED, IBNBD_CAUSE_RECORD,
+		IBNBD_CAUSE_TOO_MANY, IBNBD_CAUSE_OTHER,
+	};
+	unsigned int i;
+	int length = 0;
+
+	mutex_lock(&ibnbd_srv_mutex);
+	for (i = 0; i < ARRAY_SIZE(causes); i++)
+		length += sysfs_emit_at(buf, length, "%s %llu\n", ibnbd_cause_name(causes[i]),
+					refusals[causes[i]]);
+	mutex_unlock(&ibnbd_srv_mutex);
+	return length;
+}
