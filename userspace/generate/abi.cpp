@@ -46,7 +46,8 @@ std::string abi_entry(const PlaceInfo &place, const Attribute &row) {
     if (const std::string value = value_in_words(row); !value.empty()) {
         entry += "\n" + abi_paragraph(value);
     }
-    return entry;
+    return row.since.empty() ? entry
+                             : entry + "\n" + abi_paragraph(fmt::format("Since {}.", row.since));
 }
 
 } // namespace

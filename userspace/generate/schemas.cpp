@@ -103,7 +103,8 @@ private:
             name = record_name;
             if (is_document) {
                 add("kind", typed("string"), "Which document this is.")["const"] = name;
-                add("warnings", list_of(typed("string")), "Why objects were left out, if any.");
+                add("warnings", list_of(typed("string")),
+                    "What looks wrong, and why any object was left out.");
             }
         }
         template <typename Value, typename Record>
@@ -119,7 +120,7 @@ private:
         }
         void explained(const Attribute &attribute, auto member, std::string_view key, auto reason) {
             file(attribute, member);
-            field(key, reason, "The cause in words, if there was a failure.");
+            field(key, reason, "The cause in words, if there is one.");
         }
         Schema &add(std::string_view key, Schema type, std::string_view meaning) {
             schema["required"].push_back(key);
@@ -182,8 +183,9 @@ Schema strings(std::size_t most, std::string_view description) {
 }
 
 Schema export_config_schema() {
-    Schema schema = closed_object({}, {"name", "device", "allow"}, Place::block_export,
-                                  {"device", "access", "shared", "rtrs", "wwid"});
+    Schema schema = closed_object(
+        {}, {"name", "device", "allow"}, Place::block_export,
+        {"device", "access", "shared", "rtrs", "wwid", "disk_id", "takeover", "stall_timeout_s"});
     schema["properties"]["name"] = value_schema(attribute(Place::block_device, "session"));
     schema["properties"]["allow"] =
         strings(max_allow_entries, "Networks, addresses and host names, or any.");
@@ -200,8 +202,9 @@ Schema session_config_schema() {
     properties["name"] = described(value_schema(attribute(Place::block_device, "session")),
                                    "The name of the session.");
     properties["paths"] = strings(max_paths, "Each is [<source>,]<destination>.");
-    properties["devices"] = list_of(closed_object({}, {"export"}, Place::block_device,
-                                                  {"export", "access", "no_path_timeout_s"}));
+    properties["devices"] = list_of(closed_object(
+        {}, {"export"}, Place::block_device,
+        {"export", "access", "no_path_timeout_s", "stall_timeout_s", "io_timeout_s"}));
     properties["devices"]["minItems"] = 1;
     return schema;
 }
@@ -243,7 +246,7 @@ std::string config_schema() {
         {"version"}, Place::block_server_parameters, {"port"});
     Schema &properties = schema["properties"];
     properties["$schema"] = described(typed("string"), "For editors. It is passed over.");
-    properties["version"]["const"] = config_version;
+    properties["version"]["enum"] = {config_version, latest_config_version};
     properties["exports"] = described(list_of(export_config_schema()),
                                       "All exports. If absent, they are left as they are.");
     properties["sessions"] =

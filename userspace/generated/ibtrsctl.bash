@@ -40,10 +40,13 @@ _ibtrsctl_is_command() {
 	'doctor') ;;
 	'device list') ;;
 	'device set') ;;
+	'device revive') ;;
 	'export add') ;;
 	'export list') ;;
 	'export set') ;;
 	'export rescan') ;;
+	'export evict') ;;
+	'export owner') ;;
 	'export remove') ;;
 	'path list') ;;
 	'path add') ;;
@@ -73,15 +76,18 @@ _ibtrsctl_options() {
 	options+=(--json) valued+=(--sysfs-root)
 	case $command in
 	'status') options+=() valued+=() ;;
-	'export add') options+=(--shared --rtrs) valued+=(--allow --access --wwid --port) ;;
+	'export add') options+=(--shared --rtrs) valued+=(--allow --access --wwid --takeover --stall-timeout-s --port) ;;
 	'export list') options+=() valued+=() ;;
-	'export set') options+=() valued+=(--allow) ;;
+	'export set') options+=(--dry-run) valued+=(--allow --allow-add --allow-remove --takeover --stall-timeout-s) ;;
 	'export rescan') options+=() valued+=() ;;
+	'export evict') options+=() valued+=() ;;
+	'export owner') options+=() valued+=(--config) ;;
 	'export remove') options+=(--force) valued+=() ;;
-	'map') options+=() valued+=(--path --access --port --protocol --tos --poll-queues) ;;
+	'map') options+=(--force) valued+=(--path --access --port --protocol --tos --poll-queues) ;;
 	'unmap') options+=(--force) valued+=() ;;
 	'device list') options+=() valued+=() ;;
-	'device set') options+=() valued+=(--no-path-timeout-s) ;;
+	'device set') options+=() valued+=(--no-path-timeout-s --stall-timeout-s --io-timeout-s) ;;
+	'device revive') options+=(--force) valued+=() ;;
 	'session list') options+=() valued+=() ;;
 	'session show') options+=() valued+=() ;;
 	'session set') options+=() valued+=(--mp-policy --max-reconnect-attempts --reconnect-delay-ms --heartbeat-ms --path-timeout-ms --tos --user-queue-depth) ;;
@@ -103,7 +109,7 @@ _ibtrsctl_options() {
 	'wait session') options+=(--all-paths) valued+=(--timeout) ;;
 	'wait device') options+=() valued+=(--timeout) ;;
 	'metrics') options+=() valued+=(--output) ;;
-	'save') options+=() valued+=() ;;
+	'save') options+=(--prune) valued+=() ;;
 	'apply') options+=(--dry-run --keep-trying --force) valued+=() ;;
 	'shutdown begin') options+=() valued+=(--timeout) ;;
 	'shutdown finish') options+=() valued+=(--timeout) ;;
@@ -115,8 +121,8 @@ _ibtrsctl_offer() {
 	case $command/$1 in
 	*/--sysfs-root) offer='files' ;;
 	''/1) offer='words status export map unmap device session path rds stats top events wait metrics save apply shutdown doctor' ;;
-	'device'/1) offer='words list set' ;;
-	'export'/1) offer='words add list set rescan remove' ;;
+	'device'/1) offer='words list set revive' ;;
+	'export'/1) offer='words add list set rescan evict owner remove' ;;
 	'path'/1) offer='words list add remove disconnect reconnect' ;;
 	'rds'/1) offer='words sockets ping peers add-path remove-path allow' ;;
 	'session'/1) offer='words list show set reconnect' ;;
@@ -125,10 +131,17 @@ _ibtrsctl_offer() {
 	'export add'/2) offer='files' ;;
 	'export add'/--allow) offer='hosts' ;;
 	'export add'/--access) offer='words rw ro' ;;
+	'export add'/--takeover) offer='words lease never' ;;
 	'export list'/1) offer='exports' ;;
 	'export set'/1) offer='exports' ;;
 	'export set'/--allow) offer='hosts' ;;
+	'export set'/--allow-add) offer='hosts' ;;
+	'export set'/--allow-remove) offer='hosts' ;;
+	'export set'/--takeover) offer='words lease never' ;;
 	'export rescan'/1) offer='exports' ;;
+	'export evict'/1) offer='exports' ;;
+	'export owner'/1) offer='files' ;;
+	'export owner'/--config) offer='files' ;;
 	'export remove'/1) offer='exports' ;;
 	'map'/1) offer='sessions' ;;
 	'map'/--path) offer='hosts' ;;
@@ -137,6 +150,7 @@ _ibtrsctl_offer() {
 	'unmap'/1) offer='devices' ;;
 	'device list'/1) offer='devices' ;;
 	'device set'/1) offer='devices' ;;
+	'device revive'/1) offer='devices' ;;
 	'session show'/1) offer='sessions' ;;
 	'session set'/1) offer='sessions' ;;
 	'session set'/--mp-policy) offer='words round-robin min-inflight min-latency' ;;

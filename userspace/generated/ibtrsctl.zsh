@@ -39,7 +39,7 @@ _ibtrsctl_top() {
 		'save:Write the running configuration as JSON.'
 		'apply:Bring the system to a saved configuration.'
 		'shutdown:Take IBTRS down with its host.'
-		'doctor:Find out why it will not connect.'
+		'doctor:Find out what is wrong, and what to do.'
 	)
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
@@ -54,6 +54,7 @@ _ibtrsctl_top_device() {
 	local -a commands=(
 		'list:List the mapped disks, or one.'
 		'set:Change the settings of a mapped disk.'
+		'revive:Let a failed disk run again, in place.'
 	)
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
@@ -68,8 +69,10 @@ _ibtrsctl_top_export() {
 	local -a commands=(
 		'add:Export a block device.'
 		'list:List the exports, or one.'
-		'set:Replace an export'\''s allow-list.'
-		'rescan:Tell clients an export'\''s new size.'
+		'set:Change an export'\''s allow-list or settings.'
+		'rescan:Find a missing disk again, or accept a changed one.'
+		'evict:Fence a client of an export.'
+		'owner:Name the writable export that a disk belongs to.'
 		'remove:Remove an export.'
 	)
 	_arguments -S '--help[Describe the command]' \
@@ -173,6 +176,8 @@ _ibtrsctl_top_export_add() {
 		'--shared[Let several sessions write at once]' \
 		'--wwid=[An id that proves to clients that this is the same disk after a reboot, in place of the disk'\''s own]:ID: ' \
 		'--rtrs[Admit mainline RNBD clients too]' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
 		'--port=[The port that the block server listens on]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
@@ -189,6 +194,11 @@ _ibtrsctl_top_export_set() {
 	_arguments -S '--help[Describe the command]' \
 		':NAME:{_ibtrsctl_objects exports}' \
 		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
+		'*--allow-add=[Entries to add to the list]:LIST:_hosts' \
+		'*--allow-remove=[Entries to take from it]:LIST:_hosts' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
+		'--dry-run[Only say whom it would cut off]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -196,6 +206,22 @@ _ibtrsctl_top_export_set() {
 _ibtrsctl_top_export_rescan() {
 	_arguments -S '--help[Describe the command]' \
 		':NAME:{_ibtrsctl_objects exports}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_export_evict() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME:{_ibtrsctl_objects exports}' \
+		':CLIENT: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_export_owner() {
+	_arguments -S '--help[Describe the command]' \
+		':DEVICE:_files' \
+		'--config=[In place of /etc/ibtrs/config.json]:FILE:_files' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -218,6 +244,7 @@ _ibtrsctl_top_map() {
 		'--protocol=[The wire protocol]:WORD:(native rtrs)' \
 		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
 		'--poll-queues=[Queues for polled I/O, as with io_uring'\''s IOPOLL]:N: ' \
+		'--force[Take the export from any other writer at once]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -241,6 +268,16 @@ _ibtrsctl_top_device_set() {
 	_arguments -S '--help[Describe the command]' \
 		':DEVICE:{_ibtrsctl_objects devices}' \
 		'--no-path-timeout-s=[How long I/O waits with no path]:N: ' \
+		'--stall-timeout-s=[How long I/O may go unanswered before the disk counts as stalled]:N: ' \
+		'--io-timeout-s=[How long it may before all of the disk'\''s I/O fails, until the server'\''s disk answers]:N: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_device_revive() {
+	_arguments -S '--help[Describe the command]' \
+		':DEVICE:{_ibtrsctl_objects devices}' \
+		'--force[Accept what may have been lost]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -428,6 +465,7 @@ _ibtrsctl_top_metrics() {
 _ibtrsctl_top_save() {
 	_arguments -S '--help[Describe the command]' \
 		':FILE:_files' \
+		'--prune[Also drop the entries that are only away]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -435,7 +473,7 @@ _ibtrsctl_top_save() {
 _ibtrsctl_top_apply() {
 	_arguments -S '--help[Describe the command]' \
 		':FILE:_files' \
-		'--dry-run[Only print the steps]' \
+		'--dry-run[Only print the steps, and which of them are bound to fail]' \
 		'--keep-trying[Repeat the steps that time may cure, such as a map whose server is away, until they work]' \
 		'--force[Also remove open disks, exports in use, and last working paths]' \
 		'--json[Print JSON, also for an error]' \

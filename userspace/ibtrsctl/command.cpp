@@ -3,6 +3,7 @@
 
 #include "ibtrs/text.h"
 
+#include <algorithm>
 #include <cerrno>
 
 namespace ibtrsctl {
@@ -15,6 +16,14 @@ Context::Context(const Environment &environment, Arguments given)
 void Context::confirm(const Report &report) {
     if (json()) {
         print_json(report, Layout::indented);
+    }
+}
+
+void Context::warn(const std::string &warning) {
+    if (json()) {
+        warnings_.push_back(warning);
+    } else {
+        environment.err << "ibtrsctl: warning: " << printable(warning) << '\n';
     }
 }
 
@@ -37,7 +46,8 @@ void Context::write(std::string_view bytes) {
 }
 
 void Context::print_json(const Report &report, Layout layout) {
-    write(to_json(report, reader.take_warnings(), layout));
+    std::ranges::move(reader.take_warnings(), std::back_inserter(warnings_));
+    write(to_json(report, std::exchange(warnings_, {}), layout));
 }
 
 std::string Command::group() const {

@@ -33,6 +33,8 @@ public:
     }
     /// For a change, which says nothing to a person when it works.
     void confirm(const Report &report);
+    /// For what is done as asked, but looks like a slip.
+    void warn(const std::string &warning);
     void print(const Lines &lines);
     void write(std::string_view bytes);
 
@@ -45,6 +47,8 @@ public:
 
 private:
     void print_json(const Report &report, Layout layout);
+
+    std::vector<std::string> warnings_;
 };
 
 /// One definition gives the parser, the help, the man page and the completions.

@@ -50,6 +50,21 @@ public:
         }
     }
 
+    /// There are too many causes for a series each, so only one that holds has its own.
+    void add_fault(const std::string &name, const char *help, const Labels &labels,
+                   const std::optional<std::string> &cause) {
+        if (cause) {
+            add(name, help, with(labels, {{"cause", *cause}}), *cause != "none");
+        }
+    }
+
+    void add_counters(const std::string &name, const char *help, const Labels &labels,
+                      const char *label, const Counters &counters) {
+        for (const auto &[key, count] : counters) {
+            add(name, help, with(labels, {{label, key}}), count);
+        }
+    }
+
     void add_latency(const Labels &labels, const std::optional<Latency> &latency) {
         const std::string name = "ibtrs_path_latency_seconds";
         if (!latency || latency->requests == 0) {
@@ -127,10 +142,39 @@ void collect_stats(Collector &to, const PathStats &stats) {
     to.add_latency(with(path, {{"direction", "read"}}), stats.read_latency);
     to.add_latency(with(path, {{"direction", "write"}}), stats.write_latency);
     // A label, since a newer module's name might not do as a metric's.
-    for (const auto &[name, count] : stats.transport) {
-        to.add("ibtrs_path_transport_total", "The counters of stats/transport.",
-               with(path, {{"name", name}}), count);
+    to.add_counters("ibtrs_path_transport_total", "The counters of stats/transport.", path, "name",
+                    stats.transport);
+}
+
+void collect_path_faults(Collector &to, const Snapshot &snapshot) {
+    for (const ClientSession &session : snapshot.client_sessions) {
+        for (const ClientPath &path : session.paths) {
+            const Labels labels{{"side", "client"}, {"session", session.name}, {"path", path.name}};
+            const bool too_narrow =
+                !path.connected() && path.last_failure.value_or("").ends_with("check the MTU");
+            const bool shunned = path.standby == "flapping" || path.standby == "lossy";
+            to.add_fault("ibtrs_path_fault", "1 if the path is kept out of use, with the cause.",
+                         labels,
+                         too_narrow ? "mtu"
+                         : shunned  ? *path.standby
+                                    : "none");
+        }
     }
+    for (const ServerSession &session : snapshot.server_sessions) {
+        to.add("ibtrs_session_path_fault", "Whether the client reports a path that it shuns.",
+               {{"side", "server"}, {"session", session.name}}, session.path_fault.has_value());
+    }
+}
+
+void collect_server(Collector &to, const Server &server) {
+    to.add("ibtrs_server_memory_bytes", "What sessions and connections have set aside.", {},
+           server.memory_used_bytes);
+    to.add("ibtrs_server_memory_limit_bytes", "The most that they may.", {},
+           server.memory_limit_bytes);
+    to.add_counters("ibtrs_server_refusals_total", "Connections that were turned away.", {},
+                    "cause", server.refusals);
+    to.add_counters("ibnbd_server_refusals_total", "Maps that were refused.", {}, "cause",
+                    server.export_refusals);
 }
 
 void collect_disks(Collector &to, const Snapshot &snapshot) {
@@ -141,21 +185,30 @@ void collect_disks(Collector &to, const Snapshot &snapshot) {
                       Place::block_device, device.state);
         to.add("ibnbd_device_size_bytes", "The size of the mapped disk.", labels,
                device.size_bytes);
+        to.add_fault("ibnbd_device_fault", "1 if something is wrong with the disk, with the cause.",
+                     labels, device.cause);
     }
     for (const Export &exported : snapshot.exports) {
         const Labels labels{{"export", exported.name}, {"device", exported.device}};
         to.add("ibnbd_export_size_bytes", "The size of the export.", labels, exported.size_bytes);
         to.add("ibnbd_export_sessions", "Sessions that have the export open.", labels,
                exported.sessions.size());
+        if (exported.state) {
+            to.add_states("ibnbd_export_state", "1 for the state that the export is in.", labels,
+                          Place::block_export, *exported.state);
+        }
+        to.add_fault("ibnbd_export_fault",
+                     "1 if something is wrong with the export, with the cause.", labels,
+                     exported.cause);
+        to.add_counters("ibnbd_export_errors_total", "I/O that the disk has failed.", labels,
+                        "kind", exported.errors);
     }
 }
 
 void collect_rds(Collector &to, const Rds &rds) {
     to.add("ibtrs_rds_peers", "Pairs of addresses that RDS knows.", {}, rds.peers.size());
     to.add("ibtrs_rds_max_peers", "The most that it can know.", {}, rds.max_peers);
-    for (const auto &[name, count] : rds.counters) {
-        to.add("ibtrs_rds_statistics_total", "The counters of RDS.", {{"name", name}}, count);
-    }
+    to.add_counters("ibtrs_rds_statistics_total", "The counters of RDS.", {}, "name", rds.counters);
     for (const RdsPeer &peer : rds.peers) {
         const Labels labels{{"local", peer.local}, {"peer", peer.peer}};
         to.add("ibtrs_rds_peer_info", "Always 1. The labels name the peer's session.",
@@ -194,6 +247,10 @@ MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> 
     }
     for (const PathStats &path : stats) {
         collect_stats(to, path);
+    }
+    collect_path_faults(to, snapshot);
+    if (snapshot.server) {
+        collect_server(to, *snapshot.server);
     }
     collect_disks(to, snapshot);
     if (snapshot.rds || snapshot.in_tree_rds) {

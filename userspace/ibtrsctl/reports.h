@@ -4,6 +4,7 @@
 #include "ibtrs/doctor.h"
 #include "ibtrs/error.h"
 #include "ibtrs/events.h"
+#include "ibtrs/exports.h"
 #include "ibtrs/fields.h"
 
 #include <map>
@@ -27,6 +28,7 @@ void describe(auto &visit, Of<StatusReport>) {
     visit.field("rds", &Snapshot::rds, "The module ibtrs_rds, if it is loaded.");
     visit.field("in_tree_rds", &Snapshot::in_tree_rds,
                 "Whether the kernel's own rds is loaded in its place.");
+    visit.field("server", &Snapshot::server, "The module ibtrs_server, if it is loaded.");
 }
 
 struct SessionList {
@@ -51,13 +53,35 @@ void describe(auto &visit, Of<PathList>) {
     visit.field("server_paths", &PathList::server, "Paths that this host serves.");
 }
 
+struct CutOffReport : CutOff {};
+
+void describe(auto &visit, Of<CutOffReport>) {
+    visit.record("cut_off");
+    visit.field("session", &CutOff::session, "The name of the session on this server.");
+    visit.field("peer_hostname", &CutOff::peer_hostname, "The host name that the client gave.");
+    visit.field("addresses", &CutOff::addresses,
+                "Those that it loses; none if it has no path now.");
+    visit.field("loses_export", &CutOff::loses_export, "Whether it has no allowed path left.");
+}
+
 struct ExportList {
     std::vector<Export> exports;
+    std::vector<CutOffReport> cut_off{};
 };
 
 void describe(auto &visit, Of<ExportList>) {
     visit.record("export_list");
     visit.field("exports", &ExportList::exports, "Exported disks.");
+    visit.field("cut_off", &ExportList::cut_off, "Whom export set takes something from.");
+}
+
+struct ExportOwner {
+    std::string export_name;
+};
+
+void describe(auto &visit, Of<ExportOwner>) {
+    visit.record("export_owner");
+    visit.field("export", &ExportOwner::export_name, "The export that the disk belongs to.");
 }
 
 struct DeviceList {
@@ -161,13 +185,15 @@ void describe(auto &visit, Of<EventReport>) {
     visit.field("time", &EventReport::time, "When it was received, in RFC 3339 and UTC.");
     visit.field("action", &Event::action,
                 "add, remove, change or exists; or lost, if the kernel dropped events.");
-    visit.field("object", &Event::object, "session, path, device or export.");
+    visit.field("object", &Event::object, "session, path, device, export or server.");
     visit.field("side", &Event::side, "client or server.");
     visit.field("session", &Event::session, "The name of the session.");
     visit.field("path", &Event::path, "The name of the path.");
     visit.field("device", &Event::device, "The name of the mapped disk.");
     visit.field("export", &Event::export_name, "The name of the export.");
     visit.field("state", &Event::state, "The state that the object is now in.");
+    visit.field("cause", &Event::cause, "What is wrong with a disk or an export, as one word.");
+    visit.field("reason", &Event::reason, "What is wrong, in words.");
 }
 
 using Labels = std::map<std::string, std::string>;
@@ -214,6 +240,8 @@ struct SavedReport {
     std::uint64_t exports = 0;
     std::uint64_t sessions = 0;
     bool rds = false;
+    std::vector<std::string> kept{};
+    std::vector<std::string> dropped{};
 };
 
 void describe(auto &visit, Of<SavedReport>) {
@@ -222,6 +250,8 @@ void describe(auto &visit, Of<SavedReport>) {
     visit.field("exports", &SavedReport::exports, "How many exports it holds.");
     visit.field("sessions", &SavedReport::sessions, "How many sessions it holds.");
     visit.field("rds", &SavedReport::rds, "Whether it has an rds section.");
+    visit.field("kept", &SavedReport::kept, "Entries that stay in it although they do not run.");
+    visit.field("dropped", &SavedReport::dropped, "Entries that it has lost.");
 }
 
 struct ErrorDetails {
@@ -275,8 +305,9 @@ struct StepReport {
 void describe(auto &visit, Of<StepReport>) {
     visit.record("step");
     visit.field("action", &StepReport::action,
-                "start_server, add_export, set_export, remove_export, map, unmap, set_device, "
-                "set_session, add_path, remove_path, start_rds, set_rds, add_rds_path, "
+                "start_server, add_export, set_export, rescan_export, remove_export, map, unmap, "
+                "set_device, check_device, "
+                "set_session, add_path, set_path, remove_path, start_rds, set_rds, add_rds_path, "
                 "remove_rds_path, unmount, stop or unload.");
     visit.field("object", &StepReport::object, "What it changes.");
     visit.field("detail", &StepReport::detail, "The change, for people to read.");
@@ -300,7 +331,8 @@ struct FindingReport : Finding {};
 void describe(auto &visit, Of<FindingReport>) {
     visit.record("finding");
     visit.field("check", &Finding::check,
-                "modules, rdma_device, port, route, mtu, session, path, device or rds.");
+                "modules, rdma_device, port, route, mtu, dma, session, path, server, export, "
+                "device or rds.");
     visit.field("severity", &Finding::severity, "ok, warning or problem.");
     visit.field("message", &Finding::message, "What was found.");
     visit.field("next_step", &Finding::next_step, "What to do about it.");
@@ -317,9 +349,9 @@ void describe(auto &visit, Of<DoctorReport>) {
     visit.field("findings", &DoctorReport::findings, "From the modules up to the disks.");
 }
 
-using Report =
-    std::variant<StatusReport, SessionList, PathList, ExportList, DeviceList, RdsSocketList,
-                 RdsPeerList, RdsAllowList, PingReport, Removal, StatsReport, TopSample,
-                 EventReport, MetricsReport, SavedReport, ApplyReport, DoctorReport, ErrorReport>;
+using Report = std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner,
+                            DeviceList, RdsSocketList, RdsPeerList, RdsAllowList, PingReport,
+                            Removal, StatsReport, TopSample, EventReport, MetricsReport,
+                            SavedReport, ApplyReport, DoctorReport, ErrorReport>;
 
 } // namespace ibtrsctl

@@ -127,4 +127,21 @@ std::vector<PathStats> stats_of(Reader &reader, const PathList &paths) {
     return all;
 }
 
+void warn_of_foreign_sources(Context &context, const std::vector<PathSpec> &paths) {
+    for (const PathSpec &path : paths) {
+        if (!path.source || path.source->family == Address::Family::gid ||
+            !context.system.find_route) {
+            continue;
+        }
+        // A source of this host's has a route to the destination, or at least to itself.
+        if (!context.system.find_route(path) &&
+            !context.system.find_route({std::nullopt, *path.source}).value_or(Route{}).local) {
+            context.warn(fmt::format(
+                "{0} is not an address of this host, so it cannot be a path's source. If both are "
+                "the server's, give two paths: --path {0} --path {1}",
+                path.source->bare(), path.destination.bare()));
+        }
+    }
+}
+
 } // namespace ibtrsctl

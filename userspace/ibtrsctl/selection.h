@@ -31,4 +31,7 @@ RdsPair selected_pair(const Context &context);
 /// Leaves out a path that has gone meanwhile.
 std::vector<PathStats> stats_of(Reader &reader, const PathList &paths);
 
+/// "A,B" is easily taken for two of the server's addresses.
+void warn_of_foreign_sources(Context &context, const std::vector<PathSpec> &paths);
+
 } // namespace ibtrsctl

@@ -70,7 +70,8 @@ Text state_text(const std::string &state) {
     if (state == "idle") {
         return state;
     }
-    const bool bad = is_any({"disconnected", "unreachable", "failed", "problem"});
+    const bool bad =
+        is_any({"disconnected", "unreachable", "failed", "problem", "stalled", "missing"});
     return {state, bad ? Tone::bad : Tone::warning};
 }
 

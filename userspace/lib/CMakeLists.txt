@@ -8,12 +8,17 @@ add_library(ibtrs STATIC
     src/control.cpp
     src/disks.cpp
     src/doctor.cpp
+    src/doctor_disks.cpp
     src/error.cpp
     src/events.cpp
+    src/export_control.cpp
+    src/export_plan.cpp
+    src/exports.cpp
     src/files.cpp
     src/layers.cpp
     src/modules.cpp
     src/plan.cpp
+    src/probe.cpp
     src/processes.cpp
     src/rds_calls.cpp
     src/rds_control.cpp
@@ -23,6 +28,7 @@ add_library(ibtrs STATIC
     src/reader.cpp
     src/refusals.cpp
     src/route.cpp
+    src/saving.cpp
     src/shutdown.cpp
     src/spare_path.cpp
     src/stats.cpp

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/config.h"
+#include "ibtrs/disks.h"
 #include "ibtrs/files.h"
 #include "ibtrs/plan.h"
+#include "ibtrs/saving.h"
 #include "ibtrsctl/command.h"
+#include "ibtrsctl/selection.h"
 #include "ibtrsctl/steps.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 namespace ibtrsctl {
 namespace {
@@ -17,64 +19,97 @@ namespace {
 constexpr Seconds first_pause(1);
 constexpr Seconds longest_pause(8);
 
-Config read_config(const std::string &file, const Resolver &resolve) {
+std::string bytes_of(const std::string &file) {
     // One byte more than the limit tells a file that is too large.
-    return parse_config(read_file(file, max_config_bytes + 1),
-                        file == "-" ? "standard input" : file, resolve);
+    return read_file(file, max_config_bytes + 1);
 }
 
-std::set<std::string> entries_of(const Config &config, const std::string &root) {
-    std::set<std::string> entries;
-    for (const ExportSpec &spec : config.exports.value_or(std::vector<ExportSpec>{})) {
-        entries.insert("export " + spec.name);
+Config read_config(Context &context, const Resolver &resolve) {
+    const std::string &file = context.arguments.at("FILE");
+    const std::string bytes = bytes_of(file);
+    Config config = parse_config(bytes, file == "-" ? "standard input" : file, resolve);
+    for (const std::string &doubt : doubts_about_config(bytes)) {
+        context.warn(doubt);
     }
     for (const SessionConfig &session : config.sessions.value_or(std::vector<SessionConfig>{})) {
-        for (const DeviceConfig &device : session.devices) {
-            entries.insert(fmt::format("disk {}/{}", session.name, device.export_name));
-        }
+        warn_of_foreign_sources(context, session.paths);
     }
-    if (config.rds) {
-        entries.insert("RDS");
-        for (const RdsPeerConfig &peer : config.rds->peers.value_or(std::vector<RdsPeerConfig>{})) {
-            if (!peer.paths.empty()) {
-                entries.insert("RDS peer " + kernel_form(root, peer.pair).text());
-            }
-        }
-    }
-    return entries;
+    return config;
 }
 
-/// A disk whose server is away does not run, so saving forgets it. That must not go unnoticed.
-Lines dropped_entries(const std::string &file, const Config &saved, const System &system) {
-    Lines lines;
-    try {
-        std::error_code ignored;
-        const auto kept = entries_of(saved, system.root);
-        const bool exists = std::filesystem::is_regular_file(file, ignored);
-        for (const std::string &entry :
-             entries_of(exists ? read_config(file, system.resolve) : saved, system.root)) {
-            if (!kept.contains(entry)) {
-                lines.emplace_back(fmt::format("Dropped {}, which is not running.", entry));
-            }
+/// An operator who has changed only the path would otherwise never learn why nothing happens.
+void warn_of_moved_disks(Context &context, const Config &config) {
+    const System &system = context.system;
+    for (const ExportSpec &spec : config.exports.value_or(std::vector<ExportSpec>{})) {
+        const auto name =
+            spec.disk_id && system.kernel_name ? system.kernel_name(spec.device) : std::nullopt;
+        if (name && disk_id(system.root, *name) != spec.disk_id) {
+            context.warn(
+                fmt::format("export {} follows its disk_id, and {} is another disk now. To "
+                            "serve that one, delete the disk_id from the file.",
+                            spec.name, spec.device));
         }
-    } catch (const Error &) {
-        return {}; // it was no configuration
+    }
+}
+
+/// What a file held before a save.
+struct Earlier {
+    std::string bytes;
+    Config config{};
+    std::string loss{}; ///< what writing it anew would lose, if anything
+};
+
+Earlier read_earlier(const std::string &file, const Resolver &resolve) {
+    std::error_code ignored;
+    Earlier earlier{std::filesystem::is_regular_file(file, ignored) ? bytes_of(file) : ""};
+    try {
+        if (!earlier.bytes.empty()) {
+            earlier.config = parse_config(earlier.bytes, file, resolve);
+            earlier.loss = has_comments(earlier.bytes) ? "its comments" : "";
+        }
+    } catch (const Error &error) {
+        earlier.loss = fmt::format("what it held, which cannot be read ({})", error.what());
+    }
+    return earlier;
+}
+
+Lines saved_lines(const SavedReport &report) {
+    Lines lines;
+    for (const std::string &entry : report.kept) {
+        lines.emplace_back(fmt::format("Kept {}, which is not running. --prune drops it.", entry));
+    }
+    for (const std::string &entry : report.dropped) {
+        lines.emplace_back(fmt::format("Dropped {}, which is not running.", entry));
     }
     return lines;
 }
 
 void run_save(Context &context) {
-    const Config config = config_of(context.reader.complete_snapshot());
+    const Snapshot running = context.reader.complete_snapshot();
     const std::string file = context.arguments.find("FILE").value_or("-");
     if (file == "-") {
-        context.write(format_config(config));
+        context.write(format_config(plan_save(context.system, running, {}).config));
         return;
     }
-    Lines dropped = dropped_entries(file, config, context.system);
-    replace_file(file, format_config(config));
-    context.show(
-        SavedReport{file, config.exports->size(), config.sessions->size(), config.rds.has_value()},
-        [&](const SavedReport &) { return dropped; });
+    const Earlier earlier = read_earlier(file, context.system.resolve);
+    Saving saving = plan_save(context.system, running, earlier.config);
+    if (context.arguments.has("--prune")) {
+        saving.config = plan_save(context.system, running, {}).config;
+        std::ranges::move(std::exchange(saving.kept, {}), std::back_inserter(saving.dropped));
+    }
+    const Config &config = saving.config;
+    const bool changes = config != earlier.config;
+    if (changes && !earlier.loss.empty()) {
+        replace_file(file + ".old", earlier.bytes);
+        context.warn(
+            fmt::format("{0} has lost {1}. The earlier file is {0}.old", file, earlier.loss));
+    }
+    if (changes || earlier.loss.empty()) {
+        replace_file(file, format_config(config));
+    }
+    context.show(SavedReport{file, config.exports->size(), config.sessions->size(),
+                             config.rds.has_value(), saving.kept, saving.dropped},
+                 saved_lines);
 }
 
 /// The pauses of --keep-trying. The boot goes on from the first.
@@ -109,8 +144,8 @@ Resolver patient_resolver(const Resolver &resolve, Retries &retries) {
 /// Only failed steps are tried again. A new plan would undo what an operator has done meanwhile.
 void apply_until_done(Context &context, StepLog &log) {
     Retries retries(context.environment);
-    const Config wanted = read_config(context.arguments.at("FILE"),
-                                      patient_resolver(context.system.resolve, retries));
+    const Config wanted = read_config(context, patient_resolver(context.system.resolve, retries));
+    warn_of_moved_disks(context, wanted);
     auto steps = plan_boot(context.system, context.reader.complete_snapshot(), wanted,
                            context.arguments.force());
     log.carry_out(steps);
@@ -131,9 +166,11 @@ void run_apply(Context &context) {
         }
         return;
     }
-    const Config wanted = read_config(given.at("FILE"), context.system.resolve);
+    const Config wanted = read_config(context, context.system.resolve);
+    warn_of_moved_disks(context, wanted);
     auto steps = plan(context.system, context.reader.complete_snapshot(), wanted, given.force());
     if (given.has("--dry-run")) {
+        rehearse(steps);
         std::ranges::for_each(steps, [&](const Step &step) { log.note(step); });
     } else {
         log.carry_out(steps);
@@ -146,11 +183,15 @@ void run_apply(Context &context) {
 Commands configuration_commands() {
     return {{.name = "save",
              .summary = "Write the running configuration as JSON.",
-             .description = "Saves the exports, the sessions that have disks, and the settings and "
-                            "further paths of ibtrs_rds if it is loaded. A file is "
-                            "replaced atomically. Without one, the configuration itself is "
-                            "printed, with or without --json.",
-             .parameters = {positional("FILE", "Where to write it.", Offer::files)},
+             .description =
+                 "Saves the exports, the sessions that have disks, and the settings and "
+                 "further paths of ibtrs_rds if it is loaded. A file is "
+                 "replaced atomically, and keeps the entries that are only away: those that "
+                 "ibtrsctl has not removed since the boot. If that loses comments, the earlier "
+                 "file stays as FILE.old. Without a file, the configuration itself is "
+                 "printed, with or without --json.",
+             .parameters = {positional("FILE", "Where to write it.", Offer::files),
+                            flag("--prune", "Also drop the entries that are only away.")},
              .example = "/etc/ibtrs/config.json",
              .kind = "saved",
              .run = run_save},
@@ -162,7 +203,8 @@ Commands configuration_commands() {
                             "status of the first failure.",
              .parameters = {required(positional("FILE", "The configuration; - is standard input.",
                                                 Offer::files)),
-                            flag("--dry-run", "Only print the steps."),
+                            flag("--dry-run",
+                                 "Only print the steps, and which of them are bound to fail."),
                             flag("--keep-trying", "Repeat the steps that time may cure, such as a "
                                                   "map whose server is away, until they work."),
                             flag("--force", "Also remove open disks, exports in use, and last "

@@ -16,7 +16,7 @@ Lines device_table(const DeviceList &list) {
         rows.push_back({device.node, device.session, device.export_name, device.access,
                         format_bytes(static_cast<double>(device.size_bytes)),
                         timeout < 0 ? "never" : fmt::format("{} s", timeout),
-                        state_text(device.state) + (device.failure ? ": " + *device.failure : "")});
+                        state_text(device.state) + (device.reason ? ": " + *device.reason : "")});
     }
     return aligned(rows, 4, 6);
 }
@@ -30,7 +30,9 @@ void run_map(Context &context) {
                        .port = given.number_of(Place::client_session, "port"),
                        .protocol = given.value_of(Place::client_session, "protocol"),
                        .tos = given.number_of(Place::client_session, "tos"),
-                       .poll_queues = given.number_of(Place::client_session, "poll_queues")};
+                       .poll_queues = given.number_of(Place::client_session, "poll_queues"),
+                       .take_over = given.has("--force")};
+    warn_of_foreign_sources(context, spec.paths);
     context.show(DeviceList{{context.control.map(spec)}},
                  [](const DeviceList &list) { return Lines{list.devices.front().node}; });
 }
@@ -55,52 +57,70 @@ void run_device_set(Context &context) {
     context.confirm(DeviceList{{context.reader.device(device.name)}});
 }
 
+void run_device_revive(Context &context) {
+    const Device device = context.reader.device(context.arguments.at("DEVICE"));
+    context.control.revive(device, context.arguments.force());
+    context.confirm(DeviceList{{context.reader.device(device.name)}});
+}
+
 } // namespace
 
 Commands device_commands() {
     constexpr Place session = Place::client_session;
-    return {{.name = "map",
-             .summary = "Map a server's export, and print the new device.",
-             .description = "Loads the client's modules if need be. A new session needs one "
-                            "working path, and its others keep trying. Further exports can share "
-                            "the session, which closes with its last disk.",
-             .parameters = {required(positional("SESSION", "The session to open or to share.",
-                                                Offer::sessions)),
-                            required(positional("EXPORT", "The server's name for the disk.")),
-                            repeated(option("--path", "PATH",
-                                            "[SOURCE,]DESTINATION, as addresses or host names. "
-                                            "Needed for a new session.",
-                                            Offer::hosts)),
-                            option_for(attribute(Place::block_device, "access")),
-                            option_for(attribute(session, "port")),
-                            option_for(attribute(session, "protocol")),
-                            option_for(attribute(session, "tos")),
-                            option_for(attribute(session, "poll_queues"))},
-             .example = "store vol0 --path 192.0.2.1 --path 198.51.100.1",
-             .kind = "device_list",
-             .run = run_map},
-            {.name = "unmap",
-             .summary = "Remove a mapped disk.",
-             .description = "Refuses while the disk is open.",
-             .parameters = {required(device_parameter()),
-                            flag("--force", "Even so. Its users' I/O fails.")},
-             .example = "/dev/ibnbd0",
-             .kind = "removal",
-             .run = run_unmap},
-            {.name = "device list",
-             .summary = "List the mapped disks, or one.",
-             .description = "TIMEOUT is how long I/O waits when there is no path.",
-             .parameters = {device_parameter()},
-             .example = "",
-             .kind = "device_list",
-             .run = run_device_list},
-            {.name = "device set",
-             .summary = "Change the settings of a mapped disk.",
-             .description = "They last until the disk is unmapped.",
-             .parameters = with_settings(required(device_parameter()), Place::block_device),
-             .example = "store/vol0 --no-path-timeout-s 30",
-             .kind = "device_list",
-             .run = run_device_set}};
+    return {
+        {.name = "map",
+         .summary = "Map a server's export, and print the new device.",
+         .description = "Loads the client's modules if need be. A new session needs one "
+                        "working path, and its others keep trying. Further exports can share "
+                        "the session, which closes with its last disk. If another host holds the "
+                        "export and is away, it waits for that host's lease to end.",
+         .parameters =
+             {required(positional("SESSION", "The session to open or to share.", Offer::sessions)),
+              required(positional("EXPORT", "The server's name for the disk.")),
+              repeated(option("--path", "PATH",
+                              "[SOURCE,]DESTINATION, as addresses or host names. "
+                              "Needed for a new session.",
+                              Offer::hosts)),
+              option_for(attribute(Place::block_device, "access")),
+              option_for(attribute(session, "port")), option_for(attribute(session, "protocol")),
+              option_for(attribute(session, "tos")), option_for(attribute(session, "poll_queues")),
+              flag("--force",
+                   "Take the export from any other writer at once. That one's disk fails.")},
+         .example = "store vol0 --path 192.0.2.1 --path 198.51.100.1",
+         .kind = "device_list",
+         .run = run_map},
+        {.name = "unmap",
+         .summary = "Remove a mapped disk.",
+         .description = "Refuses while the disk is open.",
+         .parameters = {required(device_parameter()),
+                        flag("--force", "Even so. Its users' I/O fails.")},
+         .example = "/dev/ibnbd0",
+         .kind = "removal",
+         .run = run_unmap},
+        {.name = "device list",
+         .summary = "List the mapped disks, or one.",
+         .description = "TIMEOUT is how long I/O waits when there is no path.",
+         .parameters = {device_parameter()},
+         .example = "",
+         .kind = "device_list",
+         .run = run_device_list},
+        {.name = "device set",
+         .summary = "Change the settings of a mapped disk.",
+         .description = "They last until the disk is unmapped.",
+         .parameters = with_settings(required(device_parameter()), Place::block_device),
+         .example = "store/vol0 --no-path-timeout-s 30",
+         .kind = "device_list",
+         .run = run_device_set},
+        {.name = "device revive",
+         .summary = "Let a failed disk run again, in place.",
+         .description = "Without --force, it only says what may have been lost. With it, the "
+                        "disk carries on in spite of that one cause. A disk whose block size "
+                        "or wwid has changed must be mapped again.",
+         .parameters = {required(device_parameter()),
+                        flag("--force", "Accept what may have been lost.")},
+         .example = "store/vol0 --force",
+         .kind = "device_list",
+         .run = run_device_revive}};
 }
 
 } // namespace ibtrsctl

@@ -29,16 +29,19 @@ void run_doctor(Context &context) {
 } // namespace
 
 Commands doctor_commands() {
-    return {{.name = "doctor",
-             .summary = "Find out why it will not connect.",
-             .description = "Checks the modules, the RDMA devices and their ports, each path's "
-                            "route, MTU and last failure, the mapped disks and the RDS peers, and "
-                            "says what to do. It sends nothing.",
-             .parameters = {repeated(option(
-                 "--path", "PATH", "Also check a path that no session has yet.", Offer::hosts))},
-             .example = "--path 192.0.2.1",
-             .kind = "doctor",
-             .run = run_doctor}};
+    return {
+        {.name = "doctor",
+         .summary = "Find out what is wrong, and what to do.",
+         .description =
+             "Checks the modules, the RDMA devices and their ports, each path's "
+             "route, MTU and last failure, the exports, the mapped disks and the RDS peers, and "
+             "says what to do. As root, it pings along each path to find the largest packet that "
+             "passes.",
+         .parameters = {repeated(
+             option("--path", "PATH", "Also check a path that no session has yet.", Offer::hosts))},
+         .example = "--path 192.0.2.1",
+         .kind = "doctor",
+         .run = run_doctor}};
 }
 
 } // namespace ibtrsctl

@@ -19,7 +19,8 @@ Lines event_line(const EventReport &event) {
                                      {"export", event.export_name}}) {
         line += value ? fmt::format(" {}={}", key, *value) : "";
     }
-    return {event.state ? line + " state=" + state_text(*event.state) : line};
+    line = event.state ? line + " state=" + state_text(*event.state) : line;
+    return {event.reason ? line + ": " + *event.reason : line};
 }
 
 std::string announced_state(const ClientPath &path) {
@@ -28,6 +29,10 @@ std::string announced_state(const ClientPath &path) {
 
 std::string announced_state(const ServerPath &path) {
     return path.state;
+}
+
+std::optional<std::string> cause_if_any(const std::optional<std::string> &cause) {
+    return cause == "none" ? std::nullopt : cause;
 }
 
 std::vector<Event> existing_objects(const Snapshot &snapshot) {
@@ -56,11 +61,22 @@ std::vector<Event> existing_objects(const Snapshot &snapshot) {
                           {},
                           device.name,
                           device.export_name,
-                          device.state});
+                          device.state,
+                          cause_if_any(device.cause),
+                          device.reason});
     }
     add_sessions("server", snapshot.server_sessions);
     for (const Export &exported : snapshot.exports) {
-        events.push_back({"exists", "export", "server", {}, {}, {}, exported.name});
+        events.push_back({"exists",
+                          "export",
+                          "server",
+                          {},
+                          {},
+                          {},
+                          exported.name,
+                          exported.state,
+                          cause_if_any(exported.cause),
+                          exported.reason});
     }
     return events;
 }
@@ -105,7 +121,8 @@ Commands event_commands() {
     return {{.name = "events",
              .summary = "Print changes of state as they happen.",
              .description = "Prints a line for each uevent of a session, path, mapped disk or "
-                            "export. If the kernel had to drop some, the action is lost.",
+                            "export, with the reason for a fault or a refusal. If the kernel had "
+                            "to drop some, the action is lost.",
              .parameters = {flag("--existing", "First print each object that exists."),
                             option("--count", "N", "Stop after this many changes."),
                             option("--timeout", "SECONDS",

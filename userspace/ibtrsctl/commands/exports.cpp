@@ -1,11 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/config.h"
+#include "ibtrs/files.h"
+#include "ibtrs/text.h"
 #include "ibtrsctl/command.h"
 #include "ibtrsctl/units.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace ibtrsctl {
 namespace {
+
+std::string users_of(const Export &exported) {
+    std::vector<std::string> users;
+    for (const ExportUser &user : exported.sessions) {
+        users.push_back(fmt::format("{} ({}, {})", user.peer_hostname.value_or("?"), user.session,
+                                    user.access));
+    }
+    if (exported.holder && std::ranges::count(exported.sessions, "rw", &ExportUser::access) == 0) {
+        users.push_back(*exported.holder + " (away)");
+    }
+    return fmt::to_string(fmt::join(users, ", "));
+}
 
 Lines export_table(const ExportList &list) {
     std::vector<Row> rows{
@@ -17,11 +35,25 @@ Lines export_table(const ExportList &list) {
                         std::to_string(exported.sessions.size()), exported.wwid,
                         fmt::to_string(fmt::join(exported.allow, ","))});
     }
-    return aligned(rows, 3, 5);
+    Lines lines = aligned(rows, 3, 5);
+    for (const Export &exported : list.exports) {
+        if (const std::string users = users_of(exported); !users.empty()) {
+            lines.emplace_back(fmt::format("{} is held by {}", exported.name, users));
+        }
+        if (exported.reason) {
+            lines.push_back(exported.name + " is " + state_text(exported.state.value_or("")) +
+                            ": " + *exported.reason);
+        }
+    }
+    return lines;
 }
 
-std::vector<std::string> given_allow_list(const Context &context) {
-    return parse_allow_list(context.arguments.all("--allow"), context.system.resolve);
+std::vector<std::string> given_networks(Context &context, const std::string &option) {
+    auto networks = parse_allow_list(context.arguments.all(option), context.system.resolve);
+    for (const std::string &doubt : doubts_about_networks(context.arguments.all(option))) {
+        context.warn(doubt);
+    }
+    return networks;
 }
 
 void confirm_export(Context &context, const std::string &name) {
@@ -34,17 +66,27 @@ void run_export_add(Context &context) {
     ExportSpec spec{.name = checked_name(given.at("NAME"), "an export's name"),
                     .device =
                         checked_value(attribute(place, "device"), given.at("DEVICE"), "the device"),
-                    .allow = given_allow_list(context),
+                    .allow = given_networks(context, "--allow"),
                     .access = given.value_of(place, "access").value_or("rw"),
                     .shared = given.has("--shared"),
                     .rtrs = given.has("--rtrs"),
                     .wwid = given.value_of(place, "wwid")};
+    spec.takeover = given.value_of(place, "takeover").value_or(spec.takeover);
+    spec.stall_timeout_s = given.number_of(place, "stall_timeout_s").value_or(spec.stall_timeout_s);
     // A mainline client may ask for the device by the very path that was given.
     if (context.system.lasting_path && !spec.rtrs) {
         spec.device = context.system.lasting_path(spec.device);
     }
     context.control.start_server(given.number_of(Place::block_server_parameters, "port"));
     context.control.add_export(spec);
+    if (const auto twins =
+            wwid_twins(context.reader.export_named(spec.name), context.reader.exports());
+        !twins.empty()) {
+        context.warn(
+            fmt::format("export {} has the same wwid as {}, so clients would take one disk "
+                        "for the other. Give each a --wwid of its own.",
+                        spec.name, fmt::join(twins, ", ")));
+    }
     confirm_export(context, spec.name);
 }
 
@@ -55,14 +97,144 @@ void run_export_list(Context &context) {
                  export_table);
 }
 
+std::vector<std::string> edited_allow_list(Context &context, const Export &exported) {
+    const Arguments &given = context.arguments;
+    auto allow = given.has("--allow") ? given_networks(context, "--allow")
+                                      : parse_allow_list(exported.allow);
+    if (given.has("--allow-add")) {
+        std::ranges::move(given_networks(context, "--allow-add"), std::back_inserter(allow));
+    }
+    for (const std::string &entry : given.has("--allow-remove")
+                                        ? given_networks(context, "--allow-remove")
+                                        : std::vector<std::string>{}) {
+        if (std::erase(allow, entry) == 0) {
+            throw Error(Failure::not_found, "export " + exported.name, "does not list " + entry,
+                        fmt::format("It lists {}.", fmt::join(exported.allow, ", ")));
+        }
+    }
+    return parse_allow_list(allow);
+}
+
+Text cut_off_line(const CutOff &cut, bool dry_run) {
+    const std::string who =
+        fmt::format("{} ({})", cut.peer_hostname.value_or("a client"), cut.session);
+    const std::string addresses = fmt::to_string(fmt::join(cut.addresses, ", "));
+    if (cut.addresses.empty()) {
+        return fmt::format("{} has no path now, and {} cut off unless its addresses are listed.",
+                           who, dry_run ? "would be" : "is");
+    }
+    if (cut.loses_export) {
+        return fmt::format("{} {}, at {}. Its I/O waits until it is allowed again.",
+                           dry_run ? "Would cut off" : "Cut off", who, addresses);
+    }
+    return fmt::format("{} the paths from {} from {}, for all of that session's disks.",
+                       dry_run ? "Would take" : "Took", addresses, who);
+}
+
 void run_export_set(Context &context) {
-    context.control.set_allow_list(context.arguments.at("NAME"), given_allow_list(context));
-    confirm_export(context, context.arguments.at("NAME"));
+    const Arguments &given = context.arguments;
+    const bool edits =
+        given.has("--allow") || given.has("--allow-add") || given.has("--allow-remove");
+    Settings settings;
+    for (const Attribute *setting : settings_of(Place::block_export)) {
+        if (const auto value = given.value_of(Place::block_export, setting->file)) {
+            settings.emplace(setting->file, *value);
+        }
+    }
+    if (!edits && settings.empty()) {
+        throw Error(Failure::invalid, "the command line", "changes nothing: --allow is missing",
+                    "Give it, or another option of: ibtrsctl export set --help");
+    }
+    const bool dry_run = given.has("--dry-run");
+    Export exported = context.reader.export_named(given.at("NAME"));
+    const auto allow = edits ? edited_allow_list(context, exported) : exported.allow;
+    ExportList report;
+    for (CutOff &cut : cut_off_by(allow, exported, context.reader.server_sessions())) {
+        report.cut_off.push_back({std::move(cut)});
+    }
+    if (dry_run) {
+        exported.allow = allow;
+    } else {
+        context.control.set_export(exported.name, settings);
+        if (edits) {
+            context.control.set_allow_list(exported.name, allow);
+        }
+        exported = context.reader.export_named(exported.name);
+    }
+    report.exports = {exported};
+    context.show(report, [&](const ExportList &list) {
+        Lines lines;
+        if (dry_run) {
+            lines.emplace_back(
+                fmt::format("{} would allow {}.", exported.name, fmt::join(allow, ", ")));
+        }
+        for (const CutOff &cut : list.cut_off) {
+            lines.push_back(cut_off_line(cut, dry_run));
+        }
+        return lines;
+    });
 }
 
 void run_export_rescan(Context &context) {
-    context.control.rescan_export(context.arguments.at("NAME"));
+    if (const auto name = context.arguments.find("NAME")) {
+        context.control.rescan_export(*name);
+        confirm_export(context, *name);
+        return;
+    }
+    for (const Export &exported : context.reader.exports()) {
+        try {
+            context.control.reattach_export(exported.name);
+        } catch (const Error &error) {
+            context.warn(error.what());
+        }
+    }
+    context.confirm(ExportList{context.reader.exports()});
+}
+
+void run_export_evict(Context &context) {
+    context.control.evict(context.arguments.at("NAME"), context.arguments.at("CLIENT"));
     confirm_export(context, context.arguments.at("NAME"));
+}
+
+/// udev runs this early in the boot, so it asks no name server, and a broken file must not stop it.
+std::vector<ExportSpec> known_exports(Context &context) {
+    std::vector<ExportSpec> specs;
+    for (const Export &exported : context.reader.exports()) {
+        specs.push_back(spec_of(exported));
+    }
+    const std::string file = context.arguments.find("--config").value_or("/etc/ibtrs/config.json");
+    const Resolver anywhere = [](const std::string &) { return std::vector{Address{}}; };
+    try {
+        const Config saved = parse_config(read_file(file, max_config_bytes + 1), file, anywhere);
+        std::ranges::copy(saved.exports.value_or(std::vector<ExportSpec>{}),
+                          std::back_inserter(specs));
+    } catch (const Error &error) {
+        if (error.failure != Failure::not_found) {
+            context.warn(error.what());
+        }
+    }
+    return specs;
+}
+
+void run_export_owner(Context &context) {
+    const std::string &device = context.arguments.at("DEVICE");
+    const auto name =
+        context.system.kernel_name ? context.system.kernel_name(device) : std::nullopt;
+    if (!name) {
+        throw Error(Failure::not_found, device, "is no block device", "See the disks: lsblk");
+    }
+    const char *devlinks = ::secure_getenv("DEVLINKS");
+    const auto links = split(devlinks != nullptr ? devlinks : "");
+    for (const ExportSpec &spec : known_exports(context)) {
+        if (spec.access == "rw" &&
+            is_disk_of(context.system, spec, *name, {links.begin(), links.end()})) {
+            context.show(ExportOwner{spec.name},
+                         [](const ExportOwner &owner) { return Lines{owner.export_name}; });
+            return;
+        }
+    }
+    throw Error(Failure::not_found, device, "belongs to no writable export",
+                "See the exports: ibtrsctl export list");
 }
 
 void run_export_remove(Context &context) {
@@ -75,10 +247,13 @@ void run_export_remove(Context &context) {
 Commands export_commands() {
     constexpr Place place = Place::block_export;
     const Parameter name = positional("NAME", "The name that clients ask for.", Offer::exports);
-    const Parameter allow = required(repeated(
-        option("--allow", "LIST",
-               "Who may use it: networks, addresses and host names joined by commas, or any.",
-               Offer::hosts)));
+    const auto networks = [](const char *option_name, const char *help) {
+        return repeated(option(option_name, "LIST", help, Offer::hosts));
+    };
+    const Parameter allow = networks(
+        "--allow", "Who may use it: networks, addresses and host names joined by commas, or any.");
+    const Parameter takeover = option_for(attribute(place, "takeover"));
+    const Parameter stall_timeout = option_for(attribute(place, "stall_timeout_s"));
     return {
         {.name = "export add",
          .summary = "Export a block device.",
@@ -87,41 +262,71 @@ Commands export_commands() {
              "device, which therefore must not be mounted. A name like /dev/sdb, which "
              "may be another disk after a reboot, is replaced by its link in /dev/disk/by-id.",
          .parameters = {required(positional("NAME", name.help)),
-                        required(positional("DEVICE", "The block device.", Offer::files)), allow,
-                        option_for(attribute(place, "access")),
+                        required(positional("DEVICE", "The block device.", Offer::files)),
+                        required(allow), option_for(attribute(place, "access")),
                         flag("--shared", "Let several sessions write at once."),
                         option("--wwid", "ID",
                                "An id that proves to clients that this is the same disk after a "
                                "reboot, in place of the disk's own."),
-                        flag("--rtrs", "Admit mainline RNBD clients too."),
+                        flag("--rtrs", "Admit mainline RNBD clients too."), takeover, stall_timeout,
                         option_for(attribute(Place::block_server_parameters, "port"))},
          .example = "vol0 /dev/nvme0n1 --allow 192.0.2.0/24,198.51.100.0/24",
          .kind = "export_list",
          .run = run_export_add},
         {.name = "export list",
          .summary = "List the exports, or one.",
-         .description = "SESSIONS counts those that have the export open.",
+         .description = "SESSIONS counts those that have the export open. Lines below the table "
+                        "name them, and any fault.",
          .parameters = {name},
          .example = "",
          .kind = "export_list",
          .run = run_export_list},
         {.name = "export set",
-         .summary = "Replace an export's allow-list.",
-         .description = "It takes effect at once, also for clients that have the export open.",
-         .parameters = {required(name), allow},
-         .example = "vol0 --allow 192.0.2.7",
+         .summary = "Change an export's allow-list or settings.",
+         .description = "--allow replaces the whole list. A change takes effect at once, and the "
+                        "command names whoever it cuts off. Their I/O waits, and carries on if "
+                        "they are allowed again before anybody else has written.",
+         .parameters = {required(name), allow,
+                        networks("--allow-add", "Entries to add to the list."),
+                        networks("--allow-remove", "Entries to take from it."), takeover,
+                        stall_timeout, flag("--dry-run", "Only say whom it would cut off.")},
+         .example = "vol0 --allow-add 192.0.2.7",
          .kind = "export_list",
          .run = run_export_set},
         {.name = "export rescan",
-         .summary = "Tell clients an export's new size.",
-         .description = "Run it after the exported device has grown or shrunk.",
-         .parameters = {required(name)},
+         .summary = "Find a missing disk again, or accept a changed one.",
+         .description = "Without a name, it only looks for the disks of missing exports, as udev "
+                        "has it do. With one, that export's state also forgets a shrinking, a "
+                        "refused operation, past errors and a damaged record.",
+         .parameters = {name},
          .example = "vol0",
          .kind = "export_list",
          .run = run_export_rescan},
+        {.name = "export evict",
+         .summary = "Fence a client of an export.",
+         .description =
+             "Its disk fails, and the export is free for another writer. It returns only "
+             "when the client's writes have ended. To keep the host from mapping it "
+             "again, take it off the allow-list too.",
+         .parameters = {required(name),
+                        required(positional("CLIENT", "Its host name, address or session."))},
+         .example = "vol0 192.0.2.7",
+         .kind = "export_list",
+         .run = run_export_evict},
+        {.name = "export owner",
+         .summary = "Name the writable export that a disk belongs to.",
+         .description = "It may be running or only saved, and a partition belongs to its disk's. "
+                        "udev asks this, to keep md, LVM, LUKS and multipath off the disk.",
+         .parameters = {required(positional("DEVICE", "The block device.", Offer::files)),
+                        option("--config", "FILE", "In place of /etc/ibtrs/config.json.",
+                               Offer::files)},
+         .example = "/dev/nvme0n1p1",
+         .kind = "export_owner",
+         .run = run_export_owner},
         {.name = "export remove",
          .summary = "Remove an export.",
-         .description = "Refuses while a client has the export open.",
+         .description = "Refuses while a client has the export open. With --force it does not wait "
+                        "for a disk that hangs, which then stays claimed until it answers.",
          .parameters = {required(name), flag("--force", "Even so. The clients' I/O fails.")},
          .example = "vol0",
          .kind = "removal",

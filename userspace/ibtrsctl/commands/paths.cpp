@@ -44,6 +44,7 @@ void run_path_list(Context &context) {
 void run_path_add(Context &context) {
     const PathSpec path = parse_path(context.arguments.at("PATH"), context.system.resolve);
     const std::string session = selected_client_session(context).name;
+    warn_of_foreign_sources(context, {path});
     context.control.add_path(session, path);
     confirm_paths(context, Side::client, session);
 }

@@ -61,6 +61,11 @@ void run_rds_add_path(Context &context) {
     const PathSpec path = parse_path(context.arguments.at("PATH"), context.system.resolve);
     const RdsPair pair = selected_pair(context);
     context.control.add_rds_path(pair, path, {port, std::nullopt});
+    if (const auto rds = context.reader.find_rds();
+        rds && rds->allow == std::vector<std::string>{"any"}) {
+        context.warn(
+            "RDS accepts any host that can reach it. Name those that may: ibtrsctl rds allow LIST");
+    }
     RdsPeerList list;
     if (auto peer = context.reader.find_rds_peer(kernel_form(context.system.root, pair))) {
         list.peers.push_back(std::move(*peer));

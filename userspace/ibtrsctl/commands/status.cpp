@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace ibtrsctl {
 namespace {
 
@@ -35,14 +37,15 @@ Row path_leaf(const ClientPath &path) {
     const std::string detail = path.connected() ? fmt::format("{}, rtt {}", format_adapter(path),
                                                               format_duration(path.rtt_us))
                                                 : path.last_failure.value_or("");
-    return {"path " + path.name, state_text(path.phase), detail};
+    return {"path " + path.name, state_text(path.phase),
+            path.standby_reason ? "on standby: " + *path.standby_reason : detail};
 }
 
 Row device_leaf(const Device &device) {
     return {
         "device " + device.node, state_text(device.state),
-        device.failure.value_or(fmt::format("export {}, {}, {}", device.export_name, device.access,
-                                            format_bytes(static_cast<double>(device.size_bytes))))};
+        device.reason.value_or(fmt::format("export {}, {}, {}", device.export_name, device.access,
+                                           format_bytes(static_cast<double>(device.size_bytes))))};
 }
 
 std::vector<Branch> client_branches(const Snapshot &snapshot) {
@@ -74,11 +77,21 @@ std::vector<Branch> client_branches(const Snapshot &snapshot) {
 std::vector<Branch> server_branches(const Snapshot &snapshot) {
     std::vector<Branch> branches;
     for (const Export &exported : snapshot.exports) {
-        Branch branch{{"export " + exported.name, exported.sessions.empty() ? "idle" : "in use",
+        Branch branch{{"export " + exported.name,
+                       exported.state.value_or("running") != "running"
+                           ? state_text(*exported.state)
+                           : Text(exported.sessions.empty() ? "idle" : "in use"),
                        fmt::format("{}, {}{}, {}", exported.device, exported.access,
                                    exported.shared ? " shared" : "",
                                    format_bytes(static_cast<double>(exported.size_bytes)))},
                       {{fmt::format("allows {}", fmt::join(exported.allow, ", "))}}};
+        if (exported.reason) {
+            branch.leaves.push_back({Text(*exported.reason, Tone::bad)});
+        }
+        if (exported.holder &&
+            std::ranges::count(exported.sessions, "rw", &ExportUser::access) == 0) {
+            branch.leaves.push_back({fmt::format("held by {}, which is away", *exported.holder)});
+        }
         for (const ExportUser &user : exported.sessions) {
             branch.leaves.push_back({fmt::format("open {} in {}", user.access, user.session)});
         }
@@ -91,7 +104,13 @@ std::vector<Branch> server_branches(const Snapshot &snapshot) {
             branch.leaves.push_back(
                 {"path " + path.name, state_text(path.state), format_adapter(path)});
         }
+        if (session.path_fault) {
+            branch.leaves.push_back({Text("the client reports " + *session.path_fault, Tone::bad)});
+        }
         branches.push_back(std::move(branch));
+    }
+    if (snapshot.server && snapshot.server->reason) {
+        branches.push_back({{Text(*snapshot.server->reason, Tone::warning)}});
     }
     return branches;
 }

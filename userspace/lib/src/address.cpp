@@ -227,6 +227,25 @@ std::vector<std::string> parse_allow_list(const std::vector<std::string> &lists,
     return entries;
 }
 
+std::vector<std::string> doubts_about_networks(const std::vector<std::string> &lists) {
+    std::vector<std::string> doubts;
+    for (const std::string &list : lists) {
+        for (const std::string_view given : split(list, ",")) {
+            const std::string_view entry = trim(given);
+            const auto address = parse_address(entry.substr(0, entry.find('/')));
+            if (!address || entry.find('/') == std::string_view::npos) {
+                continue;
+            }
+            const std::string network = networks_of(entry, {}).front();
+            if (parse_address(network.substr(0, network.find('/')))->bytes != address->bytes) {
+                doubts.push_back(fmt::format("{} allows all of {}. For that host alone, give {}.",
+                                             entry, network, address->bare()));
+            }
+        }
+    }
+    return doubts;
+}
+
 bool allows(const std::vector<std::string> &entries, const Address &address) {
     return std::ranges::any_of(parse_allow_list(entries), [&](const std::string &entry) {
         const auto bits = parse_number<std::size_t>(entry.substr(entry.find('/') + 1));

@@ -30,6 +30,9 @@ constexpr auto folders = std::to_array<PlaceInfo>({
     {server_parameters, "ibtrs_server", "module/ibtrs_server/parameters"},
     {block_server_parameters, "ibnbd_server", "module/ibnbd_server/parameters"},
     {rds_parameters, "ibtrs_rds", "module/ibtrs_rds/parameters"},
+    {core, "ibtrs_core", "kernel/ibtrs_core"},
+    {server, "ibtrs_server", "kernel/ibtrs_core/server"},
+    {block_client_parameters, "ibnbd_client", "module/ibnbd_client/parameters"},
 });
 
 constexpr auto policies = std::to_array<Choice>(
@@ -43,7 +46,20 @@ constexpr auto session_states =
 constexpr auto phases = std::to_array<Choice>(
     {{"connecting"}, {"connected"}, {"reconnecting"}, {"disconnected"}, {"removing"}});
 constexpr auto device_states =
-    std::to_array<Choice>({{"running"}, {"waiting"}, {"unreachable"}, {"failed"}});
+    std::to_array<Choice>({{"running"}, {"stalled"}, {"waiting"}, {"unreachable"}, {"failed"}});
+constexpr auto export_states = std::to_array<Choice>({{"running"}, {"stalled"}, {"missing"}});
+constexpr auto server_states = std::to_array<Choice>({{"running"}, {"refusing"}});
+constexpr auto standbys =
+    std::to_array<Choice>({{"none"}, {"recovering"}, {"flapping"}, {"lossy"}});
+constexpr auto takeovers = std::to_array<Choice>({{"lease"}, {"never"}});
+constexpr auto record_states =
+    std::to_array<Choice>({{"none"}, {"intact"}, {"damaged"}, {"unwritable"}});
+constexpr auto causes = std::to_array<Choice>(
+    {{"none"},      {"other"},       {"no_path"},      {"no_export"},      {"removed"},
+     {"stalled"},   {"missing"},     {"another_disk"}, {"shrunk"},         {"block_size"},
+     {"read_only"}, {"unsupported"}, {"media_error"},  {"no_space"},       {"not_allowed"},
+     {"held"},      {"lease"},       {"draining"},     {"another_writer"}, {"lost_writes"},
+     {"evicted"},   {"record"},      {"too_many"}});
 constexpr auto wwid_sources = std::to_array<Choice>({{"operator"}, {"disk"}, {"none"}});
 constexpr auto peer_states = std::to_array<Choice>({{"connected"}, {"connecting"}, {"idle"}});
 constexpr auto roles = std::to_array<Choice>({{"client"}, {"server"}, {"none"}});
@@ -63,6 +79,13 @@ constexpr std::string_view about_transport =
     "small_mr_used, small_mr_depleted, large_mr_used, large_mr_depleted, mapping_failures, "
     "connect_races, stale_connections, duplicates, protocol_errors, work_requests, doorbells, "
     "completions, copied_bytes and registration_failures.";
+
+constexpr std::string_view about_cause = "What is wrong, as one word for programs.";
+
+constexpr Attribute since_0_2(Attribute row) {
+    row.since = "0.2";
+    return row;
+}
 
 // A row is: place, file, access, type, meaning, range, choices, initial value, JSON key.
 // clang-format off
@@ -114,6 +137,12 @@ constexpr auto rows = std::to_array<Attribute>({
     {client_path, "hca_port", ro, integer, about_hca_port},
     {client_path, "rtt_us", ro, integer,
      "The round-trip time in microseconds.\nIt is 0 until it has been measured."},
+    since_0_2({client_path, "standby", ro, choice,
+     "Why a connected path gets I/O only while no other works.\nA colon and the reason follow.",
+     {}, standbys}),
+    since_0_2({client_path, "set_source", rw, action,
+     "Write ``[<source>,]<destination>``, with the path's own destination, to change the source "
+     "that it uses from its next connect on. Its name stays. EEXIST for a duplicate."}),
     {client_path, "disconnect", rw, action,
      "Write 1 to take the path down until it is told to reconnect. Returns when it is down."},
     {client_path, "reconnect", rw, action, "Write 1 to connect the path anew, in the background."},
@@ -147,6 +176,25 @@ constexpr auto rows = std::to_array<Attribute>({
     {server_session, "protocol", ro, choice, "The wire protocol.", {}, protocols},
     {server_session, "peer_hostname", ro, text, "The host name that the client gave."},
     {server_session, "queue_depth", ro, integer, "The most requests in flight, as negotiated."},
+    since_0_2({server_session, "path_fault", ro, text,
+     "A path that the client finds flapping, lossy or too narrow, and why. Empty if none is."}),
+
+    since_0_2({server, "state", ro, choice,
+     "Whether a client has been turned away in the last minute.\nA colon, its address and the "
+     "reason follow ``refusing``.", {}, server_states}),
+    since_0_2({server, "refusals", ro, counters,
+     "Connections that were turned away.\nThe file has a ``<cause> <count>`` line for each cause."}),
+    since_0_2({server, "memory_used", ro, integer,
+     "What all sessions and connections have set aside, in bytes.", {}, {}, {},
+     "memory_used_bytes"}),
+    since_0_2({server, "memory_limit", ro, integer,
+     "The most that they may.", {}, {}, {}, "memory_limit_bytes"}),
+    since_0_2({server, "address_limit", ro, integer,
+     "The most that those of one client address may.", {}, {}, {}, "address_limit_bytes"}),
+
+    since_0_2({core, "last_refusal", ro, text,
+     "Why the reading thread's last write to any of these modules was refused.\nIt reads as "
+     "``<errno> <cause> <reason>``, once, and is otherwise empty."}),
 
     {server_path, "state", ro, choice, "Whether the path carries I/O.", {}, up_or_down},
     {server_path, "src_addr", ro, address, "The client's address."},
@@ -163,9 +211,13 @@ constexpr auto rows = std::to_array<Attribute>({
     {server_stats, "reset_all", rw, action, about_reset_all},
 
     {block_server, "add_export", rw, action,
-     "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1]`` "
-     "to export a disk. A writable export claims the device, so a mounted one gives EBUSY. EEXIST "
-     "if the name is taken, ENOENT or ENOTBLK if the device is no disk."},
+     "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] "
+     "[takeover=lease|never] [record=FILE] [disk_id=ID]`` to export a disk. A writable export "
+     "claims the device, so a mounted one gives EBUSY. EEXIST if the name is taken, ENOENT or "
+     "ENOTBLK if the device is no disk. The record must exist, and may be empty."},
+    since_0_2({block_server, "refusals", ro, counters,
+     "Maps and resumptions that were refused, without their repeats.\nThe file has a "
+     "``<cause> <count>`` line for each cause."}),
 
     {block_export, "device", ro, device, "The exported block device, as it was given."},
     {block_export, "access", ro, choice, "Whether clients may write.", {}, accesses, "rw"},
@@ -181,17 +233,51 @@ constexpr auto rows = std::to_array<Attribute>({
      "The source addresses that may use the export. A change takes effect at once."},
     {block_export, "sessions", ro, user_list,
      "Who has the export open.\nThe file has a ``<session> <rw|ro>`` line for each."},
-    {block_export, "rescan", rw, action, "Write 1 to tell clients the device's present size."},
+    since_0_2({block_export, "state", ro, choice,
+     "The disk answers, has left I/O unanswered, or is gone.\nIf anything is wrong, a colon and "
+     "the reason follow. The file can be polled.", {}, export_states}),
+    since_0_2({block_export, "cause", ro, choice, about_cause, {}, causes}),
+    since_0_2({block_export, "disk", ro, text,
+     "The kernel's name for the disk. Empty while it is missing."}),
+    since_0_2({block_export, "disk_id", ro, wwid,
+     "What ibtrsctl finds the disk by, under any name. Empty if there is none."}),
+    since_0_2({block_export, "errors", ro, counters,
+     "The disk's failed I/O.\nThe file has a ``<kind> <count>`` line for each of media, no_space "
+     "and other."}),
+    since_0_2({block_export, "stall_timeout_s", rw, integer,
+     "How long the disk may leave I/O unanswered before it counts as stalled.",
+     {1, 86400}, {}, "30"}),
+    since_0_2({block_export, "takeover", rw, choice,
+     "When another host gets the export from a holder that is away: after its lease, or only by "
+     "force.", {}, takeovers, "lease"}),
+    since_0_2({block_export, "holder", ro, text,
+     "The host that holds an exclusive export, even while it is away. Empty if none does."}),
+    since_0_2({block_export, "record", ro, text,
+     "The file in which the holder and the writer generation outlive the server. Empty if none."}),
+    since_0_2({block_export, "record_state", ro, choice,
+     "Whether there is a record, and how it was found.", {}, record_states}),
+    since_0_2({block_export, "evict", rw, action,
+     "Write a session's or a host's name to fence its devices for good. It returns when their "
+     "writes have ended, or with EINPROGRESS after a signal. ENOENT if it has no hold."}),
+    since_0_2({block_export, "attach", rw, action,
+     "Write ``device=/dev/X [disk_id=ID]`` to give a missing export its disk back. EMEDIUMTYPE "
+     "unless its wwid, its diskseq or the id shows it to be the same."}),
+    {block_export, "rescan", rw, action,
+     "Write 1 to look at the disk now, and to accept it as it is: the state forgets a shrinking, "
+     "a refused operation, past errors and a damaged record."},
     {block_export, "remove", rw, action,
-     "Write 1 to remove the export, which gives EBUSY while it is in use, or ``force``."},
+     "Write 1 to remove the export, which gives EBUSY while it is in use, or ``force``. The name "
+     "is free at once. With force it waits for the disk's release for only a second."},
 
     {block_client, "map_device", rw, action,
      "Write ``session=S path=P [path=P...] export=N [access=rw|ro] [port=N] "
-     "[protocol=native|rtrs] [poll_queues=N] [tos=N]`` to map an export. It needs one working "
+     "[protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1]`` to map an export. With force "
+     "it takes the export from any other writer. It needs one working "
      "path, returns when the disk exists, and can be interrupted. No path is needed if the session "
      "exists. A session closes with its last disk. Errors: ENOENT (no such export or session), "
      "EEXIST (mapped already), EACCES (not allowed), EROFS, EBUSY (another writer), EUSERS (the "
-     "server's session limit), ENODEV (no RDMA device), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
+     "server's session limit), EDQUOT (its memory limits), EMSGSIZE (large frames are lost), "
+     "ENODEV (no RDMA device), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
     {block_client, "devices/<session>/<export>", ro, link,
      "Leads to the mapped disk. A device's path has ! for each /."},
 
@@ -200,11 +286,22 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_device, "access", ro, choice, "Whether the disk can be written.", {}, accesses, "rw"},
     {block_device, "wwid", ro, wwid, "The export's wwid. Empty if there is none."},
     {block_device, "state", ro, choice,
-     "I/O runs, waits for a path, fails until a path returns, or fails for good.\nA "
-     "colon and the reason follow ``failed``.", {}, device_states},
+     "I/O runs, waits for the server's disk, waits for a path or the export, fails until those "
+     "return, or fails until the disk is revived.\nIf anything is wrong but a missing path or "
+     "export, a colon and the reason follow.", {}, device_states},
+    since_0_2({block_device, "cause", ro, choice, about_cause, {}, causes}),
+    since_0_2({block_device, "openers", ro, integer, "How often the disk is open."}),
     {block_device, "no_path_timeout_s", rw, integer,
      "How long I/O waits with no path. 0 fails it at once, and -1 waits for ever.",
      {-1, 2'147'483}, {}, "600"},
+    since_0_2({block_device, "stall_timeout_s", rw, integer,
+     "How long I/O may go unanswered before the disk counts as stalled.", {1, 86400}, {}, "30"}),
+    since_0_2({block_device, "io_timeout_s", rw, integer,
+     "How long it may before all of the disk's I/O fails, until the server's disk answers. 0 is "
+     "for ever.", {0, 86400}, {}, "0"}),
+    since_0_2({block_device, "revive", rw, action,
+     "Write 1 to let a failed disk run again in spite of the cause in its state. EIO if it fails "
+     "for a further one, and EINPROGRESS if it still waits for its export."}),
     {block_device, "unmap", rw, action,
      "Write 1 to remove the disk, which gives EBUSY while it is open, or ``force``."},
 
@@ -262,6 +359,12 @@ constexpr auto rows = std::to_array<Attribute>({
     {server_parameters, "pool_limit_mb", ro, integer,
      "The limit, in MiB, of the pages that all sessions share for large I/O.",
      {0, 1'048'576}, {}, "512"},
+    since_0_2({server_parameters, "memory_limit_mb", ro, integer,
+     "The limit, in MiB, of what all sessions and connections set aside. 0 is half of the memory.",
+     {0, 16'777'216}, {}, "0"}),
+    since_0_2({server_parameters, "address_limit_mb", ro, integer,
+     "The same for one client address. 0 is 2048, or three quarters of the whole if that is less.",
+     {0, 16'777'216}, {}, "0"}),
     {server_parameters, "lease_s", ro, integer,
      "How long a session with no path is kept.", {1, 86400}, {}, "60"},
     {server_parameters, "rtrs_queue_depth", ro, integer,
@@ -271,6 +374,10 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {block_server_parameters, "port", ro, integer,
      "The port that the block server listens on.", ports, {}, "1234", "listen_port"},
+
+    since_0_2({block_client_parameters, "host_id", rw, text,
+     "What tells this host from others of its name, across reboots. It counts for later maps. "
+     "If it is empty, ibtrsctl derives one from /etc/machine-id."}),
 
     {rds_parameters, "port", ro, integer,
      "The port that RDS listens on and dials, the same on every host.", ports, {}, "1236"},
@@ -286,6 +393,12 @@ constexpr auto rows = std::to_array<Attribute>({
     {rds_parameters, "max_peers_per_user", ro, integer,
      "The most peers that one user without CAP_NET_ADMIN may keep awake. All such users together "
      "get three quarters of max_peers.", {1, 65536}, {}, "256"},
+    since_0_2({rds_parameters, "max_queued_per_peer", ro, integer,
+     "The most datagrams of one peer that may wait in all sockets together.",
+     {64, 16'777'216}, {}, "65536"}),
+    since_0_2({rds_parameters, "idle_timeout_s", ro, integer,
+     "How long a session may carry nothing before it is closed. 0 is for ever.",
+     {0, 86400}, {}, "300"}),
 });
 // clang-format on
 

@@ -14,7 +14,17 @@ ExportSpec spec_of(const Export &exported) {
             .shared = exported.shared,
             .rtrs = exported.rtrs,
             // Pinning the disk's own wwid would make a replacement pass for the same disk.
-            .wwid = exported.wwid_source == "operator" ? exported.wwid : std::nullopt};
+            .wwid = exported.wwid_source == "operator" ? exported.wwid : std::nullopt,
+            .disk_id = exported.disk_id,
+            .takeover = exported.takeover.value_or(ExportSpec{}.takeover),
+            .stall_timeout_s = exported.stall_timeout_s.value_or(ExportSpec{}.stall_timeout_s)};
+}
+
+DeviceConfig config_of(const Device &device) {
+    const DeviceConfig usual;
+    return {device.export_name, device.access, device.no_path_timeout_s,
+            device.stall_timeout_s.value_or(usual.stall_timeout_s),
+            device.io_timeout_s.value_or(usual.io_timeout_s)};
 }
 
 RdsConfig config_of(const Rds &rds) {
@@ -37,8 +47,7 @@ Config config_of(const Snapshot &snapshot) {
     }
     std::map<std::string, std::vector<DeviceConfig>> devices;
     for (const Device &device : snapshot.devices) {
-        devices[device.session].push_back(
-            {device.export_name, device.access, device.no_path_timeout_s});
+        devices[device.session].push_back(config_of(device));
     }
     for (const ClientSession &session : snapshot.client_sessions) {
         if (!devices.contains(session.name)) {

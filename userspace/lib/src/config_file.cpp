@@ -146,7 +146,8 @@ std::vector<std::string> parse_allow(const Node &allow, const Resolver &resolve)
 
 ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::block_export;
-    node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid"});
+    node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid", "disk_id",
+                      "takeover", "stall_timeout_s"});
     ExportSpec spec;
     spec.name = name_at(node, "name");
     spec.device = node.at("device").checked(attribute(place, "device"));
@@ -157,6 +158,11 @@ ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     if (const auto wwid = node.find("wwid")) {
         spec.wwid = checked_wwid(wwid->text(), wwid->key());
     }
+    if (const auto id = node.find("disk_id")) {
+        spec.disk_id = id->checked(attribute(place, "disk_id"));
+    }
+    spec.takeover = node.setting(place, "takeover");
+    spec.stall_timeout_s = std::stoll(node.setting(place, "stall_timeout_s"));
     return spec;
 }
 
@@ -164,7 +170,7 @@ std::vector<ExportSpec> parse_exports(const Node &list, const Resolver &resolve)
     std::set<std::string> claimed;
     const auto parse = [&](const Node &node) {
         ExportSpec spec = parse_export(node, resolve);
-        if (spec.access == "rw" && !claimed.insert(spec.device).second) {
+        if (spec.access == "rw" && !claimed.insert(spec.disk_id.value_or(spec.device)).second) {
             node.refuse("is a second writable export of " + spec.device,
                         "Keep one, and make it shared if several clients must write.");
         }
@@ -174,10 +180,12 @@ std::vector<ExportSpec> parse_exports(const Node &list, const Resolver &resolve)
 }
 
 DeviceConfig parse_device(const Node &node) {
-    node.expect_keys({"export", "access", "no_path_timeout_s"});
+    node.expect_keys({"export", "access", "no_path_timeout_s", "stall_timeout_s", "io_timeout_s"});
     return {node.at("export").checked(attribute(Place::block_device, "export")),
             node.setting(Place::block_device, "access"),
-            std::stoll(node.setting(Place::block_device, "no_path_timeout_s"))};
+            std::stoll(node.setting(Place::block_device, "no_path_timeout_s")),
+            std::stoll(node.setting(Place::block_device, "stall_timeout_s")),
+            std::stoll(node.setting(Place::block_device, "io_timeout_s"))};
 }
 
 std::vector<PathSpec> parse_paths(const Node &list, std::size_t most, const Resolver &resolve) {
@@ -264,9 +272,11 @@ RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
 Config parse_top_level(const Node &top, const Resolver &resolve) {
     // First, since the keys of a later version would be unknown too.
     const Node version = top.at("version");
-    if (trim(version.scalar()) != std::to_string(config_version)) {
+    if (trim(version.scalar()) != std::to_string(config_version) &&
+        trim(version.scalar()) != std::to_string(latest_config_version)) {
         version.refuse("cannot be " + in_quotes(version.scalar()),
-                       fmt::format("This release reads version {}.", config_version));
+                       fmt::format("This release reads versions {} and {}.", config_version,
+                                   latest_config_version));
     }
     top.expect_keys({"$schema", "version", "listen_port", "exports", "sessions", "rds"});
     Config config;
@@ -310,6 +320,20 @@ Json parse_json(const std::string &text, const std::string &origin) {
     }
 }
 
+/// The keys of version 2 are written only where they matter, so that most files stay in version 1.
+void add_unless_usual(Json &json, const char *key, const auto &value, const auto &usual) {
+    if (value != usual) {
+        json[key] = value;
+    }
+}
+
+bool needs_version_2(const Json &json) {
+    return json.is_structured() &&
+           (json.contains("disk_id") || json.contains("takeover") ||
+            json.contains("stall_timeout_s") || json.contains("io_timeout_s") ||
+            std::any_of(json.begin(), json.end(), needs_version_2));
+}
+
 Json export_json(const ExportSpec &spec) {
     Json json;
     json["name"] = spec.name;
@@ -321,6 +345,9 @@ Json export_json(const ExportSpec &spec) {
     if (spec.wwid) {
         json["wwid"] = *spec.wwid;
     }
+    add_unless_usual(json, "disk_id", spec.disk_id.value_or(""), "");
+    add_unless_usual(json, "takeover", spec.takeover, ExportSpec{}.takeover);
+    add_unless_usual(json, "stall_timeout_s", spec.stall_timeout_s, ExportSpec{}.stall_timeout_s);
     return json;
 }
 
@@ -352,6 +379,9 @@ Json session_json(const SessionConfig &session) {
         entry["export"] = device.export_name;
         entry["access"] = device.access;
         entry["no_path_timeout_s"] = device.no_path_timeout_s;
+        add_unless_usual(entry, "stall_timeout_s", device.stall_timeout_s,
+                         DeviceConfig{}.stall_timeout_s);
+        add_unless_usual(entry, "io_timeout_s", device.io_timeout_s, DeviceConfig{}.io_timeout_s);
     }
     return json;
 }
@@ -388,6 +418,17 @@ Config parse_config(std::string_view bytes, const std::string &origin, const Res
     }
 }
 
+std::vector<std::string> doubts_about_config(std::string_view bytes) {
+    std::vector<std::string> lists;
+    const Json leaves = parse_json(strict_json(bytes, ""), "").flatten();
+    for (const auto &leaf : leaves.items()) {
+        if (leaf.key().find("/allow") != std::string::npos && leaf.value().is_string()) {
+            lists.push_back(leaf.value());
+        }
+    }
+    return doubts_about_networks(lists);
+}
+
 std::string format_config(const Config &config) {
     Json json;
     json["version"] = config_version;
@@ -407,6 +448,7 @@ std::string format_config(const Config &config) {
     if (config.rds) {
         json["rds"] = rds_json(*config.rds);
     }
+    json["version"] = needs_version_2(json) ? latest_config_version : config_version;
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/control.h"
 
-#include "ibtrs/disks.h"
 #include "ibtrs/fields.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 #include "layout.h"
 #include "refusals.h"
+#include "removals.h"
+#include "settings.h"
 
 #include <fmt/format.h>
 
@@ -36,20 +37,6 @@ std::int64_t number_in(const Settings &settings, const std::string &file) {
     return parse_number<std::int64_t>(settings.at(file)).value();
 }
 
-Settings checked_settings(Place place, const Settings &settings) {
-    const auto known = settings_of(place);
-    Settings checked;
-    for (const auto &[file, value] : settings) {
-        const auto row = std::ranges::find(known, file, &Attribute::file);
-        if (row == known.end()) {
-            throw Error(Failure::invalid, in_quotes(file), "is not a setting",
-                        "Name a writable attribute that holds a number or a choice.");
-        }
-        checked[file] = checked_value(**row, value, file);
-    }
-    return checked;
-}
-
 /// The files that differ, in an order that keeps the timeout long enough at every step.
 std::vector<std::string> files_to_write(const Settings &current, const Settings &wanted) {
     std::vector<std::string> files;
@@ -61,10 +48,6 @@ std::vector<std::string> files_to_write(const Settings &current, const Settings 
         }
     }
     return files;
-}
-
-std::string checked_option(Place place, std::string_view file, std::string_view value) {
-    return fmt::format(" {}={}", file, checked_value(attribute(place, file), value, file));
 }
 
 std::string map_options(const MapSpec &spec) {
@@ -91,11 +74,7 @@ std::string map_options(const MapSpec &spec) {
         options +=
             checked_option(Place::client_session, "poll_queues", std::to_string(*spec.poll_queues));
     }
-    return options;
-}
-
-std::string allow_text(const std::vector<std::string> &allow) {
-    return fmt::to_string(fmt::join(parse_allow_list(allow), ","));
+    return options + (spec.take_over ? " force=1" : "");
 }
 
 std::string path_object(const Path &path) {
@@ -103,6 +82,24 @@ std::string path_object(const Path &path) {
 }
 
 } // namespace
+
+Settings checked_settings(Place place, const Settings &settings) {
+    const auto known = settings_of(place);
+    Settings checked;
+    for (const auto &[file, value] : settings) {
+        const auto row = std::ranges::find(known, file, &Attribute::file);
+        if (row == known.end()) {
+            throw Error(Failure::invalid, in_quotes(file), "is not a setting",
+                        "Name a writable attribute that holds a number or a choice.");
+        }
+        checked[file] = checked_value(**row, value, file);
+    }
+    return checked;
+}
+
+std::string checked_option(Place place, std::string_view file, std::string_view value) {
+    return fmt::format(" {}={}", file, checked_value(attribute(place, file), value, file));
+}
 
 Settings settings_of(const ClientSession &session) {
     SettingsCollector collector{session};
@@ -132,14 +129,15 @@ void check_heartbeat(const Settings &settings, const std::string &object) {
     }
 }
 
-int Control::write(const std::string &file, std::string_view value) const {
-    return system_.write(system_.root + file, value);
+Refusal Control::write(const std::string &file, std::string_view value) const {
+    const int error_number = system_.write(system_.root + file, value);
+    return error_number != 0 ? read_refusal(system_.root, error_number) : Refusal{};
 }
 
 void Control::write_or_throw(const std::string &file, std::string_view value,
                              const std::string &object) const {
-    if (const int error_number = write(file, value)) {
-        throw explain_refusal(object, file.substr(file.rfind('/') + 1), error_number);
+    if (const Refusal refusal = write(file, value)) {
+        throw explain_refusal(object, file.substr(file.rfind('/') + 1), refusal);
     }
 }
 
@@ -171,11 +169,11 @@ void Control::set_session(std::string_view session, const Settings &settings) co
     const std::string folder = layout::session(Side::client, session) + "/";
     const auto files = files_to_write(current, wanted);
     for (auto file = files.begin(); file != files.end(); ++file) {
-        if (const int error_number = write(folder + *file, wanted[*file])) {
+        if (const Refusal refusal = write(folder + *file, wanted[*file])) {
             for (auto done = std::make_reverse_iterator(file); done != files.rend(); ++done) {
                 write(folder + *done, current.at(*done));
             }
-            throw explain_refusal(object, *file, error_number);
+            throw explain_refusal(object, *file, refusal);
         }
     }
 }
@@ -188,8 +186,9 @@ void Control::reconnect_session(std::string_view session) const {
 void Control::add_path(std::string_view session, const PathSpec &path) const {
     const std::string name = Reader(system_.root).client_session(session).name;
     refuse_rds_session(name, "RDS keeps its paths itself: ibtrsctl rds add-path PEER PATH");
-    if (const int error = write(layout::session(Side::client, name) + "/add_path", path.text())) {
-        throw explain_add_path(name, path, error);
+    if (const Refusal refusal =
+            write(layout::session(Side::client, name) + "/add_path", path.text())) {
+        throw explain_add_path(name, path, refusal);
     }
 }
 
@@ -203,10 +202,13 @@ void Control::protect_last_path(Side side, const Path &path, Force force) const 
     if (force == Force::no &&
         (side == Side::client ? is_last(reader.find_client_session(path.session))
                               : is_last(reader.find_server_session(path.session)))) {
-        throw Error(Failure::needs_force, "path " + path.name,
-                    "is the last working path of session " + path.session,
-                    "Bring up another first, or add --force to stall the session's I/O.");
+        throw last_path(path);
     }
+}
+
+void Control::set_path_source(const ClientPath &path, const PathSpec &spec) const {
+    write_or_throw(layout::path(Side::client, path) + "/set_source", spec.text(),
+                   path_object(path));
 }
 
 void Control::reconnect_path(const ClientPath &path) const {
@@ -234,58 +236,11 @@ void Control::set_timing(const ClientPath &path, bool enabled) const {
                    path_object(path));
 }
 
-void Control::start_server(std::optional<std::int64_t> port) const {
-    require_module("ibnbd_server", port ? fmt::format("port={}", *port) : "");
-    if (const auto actual = Reader(system_.root).listen_port(); port && actual && port != actual) {
-        throw server_on_other_port(*actual, *port);
-    }
-}
-
-void Control::add_export(const ExportSpec &spec) const {
-    constexpr Place place = Place::block_export;
-    std::string options = "name=" + checked_name(spec.name, "an export's name");
-    options += checked_option(place, "device", spec.device);
-    options += " allow=" + allow_text(spec.allow);
-    options += checked_option(place, "access", spec.access);
-    options += spec.shared ? " shared=1" : "";
-    options += spec.rtrs ? " rtrs=1" : "";
-    const auto name = system_.kernel_name ? system_.kernel_name(spec.device) : std::nullopt;
-    if (spec.wwid) {
-        options += " wwid=" + checked_wwid(*spec.wwid, "wwid");
-    } else if (const auto own = name ? own_wwid(system_.root, *name) : std::nullopt) {
-        options += checked_option(place, "wwid", *own);
-    }
-    start_server(std::nullopt);
-    if (const int error_number = write("/kernel/ibnbd_server/add_export", options)) {
-        throw explain_add_export(spec, error_number,
-                                 name ? stack_on(system_.root, *name) : std::vector<std::string>{});
-    }
-}
-
-void Control::set_allow_list(std::string_view name, const std::vector<std::string> &allow) const {
-    const Export found = Reader(system_.root).export_named(name);
-    write_or_throw(layout::exported(name) + "/allow", allow_text(allow), "export " + found.name);
-}
-
-void Control::rescan_export(std::string_view name) const {
-    const Export found = Reader(system_.root).export_named(name);
-    write_or_throw(layout::exported(name) + "/rescan", "1", "export " + found.name);
-}
-
-void Control::remove_export(std::string_view name, Force force) const {
-    const Export found = Reader(system_.root).export_named(name);
-    if (const int error =
-            write(layout::exported(name) + "/remove", force == Force::yes ? "force" : "1")) {
-        throw error == EBUSY ? export_in_use(found)
-                             : explain_refusal("export " + found.name, "remove", error);
-    }
-}
-
 Device Control::map(const MapSpec &spec) const {
     const std::string options = map_options(spec);
     Reader reader(system_.root);
     if (spec.paths.size() > max_paths) {
-        throw explain_map(system_, spec, ENOSPC);
+        throw explain_map(system_, spec, {ENOSPC});
     }
     refuse_rds_session(trim(spec.session), "It carries no disks. Name another session.");
     const auto session = reader.find_client_session(spec.session);
@@ -305,8 +260,16 @@ Device Control::map(const MapSpec &spec) const {
                     "Give --path to open it.");
     }
     require_module("ibnbd_client", "");
-    if (const int error_number = write("/kernel/ibnbd_client/map_device", options)) {
-        throw explain_map(system_, spec, error_number);
+    const std::string parameters = "/module/ibnbd_client/parameters";
+    if (const auto folder = Folder::open(system_.root + parameters);
+        system_.host_id && folder && folder->read("host_id") == "") {
+        if (const auto id = system_.host_id()) {
+            write_or_throw(parameters + "/host_id", *id, "module ibnbd_client");
+        }
+    }
+    forget_removal(system_, disk_entry(trim(spec.session), trim(spec.export_name)));
+    if (const Refusal refusal = write("/kernel/ibnbd_client/map_device", options)) {
+        throw explain_map(system_, spec, refusal);
     }
     return reader.device(fmt::format("{}/{}", trim(spec.session), trim(spec.export_name)));
 }
@@ -317,16 +280,28 @@ void Control::set_device(const Device &device, const Settings &settings) const {
     }
 }
 
+void Control::revive(const Device &device, Force force) const {
+    if (!device.failure) {
+        throw Error(Failure::invalid, "device " + device.name,
+                    fmt::format("is {}, and has not failed", device.state),
+                    "See what it lacks, if anything: ibtrsctl doctor");
+    }
+    if (force == Force::no) {
+        throw risk_of_reviving(device);
+    }
+    if (const Refusal refusal = write(layout::device(device) + "/revive", "1")) {
+        throw explain_revive(device, refusal);
+    }
+}
+
 void Control::unmap(const Device &device, Force force) const {
-    const std::string object = "device " + device.name;
-    const int error = write(layout::device(device) + "/unmap", force == Force::yes ? "force" : "1");
-    if (error == EBUSY) {
-        throw Error(Failure::busy, object, "is open",
-                    "Unmount it and stop what uses it, or add --force to fail their I/O.", error);
+    if (const Refusal refusal =
+            write(layout::device(device) + "/unmap", force == Force::yes ? "force" : "1")) {
+        throw refusal.error_number == EBUSY
+            ? device_is_open(device)
+            : explain_refusal("device " + device.name, "unmap", refusal);
     }
-    if (error != 0) {
-        throw explain_refusal(object, "unmap", error);
-    }
+    note_removal(system_, disk_entry(device.session, device.export_name));
 }
 
 } // namespace ibtrs

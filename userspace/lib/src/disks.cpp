@@ -2,10 +2,14 @@
 #include "ibtrs/disks.h"
 
 #include "ibtrs/error.h"
+#include "ibtrs/files.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -13,6 +17,7 @@
 #include <array>
 #include <filesystem>
 #include <set>
+#include <span>
 
 namespace ibtrs {
 namespace {
@@ -31,6 +36,9 @@ constexpr auto id_sources = std::to_array<IdSource>({{"wwid", "", ""},
                                                      {"md/uuid", "", "md-"},
                                                      {"serial", "", "virtio-"}});
 
+// The server's module reads this one itself, so it makes no wwid here.
+constexpr auto scsi_id_sources = std::to_array<IdSource>({{"device/wwid", "", ""}});
+
 // Best first. Those left out follow a disk's contents, or are shared by an NVMe drive's namespaces.
 constexpr auto lasting_links =
     std::to_array<std::string_view>({"dm-uuid-", "md-uuid-", "wwn-", "nvme-eui.", "nvme-uuid.",
@@ -40,8 +48,8 @@ std::optional<Folder> block_folder(const std::string &sysfs_root, const std::str
     return Folder::open(sysfs_root + "/class/block/" + name);
 }
 
-std::optional<std::string> id_of(const Folder &disk) {
-    for (const IdSource &source : id_sources) {
+std::optional<std::string> id_of(const Folder &disk, std::span<const IdSource> sources) {
+    for (const IdSource &source : sources) {
         try {
             const std::string id(trim(disk.read(source.file).value_or("")));
             if (id.starts_with(source.required_start) &&
@@ -80,20 +88,86 @@ void collect_stack(const std::string &sysfs_root, const std::string &name,
     stack.push_back(name);
 }
 
-} // namespace
-
-std::optional<std::string> own_wwid(const std::string &sysfs_root, const std::string &name) {
+std::optional<std::string> id_from(const std::string &sysfs_root, const std::string &name,
+                                   std::span<const IdSource> sources) {
     constexpr std::size_t longest_id = 120;
     const auto folder = block_folder(sysfs_root, name);
     const auto start = folder ? folder->read("start") : std::nullopt;
     const auto disk = block_folder(sysfs_root, start ? name + "/.." : name);
-    auto id = disk ? id_of(*disk) : std::nullopt;
+    auto id = disk ? id_of(*disk, sources) : std::nullopt;
     if (!id) {
         return std::nullopt;
     }
     *id += start ? "-start" + *start : "";
     const bool fits = id->size() <= longest_id && printable(*id) == *id && split(*id).size() == 1;
-    return std::string(own_wwid_prefix) + (fits ? *id : fmt::format("{:016x}", fingerprint(*id)));
+    return fits ? *id : fmt::format("{:016x}", fingerprint(*id));
+}
+
+} // namespace
+
+std::optional<std::string> own_wwid(const std::string &sysfs_root, const std::string &name) {
+    const auto id = id_from(sysfs_root, name, id_sources);
+    return id ? std::optional(std::string(own_wwid_prefix) + *id) : std::nullopt;
+}
+
+std::optional<std::string> disk_id(const std::string &sysfs_root, const std::string &name) {
+    const auto id = id_from(sysfs_root, name, id_sources);
+    return id ? id : id_from(sysfs_root, name, scsi_id_sources);
+}
+
+std::vector<std::string> disks_with_id(const std::string &sysfs_root, const std::string &id) {
+    const auto all = Folder::open(sysfs_root + "/class/block");
+    auto names = all ? all->subfolders() : std::vector<std::string>{};
+    // The paths of a multipath NVMe disk are listed too, and cannot be opened.
+    std::erase_if(names, [&](const std::string &name) {
+        return disk_id(sysfs_root, name) != id || !all->read(name + "/dev");
+    });
+    return names;
+}
+
+std::optional<std::string> whole_disk_of(const std::string &sysfs_root, const std::string &name) {
+    const auto folder = block_folder(sysfs_root, name);
+    std::error_code failure;
+    const auto place = std::filesystem::canonical(sysfs_root + "/class/block/" + name, failure);
+    return folder && !failure && folder->read("start")
+               ? std::optional(place.parent_path().filename().string())
+               : std::nullopt;
+}
+
+std::string node_of(std::string name) {
+    std::ranges::replace(name, '!', '/');
+    return "/dev/" + name;
+}
+
+int refusal_to_claim(const std::string &path) {
+    // Not for writing, since udev examines a disk again whenever a writer closes it.
+    const Descriptor disk(::open(path.c_str(), O_RDONLY | O_EXCL | O_NONBLOCK | O_CLOEXEC));
+    int read_only = 0;
+    if (!disk || ::ioctl(disk.get(), BLKROGET, &read_only) != 0) {
+        return errno;
+    }
+    return read_only != 0 ? EROFS : 0;
+}
+
+std::optional<std::string> host_id(const std::string &machine_id_file) {
+    constexpr std::size_t digits = 32;
+    try {
+        const std::string id = read_file(machine_id_file, digits);
+        return id.size() == digits
+                   ? std::optional(fmt::format("{:016x}", fingerprint("ibtrs" + id)))
+                   : std::nullopt;
+    } catch (const Error &) {
+        return std::nullopt; // the host's name alone must do
+    }
+}
+
+std::vector<std::string> layers_on(const std::string &sysfs_root, const std::string &name) {
+    auto layers = stack_on(sysfs_root, name);
+    std::erase_if(layers, [&](const std::string &layer) {
+        const auto folder = block_folder(sysfs_root, layer);
+        return layer == name || !folder || !(folder->child("md") || folder->child("dm"));
+    });
+    return layers;
 }
 
 std::vector<std::string> stack_on(const std::string &sysfs_root, const std::string &name) {

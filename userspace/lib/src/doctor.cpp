@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/doctor.h"
 
+#include "doctor_disks.h"
 #include "ibtrs/error.h"
 #include "ibtrs/rds_pair.h"
 #include "ibtrs/reader.h"
@@ -29,7 +30,13 @@ struct Advice {
 
 // The first keyword that a reason contains decides.
 constexpr auto path_advice = std::to_array<Advice>({
-    {"refused", "Check that the server's module is loaded, and listens on the session's port."},
+    {"mtu", "Use one MTU on both hosts and every switch between them: ip link set INTERFACE mtu N"},
+    {"_limit_mb", "Close sessions on the server, or raise that limit of ibtrs_server."},
+    {"does not allow",
+     "A session may use only what all of its exports allow. Add the address to that export's "
+     "list, or map it in a session of its own."},
+    {"no export allows",
+     "If the client should have one: ibtrsctl export set NAME --allow-add ADDRESS"},
     {"no rdma device", "Give the route's interface an RDMA device: rdma link add"},
     {"was removed", "The path returns by itself once the RDMA device is back: rdma link"},
     {"not one of this host's", "Give the address back to its interface, or replace the path."},
@@ -42,16 +49,8 @@ constexpr auto path_advice = std::to_array<Advice>({
     {"memory", "Free some memory. The path keeps trying."},
     {"speaks", "Check the port, and that both hosts run compatible releases."},
     {"protocol", "Check that both hosts run compatible releases, and see both kernel logs."},
+    {"refused", "Check that the server's module is loaded, and listens on the session's port."},
     {"", "Check the link, the server, and that large packets pass: ping -M do -s SIZE"},
-});
-
-constexpr auto device_advice = std::to_array<Advice>({
-    {"another disk",
-     "Check which disk the server exports under this name before you map it again."},
-    {"another writer", "Another client wrote to it meanwhile. Unmount it, then map it again."},
-    {"unflushed writes", "The server lost writes. Map it again, and check its file system."},
-    {"not allowed", "Add this host to the export's allow-list, then map it again."},
-    {"", "Unmap it with --force, and map it again once the export is there."},
 });
 
 std::string advice_for(std::span<const Advice> table, std::string_view reason) {
@@ -98,13 +97,20 @@ public:
                 warning("session", fmt::format("the client of session {} is away", session.name),
                         "Run ibtrsctl doctor there. The session ends when its lease does.");
             }
+            if (session.path_fault) {
+                problem("path",
+                        fmt::format("the client of session {} reports {}", session.name,
+                                    *session.path_fault),
+                        "Run ibtrsctl doctor there, and check this host's end of that link.");
+            }
             for (const ServerPath &path : session.paths) {
                 check_mappings(path);
             }
         }
-        for (const Device &device : running.devices) {
-            check_device(device);
+        if (running.server) {
+            check_server(*running.server);
         }
+        std::ranges::move(diagnose_disks(running), std::back_inserter(findings_));
         if (running.rds) {
             check_rds(*running.rds);
         }
@@ -271,15 +277,21 @@ private:
             return std::nullopt;
         }
         ok("route", leaves);
-        return check_mtu(*route, leaves);
+        return check_mtu(path, *route, leaves);
     }
 
-    std::optional<std::int64_t> check_mtu(const Route &route, const std::string &leaves) {
+    std::optional<std::int64_t> check_mtu(const PathSpec &path, const Route &route,
+                                          const std::string &leaves) {
         const auto mtu = parse_number<std::int64_t>(interface_file(route.interface, "mtu"));
         if (!mtu) {
             return std::nullopt;
         }
-        if (route.mtu && route.mtu < mtu) {
+        if (const auto passes = probe(path, *mtu); passes && passes < mtu) {
+            problem("mtu",
+                    fmt::format("{} with MTU {}, but the largest packet that passes has {} bytes",
+                                leaves, *mtu, *passes),
+                    advice_for(path_advice, "mtu"));
+        } else if (route.mtu && route.mtu < mtu) {
             warning("mtu",
                     fmt::format("{} with MTU {}, but its route takes {}", leaves, *mtu, *route.mtu),
                     "RoCE follows the interface and never fragments. Make the two the same.");
@@ -290,6 +302,15 @@ private:
             ok("mtu", fmt::format("{} with MTU {}", leaves, *mtu));
         }
         return mtu;
+    }
+
+    /// Many sessions may share a path, and one that is dead takes a while to say so.
+    std::optional<std::int64_t> probe(const PathSpec &path, std::int64_t mtu) {
+        const auto [known, is_new] = probed_.try_emplace(path.text());
+        if (is_new && system_.largest_packet) {
+            known->second = system_.largest_packet(path, mtu);
+        }
+        return known->second;
     }
 
     void check_session(const ClientSession &session) {
@@ -312,7 +333,14 @@ private:
         if (path.last_failure) {
             message += "; its last failure: " + *path.last_failure;
         }
-        if (path.connected()) {
+        if (path.standby == "flapping" || path.standby == "lossy") {
+            problem(
+                "path",
+                fmt::format("path {} of session {} is on standby: {}", path.name, path.session,
+                            path.standby_reason.value_or("")),
+                "Check its cable, its switch ports' counters and flow control. It is used again "
+                "once it has behaved for a while, or after: ibtrsctl path reconnect");
+        } else if (path.connected()) {
             ok("path", message);
         } else if (path.phase == "disconnected") {
             problem("path", message,
@@ -341,17 +369,15 @@ private:
         }
     }
 
-    void check_device(const Device &device) {
-        const std::string message = fmt::format("device {} is {}", device.name, device.state);
-        if (device.state == "running") {
-            ok("device", message);
-        } else if (device.failure) {
-            problem("device", fmt::format("device {} failed: {}", device.name, *device.failure),
-                    advice_for(device_advice, *device.failure));
-        } else {
-            problem("device", message,
-                    fmt::format("It needs a path of session {}, and export {} on the server.",
-                                device.session, device.export_name));
+    void check_server(const Server &server) {
+        if (server.reason) {
+            warning("server", *server.reason, advice_for(path_advice, *server.reason));
+        }
+        if (server.memory_used_bytes > server.memory_limit_bytes / 10 * 9) {
+            warning("server",
+                    fmt::format("sessions hold {} of the {} MiB that they may",
+                                server.memory_used_bytes >> 20, server.memory_limit_bytes >> 20),
+                    "Further ones will be refused. Raise memory_limit_mb of ibtrs_server.");
         }
     }
 
@@ -386,7 +412,7 @@ private:
                 warning("rds",
                         fmt::format("{} uses {}, which the allow-list lacks", object,
                                     path.destination.bare()),
-                        "Extend the list: ibtrsctl rds allow LIST");
+                        "Give the whole list again, with it: ibtrsctl rds allow LIST");
             }
         }
         // The routes of a client's session have been checked with it.
@@ -398,6 +424,7 @@ private:
     const System &system_;
     std::set<std::string> rdma_interfaces_;
     std::set<std::string> iwarp_addresses_;
+    std::map<std::string, std::optional<std::int64_t>> probed_;
     bool has_infiniband_ = false;
     std::vector<Finding> findings_;
 };

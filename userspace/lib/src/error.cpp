@@ -22,12 +22,13 @@ std::span<const FailureInfo> failures() {
         {refused, "refused", "An allow-list or an export does not admit this host or this access."},
         {unreachable, "unreachable", "No path reaches a server."},
         {timed_out, "timed_out", "What was waited for did not happen in time."},
-        {needs_force, "needs_force", "It would take down a session's last working path."},
+        {needs_force, "needs_force",
+         "It would take down a session's last working path, or risk data."},
         {no_module, "no_module", "A kernel module is not loaded, or cannot be."},
         {unsupported, "unsupported", "The modules, or this sysfs root, cannot do that."},
         {limit, "limit", "A limit is reached."},
         {bad_config, "bad_config", "The configuration file is wrong. Nothing was changed."},
-        {unhealthy, "unhealthy", "The doctor found a problem."},
+        {unhealthy, "unhealthy", "The doctor found a problem, or a listed disk has failed."},
     });
     return table;
 }

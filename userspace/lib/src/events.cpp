@@ -31,16 +31,20 @@ std::optional<Event> parse_uevent(std::string_view datagram) {
         event.session = value("IBTRS_SESSION=");
         event.path = value("IBTRS_PATH=");
         event.state = value("IBTRS_STATE=");
-        event.object = event.path ? "path" : "session";
+        event.reason = value("IBTRS_REASON=");
+        event.object = event.path ? "path" : event.session ? "session" : "server";
     } else if (subsystem == "ibnbd_client" || subsystem == "ibnbd_server") {
         event.device = value("IBNBD_DEVICE=");
         event.session = value("IBNBD_SESSION=");
         event.export_name = value("IBNBD_EXPORT=");
         event.state = value("IBNBD_STATE=");
+        const auto refused = value("IBNBD_REFUSED=");
+        event.cause = refused ? "refused" : value("IBNBD_CAUSE=");
+        event.reason = refused ? refused : value("IBNBD_REASON=");
         event.object = event.side == "client" ? "device" : "export";
     }
     // The modules' plain folders send uevents too, which name nothing.
-    return event.session || event.export_name ? std::optional(event) : std::nullopt;
+    return event.session || event.export_name || event.reason ? std::optional(event) : std::nullopt;
 }
 
 EventListener::EventListener()

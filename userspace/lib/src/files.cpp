@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -55,6 +56,19 @@ std::string read_file(const std::string &path, std::size_t most) {
         content.append(buffer.data(), static_cast<std::size_t>(count));
     }
     return content;
+}
+
+bool make_file(const std::string &path) {
+    std::error_code ignored;
+    const auto folder = std::filesystem::path(path).parent_path();
+    std::filesystem::create_directories(folder, ignored);
+    if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600))) {
+        return false;
+    }
+    return std::ranges::all_of(std::array{folder, folder.parent_path()}, [](const auto &name) {
+        const Descriptor opened(::open(name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        return opened && (::fsync(opened.get()) == 0 || errno == EINVAL);
+    });
 }
 
 void replace_file(const std::string &path, std::string_view content) {

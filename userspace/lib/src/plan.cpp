@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/plan.h"
 
+#include "doctor_disks.h"
+#include "export_plan.h"
 #include "ibtrs/attributes.h"
 #include "ibtrs/reader.h"
 #include "rds_plan.h"
@@ -32,13 +34,6 @@ const Record *look_up(const std::map<std::string, const Record *> &index, const 
     return found == index.end() ? nullptr : found->second;
 }
 
-/// An allow-list can change in place. Anything else needs the export made again.
-bool needs_replacing(const Export &running, ExportSpec wanted) {
-    const ExportSpec current = spec_of(running);
-    wanted.allow = current.allow;
-    return wanted != current;
-}
-
 Settings with_no_cap_spelled_out(Settings settings, const ClientSession &session) {
     settings.emplace("user_queue_depth", std::to_string(session.queue_depth));
     return settings;
@@ -64,8 +59,8 @@ public:
             plan_server(*wanted.listen_port);
         }
         if (wanted.exports) {
-            plan_export_removals(*wanted.exports);
-            plan_exports(*wanted.exports);
+            std::ranges::move(plan_exports(system_, running_, wanted, unmapped_exports_, force_),
+                              std::back_inserter(steps_));
         }
         if (wanted.sessions) {
             for (const SessionConfig &session : *wanted.sessions) {
@@ -103,6 +98,9 @@ private:
             add("unmap", "session " + device.session,
                 fmt::format("{} ({})", device.export_name, device.node),
                 [device, force = force_](const Control &control) { control.unmap(device, force); });
+            if (force_ == Force::no && device.openers > 0) {
+                steps_.back().foreseen = device_is_open(device);
+            }
         }
     }
 
@@ -113,62 +111,6 @@ private:
         } else if (running_.listen_port != port) {
             throw server_on_other_port(*running_.listen_port, port);
         }
-        listen_port_ = port;
-    }
-
-    void plan_export_removals(const std::vector<ExportSpec> &exports) {
-        const auto wanted = by_name(exports);
-        for (const Export &running : running_.exports) {
-            const ExportSpec *spec = look_up(wanted, running.name);
-            if (spec != nullptr && !needs_replacing(running, *spec)) {
-                continue;
-            }
-            if (force_ == Force::no &&
-                running.sessions.size() > unmapped_exports_.count(running.name)) {
-                throw export_in_use(running);
-            }
-            add("remove_export", "export " + running.name, running.device,
-                [name = running.name, force = force_](const Control &control) {
-                    control.remove_export(name, force);
-                });
-        }
-    }
-
-    void plan_exports(const std::vector<ExportSpec> &exports) {
-        const auto existing = by_name(running_.exports);
-        for (const ExportSpec &spec : exports) {
-            const Export *running = look_up(existing, spec.name);
-            if (running == nullptr || needs_replacing(*running, spec)) {
-                plan_new_export(spec, running != nullptr ? std::optional(spec_of(*running))
-                                                         : std::nullopt);
-            } else if (!same_allow_list(running->allow, spec.allow)) {
-                add("set_export", "export " + spec.name,
-                    fmt::format("allow={}", fmt::join(spec.allow, ",")),
-                    [spec](const Control &control) {
-                        control.set_allow_list(spec.name, spec.allow);
-                    });
-            }
-        }
-    }
-
-    void plan_new_export(const ExportSpec &spec, const std::optional<ExportSpec> &replaced) {
-        if (system_.is_block_device && !system_.is_block_device(spec.device)) {
-            throw Error(Failure::not_found, "export " + spec.name,
-                        fmt::format("cannot use {}, which is no block device", spec.device),
-                        "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
-        }
-        add("add_export", "export " + spec.name, spec.device,
-            [spec, replaced, port = listen_port_](const Control &control) {
-                control.start_server(port);
-                try {
-                    control.add_export(spec);
-                } catch (const Error &) {
-                    if (replaced) {
-                        control.add_export(*replaced);
-                    }
-                    throw;
-                }
-            });
     }
 
     void plan_session(const SessionConfig &wanted) {
@@ -188,7 +130,10 @@ private:
             if (mapped == nullptr) {
                 plan_map(wanted, device);
             }
-            plan_timeout(wanted.name, device, mapped);
+            plan_timeouts(wanted.name, device, mapped);
+            if (mapped != nullptr && mapped->failure) {
+                plan_complaint(*mapped);
+            }
         }
         if (running == nullptr) {
             plan_settings(wanted, nullptr);
@@ -218,6 +163,29 @@ private:
             });
     }
 
+    /// A path that is listed with its source where it runs without, or the reverse, is the same
+    /// path. Returns whether `missing` had one such, which it then loses.
+    static bool plan_source(const ClientPath &path, std::vector<PathSpec> &missing, Steps &later) {
+        const PathSpec now = parse_path(path.spec);
+        const auto source = parse_address(path.source.value_or(""));
+        const auto same = std::ranges::find_if(missing, [&](const PathSpec &spec) {
+            return spec.destination == now.destination &&
+                   (!spec.source || (!now.source && spec.source == source));
+        });
+        if (same == missing.end()) {
+            return false;
+        }
+        // The modules of 0.1 cannot change it, and it makes no difference until the route does.
+        if (path.standby) {
+            later.push_back({"set_path", "session " + path.session, same->text(),
+                             [path, spec = *same](const Control &control) {
+                                 control.set_path_source(path, spec);
+                             }});
+        }
+        missing.erase(same);
+        return true;
+    }
+
     void plan_paths(const SessionConfig &wanted, const ClientSession &running) {
         std::vector<PathSpec> missing = wanted.paths;
         std::vector<ClientPath> surplus;
@@ -226,14 +194,26 @@ private:
                 surplus.push_back(path);
             }
         }
+        Steps later; // once the surplus paths, which may share a destination, are gone
+        std::erase_if(surplus,
+                      [&](const ClientPath &path) { return plan_source(path, missing, later); });
         // Working paths go last, and none before its successor unless the session is full.
         std::ranges::stable_sort(surplus, std::greater{}, &Path::connected);
+        const bool has_heir =
+            !missing.empty() || std::ranges::any_of(running.paths, [&](const ClientPath &path) {
+                return path.phase != "disconnected" &&
+                       std::ranges::count(surplus, path.name, &Path::name) == 0;
+            });
         const auto remove_one = [&] {
             add("remove_path", "session " + wanted.name, surplus.back().name,
                 [path = surplus.back(), force = force_](const Control &control) {
                     wait_until_spare(control.system(), path);
                     control.remove_path(path, force);
                 });
+            if (force_ == Force::no && !has_heir && surplus.size() == 1 &&
+                surplus.back().connected()) {
+                steps_.back().foreseen = last_path(surplus.back());
+            }
             surplus.pop_back();
         };
         std::size_t count = running.paths.size();
@@ -251,6 +231,7 @@ private:
         while (!surplus.empty()) {
             remove_one();
         }
+        std::ranges::move(later, std::back_inserter(steps_));
     }
 
     void plan_map(const SessionConfig &session, const DeviceConfig &device) {
@@ -277,22 +258,41 @@ private:
             fmt::format("{} ({})", device.export_name, device.access), run, device.export_name);
     }
 
-    void plan_timeout(const std::string &session, const DeviceConfig &wanted,
-                      const Device *mapped) {
-        const Attribute &row = attribute(Place::block_device, "no_path_timeout_s");
-        const std::string value = std::to_string(wanted.no_path_timeout_s);
-        if (mapped != nullptr ? mapped->no_path_timeout_s == wanted.no_path_timeout_s
-                              : value == row.initial) {
+    void plan_timeouts(const std::string &session, const DeviceConfig &wanted,
+                       const Device *mapped) {
+        const DeviceConfig current = mapped != nullptr ? config_of(*mapped) : DeviceConfig{};
+        Settings settings;
+        std::string detail = wanted.export_name;
+        for (const auto &[file, member] :
+             {std::pair{"no_path_timeout_s", &DeviceConfig::no_path_timeout_s},
+              {"stall_timeout_s", &DeviceConfig::stall_timeout_s},
+              {"io_timeout_s", &DeviceConfig::io_timeout_s}}) {
+            const std::string value = std::to_string(wanted.*member);
+            if (mapped != nullptr ? current.*member != wanted.*member
+                                  : value != attribute(Place::block_device, file).initial) {
+                settings[file] = value;
+                detail += fmt::format(" {}={}", file, value);
+            }
+        }
+        if (settings.empty()) {
             return;
         }
         add(
-            "set_device", "session " + session,
-            fmt::format("{} {}={}", wanted.export_name, row.file, value),
-            [name = session + "/" + wanted.export_name,
-             settings = Settings{{std::string(row.file), value}}](const Control &control) {
+            "set_device", "session " + session, detail,
+            [name = session + "/" + wanted.export_name, settings](const Control &control) {
                 control.set_device(Reader(control.system().root).device(name), settings);
             },
             wanted.export_name);
+    }
+
+    /// Reviving or mapping it again may cost data, which only a person can accept.
+    void plan_complaint(const Device &device) {
+        steps_.push_back(
+            doomed_step("check_device", "session " + device.session,
+                        fmt::format("{} ({})", device.export_name, device.node),
+                        Error(Failure::unhealthy, "device " + device.name,
+                              "has failed: " + *device.failure, next_step_for(device))));
+        steps_.back().part = device.export_name;
     }
 
     const System &system_;
@@ -301,9 +301,36 @@ private:
     std::map<std::string, const ClientSession *> sessions_;
     std::map<std::string, std::map<std::string, const Device *>> kept_; ///< by session and export
     std::multiset<std::string> unmapped_exports_;
-    std::optional<std::int64_t> listen_port_;
     Steps steps_;
 };
+
+/// `attempt` throws Error, or returns the step's outcome.
+void go_through(Steps &steps, const std::function<const char *(const Step &)> &attempt,
+                const std::function<void(const Step &)> &after_each) {
+    std::set<std::string> failed_objects;
+    for (Step &step : steps) {
+        if (step.outcome == "done") {
+            continue;
+        }
+        const std::string part = step.object + "/" + step.part;
+        step.error.reset();
+        step.outcome = "skipped";
+        try {
+            if (!failed_objects.contains(step.object) && !failed_objects.contains(part)) {
+                step.outcome = attempt(step);
+            }
+        } catch (const Error &error) {
+            step.outcome = "failed";
+            step.error = error;
+            // A server that is away would make each further disk wait out the same timeout.
+            const bool whole = step.part.empty() || error.failure == Failure::unreachable;
+            failed_objects.insert(whole ? step.object : part);
+        }
+        if (after_each) {
+            after_each(step);
+        }
+    }
+}
 
 } // namespace
 
@@ -317,35 +344,26 @@ Steps plan(const System &system, const Snapshot &running, const Config &wanted, 
 Steps plan_boot(const System &system, const Snapshot &running, const Config &wanted, Force force) {
     System lenient = system;
     lenient.is_block_device = nullptr;
+    lenient.refusal_to_claim = nullptr;
     return Planner(lenient, running, force).plan(wanted);
 }
 
 void carry_out(Steps &steps, const Control &control,
                const std::function<void(const Step &)> &after_each) {
-    std::set<std::string> failed_objects;
-    for (Step &step : steps) {
-        if (step.outcome == "done") {
-            continue;
-        }
-        const std::string part = step.object + "/" + step.part;
-        step.error.reset();
-        step.outcome = "skipped";
-        try {
-            if (!failed_objects.contains(step.object) && !failed_objects.contains(part)) {
-                step.run(control);
-                step.outcome = "done";
-            }
-        } catch (const Error &error) {
-            step.outcome = "failed";
-            step.error = error;
-            // A server that is away would make each further disk wait out the same timeout.
-            const bool whole = step.part.empty() || error.failure == Failure::unreachable;
-            failed_objects.insert(whole ? step.object : part);
-        }
-        if (after_each) {
-            after_each(step);
-        }
-    }
+    go_through(
+        steps,
+        [&](const Step &step) {
+            step.run(control);
+            return "done";
+        },
+        after_each);
+}
+
+void rehearse(Steps &steps) {
+    go_through(
+        steps,
+        [](const Step &step) { return step.foreseen ? throw Error(*step.foreseen) : "planned"; },
+        {});
 }
 
 } // namespace ibtrs

@@ -63,8 +63,8 @@ void Control::add_rds_path(const RdsPair &pair, const PathSpec &path, const RdsS
     if (module != RdsSpec{} || !Folder::open(system_.root + layout::rds())) {
         start_rds(module);
     }
-    if (const int error_number = write(layout::rds() + "/add_path", options)) {
-        throw explain_add_rds_path(Reader(system_.root).rds(), known, path, error_number);
+    if (const Refusal refusal = write(layout::rds() + "/add_path", options)) {
+        throw explain_add_rds_path(Reader(system_.root).rds(), known, path, refusal);
     }
 }
 
@@ -74,10 +74,10 @@ void Control::remove_rds_path(const RdsPair &pair, const PathSpec &path, Force f
     if (const auto in_use = find_rds_path(pair, path)) {
         protect_last_path(Side::client, *in_use, force);
     }
-    if (const int error_number = write(layout::rds() + "/remove_path", options)) {
-        throw error_number == ENOENT
+    if (const Refusal refusal = write(layout::rds() + "/remove_path", options)) {
+        throw refusal.error_number == ENOENT
             ? no_such_rds_path(pair, path)
-            : explain_refusal("RDS peer " + pair.text(), "remove_path", error_number);
+            : explain_refusal("RDS peer " + pair.text(), "remove_path", refusal);
     }
 }
 

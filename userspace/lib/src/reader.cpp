@@ -65,14 +65,34 @@ bool parse_member(const Attribute &, std::string_view text, std::vector<ExportUs
     return true;
 }
 
+bool parse_counters(std::string_view text, Counters &counters) {
+    for (const std::string_view line : split(text, "\n")) {
+        const auto words = split(line);
+        const auto value = words.size() >= 2 ? parse_number<std::uint64_t>(words[1]) : std::nullopt;
+        if (!value) {
+            return false;
+        }
+        counters[std::string(words[0])] = *value;
+    }
+    return true;
+}
+
+bool parse_member(const Attribute &, std::string_view text, Counters &counters) {
+    return parse_counters(text, counters);
+}
+
 template <typename Value>
 bool parse_member(const Attribute &attribute, std::string_view text, std::optional<Value> &value) {
     return text.empty() || parse_member(attribute, text, value.emplace());
 }
 
 /// Hands a file's text to `parse`, which says whether it made sense.
-std::string read_parsed(const Folder &folder, std::string_view file, const auto &parse) {
+std::string read_parsed(const Folder &folder, std::string_view file, const auto &parse,
+                        bool may_be_missing = false) {
     auto text = folder.read(file);
+    if (!text && may_be_missing) {
+        return "";
+    }
     if (!text) {
         throw Unreadable(fmt::format("{}/{} is missing", folder.path(), file));
     }
@@ -90,9 +110,10 @@ template <typename Record> struct RecordReader {
     void field(std::string_view, auto, std::string_view) {}
 
     std::string file(const Attribute &attribute, auto member) {
-        return read_parsed(folder, attribute.file, [&](std::string_view text) {
-            return parse_member(attribute, text, value.*member);
-        });
+        return read_parsed(
+            folder, attribute.file,
+            [&](std::string_view text) { return parse_member(attribute, text, value.*member); },
+            !attribute.since.empty());
     }
 
     void explained(const Attribute &attribute, auto member, std::string_view, auto reason) {
@@ -191,6 +212,8 @@ std::optional<Device> read_device(const std::string &root, std::string_view name
         auto device = read_record<Device>(opened);
         device.name = name;
         device.node = "/dev/" + device.name;
+        device.reason = device.failure;
+        device.failure = device.state == "failed" ? device.reason : std::nullopt;
         read_parsed(opened, "../size", [&](std::string_view text) {
             const auto sectors = parse_number<std::int64_t>(text);
             return sectors && !__builtin_mul_overflow(*sectors, sector_bytes, &device.size_bytes);
@@ -247,19 +270,15 @@ std::optional<Export> read_export(const std::string &root, std::string_view name
     if (exported && exported->wwid.value_or("").starts_with(own_wwid_prefix)) {
         exported->wwid_source = "disk";
     }
-    return exported;
-}
-
-bool parse_counters(std::string_view text, std::map<std::string, std::uint64_t> &counters) {
-    for (const std::string_view line : split(text, "\n")) {
-        const auto words = split(line);
-        const auto value = words.size() >= 2 ? parse_number<std::uint64_t>(words[1]) : std::nullopt;
-        if (!value) {
-            return false;
-        }
-        counters[std::string(words[0])] = *value;
+    if (!exported) {
+        return std::nullopt;
     }
-    return true;
+    for (ExportUser &user : exported->sessions) {
+        const auto session = Folder::open(root + layout::session(Side::server, user.session));
+        const auto hostname = session ? session->read("peer_hostname") : std::nullopt;
+        user.peer_hostname = hostname == "" ? std::nullopt : hostname;
+    }
+    return exported;
 }
 
 std::optional<Rds> read_rds(const std::string &root, Warnings &warnings) {
@@ -287,7 +306,7 @@ std::optional<Rds> read_rds(const std::string &root, Warnings &warnings) {
 
 Snapshot Reader::snapshot() {
     return {client_sessions(), devices(),  listen_port(), server_sessions(),
-            exports(),         find_rds(), in_tree_rds()};
+            exports(),         find_rds(), in_tree_rds(), find_server()};
 }
 
 Snapshot Reader::complete_snapshot() {
@@ -323,6 +342,14 @@ std::vector<Device> Reader::devices() {
 std::optional<std::int64_t> Reader::listen_port() {
     const auto folder = Folder::open(root_ + "/module/ibnbd_server/parameters");
     return folder ? parse_number<std::int64_t>(folder->read("port").value_or("")) : std::nullopt;
+}
+
+std::optional<Server> Reader::find_server() {
+    auto server = read_object(root_ + "/kernel/ibtrs_core/server", warnings_, read_record<Server>);
+    if (const auto block = server ? Folder::open(root_ + "/kernel/ibnbd_server") : std::nullopt) {
+        parse_counters(block->read("refusals").value_or(""), server->export_refusals);
+    }
+    return server;
 }
 
 std::optional<Rds> Reader::find_rds() {

@@ -3,6 +3,8 @@
 
 #include "ibtrs/attributes.h"
 #include "ibtrs/reader.h"
+#include "ibtrs/sysfs.h"
+#include "ibtrs/text.h"
 
 #include <fmt/format.h>
 
@@ -45,78 +47,32 @@ Ends ends_of(const System &system, const MapSpec &spec) {
     return ends;
 }
 
-} // namespace
-
-Error explain_refusal(const std::string &object, std::string_view file, int error_number) {
-    if (error_number == ENODEV || error_number == ENOENT) {
-        return {Failure::not_found, object, "went away meanwhile",
-                "See what is left: ibtrsctl status", error_number};
-    }
-    Failure failure = Failure::failed;
-    if (error_number == EINVAL || error_number == ERANGE) {
-        failure = Failure::invalid;
-    } else if (error_number == ENOSPC) {
-        failure = Failure::limit;
-    } else if (error_number == EOPNOTSUPP || error_number == EPROTONOSUPPORT) {
-        failure = Failure::unsupported;
-    }
-    return {failure, object,
-            fmt::format("was refused by the kernel at {}: {}", file,
-                        std::generic_category().message(error_number)),
-            "Its log names the cause: dmesg | tail", error_number};
-}
-
-Error explain_add_path(std::string_view session, const PathSpec &path, int error_number) {
-    const std::string object = fmt::format("session {}", session);
-    const std::string list = fmt::format("ibtrsctl path list {}", session);
+Failure failure_of(int error_number) {
     switch (error_number) {
-    case EEXIST:
-        return {Failure::exists, object, "already has the path " + path.text(),
-                "See its paths: " + list, error_number};
-    case ENOSPC:
-        return {Failure::limit, object, fmt::format("has {} paths, the most it can", max_paths),
-                "Remove one of those in: " + list, error_number};
-    default:
-        return explain_refusal(object, "add_path", error_number);
-    }
-}
-
-Error explain_add_export(const ExportSpec &spec, int error_number,
-                         const std::vector<std::string> &stack) {
-    const auto error = [&](Failure failure, const std::string &cause, const char *next_step) {
-        return Error(failure, "export " + spec.name, cause, next_step, error_number);
-    };
-    const std::string cannot_use = fmt::format("cannot use {}, which ", spec.device);
-    switch (error_number) {
-    case EEXIST:
-        return error(Failure::exists, "exists already", "Choose another name, or remove it first.");
-    case ENOENT:
-    case ENXIO:
-        return error(Failure::not_found, cannot_use + "does not exist", "See the disks: lsblk");
+    case EINVAL:
+    case ERANGE:
     case ENOTBLK:
-        return error(Failure::invalid, cannot_use + "is not a block device",
-                     "To export a file, attach it to a loop device first.");
+        return Failure::invalid;
+    case ENOENT:
+    case ENODEV:
+        return Failure::not_found;
+    case EEXIST:
+        return Failure::exists;
     case EBUSY:
-        // Partitions are named after their disk, and claim nothing.
-        for (const std::string &layer : stack) {
-            if (!layer.starts_with(stack.back())) {
-                return error(Failure::busy, fmt::format("{}is part of {}", cannot_use, layer),
-                             "If a client made that, stop it here, and keep this host's md and "
-                             "LVM off exported disks.");
-            }
-        }
-        return error(Failure::busy, cannot_use + "is mounted, exported or otherwise claimed",
-                     "Release it, or export it with --access ro.");
-    case EROFS:
-    case EACCES:
-        return error(Failure::refused, cannot_use + "is read-only", "Export it with --access ro.");
+        return Failure::busy;
+    case ENOSPC:
+    case EDQUOT:
+        return Failure::limit;
+    case EOPNOTSUPP:
+    case EPROTONOSUPPORT:
+        return Failure::unsupported;
     default:
-        return explain_refusal("export " + spec.name, "add_export", error_number);
+        return Failure::failed;
     }
 }
 
-Error explain_map(const System &system, const MapSpec &spec, int error_number) {
-    const Ends ends = ends_of(system, spec);
+/// An errno says little, so this is right only for its commonest cause.
+Error guess_at_map(const Ends &ends, const MapSpec &spec, int error_number) {
     const auto of_export = [&](Failure failure, const std::string &cause, const std::string &next) {
         return Error(failure, "export " + spec.export_name, cause, next, error_number);
     };
@@ -131,14 +87,14 @@ Error explain_map(const System &system, const MapSpec &spec, int error_number) {
                          "See those that do, on the server: ibtrsctl export list");
     case EACCES:
         return of_export(Failure::refused, "does not allow " + ends.clients,
-                         fmt::format("Extend its list, on the server: ibtrsctl export set {} "
-                                     "--allow LIST",
+                         fmt::format("Add this host to its list, on the server: ibtrsctl export "
+                                     "set {} --allow-add ADDRESS",
                                      spec.export_name));
     case EROFS:
         return of_export(Failure::refused, "is read-only", "Map it with --access ro.");
     case EBUSY:
         return of_export(Failure::busy, "has another writer",
-                         "Unmap it there, map it with --access ro, or export it with --shared.");
+                         "Unmap it there, map it with --access ro, or take it with --force.");
     case EEXIST:
         return of_export(Failure::exists, "is already mapped on session " + spec.session,
                          "See where: ibtrsctl device list");
@@ -158,6 +114,12 @@ Error explain_map(const System &system, const MapSpec &spec, int error_number) {
     case EUSERS:
         return of_session(Failure::limit, "is one more than the server takes",
                           "Use a session that exists, or raise max_sessions of ibtrs_server.");
+    case EDQUOT:
+        return of_session(Failure::limit, "needs more memory than the server sets aside",
+                          "Close other sessions, or raise that limit of ibtrs_server.");
+    case EMSGSIZE:
+        return of_session(Failure::unreachable, "loses large frames on the way to " + ends.servers,
+                          ask_doctor);
     case ENOSPC:
         return of_session(Failure::limit, fmt::format("would have more than {} paths", max_paths),
                           "Give fewer.");
@@ -173,8 +135,187 @@ Error explain_map(const System &system, const MapSpec &spec, int error_number) {
         return of_export(Failure::unsupported, "has blocks larger than this host's pages",
                          "Export a disk with smaller logical blocks.");
     default:
-        return explain_refusal("export " + spec.export_name, "map_device", error_number);
+        return explain_refusal("export " + spec.export_name, "map_device", {error_number});
     }
+}
+
+} // namespace
+
+Refusal read_refusal(const std::string &root, int error_number) {
+    const auto folder = Folder::open(root + "/kernel/ibtrs_core");
+    const std::string line = folder ? folder->read("last_refusal").value_or("") : "";
+    const auto words = split(line);
+    if (words.size() < 3 || parse_number<int>(words[0]) != error_number) {
+        return {error_number};
+    }
+    return {error_number, std::string(words[1]),
+            line.substr(words[0].size() + words[1].size() + 2)};
+}
+
+Error explain_refusal(const std::string &object, std::string_view file, const Refusal &refusal) {
+    const int error_number = refusal.error_number;
+    if (!refusal.reason.empty()) {
+        // The kernel's form is "<file>: <cause>; <next step>", with either end left out at times.
+        std::string_view reason = refusal.reason;
+        if (reason.starts_with(fmt::format("{}: ", file))) {
+            reason.remove_prefix(file.size() + 2);
+        }
+        const auto last = reason.rfind("; ");
+        return {failure_of(error_number), object,
+                fmt::format("was refused by the kernel: {}", reason.substr(0, last)),
+                last != std::string_view::npos ? fmt::format("Next, {}.", reason.substr(last + 2))
+                                               : "See the state of this host: ibtrsctl doctor",
+                error_number};
+    }
+    if (error_number == ENODEV || error_number == ENOENT) {
+        return {Failure::not_found, object, "went away meanwhile",
+                "See what is left: ibtrsctl status", error_number};
+    }
+    return {failure_of(error_number), object,
+            fmt::format("was refused by the kernel at {}: {}", file,
+                        std::generic_category().message(error_number)),
+            "Its log names the cause: dmesg | tail", error_number};
+}
+
+Error explain_add_path(std::string_view session, const PathSpec &path, const Refusal &refusal) {
+    const int error_number = refusal.error_number;
+    const std::string object = fmt::format("session {}", session);
+    const std::string list = fmt::format("ibtrsctl path list {}", session);
+    switch (error_number) {
+    case EEXIST:
+        return {Failure::exists, object, "already has the path " + path.text(),
+                "See its paths: " + list, error_number};
+    case ENOSPC:
+        return {Failure::limit, object, fmt::format("has {} paths, the most it can", max_paths),
+                "Remove one of those in: " + list, error_number};
+    default:
+        return explain_refusal(object, "add_path", refusal);
+    }
+}
+
+Error explain_add_export(const ExportSpec &spec, const Refusal &refusal,
+                         const std::vector<std::string> &stack) {
+    const int error_number = refusal.error_number;
+    if (!refusal.cause.empty() && refusal.cause != "disk" && error_number != EEXIST) {
+        return explain_refusal("export " + spec.name, "add_export", refusal);
+    }
+    const auto error = [&](Failure failure, const std::string &cause, const char *next_step) {
+        return Error(failure, "export " + spec.name, cause, next_step, error_number);
+    };
+    const std::string cannot_use = fmt::format("cannot use {}, which ", spec.device);
+    switch (error_number) {
+    case EEXIST:
+        return error(Failure::exists, "exists already", "Choose another name, or remove it first.");
+    case ENOENT:
+    case ENXIO:
+        return error(Failure::not_found, cannot_use + "does not exist", "See the disks: lsblk");
+    case ENOTBLK:
+        return error(Failure::invalid, cannot_use + "is not a block device",
+                     "To export a file, attach it to a loop device first.");
+    case EBUSY:
+        // Partitions are named after their disk, and claim nothing.
+        for (const std::string &layer : stack) {
+            if (!layer.starts_with(stack.back())) {
+                return error(Failure::busy, fmt::format("{}is part of {}", cannot_use, layer),
+                             "If a client made that, stop it here: mdadm --stop, or vgchange -an");
+            }
+        }
+        return error(Failure::busy, cannot_use + "is mounted, exported or otherwise claimed",
+                     "Release it, or export it with --access ro.");
+    case EROFS:
+    case EACCES:
+        return error(Failure::refused, cannot_use + "is read-only", "Export it with --access ro.");
+    default:
+        return explain_refusal("export " + spec.name, "add_export", refusal);
+    }
+}
+
+Error explain_map(const System &system, const MapSpec &spec, const Refusal &refusal) {
+    const int error_number = refusal.error_number;
+    const Error guess = guess_at_map(ends_of(system, spec), spec, error_number);
+    if (refusal.cause.empty()) {
+        return guess;
+    }
+    // Its form is "map_device: export X on session Y: <reason>".
+    const std::string lead = fmt::format(" on session {}: ", trim(spec.session));
+    const auto at = refusal.reason.find(lead);
+    const std::string reason =
+        refusal.reason.substr(at != std::string::npos ? at + lead.size() : 0);
+    const auto is_any = [&](std::initializer_list<std::string_view> causes) {
+        return std::ranges::count(causes, refusal.cause) > 0;
+    };
+    const auto error = [&](const std::string &cause, const std::string &next_step) {
+        return Error(guess.failure, guess.object, cause, next_step, error_number);
+    };
+    if (is_any({"no_export", "read_only", "mapped", "block_size"})) {
+        return guess;
+    }
+    if (is_any({"held"})) {
+        return error(reason.find(": ") != std::string::npos
+                         ? guess.cause + reason.substr(reason.find(": "))
+                         : guess.cause,
+                     guess.next_step);
+    }
+    if (is_any({"not_allowed"}) && reason.find(" from ") != std::string::npos) {
+        return error("does not allow " + reason.substr(reason.rfind(" from ") + 6),
+                     guess.next_step);
+    }
+    // These say what they mean whichever path has met them, and the reason names that path.
+    if (is_any({"no_path", "not_allowed"}) &&
+        (guess.failure != Failure::failed && guess.failure != Failure::exists &&
+         error_number != ENOSPC)) {
+        return error(fmt::format("{} ({})", guess.cause, reason), guess.next_step);
+    }
+    return {guess.failure, "export " + spec.export_name, "cannot be mapped: " + reason,
+            "Find out more on both hosts: ibtrsctl doctor", error_number};
+}
+
+Error explain_evict(const Export &exported, std::string_view client, const Refusal &refusal) {
+    if (refusal.error_number != ENOENT) {
+        return explain_refusal("export " + exported.name, "evict", refusal);
+    }
+    return {Failure::not_found, "export " + exported.name, "has no client " + in_quotes(client),
+            "See those that it has: ibtrsctl export list " + exported.name, ENOENT};
+}
+
+Error explain_revive(const Device &device, const Refusal &refusal) {
+    const std::string lead = fmt::format("revive: {} ", device.name);
+    if (!refusal.reason.starts_with(lead) || refusal.error_number == EINVAL) {
+        return explain_refusal("device " + device.name, "revive", refusal);
+    }
+    const std::string reason = refusal.reason.substr(lead.size());
+    const bool waits = refusal.error_number == EINPROGRESS;
+    return {waits ? Failure::timed_out : Failure::failed, "device " + device.name, reason,
+            waits ? "See what it waits for: ibtrsctl doctor"
+                  : "See what that may have cost: ibtrsctl device revive " + device.name,
+            refusal.error_number};
+}
+
+Error risk_of_reviving(const Device &device) {
+    static const std::map<std::string, std::string_view, std::less<>> losses{
+        {"lost_writes", "Writes that were acknowledged but not flushed may be missing."},
+        {"another_writer", "Any block may have changed, and writing from here may undo that."},
+        {"held", "Any block may have changed, and writing from here may undo that."},
+        {"evicted", "Any block may have changed, and writing from here may undo that."},
+        {"shrunk", "All that lay past the new end is gone."},
+        {"another_disk", "If it is another disk, writing from here destroys what that holds."}};
+    const auto loss = losses.find(device.cause.value_or(""));
+    return {Failure::needs_force, "device " + device.name,
+            "has failed: " + device.failure.value_or(""),
+            fmt::format("{}{}The writes that have failed since then are lost. Unmount it, add "
+                        "--force to revive it, and then check its file system.",
+                        loss != losses.end() ? loss->second : "", loss != losses.end() ? " " : "")};
+}
+
+Error device_is_open(const Device &device) {
+    return {Failure::busy, "device " + device.name, "is open",
+            "Unmount it and stop what uses it, or add --force to fail their I/O.", EBUSY};
+}
+
+Error last_path(const Path &path) {
+    return {Failure::needs_force, "path " + path.name,
+            "is the last working path of session " + path.session,
+            "Bring up another first, or add --force to stall the session's I/O."};
 }
 
 Error export_in_use(const Export &exported) {
@@ -210,7 +351,8 @@ Error rds_on_other_port(std::int64_t actual, std::int64_t wanted) {
 }
 
 Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &path,
-                           int error_number) {
+                           const Refusal &refusal) {
+    const int error_number = refusal.error_number;
     const std::string object = "RDS peer " + pair.text();
     if (error_number == EEXIST) {
         return {Failure::exists, object, "already has the path " + path.text(),
@@ -218,7 +360,7 @@ Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &
                 error_number};
     }
     if (error_number != ENOSPC) {
-        return explain_refusal(object, "add_path", error_number);
+        return explain_refusal(object, "add_path", refusal);
     }
     if (std::ranges::find(rds.peers, pair, pair_of) == rds.peers.end()) {
         return {Failure::limit, object,
@@ -250,7 +392,7 @@ Error explain_rds_ping(const RdsPair &pair, int error_number) {
                 "Give one of those in: ip address", error_number};
     case EACCES:
         return error(Failure::refused, "is not on this host's allow-list",
-                     "Extend the list: ibtrsctl rds allow LIST");
+                     "Give the whole list again, with it: ibtrsctl rds allow LIST");
     case ENOSPC:
         return error(Failure::limit, "is one more than this host may have",
                      "Raise max_peers of ibtrs_rds.");

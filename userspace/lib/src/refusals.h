@@ -3,16 +3,33 @@
 
 #include "ibtrs/control.h"
 
-// Turns the errno of a refused write into the cause and the next step.
+// Turns a refused write into the cause and the next step.
 
 namespace ibtrs {
 
-Error explain_refusal(const std::string &object, std::string_view file, int error_number);
-Error explain_add_path(std::string_view session, const PathSpec &path, int error_number);
+/// The modules of 0.1 give only the errno.
+struct Refusal {
+    int error_number = 0;
+    std::string cause{}; ///< one word
+    std::string reason{};
+
+    explicit operator bool() const { return error_number != 0; }
+};
+
+/// What the kernel has to say of this thread's last write.
+Refusal read_refusal(const std::string &root, int error_number);
+
+Error explain_refusal(const std::string &object, std::string_view file, const Refusal &refusal);
+Error explain_add_path(std::string_view session, const PathSpec &path, const Refusal &refusal);
 /// `stack` is the device's, from the top.
-Error explain_add_export(const ExportSpec &spec, int error_number,
+Error explain_add_export(const ExportSpec &spec, const Refusal &refusal,
                          const std::vector<std::string> &stack);
-Error explain_map(const System &system, const MapSpec &spec, int error_number);
+Error explain_map(const System &system, const MapSpec &spec, const Refusal &refusal);
+Error explain_evict(const Export &exported, std::string_view client, const Refusal &refusal);
+Error explain_revive(const Device &device, const Refusal &refusal);
+Error risk_of_reviving(const Device &device);
+Error device_is_open(const Device &device);
+Error last_path(const Path &path);
 Error export_in_use(const Export &exported);
 Error server_on_other_port(std::int64_t actual, std::int64_t wanted);
 
@@ -20,7 +37,7 @@ Error server_on_other_port(std::int64_t actual, std::int64_t wanted);
 Error rds_is_absent(bool in_tree);
 Error rds_on_other_port(std::int64_t actual, std::int64_t wanted);
 Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &path,
-                           int error_number);
+                           const Refusal &refusal);
 Error no_such_interface(const std::string &name);
 Error no_such_rds_path(const RdsPair &pair, const PathSpec &path);
 Error explain_rds_ping(const RdsPair &pair, int error_number);

@@ -72,7 +72,12 @@ std::vector<Step> plan_release(const System &system, const std::vector<Device> &
         }
         steps.push_back({"unmap", "device " + device.name,
                          fmt::format("{}/{}", device.session, device.export_name),
-                         [device](const Control &control) { control.unmap(device, Force::no); }});
+                         [device](const Control &control) {
+                             control.unmap(device, Force::no);
+                             // It is to come back, so a later save must not drop it.
+                             forget_removal(control.system(),
+                                            disk_entry(device.session, device.export_name));
+                         }});
     }
     return steps;
 }

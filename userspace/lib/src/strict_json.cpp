@@ -41,7 +41,9 @@ public:
     JsonTidier(std::string text, std::string origin)
         : text_(std::move(text)), origin_(std::move(origin)) {}
 
-    std::string tidy() && {
+    bool saw_comment = false;
+
+    std::string tidy() {
         for (std::size_t at = 0; at < text_.size(); ++at) {
             if (text_[at] == '\r' && text_[at + 1] != '\n') {
                 text_[at] = '\n';
@@ -59,7 +61,7 @@ public:
                 take_token();
             }
         }
-        return std::move(text_);
+        return text_;
     }
 
 private:
@@ -70,6 +72,7 @@ private:
     }
 
     void blank_until(std::size_t end) {
+        saw_comment = true;
         for (; at_ < end; ++at_) {
             text_[at_] = text_[at_] == '\n' ? '\n' : ' ';
         }
@@ -166,6 +169,12 @@ std::string strict_json(std::string_view bytes, const std::string &origin) {
                     "Check that it is the right file.");
     }
     return JsonTidier(without_byte_order_mark(bytes), origin).tidy();
+}
+
+bool has_comments(std::string_view bytes) {
+    JsonTidier tidier(without_byte_order_mark(bytes), "");
+    tidier.tidy();
+    return tidier.saw_comment;
 }
 
 } // namespace ibtrs

@@ -4,6 +4,7 @@
 #include "ibtrs/disks.h"
 #include "ibtrs/error.h"
 #include "ibtrs/modules.h"
+#include "ibtrs/probe.h"
 #include "ibtrs/sysfs.h"
 #include "layers.h"
 #include "rds_calls.h"
@@ -40,6 +41,11 @@ System System::at(const std::string &root) {
         system.read_rds_tables = ibtrs::read_rds_tables;
         system.socket_owners = [] { return ibtrs::socket_owners(); };
         system.ping_rds = ibtrs::ping_rds;
+        system.state_folder = "/var/lib/ibtrs";
+        system.run_folder = "/run/ibtrs";
+        system.host_id = [] { return ibtrs::host_id(); };
+        system.refusal_to_claim = ibtrs::refusal_to_claim;
+        system.largest_packet = ibtrs::largest_packet;
         system.listen = [] {
             return std::bind_front(&EventListener::next, std::make_shared<EventListener>());
         };

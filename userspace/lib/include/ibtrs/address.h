@@ -54,6 +54,9 @@ PathSpec parse_path(std::string_view text, const Resolver &resolve = {});
 std::vector<std::string> parse_allow_list(const std::vector<std::string> &lists,
                                           const Resolver &resolve = {});
 
+/// A warning for each entry like 192.0.2.2/2, whose address has bits that its length passes over.
+std::vector<std::string> doubts_about_networks(const std::vector<std::string> &lists);
+
 /// Whether such entries take in an address.
 bool allows(const std::vector<std::string> &entries, const Address &address);
 

@@ -29,6 +29,9 @@ enum class Place {
     server_parameters,
     block_server_parameters,
     rds_parameters,
+    core,
+    server,
+    block_client_parameters,
 };
 
 struct PlaceInfo {
@@ -81,6 +84,7 @@ struct Attribute {
     std::span<const Choice> choices{};
     std::string_view initial{};
     std::string_view json_key{}; ///< where the file's name lacks a unit or would mislead
+    std::string_view since{};    ///< the release that added it, so older modules may lack it
 
     std::string_view meaning() const { return description.substr(0, description.find('\n')); }
     std::string_view key() const { return json_key.empty() ? file : json_key; }

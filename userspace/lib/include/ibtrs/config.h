@@ -12,7 +12,9 @@
 
 namespace ibtrs {
 
+/// A configuration is written in the first version that can hold it.
 inline constexpr int config_version = 1;
+inline constexpr int latest_config_version = 2;
 inline constexpr std::size_t max_config_bytes = std::size_t{16} << 20;
 inline constexpr std::size_t max_config_depth = 8;
 
@@ -20,6 +22,8 @@ struct DeviceConfig {
     std::string export_name;
     std::string access;
     std::int64_t no_path_timeout_s = 0;
+    std::int64_t stall_timeout_s = 30;
+    std::int64_t io_timeout_s = 0;
 
     bool operator==(const DeviceConfig &) const = default;
 };
@@ -63,6 +67,7 @@ struct Config {
 /// Leaves out sessions with no disk: they belong to other services.
 Config config_of(const Snapshot &snapshot);
 ExportSpec spec_of(const Export &exported);
+DeviceConfig config_of(const Device &device);
 /// Leaves out peers with no further path: traffic alone brings them back.
 RdsConfig config_of(const Rds &rds);
 
@@ -71,5 +76,11 @@ std::string format_config(const Config &config);
 /// Checks all of a file's content. An error starts with `origin`, and names a line or a key.
 Config parse_config(std::string_view bytes, const std::string &origin,
                     const Resolver &resolve = {});
+
+/// What is valid in such a file, and yet looks like a slip.
+std::vector<std::string> doubts_about_config(std::string_view bytes);
+
+/// Whether writing such a file anew would lose comments.
+bool has_comments(std::string_view bytes);
 
 } // namespace ibtrs

@@ -24,6 +24,9 @@ struct ExportSpec {
     bool shared = false;
     bool rtrs = false;
     std::optional<std::string> wwid;
+    std::optional<std::string> disk_id{}; ///< if set, it decides which disk is meant
+    std::string takeover = "lease";
+    std::int64_t stall_timeout_s = 30;
 
     bool operator==(const ExportSpec &) const = default;
 };
@@ -37,6 +40,7 @@ struct MapSpec {
     std::optional<std::string> protocol;
     std::optional<std::int64_t> tos;
     std::optional<std::int64_t> poll_queues;
+    bool take_over = false; ///< from any other writer, at once
 };
 
 /// What ibtrs_rds is loaded with. What is absent is left to modprobe.d and the module.
@@ -57,6 +61,8 @@ std::string checked_wwid(std::string_view text, const std::string &object);
 /// Throws Error unless the timeout is long enough for the heartbeat.
 void check_heartbeat(const Settings &settings, const std::string &object);
 
+struct Refusal;
+
 /// Changes the system. Every value is checked before any is written, and a refusal is thrown as an
 /// Error that explains it.
 class Control {
@@ -68,6 +74,8 @@ public:
     void reconnect_session(std::string_view session) const;
 
     void add_path(std::string_view session, const PathSpec &path) const;
+    /// `spec` has the path's own destination. The link that the path has now is left alone.
+    void set_path_source(const ClientPath &path, const PathSpec &spec) const;
     void reconnect_path(const ClientPath &path) const;
     // These need force for the last connected path of a session.
     void remove_path(const ClientPath &path, Force force) const;
@@ -81,12 +89,20 @@ public:
     /// Without a wwid, the export gets the disk's own if it has one.
     void add_export(const ExportSpec &spec) const;
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
+    void set_export(std::string_view name, const Settings &settings) const;
+    /// Finds the disk of an export that is missing, under any name. Any other is left alone.
+    void reattach_export(std::string_view name) const;
+    /// The same, and then the export takes its disk as it is now.
     void rescan_export(std::string_view name) const;
+    /// Returns when the writes of `client`, as users_named() takes it, have ended.
+    void evict(std::string_view name, std::string_view client) const;
     void remove_export(std::string_view name, Force force) const;
 
     /// Loads the block client.
     Device map(const MapSpec &spec) const;
     void set_device(const Device &device, const Settings &settings) const;
+    /// Without force, it only throws an Error that says what may have been lost.
+    void revive(const Device &device, Force force) const;
     void unmap(const Device &device, Force force) const;
 
     /// Loads ibtrs_rds with the allow-list in force from the start, or replaces the list of the
@@ -102,7 +118,7 @@ public:
     const System &system() const { return system_; }
 
 private:
-    int write(const std::string &file, std::string_view value) const;
+    Refusal write(const std::string &file, std::string_view value) const;
     void write_or_throw(const std::string &file, std::string_view value,
                         const std::string &object) const;
     void require_module(const std::string &module, const std::string &parameters) const;

@@ -11,13 +11,14 @@
 namespace ibtrs {
 
 struct Finding {
-    std::string check;    ///< modules, rdma_device, port, route, mtu, session, path, device or rds
+    std::string check;    ///< like route, mtu, path, export or device
     std::string severity; ///< ok, warning or problem
     std::string message;
     std::optional<std::string> next_step;
 };
 
-/// Examines the host, what runs on it, and paths that are yet to be used. Sends nothing.
+/// Examines the host, what runs on it, and paths that are yet to be used. It sends pings
+/// along each path, to find the largest packet that passes.
 std::vector<Finding> diagnose(const System &system, const Snapshot &running,
                               const std::vector<PathSpec> &planned_paths);
 

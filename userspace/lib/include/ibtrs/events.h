@@ -13,13 +13,15 @@ namespace ibtrs {
 
 struct Event {
     std::string action; ///< add, remove or change; "lost" if the kernel dropped some
-    std::optional<std::string> object{}; ///< session, path, device or export
+    std::optional<std::string> object{}; ///< session, path, device, export or server
     std::optional<std::string> side{};
     std::optional<std::string> session{};
     std::optional<std::string> path{};
     std::optional<std::string> device{};
     std::optional<std::string> export_name{};
     std::optional<std::string> state{};
+    std::optional<std::string> cause{};
+    std::optional<std::string> reason{};
 };
 
 /// Empty for a uevent about anything else.

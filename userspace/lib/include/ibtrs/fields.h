@@ -42,6 +42,8 @@ void describe(auto &visit, Of<ClientPath>) {
     visit.explained(attribute(place, "detail"), &ClientPath::phase, "last_failure",
                     &ClientPath::last_failure);
     visit.file(attribute(place, "rtt_us"), &ClientPath::rtt_us);
+    visit.explained(attribute(place, "standby"), &ClientPath::standby, "standby_reason",
+                    &ClientPath::standby_reason);
 }
 
 void describe(auto &visit, Of<ClientSession>) {
@@ -76,6 +78,7 @@ void describe(auto &visit, Of<ServerSession>) {
     visit.file(attribute(place, "protocol"), &S::protocol);
     visit.file(attribute(place, "peer_hostname"), &S::peer_hostname);
     visit.file(attribute(place, "queue_depth"), &S::queue_depth);
+    visit.file(attribute(place, "path_fault"), &S::path_fault);
     visit.field("paths", &S::paths, "Its paths.");
 }
 
@@ -83,6 +86,7 @@ void describe(auto &visit, Of<ExportUser>) {
     visit.record("export_user");
     visit.field("session", &ExportUser::session, "The name of the session on this server.");
     visit.field("access", &ExportUser::access, "rw or ro.");
+    visit.field("peer_hostname", &ExportUser::peer_hostname, "The host name that the client gave.");
 }
 
 void describe(auto &visit, Of<Export>) {
@@ -98,6 +102,16 @@ void describe(auto &visit, Of<Export>) {
     visit.file(attribute(place, "wwid_source"), &Export::wwid_source);
     visit.file(attribute(place, "allow"), &Export::allow);
     visit.file(attribute(place, "sessions"), &Export::sessions);
+    visit.explained(attribute(place, "state"), &Export::state, "reason", &Export::reason);
+    visit.file(attribute(place, "cause"), &Export::cause);
+    visit.file(attribute(place, "disk"), &Export::disk);
+    visit.file(attribute(place, "disk_id"), &Export::disk_id);
+    visit.file(attribute(place, "stall_timeout_s"), &Export::stall_timeout_s);
+    visit.file(attribute(place, "takeover"), &Export::takeover);
+    visit.file(attribute(place, "holder"), &Export::holder);
+    visit.file(attribute(place, "record"), &Export::record);
+    visit.file(attribute(place, "record_state"), &Export::record_state);
+    visit.file(attribute(place, "errors"), &Export::errors);
 }
 
 void describe(auto &visit, Of<Device>) {
@@ -112,6 +126,22 @@ void describe(auto &visit, Of<Device>) {
     visit.field("size_bytes", &Device::size_bytes, "The size of the disk.");
     visit.file(attribute(place, "wwid"), &Device::wwid);
     visit.file(attribute(place, "no_path_timeout_s"), &Device::no_path_timeout_s);
+    visit.field("reason", &Device::reason, "What is wrong, in words, in any state.");
+    visit.file(attribute(place, "cause"), &Device::cause);
+    visit.file(attribute(place, "stall_timeout_s"), &Device::stall_timeout_s);
+    visit.file(attribute(place, "io_timeout_s"), &Device::io_timeout_s);
+    visit.file(attribute(place, "openers"), &Device::openers);
+}
+
+void describe(auto &visit, Of<Server>) {
+    constexpr Place place = Place::server;
+    visit.record("server");
+    visit.explained(attribute(place, "state"), &Server::state, "reason", &Server::reason);
+    visit.file(attribute(place, "memory_used"), &Server::memory_used_bytes);
+    visit.file(attribute(place, "memory_limit"), &Server::memory_limit_bytes);
+    visit.file(attribute(place, "address_limit"), &Server::address_limit_bytes);
+    visit.file(attribute(place, "refusals"), &Server::refusals);
+    visit.field("export_refusals", &Server::export_refusals, "Maps that were refused, by cause.");
 }
 
 void describe(auto &visit, Of<RdsPeer>) {

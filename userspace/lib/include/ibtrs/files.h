@@ -14,4 +14,8 @@ std::string read_file(const std::string &path, std::size_t most);
 /// It keeps its mode, and a symbolic link to it stays one.
 void replace_file(const std::string &path, std::string_view content);
 
+/// Makes a file that only its owner may use, and its folders, unless it exists. It outlasts a
+/// crash. Returns whether the file is there.
+bool make_file(const std::string &path);
+
 } // namespace ibtrs

@@ -32,6 +32,8 @@ struct ClientPath : Path {
     std::string phase;
     std::optional<std::string> last_failure;
     std::optional<std::int64_t> rtt_us;
+    std::optional<std::string> standby{};
+    std::optional<std::string> standby_reason{};
 };
 
 struct ClientSession {
@@ -61,12 +63,16 @@ struct ServerSession {
     std::optional<std::string> peer_hostname;
     std::int64_t queue_depth = 0;
     std::vector<ServerPath> paths;
+    std::optional<std::string> path_fault{};
 };
 
 struct ExportUser {
     std::string session;
     std::string access;
+    std::optional<std::string> peer_hostname{};
 };
+
+using Counters = std::map<std::string, std::uint64_t>;
 
 struct Export {
     std::string name;
@@ -79,6 +85,17 @@ struct Export {
     std::string wwid_source;
     std::vector<std::string> allow;
     std::vector<ExportUser> sessions;
+    std::optional<std::string> state{};
+    std::optional<std::string> reason{};
+    std::optional<std::string> cause{};
+    std::optional<std::string> disk{};
+    std::optional<std::string> disk_id{};
+    std::optional<std::string> takeover{};
+    std::optional<std::string> holder{};
+    std::optional<std::string> record{};
+    std::optional<std::string> record_state{};
+    std::optional<std::int64_t> stall_timeout_s{};
+    Counters errors{};
 };
 
 struct Device {
@@ -92,6 +109,11 @@ struct Device {
     std::int64_t size_bytes = 0;
     std::optional<std::string> wwid;
     std::int64_t no_path_timeout_s = 0;
+    std::optional<std::string> reason{}; ///< in any state, whereas `failure` is for "failed"
+    std::optional<std::string> cause{};
+    std::optional<std::int64_t> stall_timeout_s{};
+    std::optional<std::int64_t> io_timeout_s{};
+    std::optional<std::int64_t> openers{};
 };
 
 /// A pair of addresses, whose RDS sockets share one session.
@@ -115,6 +137,17 @@ struct Rds {
     std::vector<RdsPeer> peers;
 };
 
+/// The module ibtrs_server, which all services share.
+struct Server {
+    std::string state;
+    std::optional<std::string> reason;
+    std::int64_t memory_used_bytes = 0;
+    std::int64_t memory_limit_bytes = 0;
+    std::int64_t address_limit_bytes = 0;
+    Counters refusals;
+    Counters export_refusals; ///< ibnbd_server's
+};
+
 struct Snapshot {
     std::vector<ClientSession> client_sessions;
     std::vector<Device> devices;
@@ -123,6 +156,7 @@ struct Snapshot {
     std::vector<Export> exports;
     std::optional<Rds> rds{};
     bool in_tree_rds = false; ///< the kernel's own module holds AF_RDS
+    std::optional<Server> server{};
 };
 
 enum class Side { client, server };

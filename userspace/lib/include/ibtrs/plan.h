@@ -20,10 +20,11 @@ struct Step {
 
     std::string outcome = "planned"; ///< later "done", "failed" or "skipped"
     std::optional<Error> error{};
+    std::optional<Error> foreseen{}; ///< what it would fail with, as things stood when planned
 };
 
 /// The steps that lead from what runs to what is wanted: none if they agree.
-/// Throws Error for whatever is already known to fail.
+/// Throws Error for what would leave the host half changed, like an export that is in use.
 std::vector<Step> plan(const System &system, const Snapshot &running, const Config &wanted,
                        Force force);
 
@@ -35,5 +36,8 @@ std::vector<Step> plan_boot(const System &system, const Snapshot &running, const
 /// Called again, it tries only the steps that are not done.
 void carry_out(std::vector<Step> &steps, const Control &control,
                const std::function<void(const Step &)> &after_each = {});
+
+/// Changes nothing, but gives each step the outcome that it is known to have. Others stay planned.
+void rehearse(std::vector<Step> &steps);
 
 } // namespace ibtrs

@@ -30,6 +30,8 @@ public:
     std::vector<Export> exports();
     std::vector<Device> devices();
     std::optional<std::int64_t> listen_port();
+    /// Empty unless ibtrs_server is loaded, in 0.2 or later.
+    std::optional<Server> find_server();
     /// Empty unless ibtrs_rds is loaded.
     std::optional<Rds> find_rds();
     /// Whether the kernel's own module holds AF_RDS, which keeps ibtrs_rds from loading.

@@ -47,6 +47,14 @@ struct System {
     std::function<std::optional<std::chrono::nanoseconds>(
         const RdsPair &pair, std::chrono::nanoseconds timeout, int stop)>
         ping_rds;
+
+    std::string state_folder; ///< for the exports' records; empty for none
+    std::string run_folder;   ///< for what lasts until the next boot; empty for none
+    std::function<std::optional<std::string>()> host_id;
+    /// The errno that a writable export of a block device would meet, or 0.
+    std::function<int(const std::string &path)> refusal_to_claim;
+    std::function<std::optional<std::int64_t>(const PathSpec &path, std::int64_t mtu)>
+        largest_packet;
 };
 
 } // namespace ibtrs

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/control.h"
+
+#include <string>
+#include <vector>
+
+// Questions about exports, which change nothing.
+
+namespace ibtrs {
+
+/// The device that holds the disk of `spec` now. With a disk_id, that may be another than the
+/// spec's own. Throws Error if the disk is not there, or if several claim to be it.
+std::string locate_disk(const System &system, const ExportSpec &spec);
+
+/// Whether a block device, or the disk that it is a partition of, is the one that `spec` means.
+/// `links` are paths that udev is about to give it.
+bool is_disk_of(const System &system, const ExportSpec &spec, const std::string &name,
+                const std::vector<std::string> &links);
+
+/// A session that has an export open, and that an allow-list would take something from.
+struct CutOff {
+    std::string session;
+    std::optional<std::string> peer_hostname;
+    std::vector<std::string> addresses; ///< that it would lose; none if it has no path to judge by
+    bool loses_export = false;          ///< and not only those paths
+};
+
+std::vector<CutOff> cut_off_by(const std::vector<std::string> &allow, const Export &exported,
+                               const std::vector<ServerSession> &sessions);
+
+/// The sessions that have an export open and that `client` names: as a session, by the client's
+/// own name for it, as a host, or by an address.
+std::vector<std::string> users_named(std::string_view client, const Export &exported,
+                                     const std::vector<ServerSession> &sessions);
+
+/// The other exports that would make a client take their disk for this one's.
+std::vector<std::string> wwid_twins(const Export &exported, const std::vector<Export> &all);
+
+} // namespace ibtrs

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "ibtrs/config.h"
+
+#include <string>
+#include <vector>
+
+namespace ibtrs {
+
+struct Saving {
+    Config config;
+    /// Entries of the earlier configuration that do not run, like "disk store/vol0".
+    std::vector<std::string> kept{};
+    std::vector<std::string> dropped{};
+};
+
+/// What runs, and whatever of `earlier` is only away: Control has not removed it since the boot.
+Saving plan_save(const System &system, const Snapshot &running, const Config &earlier);
+
+} // namespace ibtrs

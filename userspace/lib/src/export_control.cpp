@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/attributes.h"
+#include "ibtrs/control.h"
+#include "ibtrs/exports.h"
+#include "ibtrs/files.h"
+#include "ibtrs/reader.h"
+#include "ibtrs/sysfs.h"
+#include "layout.h"
+#include "refusals.h"
+#include "removals.h"
+#include "settings.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <filesystem>
+
+namespace ibtrs {
+namespace {
+
+std::string allow_text(const std::vector<std::string> &allow) {
+    return fmt::to_string(fmt::join(parse_allow_list(allow), ","));
+}
+
+/// The modules of 0.1 may still be loaded after an upgrade, and refuse an option that they lack.
+bool server_keeps_records(const System &system) {
+    const auto folder = Folder::open(system.root + "/kernel/ibnbd_server");
+    return folder && folder->read("refusals");
+}
+
+/// An export can do without a record, and `doctor` then says what that costs.
+std::string record_option(const System &system, const ExportSpec &spec) {
+    const std::string file = fmt::format("{}/{}.record", system.state_folder, spec.name);
+    const bool wanted = spec.access == "rw" && !system.state_folder.empty();
+    return wanted && make_file(file) ? " record=" + file : "";
+}
+
+} // namespace
+
+void Control::start_server(std::optional<std::int64_t> port) const {
+    require_module("ibnbd_server", port ? fmt::format("port={}", *port) : "");
+    if (const auto actual = Reader(system_.root).listen_port(); port && actual && port != actual) {
+        throw server_on_other_port(*actual, *port);
+    }
+}
+
+void Control::add_export(const ExportSpec &given) const {
+    constexpr Place place = Place::block_export;
+    ExportSpec spec = given;
+    spec.name = checked_name(given.name, "an export's name");
+    forget_removal(system_, export_entry(spec.name));
+    spec.device = locate_disk(system_, given);
+    std::string options = "name=" + spec.name;
+    options += checked_option(place, "device", spec.device);
+    options += " allow=" + allow_text(spec.allow);
+    options += checked_option(place, "access", spec.access);
+    options += spec.shared ? " shared=1" : "";
+    options += spec.rtrs ? " rtrs=1" : "";
+    options += spec.takeover != ExportSpec{}.takeover
+                   ? checked_option(place, "takeover", spec.takeover)
+                   : "";
+    const Settings later =
+        checked_settings(place, {{"stall_timeout_s", std::to_string(spec.stall_timeout_s)}});
+    const auto name = system_.kernel_name ? system_.kernel_name(spec.device) : std::nullopt;
+    if (spec.wwid) {
+        options += " wwid=" + checked_wwid(*spec.wwid, "wwid");
+    } else if (const auto own = name ? own_wwid(system_.root, *name) : std::nullopt) {
+        options += checked_option(place, "wwid", *own);
+    }
+    start_server(std::nullopt);
+    if (server_keeps_records(system_)) {
+        const auto id = name ? disk_id(system_.root, *name) : std::nullopt;
+        options += (id ? checked_option(place, "disk_id", *id) : "") + record_option(system_, spec);
+    }
+    if (const Refusal refusal = write("/kernel/ibnbd_server/add_export", options)) {
+        throw explain_add_export(spec, refusal,
+                                 name ? stack_on(system_.root, *name) : std::vector<std::string>{});
+    }
+    if (spec.stall_timeout_s != ExportSpec{}.stall_timeout_s) {
+        set_export(spec.name, later);
+    }
+}
+
+void Control::set_allow_list(std::string_view name, const std::vector<std::string> &allow) const {
+    const Export found = Reader(system_.root).export_named(name);
+    write_or_throw(layout::exported(name) + "/allow", allow_text(allow), "export " + found.name);
+}
+
+void Control::set_export(std::string_view name, const Settings &settings) const {
+    const Export found = Reader(system_.root).export_named(name);
+    for (const auto &[file, value] : checked_settings(Place::block_export, settings)) {
+        write_or_throw(layout::exported(name) + "/" + file, value, "export " + found.name);
+    }
+}
+
+void Control::rescan_export(std::string_view name) const {
+    reattach_export(name);
+    write_or_throw(layout::exported(name) + "/rescan", "1", fmt::format("export {}", name));
+}
+
+void Control::reattach_export(std::string_view name) const {
+    const Export found = Reader(system_.root).export_named(name);
+    if (found.state != "missing") {
+        return;
+    }
+    ExportSpec spec{.name = found.name, .device = found.device, .allow = {}, .wwid = {}};
+    // An export that was made through sysfs has no disk_id, but a SCSI disk's wwid is one.
+    spec.disk_id = !found.disk_id && found.wwid_source == "disk" ? found.wwid : found.disk_id;
+    const std::string device = locate_disk(system_, spec);
+    std::string options = checked_option(Place::block_export, "device", device).substr(1);
+    options += found.disk_id ? checked_option(Place::block_export, "disk_id", *found.disk_id) : "";
+    // udev and an operator may both be at it.
+    if (const Refusal refusal = write(layout::exported(name) + "/attach", options);
+        refusal && refusal.error_number != EEXIST) {
+        throw explain_refusal("export " + found.name, "attach", refusal);
+    }
+}
+
+void Control::evict(std::string_view name, std::string_view client) const {
+    Reader reader(system_.root);
+    const Export found = reader.export_named(name);
+    auto sessions = users_named(client, found, reader.server_sessions());
+    // It may be a holder that has no session, or one whose writes are still in the disk.
+    if (sessions.empty()) {
+        sessions.emplace_back(client);
+    }
+    for (const std::string &session : sessions) {
+        if (const Refusal refusal = write(layout::exported(name) + "/evict", session)) {
+            throw explain_evict(found, client, refusal);
+        }
+    }
+}
+
+void Control::remove_export(std::string_view name, Force force) const {
+    const Export found = Reader(system_.root).export_named(name);
+    if (const Refusal refusal =
+            write(layout::exported(name) + "/remove", force == Force::yes ? "force" : "1")) {
+        throw refusal.error_number == EBUSY
+            ? export_in_use(found)
+            : explain_refusal("export " + found.name, "remove", refusal);
+    }
+    note_removal(system_, export_entry(found.name));
+}
+
+} // namespace ibtrs

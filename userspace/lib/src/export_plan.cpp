@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "export_plan.h"
+
+#include "ibtrs/disks.h"
+#include "ibtrs/exports.h"
+#include "refusals.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace ibtrs {
+namespace {
+
+/// The allow-list and the settings can change in place. Anything else needs the export made again.
+bool needs_replacing(const Export &running, const ExportSpec &wanted) {
+    const ExportSpec current = spec_of(running);
+    const bool same_disk = current.disk_id && wanted.disk_id ? current.disk_id == wanted.disk_id
+                                                             : current.device == wanted.device;
+    return !same_disk || current.access != wanted.access || current.shared != wanted.shared ||
+           current.rtrs != wanted.rtrs || current.wwid != wanted.wwid;
+}
+
+class ExportPlanner {
+public:
+    ExportPlanner(const System &system, const Snapshot &running, const Config &wanted, Force force)
+        : system_(system), running_(running), wanted_(*wanted.exports), port_(wanted.listen_port),
+          force_(force) {}
+
+    std::vector<Step> plan(const std::multiset<std::string> &unmapped) && {
+        std::map<std::string, const Export *> staying;
+        for (const Export &running : running_.exports) {
+            const auto spec = std::ranges::find(wanted_, running.name, &ExportSpec::name);
+            // One whose successor has no disk is better left as it is.
+            if (spec != wanted_.end() && (!needs_replacing(running, *spec) || absence_of(*spec))) {
+                staying[running.name] = &running;
+            } else {
+                plan_removal(running, unmapped.count(running.name));
+            }
+        }
+        for (const ExportSpec &spec : wanted_) {
+            const auto running = staying.find(spec.name);
+            if (running != staying.end() && !needs_replacing(*running->second, spec)) {
+                plan_changes(*running->second, spec);
+            } else if (const auto error = absence_of(spec)) {
+                steps_.push_back(doomed_step("add_export", object_of(spec), spec.device, *error));
+            } else {
+                plan_addition(spec);
+            }
+        }
+        return std::move(steps_);
+    }
+
+private:
+    static std::string object_of(const ExportSpec &spec) { return "export " + spec.name; }
+
+    /// At boot nothing is judged beforehand, since a disk may be late.
+    std::optional<Error> absence_of(const ExportSpec &spec) const {
+        try {
+            if (system_.is_block_device && !system_.is_block_device(locate_disk(system_, spec))) {
+                return Error(Failure::not_found, object_of(spec),
+                             fmt::format("cannot use {}, which is no block device", spec.device),
+                             "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
+            }
+        } catch (const Error &error) {
+            return error;
+        }
+        return std::nullopt;
+    }
+
+    void plan_removal(const Export &running, std::size_t users_that_leave) {
+        if (force_ == Force::no && running.sessions.size() > users_that_leave) {
+            throw export_in_use(running);
+        }
+        removed_[running.name] = &running;
+        steps_.push_back({"remove_export", "export " + running.name, running.device,
+                          [name = running.name, force = force_](const Control &control) {
+                              control.remove_export(name, force);
+                          }});
+    }
+
+    void plan_changes(const Export &running, const ExportSpec &spec) {
+        const ExportSpec current = spec_of(running);
+        if (!same_allow_list(running.allow, spec.allow)) {
+            std::string detail = fmt::format("allow={}", fmt::join(spec.allow, ","));
+            for (const CutOff &cut : cut_off_by(spec.allow, running, running_.server_sessions)) {
+                detail += fmt::format(cut.loses_export ? fmt::runtime(", which cuts off {}")
+                                                       : fmt::runtime(", which takes a path of {}"),
+                                      cut.session);
+            }
+            steps_.push_back(
+                {"set_export", object_of(spec), detail, [spec](const Control &control) {
+                     control.set_allow_list(spec.name, spec.allow);
+                 }});
+        }
+        const auto plan_setting = [&](const std::string &file, const auto &now, const auto &value) {
+            if (now != value) {
+                steps_.push_back({"set_export", object_of(spec), fmt::format("{}={}", file, value),
+                                  [=, name = spec.name](const Control &control) {
+                                      control.set_export(name, {{file, fmt::to_string(value)}});
+                                  }});
+            }
+        };
+        plan_setting("takeover", current.takeover, spec.takeover);
+        plan_setting("stall_timeout_s", current.stall_timeout_s, spec.stall_timeout_s);
+        if (running.state == "missing") {
+            steps_.push_back(
+                {"rescan_export", object_of(spec), spec.device,
+                 [name = spec.name](const Control &control) { control.reattach_export(name); }});
+            steps_.back().foreseen = absence_of(current);
+        }
+    }
+
+    /// An initramfs knows nothing of exports, and may have started a client's array or volumes.
+    /// Only a disk that has been exported before is freed of them, and only of idle ones.
+    static void free_disk(const System &system, const ExportSpec &spec) {
+        const auto name = spec.disk_id && spec.access == "rw" && system.stop_layer
+                              ? system.kernel_name(locate_disk(system, spec))
+                              : std::nullopt;
+        for (const std::string &layer :
+             name ? layers_on(system.root, *name) : std::vector<std::string>{}) {
+            system.stop_layer(layer);
+        }
+    }
+
+    std::optional<Error> foresee_refusal(const ExportSpec &spec, const std::string &device) const {
+        const auto name = system_.refusal_to_claim ? system_.kernel_name(device) : std::nullopt;
+        const bool frees_itself =
+            name && (std::ranges::any_of(removed_,
+                                         [&](const auto &gone) {
+                                             return gone.second->disk == name ||
+                                                    gone.second->device == device;
+                                         }) ||
+                     (spec.disk_id && !layers_on(system_.root, *name).empty()));
+        if (!name || spec.access != "rw" || frees_itself) {
+            return std::nullopt;
+        }
+        const int error_number = system_.refusal_to_claim(device);
+        return error_number == EBUSY || error_number == EROFS
+                   ? std::optional(
+                         explain_add_export(spec, {error_number}, stack_on(system_.root, *name)))
+                   : std::nullopt;
+    }
+
+    void plan_addition(const ExportSpec &spec) {
+        const auto old = removed_.find(spec.name);
+        const auto replaced =
+            old != removed_.end() ? std::optional(spec_of(*old->second)) : std::nullopt;
+        const std::string device =
+            system_.is_block_device ? locate_disk(system_, spec) : spec.device;
+        const auto run = [spec, replaced, port = port_](const Control &control) {
+            control.start_server(port);
+            try {
+                free_disk(control.system(), spec);
+                control.add_export(spec);
+            } catch (const Error &) {
+                if (replaced) {
+                    control.add_export(*replaced);
+                }
+                throw;
+            }
+        };
+        steps_.push_back({"add_export", object_of(spec),
+                          device == spec.device
+                              ? device
+                              : fmt::format("{}, where the disk of {} is now", device, spec.device),
+                          run});
+        steps_.back().foreseen = foresee_refusal(spec, device);
+    }
+
+    const System &system_;
+    const Snapshot &running_;
+    const std::vector<ExportSpec> &wanted_;
+    std::optional<std::int64_t> port_;
+    Force force_;
+    std::map<std::string, const Export *> removed_;
+    std::vector<Step> steps_;
+};
+
+} // namespace
+
+Step doomed_step(std::string action, std::string object, std::string detail, const Error &error) {
+    Step step{std::move(action), std::move(object), std::move(detail),
+              [error](const Control &) { throw Error(error); }};
+    step.foreseen = error;
+    return step;
+}
+
+std::vector<Step> plan_exports(const System &system, const Snapshot &running, const Config &wanted,
+                               const std::multiset<std::string> &unmapped, Force force) {
+    return ExportPlanner(system, running, wanted, force).plan(unmapped);
+}
+
+} // namespace ibtrs

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/exports.h"
+
+#include "ibtrs/disks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace ibtrs {
+namespace {
+
+std::optional<std::string> name_at(const System &system, const std::string &path) {
+    return system.kernel_name ? system.kernel_name(path) : std::nullopt;
+}
+
+const ServerSession &session_of(const ExportUser &user,
+                                const std::vector<ServerSession> &sessions) {
+    static const ServerSession gone;
+    const auto found = std::ranges::find(sessions, user.session, &ServerSession::name);
+    return found != sessions.end() ? *found : gone;
+}
+
+std::vector<Address> sources_of(const ServerSession &session) {
+    std::vector<Address> sources;
+    for (const ServerPath &path : session.paths) {
+        const auto source = parse_address(path.source.value_or(""));
+        if (source && std::ranges::count(sources, *source) == 0) {
+            sources.push_back(*source);
+        }
+    }
+    return sources;
+}
+
+} // namespace
+
+std::string locate_disk(const System &system, const ExportSpec &spec) {
+    const auto name = name_at(system, spec.device);
+    if (!spec.disk_id || (name && disk_id(system.root, *name) == spec.disk_id)) {
+        return spec.device;
+    }
+    const auto found = disks_with_id(system.root, *spec.disk_id);
+    if (found.size() == 1) {
+        const std::string node = node_of(found.front());
+        return system.lasting_path ? system.lasting_path(node) : node;
+    }
+    const std::string object = "export " + spec.name;
+    if (!found.empty()) {
+        throw Error(Failure::invalid, object,
+                    fmt::format("cannot tell its disk among {}, which share one id",
+                                fmt::join(found, ", ")),
+                    "Name one of them as its device.");
+    }
+    throw Error(Failure::not_found, object,
+                fmt::format("cannot find its disk, {}{}", *spec.disk_id,
+                            name ? fmt::format(": {} is another", spec.device) : ""),
+                "Bring the disk back. To serve another under this name, delete the export's "
+                "disk_id from the file.");
+}
+
+bool is_disk_of(const System &system, const ExportSpec &spec, const std::string &name,
+                const std::vector<std::string> &links) {
+    const auto matches = [&](const std::string &candidate) {
+        return spec.disk_id ? disk_id(system.root, candidate) == spec.disk_id
+                            : name_at(system, spec.device) == candidate;
+    };
+    const auto whole = whole_disk_of(system.root, name);
+    return matches(name) || (whole && matches(*whole)) ||
+           (!spec.disk_id && std::ranges::count(links, spec.device) > 0);
+}
+
+std::vector<CutOff> cut_off_by(const std::vector<std::string> &allow, const Export &exported,
+                               const std::vector<ServerSession> &sessions) {
+    std::vector<CutOff> all;
+    for (const ExportUser &user : exported.sessions) {
+        const auto sources = sources_of(session_of(user, sessions));
+        CutOff cut{user.session, user.peer_hostname, {}};
+        for (const Address &source : sources) {
+            if (!allows(allow, source)) {
+                cut.addresses.push_back(source.bare());
+            }
+        }
+        cut.loses_export = cut.addresses.size() == sources.size();
+        const bool only_widens =
+            std::ranges::count(allow, "any") > 0 ||
+            std::ranges::all_of(parse_allow_list(exported.allow),
+                                [&](auto &old) { return std::ranges::count(allow, old) > 0; });
+        if (!cut.addresses.empty() || (sources.empty() && !only_widens)) {
+            all.push_back(std::move(cut));
+        }
+    }
+    return all;
+}
+
+std::vector<std::string> users_named(std::string_view client, const Export &exported,
+                                     const std::vector<ServerSession> &sessions) {
+    const auto address = parse_address(client);
+    std::vector<std::string> names;
+    for (const ExportUser &user : exported.sessions) {
+        const ServerSession &session = session_of(user, sessions);
+        if (user.session == client || session.client_name == client ||
+            session.peer_hostname == client ||
+            (address && std::ranges::count(sources_of(session), *address) > 0)) {
+            names.push_back(user.session);
+        }
+    }
+    return names;
+}
+
+std::vector<std::string> wwid_twins(const Export &exported, const std::vector<Export> &all) {
+    std::vector<std::string> twins;
+    for (const Export &other : all) {
+        // One disk under two names is the same disk, and may say so.
+        const bool same_disk =
+            other.disk ? other.disk == exported.disk : other.device == exported.device;
+        if (other.name != exported.name && exported.wwid && other.wwid == exported.wwid &&
+            !same_disk) {
+            twins.push_back(other.name);
+        }
+    }
+    return twins;
+}
+
+} // namespace ibtrs

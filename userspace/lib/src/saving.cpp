@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/saving.h"
+
+#include "ibtrs/files.h"
+#include "removals.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace ibtrs {
+namespace {
+
+std::filesystem::path removal_file(const System &system, std::string entry) {
+    std::ranges::replace(entry, '/', '!');
+    return std::filesystem::path(system.run_folder) / "removed" / entry;
+}
+
+bool was_removed(const System &system, const std::string &entry) {
+    std::error_code ignored;
+    return !system.run_folder.empty() &&
+           std::filesystem::exists(removal_file(system, entry), ignored);
+}
+
+void keep_exports(const System &system, const std::vector<ExportSpec> &earlier, Saving &saving) {
+    auto &exports = *saving.config.exports;
+    for (const ExportSpec &spec : earlier) {
+        if (std::ranges::count(exports, spec.name, &ExportSpec::name) > 0) {
+            continue;
+        }
+        // Its disk may have been given to another export, and a file cannot hold both.
+        const bool displaced =
+            spec.access == "rw" && std::ranges::any_of(exports, [&](const ExportSpec &other) {
+                return other.access == "rw" && other.device == spec.device;
+            });
+        const std::string entry = export_entry(spec.name);
+        const bool stays = !displaced && !was_removed(system, entry);
+        (stays ? saving.kept : saving.dropped).push_back(entry);
+        if (stays) {
+            exports.push_back(spec);
+        }
+    }
+}
+
+void keep_disks(const System &system, const SessionConfig &earlier, Saving &saving) {
+    auto &sessions = *saving.config.sessions;
+    auto session = std::ranges::find(sessions, earlier.name, &SessionConfig::name);
+    if (session == sessions.end()) {
+        session = sessions.insert(sessions.end(), earlier);
+        session->devices.clear();
+    }
+    for (const DeviceConfig &device : earlier.devices) {
+        if (std::ranges::count(session->devices, device.export_name, &DeviceConfig::export_name) >
+            0) {
+            continue;
+        }
+        const std::string entry = disk_entry(earlier.name, device.export_name);
+        const bool stays = session->protocol == earlier.protocol && !was_removed(system, entry);
+        (stays ? saving.kept : saving.dropped).push_back(entry);
+        if (stays) {
+            session->devices.push_back(device);
+        }
+    }
+    if (session->devices.empty()) {
+        sessions.erase(session);
+    }
+}
+
+} // namespace
+
+std::string export_entry(std::string_view name) {
+    return fmt::format("export {}", name);
+}
+
+std::string disk_entry(std::string_view session, std::string_view export_name) {
+    return fmt::format("disk {}/{}", session, export_name);
+}
+
+// Without the note the entry only stays in the file, and `save` says so.
+void note_removal(const System &system, const std::string &entry) {
+    if (!system.run_folder.empty()) {
+        make_file(removal_file(system, entry));
+    }
+}
+
+void forget_removal(const System &system, const std::string &entry) {
+    std::error_code ignored;
+    if (!system.run_folder.empty()) {
+        std::filesystem::remove(removal_file(system, entry), ignored);
+    }
+}
+
+Saving plan_save(const System &system, const Snapshot &running, const Config &earlier) {
+    Saving saving{config_of(running)};
+    Config &config = saving.config;
+    for (ExportSpec &spec : *config.exports) {
+        const auto disk = std::ranges::find(running.exports, spec.name, &Export::name)->disk;
+        // The name that it was exported by may lead to another disk by now, or to none.
+        if (disk && system.kernel_name && system.lasting_path &&
+            system.kernel_name(spec.device) != disk) {
+            spec.device = system.lasting_path(node_of(*disk));
+        }
+    }
+    keep_exports(system, earlier.exports.value_or(std::vector<ExportSpec>{}), saving);
+    for (const SessionConfig &session : earlier.sessions.value_or(std::vector<SessionConfig>{})) {
+        keep_disks(system, session, saving);
+    }
+    if (!config.listen_port && !config.exports->empty()) {
+        config.listen_port = earlier.listen_port;
+    }
+    if (!config.rds && earlier.rds) {
+        config.rds = earlier.rds;
+        saving.kept.emplace_back("RDS");
+    }
+    return saving;
+}
+
+} // namespace ibtrs
