@@ -47,6 +47,8 @@ const Files &usual_contents() {
         {"device", "/dev/vda"},
         {"size", "67108864"},
         {"wwid_source", "none"},
+        {"record_state", "intact"},
+        {"openers", "0"},
         {"allow", "any"}};
     return contents;
 }
@@ -104,7 +106,12 @@ void Tree::remove(const std::string &name) const {
 std::string Tree::fill(Place place, const std::string &folder, Files files, Files usual) const {
     files.merge(usual);
     for (const Attribute &row : attributes()) {
-        if (row.place == place && row.type != Type::link) {
+        if (row.place != place || row.type == Type::link) {
+            continue;
+        }
+        if (first_release_ && !row.since.empty()) {
+            files.erase(std::string(row.file));
+        } else {
             files.emplace(row.file, usual_content(row));
         }
     }
@@ -169,6 +176,12 @@ void Tree::load(const std::string &module, const std::string &port) const {
     } else {
         fill(Place::block_client, "kernel/ibnbd_client", {});
     }
+}
+
+std::string Tree::load_transport_server(const Files &files) const {
+    return fill(
+        Place::server, "kernel/ibtrs_core/server", files,
+        {{"memory_used", "0"}, {"memory_limit", "1073741824"}, {"address_limit", "805306368"}});
 }
 
 void Tree::load_rds(const Files &parameters) const {

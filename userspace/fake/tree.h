@@ -24,6 +24,9 @@ public:
 
     std::string root() const { return root_; }
 
+    /// What is added from now on has only the files that the modules of 0.1 have.
+    void act_as_first_release() { first_release_ = true; }
+
     // Names are relative to the root, and the last newline is implied.
     void put(const std::string &file, const std::string &content) const;
     std::string get(const std::string &file) const;
@@ -40,6 +43,7 @@ public:
     std::string add_device(const std::string &session, const std::string &export_name,
                            const Files &files = {}) const;
     void load(const std::string &module, const std::string &port = "1234") const;
+    std::string load_transport_server(const Files &files = {}) const;
     void load_rds(const Files &parameters = {}) const;
     /// An idle one. The pair is written as its folder is named.
     std::string add_rds_peer(const std::string &pair, const Files &files = {}) const;
@@ -48,6 +52,7 @@ private:
     std::string fill(Place place, const std::string &folder, Files files, Files usual = {}) const;
 
     std::filesystem::path root_;
+    bool first_release_ = false;
 };
 
 } // namespace ibtrs::fake

@@ -123,9 +123,12 @@ private:
     Arguments arguments_;
 };
 
-int report_failure(const Error &error, bool json, const Environment &environment) {
+int report_failure(const Error &error, bool json, const Environment &environment,
+                   const std::optional<Context> &context) {
     if (json && environment.out) {
-        environment.out << to_json(ErrorReport{details_of(error)}, {}, Layout::one_line)
+        environment.out << to_json(ErrorReport{details_of(error)},
+                                   context ? context->warnings() : std::vector<std::string>{},
+                                   Layout::one_line)
                         << std::flush;
     } else {
         environment.err << fmt::format("ibtrsctl: {}\n{}\n", ibtrs::printable(error.what()),
@@ -140,22 +143,22 @@ int run(const std::vector<std::string> &words, const Environment &environment) {
     // Found by hand, so that a line that cannot be parsed is also refused in JSON.
     const auto options_end = std::ranges::find(words, "--");
     const bool json = std::find(words.begin(), options_end, "--json") != options_end;
+    std::optional<Context> context;
     try {
         Parser parser;
         const Command *command = parser.parse(words, environment.out);
         if (command == nullptr) {
             return 0;
         }
-        Context context(environment, parser.arguments());
-        command->run(context);
-        return context.exit_status;
+        command->run(context.emplace(environment, parser.arguments()));
+        return context->exit_status;
     } catch (const Error &error) {
-        return report_failure(error, json, environment);
+        return report_failure(error, json, environment, context);
     } catch (const std::exception &unexpected) {
         return report_failure({Failure::failed, "the command",
                                fmt::format("stopped unexpectedly: {}", unexpected.what()),
                                "Unless memory ran out, this is a bug: please report it."},
-                              json, environment);
+                              json, environment, context);
     }
 }
 

@@ -35,6 +35,8 @@ public:
     void confirm(const Report &report);
     /// For what is done as asked, but looks like a slip.
     void warn(const std::string &warning);
+    /// Those that wait for a JSON document to carry them.
+    const std::vector<std::string> &warnings() const { return warnings_; }
     void print(const Lines &lines);
     void write(std::string_view bytes);
 

@@ -127,6 +127,14 @@ std::vector<PathStats> stats_of(Reader &reader, const PathList &paths) {
     return all;
 }
 
+std::vector<std::string> allow_list_of(Context &context, const std::vector<std::string> &lists) {
+    auto networks = parse_allow_list(lists, context.system.resolve);
+    for (const std::string &doubt : doubts_about_networks(lists)) {
+        context.warn(doubt);
+    }
+    return networks;
+}
+
 void warn_of_foreign_sources(Context &context, const std::vector<PathSpec> &paths) {
     for (const PathSpec &path : paths) {
         if (!path.source || path.source->family == Address::Family::gid ||

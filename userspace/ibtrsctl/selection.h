@@ -34,4 +34,7 @@ std::vector<PathStats> stats_of(Reader &reader, const PathList &paths);
 /// "A,B" is easily taken for two of the server's addresses.
 void warn_of_foreign_sources(Context &context, const std::vector<PathSpec> &paths);
 
+/// Parses it, and warns of any entry that allows more than it seems to.
+std::vector<std::string> allow_list_of(Context &context, const std::vector<std::string> &lists);
+
 } // namespace ibtrsctl

@@ -89,7 +89,7 @@ TEST(ConfigFile, AMistakeIsNamedByLineOrKey) {
         {"true}", R"(true}, {"name": "b", "device": "/dev/vda", "allow": "any"})",
          "exports[1] is a second writable export of /dev/vda"},
         {"/dev/vda", "/dev/vda allow=any", "exports[0].device cannot be"},
-        {"\"version\": 1", "\"version\": 2", "version cannot be \"2\""},
+        {"\"version\": 1", "\"version\": 3", "version cannot be \"3\""},
         {"\"version\": 1,", "", "the top level lacks the key \"version\""}};
     for (const auto &[old, with, message] : mistakes) {
         EXPECT_THAT(complaint(replaced(plain_config, old, with)),

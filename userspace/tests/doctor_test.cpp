@@ -90,6 +90,7 @@ TEST_F(Diagnosing, TurnsALastFailureIntoANextStep) {
     tree.put(first_path + "/detail", "disconnected");
     EXPECT_THAT(ailments(), HasSubstr("ibtrsctl path reconnect store ip:192.0.2.1"));
     tree.put("block/ibnbd0/ibnbd/state", "failed: the server lost unflushed writes");
+    tree.put("block/ibnbd0/ibnbd/cause", "lost_writes");
     EXPECT_THAT(ailments(), HasSubstr("check its file system"));
 }
 

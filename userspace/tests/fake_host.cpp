@@ -53,6 +53,7 @@ std::string error_of(const std::function<void()> &action) {
 System FakeHost::system() {
     System host = System::at(tree.root());
     host.resolve = resolve_known_host;
+    host.run_folder = tree.root() + "/run";
     host.write = [this](const std::string &path, std::string_view value) {
         return write(fs::path(path).lexically_relative(tree.root()), std::string(value));
     };
@@ -102,6 +103,13 @@ Json FakeHost::json(const std::string &line, int status) {
     EXPECT_EQ(outcome.status, status) << line << '\n' << outcome.out;
     EXPECT_EQ(outcome.err, "") << line;
     return Json::parse(outcome.out);
+}
+
+std::string FakeHost::warning(const std::string &line) {
+    const Outcome outcome = run(words_of(line));
+    EXPECT_EQ(outcome.status, 0) << line << '\n' << outcome.out << outcome.err;
+    EXPECT_THAT(outcome.err, testing::StartsWith("ibtrsctl: warning: ")) << line;
+    return outcome.err;
 }
 
 void FakeHost::expect_failure(const std::string &line, Failure failure,
@@ -165,7 +173,16 @@ int FakeHost::write(const fs::path &file, const std::string &value) {
     } else if (name == "unmap") {
         unmap(folder);
     } else if (name == "add_path") {
+        if (has_twin(folder.filename(), "", parse_path(value))) {
+            return EEXIST;
+        }
         tree.add_path(folder.filename(), value);
+    } else if (name == "set_source") {
+        if (has_twin(folder.parent_path().parent_path().filename(), folder.filename(),
+                     parse_path(value))) {
+            return EEXIST;
+        }
+        tree.put(folder / "spec", value);
     } else if (name == "remove" || name == "remove_path") {
         tree.remove(folder);
     } else if (name == "disconnect") {
@@ -177,6 +194,14 @@ int FakeHost::write(const fs::path &file, const std::string &value) {
         tree.put(file, value);
     }
     return 0;
+}
+
+bool FakeHost::has_twin(const std::string &session, const std::string &except,
+                        const PathSpec &spec) const {
+    return std::ranges::any_of(reader().client_session(session).paths, [&](const ClientPath &path) {
+        return path.name != except && path.destination == spec.destination.text() &&
+               (!spec.source || path.source == spec.source->text());
+    });
 }
 
 void FakeHost::map(const std::string &options) {

@@ -45,6 +45,8 @@ protected:
     /// The line is split at blanks. It must succeed, with nothing on standard error.
     std::string text(const std::string &line);
     Json json(const std::string &line, int status = 0);
+    /// The line must succeed with a warning. Returns its standard error.
+    std::string warning(const std::string &line);
     /// The line must fail like this, in words and in JSON alike.
     void expect_failure(const std::string &line, Failure failure, const std::string &message);
 
@@ -75,6 +77,8 @@ protected:
 
 private:
     int write(const std::filesystem::path &file, const std::string &value);
+    bool has_twin(const std::string &session, const std::string &except,
+                  const PathSpec &spec) const;
     void map(const std::string &options);
     void unmap(const std::filesystem::path &folder);
     int change_rds_path(bool add, const std::string &options);

@@ -39,7 +39,7 @@ TEST_F(Listing, ColourAndUnicodeAppearOnlyWhenAskedFor) {
 TEST_F(Listing, AHostWithNoModulesHasTheSameShape) {
     EXPECT_EQ(json("status"), Json::parse(R"({"kind": "status", "client_sessions": [],
         "devices": [], "listen_port": null, "server_sessions": [], "exports": [],
-        "rds": null, "in_tree_rds": false, "warnings": []})"));
+        "rds": null, "in_tree_rds": false, "server": null, "warnings": []})"));
     EXPECT_THAT(text("status"), HasSubstr("No sessions"));
 }
 
@@ -65,7 +65,8 @@ TEST_F(Listing, JsonHasNumbersAsNumbersAndUnitsInTheKeys) {
         EXPECT_EQ(json(std::string("device list ") + name).at("devices"), Json::parse(R"([{
             "name": "ibnbd0", "node": "/dev/ibnbd0", "session": "store", "export": "vol0",
             "access": "rw", "state": "running", "failure": null, "size_bytes": 67108864,
-            "wwid": null, "no_path_timeout_s": 600}])"));
+            "wwid": null, "no_path_timeout_s": 600, "reason": null, "cause": "none",
+            "stall_timeout_s": 30, "io_timeout_s": 0, "openers": 0}])"));
     }
 }
 

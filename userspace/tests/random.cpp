@@ -87,7 +87,9 @@ ExportSpec Random::export_spec(int number) {
             .access = seldom() ? "ro" : "rw",
             .shared = seldom(),
             .rtrs = seldom(),
-            .wwid = seldom() ? std::optional<std::string>("id\"\\#/*") : std::nullopt};
+            .wwid = seldom() ? std::optional<std::string>("id\"\\#/*") : std::nullopt,
+            .takeover = seldom() ? "never" : "lease",
+            .stall_timeout_s = seldom() ? between(1, 99) : 30};
 }
 
 SessionConfig Random::session(int number) {
@@ -100,7 +102,9 @@ SessionConfig Random::session(int number) {
         }
         if (chance() || (host == 4 && session.devices.empty())) {
             session.devices.push_back({fmt::format("disk{}", host), below(6) == 0 ? "ro" : "rw",
-                                       chance() ? 600 : between(-1, 3)});
+                                       chance() ? 600 : between(-1, 3),
+                                       below(4) == 0 ? between(1, 99) : 30,
+                                       below(4) == 0 ? between(1, 99) : 0});
         }
     }
     const std::int64_t heartbeat = between(25, 60'000);

@@ -156,9 +156,25 @@ TEST_F(RdsSection, AModuleThatIsUnloadedBetweenTriesReturnsWithItsList) {
 
 TEST_F(RdsSection, SavingNamesWhatTheNextBootWillLack) {
     apply_line(file_with(whole));
-    EXPECT_EQ(text("save " + tree.root() + "/config.json"),
+    EXPECT_EQ(text("save --prune " + tree.root() + "/config.json"),
               "Dropped RDS, which is not running.\n"
               "Dropped RDS peer ip:192.0.2.7@ip:192.0.2.1, which is not running.\n");
+}
+
+TEST_F(RdsSection, SavingKeepsAPeerUntilItsPathsAreRemoved) {
+    const std::string apply = apply_line(file_with(whole));
+    const std::string save = "save " + tree.root() + "/config.json";
+    const std::string peer = "RDS peer ip:192.0.2.7@ip:192.0.2.1";
+    EXPECT_EQ(json(save).at("kept"), Json(Strings{"RDS", peer}));
+    tree.load_rds({{"port", "99"}});
+    EXPECT_EQ(json(save).at("kept"), Json(Strings{peer}));
+    text(apply);
+    EXPECT_EQ(text(save), "");
+    const RdsPeer running = reader().rds().peers.at(0);
+    for (const std::string &path : running.paths) {
+        text("rds remove-path 192.0.2.1 " + path);
+    }
+    EXPECT_EQ(json(save).at("dropped"), Json(Strings{peer}));
 }
 
 TEST_F(RdsSection, AMistakeIsNamedByItsKey) {

@@ -82,7 +82,8 @@ TEST_F(RdsPeers, AnAllowListIsSetEvenIfAnotherLoadedTheModuleFirst) {
 
 TEST_F(RdsPeers, APathLoadsTheModuleAndTakesTheRoutesSource) {
     EXPECT_EQ(json("rds add-path store 198.51.100.1").at("peers").at(0).at("name"), rds_pair);
-    text("rds add-path store gid:fe80::1 --local node");
+    EXPECT_THAT(warning("rds add-path store gid:fe80::1 --local node"),
+                HasSubstr("RDS accepts any host"));
     EXPECT_THAT(loaded, ElementsAre("ibtrs_rds "));
     EXPECT_THAT(writes,
                 ElementsAre("add_path local=ip:192.0.2.2 peer=ip:192.0.2.1 path=ip:198.51.100.1",
@@ -119,6 +120,7 @@ TEST_F(RdsPeers, AWrongPathIsNamedBeforeAnythingIsLoaded) {
 }
 
 TEST_F(RdsPeers, ARefusalTellsWhichLimitWasReached) {
+    text("rds allow 192.0.2.0/24,198.51.100.0/24");
     for (std::size_t host = 1; host <= max_further_paths; ++host) {
         text(fmt::format("rds add-path 192.0.2.1 198.51.100.{}", host));
     }
@@ -130,7 +132,7 @@ TEST_F(RdsPeers, ARefusalTellsWhichLimitWasReached) {
 
 TEST_F(RdsPeers, APathIsRemovedByADestinationThatFitsOnlyOne) {
     populate_rds();
-    text("rds add-path 192.0.2.1 198.51.100.3,198.51.100.1");
+    warning("rds add-path 192.0.2.1 198.51.100.3,198.51.100.1");
     expect_failure("rds remove-path 192.0.2.1 198.51.100.1", Failure::invalid, "more than one");
     expect_failure("rds remove-path 192.0.2.1 node", Failure::not_found, "has no further path");
     text("rds remove-path 192.0.2.1 198.51.100.3,198.51.100.1");

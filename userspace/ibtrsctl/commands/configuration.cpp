@@ -148,6 +148,7 @@ void apply_until_done(Context &context, StepLog &log) {
     warn_of_moved_disks(context, wanted);
     auto steps = plan_boot(context.system, context.reader.complete_snapshot(), wanted,
                            context.arguments.force());
+    forget_removals(context.system, wanted);
     log.carry_out(steps);
     while (const Error *error = passing_failure(steps)) {
         retries.wait_because(*error);
@@ -173,6 +174,7 @@ void run_apply(Context &context) {
         rehearse(steps);
         std::ranges::for_each(steps, [&](const Step &step) { log.note(step); });
     } else {
+        forget_removals(context.system, wanted);
         log.carry_out(steps);
     }
     log.finish();

@@ -31,6 +31,18 @@ std::string announced_state(const ServerPath &path) {
     return path.state;
 }
 
+std::optional<std::string> announced_reason(const ClientPath &path) {
+    return path.connected() ? path.standby_reason : path.last_failure;
+}
+
+std::optional<std::string> announced_reason(const ServerSession &session) {
+    return session.path_fault;
+}
+
+std::optional<std::string> announced_reason(const auto &) {
+    return std::nullopt;
+}
+
 std::optional<std::string> cause_if_any(const std::optional<std::string> &cause) {
     return cause == "none" ? std::nullopt : cause;
 }
@@ -40,6 +52,7 @@ std::vector<Event> existing_objects(const Snapshot &snapshot) {
     const auto add_sessions = [&](const char *side, const auto &sessions) {
         for (const auto &session : sessions) {
             events.push_back({"exists", "session", side, session.name, {}, {}, {}, session.state});
+            events.back().reason = announced_reason(session);
             for (const auto &path : session.paths) {
                 events.push_back({"exists",
                                   "path",
@@ -49,6 +62,7 @@ std::vector<Event> existing_objects(const Snapshot &snapshot) {
                                   {},
                                   {},
                                   announced_state(path)});
+                events.back().reason = announced_reason(path);
             }
         }
     };
@@ -64,6 +78,13 @@ std::vector<Event> existing_objects(const Snapshot &snapshot) {
                           device.state,
                           cause_if_any(device.cause),
                           device.reason});
+    }
+    if (snapshot.server && snapshot.server->reason) {
+        events.push_back({.action = "exists",
+                          .object = "server",
+                          .side = "server",
+                          .state = snapshot.server->state,
+                          .reason = snapshot.server->reason});
     }
     add_sessions("server", snapshot.server_sessions);
     for (const Export &exported : snapshot.exports) {

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/config.h"
+#include "ibtrs/disks.h"
 #include "ibtrs/files.h"
 #include "ibtrs/text.h"
 #include "ibtrsctl/command.h"
+#include "ibtrsctl/selection.h"
 #include "ibtrsctl/units.h"
 
 #include <fmt/format.h>
@@ -49,11 +51,7 @@ Lines export_table(const ExportList &list) {
 }
 
 std::vector<std::string> given_networks(Context &context, const std::string &option) {
-    auto networks = parse_allow_list(context.arguments.all(option), context.system.resolve);
-    for (const std::string &doubt : doubts_about_networks(context.arguments.all(option))) {
-        context.warn(doubt);
-    }
-    return networks;
+    return allow_list_of(context, context.arguments.all(option));
 }
 
 void confirm_export(Context &context, const std::string &name) {
@@ -104,9 +102,10 @@ std::vector<std::string> edited_allow_list(Context &context, const Export &expor
     if (given.has("--allow-add")) {
         std::ranges::move(given_networks(context, "--allow-add"), std::back_inserter(allow));
     }
-    for (const std::string &entry : given.has("--allow-remove")
-                                        ? given_networks(context, "--allow-remove")
-                                        : std::vector<std::string>{}) {
+    for (const std::string &entry :
+         given.has("--allow-remove")
+             ? parse_allow_list(given.all("--allow-remove"), context.system.resolve)
+             : std::vector<std::string>{}) {
         if (std::erase(allow, entry) == 0) {
             throw Error(Failure::not_found, "export " + exported.name, "does not list " + entry,
                         fmt::format("It lists {}.", fmt::join(exported.allow, ", ")));
@@ -149,7 +148,8 @@ void run_export_set(Context &context) {
     Export exported = context.reader.export_named(given.at("NAME"));
     const auto allow = edits ? edited_allow_list(context, exported) : exported.allow;
     ExportList report;
-    for (CutOff &cut : cut_off_by(allow, exported, context.reader.server_sessions())) {
+    for (CutOff &cut : edits ? cut_off_by(allow, exported, context.reader.server_sessions())
+                             : std::vector<CutOff>{}) {
         report.cut_off.push_back({std::move(cut)});
     }
     if (dry_run) {
@@ -201,12 +201,14 @@ std::vector<ExportSpec> known_exports(Context &context) {
     std::vector<ExportSpec> specs;
     for (const Export &exported : context.reader.exports()) {
         specs.push_back(spec_of(exported));
+        // The name that it was exported by may lead to another disk by now.
+        if (exported.disk) {
+            specs.back().device = node_of(*exported.disk);
+        }
     }
     const std::string file = context.arguments.find("--config").value_or("/etc/ibtrs/config.json");
-    const Resolver anywhere = [](const std::string &) { return std::vector{Address{}}; };
     try {
-        const Config saved = parse_config(read_file(file, max_config_bytes + 1), file, anywhere);
-        std::ranges::copy(saved.exports.value_or(std::vector<ExportSpec>{}),
+        std::ranges::move(exported_disks(read_file(file, max_config_bytes + 1), file),
                           std::back_inserter(specs));
     } catch (const Error &error) {
         if (error.failure != Failure::not_found) {

@@ -106,7 +106,7 @@ void run_rds_remove_path(Context &context) {
 
 void run_rds_allow(Context &context) {
     const auto port = given_rds_port(context);
-    const auto allow = parse_allow_list({context.arguments.at("LIST")}, context.system.resolve);
+    const auto allow = allow_list_of(context, {context.arguments.at("LIST")});
     // The port alone first, so that a command that is refused leaves the list as it was.
     if (port && context.reader.find_rds()) {
         context.control.start_rds({port, std::nullopt});

@@ -37,8 +37,9 @@ Row path_leaf(const ClientPath &path) {
     const std::string detail = path.connected() ? fmt::format("{}, rtt {}", format_adapter(path),
                                                               format_duration(path.rtt_us))
                                                 : path.last_failure.value_or("");
+    const std::string before = path.connected() || detail.empty() ? "" : detail + "; ";
     return {"path " + path.name, state_text(path.phase),
-            path.standby_reason ? "on standby: " + *path.standby_reason : detail};
+            path.standby_reason ? before + "on standby: " + *path.standby_reason : detail};
 }
 
 Row device_leaf(const Device &device) {

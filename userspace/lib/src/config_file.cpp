@@ -170,7 +170,9 @@ std::vector<ExportSpec> parse_exports(const Node &list, const Resolver &resolve)
     std::set<std::string> claimed;
     const auto parse = [&](const Node &node) {
         ExportSpec spec = parse_export(node, resolve);
-        if (spec.access == "rw" && !claimed.insert(spec.disk_id.value_or(spec.device)).second) {
+        // Clones share an id, and a name may have passed from a disk that is away to another.
+        if (spec.access == "rw" &&
+            !claimed.insert(spec.device + " " + spec.disk_id.value_or("")).second) {
             node.refuse("is a second writable export of " + spec.device,
                         "Keep one, and make it shared if several clients must write.");
         }
@@ -297,6 +299,11 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
     return config;
 }
 
+std::vector<Node> export_nodes(const Json &top) {
+    const auto exports = Node(top, "").find("exports");
+    return exports ? exports->items() : std::vector<Node>{};
+}
+
 Json parse_json(const std::string &text, const std::string &origin) {
     if (trim(text).empty()) {
         throw Error(Failure::bad_config, origin, "is empty", "`ibtrsctl save` shows the form.");
@@ -418,12 +425,38 @@ Config parse_config(std::string_view bytes, const std::string &origin, const Res
     }
 }
 
+std::vector<ExportSpec> exported_disks(std::string_view bytes, const std::string &origin) {
+    constexpr Place place = Place::block_export;
+    const Json json = parse_json(strict_json(bytes, origin), origin);
+    std::vector<ExportSpec> specs;
+    for (const Node &node : export_nodes(json)) {
+        try {
+            ExportSpec spec;
+            spec.name = name_at(node, "name");
+            spec.device = node.at("device").checked(attribute(place, "device"));
+            spec.access = node.setting(place, "access");
+            if (const auto id = node.find("disk_id")) {
+                spec.disk_id = id->checked(attribute(place, "disk_id"));
+            }
+            specs.push_back(std::move(spec));
+        } catch (const Error &) {
+            continue; // `apply` names the mistake
+        }
+    }
+    return specs;
+}
+
 std::vector<std::string> doubts_about_config(std::string_view bytes) {
+    const Json json = parse_json(strict_json(bytes, ""), "");
+    std::vector<Node> owners = export_nodes(json);
+    if (const auto rds = Node(json, "").find("rds")) {
+        owners.push_back(*rds);
+    }
     std::vector<std::string> lists;
-    const Json leaves = parse_json(strict_json(bytes, ""), "").flatten();
-    for (const auto &leaf : leaves.items()) {
-        if (leaf.key().find("/allow") != std::string::npos && leaf.value().is_string()) {
-            lists.push_back(leaf.value());
+    for (const Node &owner : owners) {
+        const auto allow = owner.find("allow");
+        for (const Node &entry : allow ? allow->items_or_self() : std::vector<Node>{}) {
+            lists.push_back(entry.text());
         }
     }
     return doubts_about_networks(lists);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/control.h"
 
+#include "ibtrs/disks.h"
 #include "ibtrs/fields.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
@@ -14,6 +15,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 
 namespace ibtrs {
 namespace {
@@ -81,6 +83,19 @@ std::string path_object(const Path &path) {
     return fmt::format("path {} of session {}", path.name, path.session);
 }
 
+/// Older modules may still be loaded after an upgrade.
+void require_attribute(const std::filesystem::path &file) {
+    const std::string name = file.filename();
+    const auto is_newer = [&](const Attribute &row) {
+        return row.file == name && !row.since.empty();
+    };
+    std::error_code ignored;
+    if (std::ranges::any_of(attributes(), is_newer) && !std::filesystem::exists(file, ignored) &&
+        std::filesystem::exists(file.parent_path(), ignored)) {
+        throw modules_too_old("this change", name);
+    }
+}
+
 } // namespace
 
 Settings checked_settings(Place place, const Settings &settings) {
@@ -130,6 +145,7 @@ void check_heartbeat(const Settings &settings, const std::string &object) {
 }
 
 Refusal Control::write(const std::string &file, std::string_view value) const {
+    require_attribute(system_.root + file);
     const int error_number = system_.write(system_.root + file, value);
     return error_number != 0 ? read_refusal(system_.root, error_number) : Refusal{};
 }
@@ -158,9 +174,7 @@ void Control::set_session(std::string_view session, const Settings &settings) co
     const std::string object = "session " + found.name;
     if (wanted.contains("user_queue_depth") &&
         number_in(wanted, "user_queue_depth") > found.queue_depth) {
-        throw Error(Failure::invalid, object,
-                    "cannot have user_queue_depth " + wanted["user_queue_depth"],
-                    fmt::format("Give at most its queue depth, {}.", found.queue_depth));
+        throw cap_too_high(found, wanted["user_queue_depth"]);
     }
     const Settings current = settings_of(found);
     wanted.insert(current.begin(), current.end());

@@ -333,11 +333,13 @@ private:
         if (path.last_failure) {
             message += "; its last failure: " + *path.last_failure;
         }
-        if (path.standby == "flapping" || path.standby == "lossy") {
+        const bool shunned = path.standby == "flapping" || path.standby == "lossy";
+        if (shunned) {
+            message += "; it is on standby: " + path.standby_reason.value_or(*path.standby);
+        }
+        if (shunned && path.connected()) {
             problem(
-                "path",
-                fmt::format("path {} of session {} is on standby: {}", path.name, path.session,
-                            path.standby_reason.value_or("")),
+                "path", message,
                 "Check its cable, its switch ports' counters and flow control. It is used again "
                 "once it has behaved for a while, or after: ibtrsctl path reconnect");
         } else if (path.connected()) {

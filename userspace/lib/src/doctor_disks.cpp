@@ -41,6 +41,8 @@ constexpr auto remedies = std::to_array<Remedy>({
     {"not_allowed", "If the client should have it: ibtrsctl export set {0} --allow-add ADDRESS",
      "Add this host to the export's allow-list, then: ibtrsctl device revive {1}"},
     {"record", "Mend the file system of its record, then: ibtrsctl export rescan {0}"},
+    {"lease", "Wait for the holder's lease to end, or fence it: ibtrsctl export evict {0} CLIENT"},
+    {"draining", "Earlier I/O is still in the disk of export {0}. Look at the disk, and at dmesg."},
     {"another_writer", "", "Another client wrote to it meanwhile. Unmount it, then map it again."},
     {"held", "", "Another client has it now. Unmount it, and unmap it."},
     {"evicted", "", "The server's operator has fenced this host. Unmount it, and unmap it."},

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/attributes.h"
 #include "ibtrs/control.h"
+#include "ibtrs/disks.h"
 #include "ibtrs/exports.h"
 #include "ibtrs/files.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
+#include "ibtrs/text.h"
 #include "layout.h"
 #include "refusals.h"
 #include "removals.h"
@@ -12,8 +14,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <filesystem>
+#include <set>
 
 namespace ibtrs {
 namespace {
@@ -71,9 +74,15 @@ void Control::add_export(const ExportSpec &given) const {
     if (server_keeps_records(system_)) {
         const auto id = name ? disk_id(system_.root, *name) : std::nullopt;
         options += (id ? checked_option(place, "disk_id", *id) : "") + record_option(system_, spec);
+    } else if (spec.takeover != ExportSpec{}.takeover ||
+               spec.stall_timeout_s != ExportSpec{}.stall_timeout_s) {
+        throw modules_too_old("export " + spec.name, "takeover or stall_timeout_s");
     }
     if (const Refusal refusal = write("/kernel/ibnbd_server/add_export", options)) {
-        throw explain_add_export(spec, refusal,
+        // The modules of 0.1 look at the disk first, which that very export has claimed.
+        const bool taken = refusal.error_number == EBUSY &&
+                           Folder::open(system_.root + layout::exported(spec.name));
+        throw explain_add_export(spec, taken ? Refusal{EEXIST} : refusal,
                                  name ? stack_on(system_.root, *name) : std::vector<std::string>{});
     }
     if (spec.stall_timeout_s != ExportSpec{}.stall_timeout_s) {
@@ -120,6 +129,19 @@ void Control::evict(std::string_view name, std::string_view client) const {
     Reader reader(system_.root);
     const Export found = reader.export_named(name);
     auto sessions = users_named(client, found, reader.server_sessions());
+    // Hosts choose their sessions' names, and often the same one.
+    std::set<std::string> hosts;
+    for (const ExportUser &user : found.sessions) {
+        if (std::ranges::count(sessions, user.session) > 0) {
+            hosts.insert(user.peer_hostname.value_or(user.session));
+        }
+    }
+    if (hosts.size() > 1) {
+        throw Error(Failure::invalid, "export " + found.name,
+                    fmt::format("has more than one client {}: on {}", in_quotes(client),
+                                fmt::join(hosts, ", ")),
+                    "Name one host, or a session in full: ibtrsctl export list " + found.name);
+    }
     // It may be a holder that has no session, or one whose writes are still in the disk.
     if (sessions.empty()) {
         sessions.emplace_back(client);

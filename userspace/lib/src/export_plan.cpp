@@ -85,9 +85,10 @@ private:
         if (!same_allow_list(running.allow, spec.allow)) {
             std::string detail = fmt::format("allow={}", fmt::join(spec.allow, ","));
             for (const CutOff &cut : cut_off_by(spec.allow, running, running_.server_sessions)) {
-                detail += fmt::format(cut.loses_export ? fmt::runtime(", which cuts off {}")
-                                                       : fmt::runtime(", which takes a path of {}"),
-                                      cut.session);
+                detail += cut.addresses.empty() ? ", which may cut off "
+                          : cut.loses_export    ? ", which cuts off "
+                                                : ", which takes a path of ";
+                detail += cut.session;
             }
             steps_.push_back(
                 {"set_export", object_of(spec), detail, [spec](const Control &control) {
@@ -114,13 +115,15 @@ private:
 
     /// An initramfs knows nothing of exports, and may have started a client's array or volumes.
     /// Only a disk that has been exported before is freed of them, and only of idle ones.
-    static void free_disk(const System &system, const ExportSpec &spec) {
-        const auto name = spec.disk_id && spec.access == "rw" && system.stop_layer
-                              ? system.kernel_name(locate_disk(system, spec))
-                              : std::nullopt;
-        for (const std::string &layer :
-             name ? layers_on(system.root, *name) : std::vector<std::string>{}) {
-            system.stop_layer(layer);
+    static std::vector<std::string> layers_in_the_way(const System &system,
+                                                      const ExportSpec &spec) {
+        try {
+            const auto name = spec.disk_id && spec.access == "rw" && system.stop_layer
+                                  ? system.kernel_name(locate_disk(system, spec))
+                                  : std::nullopt;
+            return name ? layers_on(system.root, *name) : std::vector<std::string>{};
+        } catch (const Error &) {
+            return {}; // adding the export will say that its disk is away
         }
     }
 
@@ -152,7 +155,9 @@ private:
         const auto run = [spec, replaced, port = port_](const Control &control) {
             control.start_server(port);
             try {
-                free_disk(control.system(), spec);
+                for (const std::string &layer : layers_in_the_way(control.system(), spec)) {
+                    control.system().stop_layer(layer);
+                }
                 control.add_export(spec);
             } catch (const Error &) {
                 if (replaced) {
@@ -161,11 +166,14 @@ private:
                 throw;
             }
         };
-        steps_.push_back({"add_export", object_of(spec),
-                          device == spec.device
-                              ? device
-                              : fmt::format("{}, where the disk of {} is now", device, spec.device),
-                          run});
+        std::string detail = device;
+        if (device != spec.device) {
+            detail += fmt::format(", where the disk of {} is now", spec.device);
+        }
+        if (const auto layers = layers_in_the_way(system_, spec); !layers.empty()) {
+            detail += fmt::format(", after stopping {} if idle", fmt::join(layers, ", "));
+        }
+        steps_.push_back({"add_export", object_of(spec), detail, run});
         steps_.back().foreseen = foresee_refusal(spec, device);
     }
 

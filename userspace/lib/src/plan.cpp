@@ -7,6 +7,7 @@
 #include "ibtrs/reader.h"
 #include "rds_plan.h"
 #include "refusals.h"
+#include "removals.h"
 #include "spare_path.h"
 
 #include <fmt/format.h>
@@ -90,14 +91,24 @@ private:
     void plan_unmaps(const std::vector<SessionConfig> &sessions) {
         const auto wanted = by_name(sessions);
         for (const Device &device : running_.devices) {
-            if (can_stay(device, look_up(wanted, device.session))) {
+            const SessionConfig *session = look_up(wanted, device.session);
+            if (can_stay(device, session)) {
                 kept_[device.session][device.export_name] = &device;
                 continue;
             }
             unmapped_exports_.insert(device.export_name);
+            const bool returns =
+                session != nullptr && std::ranges::count(session->devices, device.export_name,
+                                                         &DeviceConfig::export_name) > 0;
             add("unmap", "session " + device.session,
                 fmt::format("{} ({})", device.export_name, device.node),
-                [device, force = force_](const Control &control) { control.unmap(device, force); });
+                [device, returns, force = force_](const Control &control) {
+                    control.unmap(device, force);
+                    if (returns) {
+                        forget_removal(control.system(),
+                                       disk_entry(device.session, device.export_name));
+                    }
+                });
             if (force_ == Force::no && device.openers > 0) {
                 steps_.back().foreseen = device_is_open(device);
             }
@@ -161,6 +172,11 @@ private:
                 const ClientSession session = Reader(control.system().root).client_session(name);
                 control.set_session(name, with_no_cap_spelled_out(settings, session));
             });
+        if (const auto cap = wanted.settings.find("user_queue_depth");
+            running != nullptr && cap != wanted.settings.end() &&
+            std::stoll(cap->second) > running->queue_depth) {
+            steps_.back().foreseen = cap_too_high(*running, cap->second);
+        }
     }
 
     /// A path that is listed with its source where it runs without, or the reverse, is the same
@@ -175,7 +191,8 @@ private:
         if (same == missing.end()) {
             return false;
         }
-        // The modules of 0.1 cannot change it, and it makes no difference until the route does.
+        // The modules of 0.1, which know no standby, cannot change it. The path then stays as it
+        // is.
         if (path.standby) {
             later.push_back({"set_path", "session " + path.session, same->text(),
                              [path, spec = *same](const Control &control) {
@@ -194,11 +211,12 @@ private:
                 surplus.push_back(path);
             }
         }
+        // Working paths are the first to be kept, and the last to go. None goes before its
+        // successor unless the session is full.
+        std::ranges::stable_sort(surplus, std::greater{}, &Path::connected);
         Steps later; // once the surplus paths, which may share a destination, are gone
         std::erase_if(surplus,
                       [&](const ClientPath &path) { return plan_source(path, missing, later); });
-        // Working paths go last, and none before its successor unless the session is full.
-        std::ranges::stable_sort(surplus, std::greater{}, &Path::connected);
         const bool has_heir =
             !missing.empty() || std::ranges::any_of(running.paths, [&](const ClientPath &path) {
                 return path.phase != "disconnected" &&

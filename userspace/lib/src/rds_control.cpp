@@ -6,6 +6,7 @@
 #include "ibtrs/text.h"
 #include "layout.h"
 #include "refusals.h"
+#include "removals.h"
 
 #include <fmt/format.h>
 
@@ -63,6 +64,7 @@ void Control::add_rds_path(const RdsPair &pair, const PathSpec &path, const RdsS
     if (module != RdsSpec{} || !Folder::open(system_.root + layout::rds())) {
         start_rds(module);
     }
+    forget_removal(system_, rds_entry(system_, pair));
     if (const Refusal refusal = write(layout::rds() + "/add_path", options)) {
         throw explain_add_rds_path(Reader(system_.root).rds(), known, path, refusal);
     }
@@ -79,6 +81,7 @@ void Control::remove_rds_path(const RdsPair &pair, const PathSpec &path, Force f
             ? no_such_rds_path(pair, path)
             : explain_refusal("RDS peer " + pair.text(), "remove_path", refusal);
     }
+    note_removal(system_, rds_entry(system_, pair));
 }
 
 std::optional<ClientPath> Control::find_rds_path(const RdsPair &pair, const PathSpec &path) const {

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <map>
 #include <set>
 #include <system_error>
 
@@ -257,8 +258,11 @@ Error explain_map(const System &system, const MapSpec &spec, const Refusal &refu
                      guess.next_step);
     }
     if (is_any({"not_allowed"}) && reason.find(" from ") != std::string::npos) {
-        return error("does not allow " + reason.substr(reason.rfind(" from ") + 6),
-                     guess.next_step);
+        std::string addresses = reason.substr(reason.find(" from ") + 6);
+        for (std::size_t tag = 0; (tag = addresses.find("ip:")) != std::string::npos;) {
+            addresses.erase(tag, 3);
+        }
+        return error("does not allow " + addresses, guess.next_step);
     }
     // These say what they mean whichever path has met them, and the reason names that path.
     if (is_any({"no_path", "not_allowed"}) &&
@@ -305,6 +309,18 @@ Error risk_of_reviving(const Device &device) {
             fmt::format("{}{}The writes that have failed since then are lost. Unmount it, add "
                         "--force to revive it, and then check its file system.",
                         loss != losses.end() ? loss->second : "", loss != losses.end() ? " " : "")};
+}
+
+Error cap_too_high(const ClientSession &session, std::string_view cap) {
+    return {Failure::invalid, "session " + session.name,
+            fmt::format("cannot have user_queue_depth {}", cap),
+            fmt::format("Give at most its queue depth, {}.", session.queue_depth)};
+}
+
+Error modules_too_old(const std::string &object, std::string_view feature) {
+    return {Failure::unsupported, object,
+            fmt::format("needs {}, which the loaded modules lack", feature),
+            "Reload them, or reboot, to run those that came with this ibtrsctl."};
 }
 
 Error device_is_open(const Device &device) {

@@ -28,6 +28,8 @@ Error explain_map(const System &system, const MapSpec &spec, const Refusal &refu
 Error explain_evict(const Export &exported, std::string_view client, const Refusal &refusal);
 Error explain_revive(const Device &device, const Refusal &refusal);
 Error risk_of_reviving(const Device &device);
+Error cap_too_high(const ClientSession &session, std::string_view cap);
+Error modules_too_old(const std::string &object, std::string_view feature);
 Error device_is_open(const Device &device);
 Error last_path(const Path &path);
 Error export_in_use(const Export &exported);

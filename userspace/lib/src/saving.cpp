@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/saving.h"
 
+#include "ibtrs/disks.h"
 #include "ibtrs/files.h"
 #include "removals.h"
 
@@ -32,7 +33,9 @@ void keep_exports(const System &system, const std::vector<ExportSpec> &earlier, 
         // Its disk may have been given to another export, and a file cannot hold both.
         const bool displaced =
             spec.access == "rw" && std::ranges::any_of(exports, [&](const ExportSpec &other) {
-                return other.access == "rw" && other.device == spec.device;
+                return other.access == "rw" &&
+                       (other.disk_id && spec.disk_id ? other.disk_id == spec.disk_id
+                                                      : other.device == spec.device);
             });
         const std::string entry = export_entry(spec.name);
         const bool stays = !displaced && !was_removed(system, entry);
@@ -67,6 +70,28 @@ void keep_disks(const System &system, const SessionConfig &earlier, Saving &savi
     }
 }
 
+void keep_rds(const System &system, const RdsConfig &earlier, Saving &saving) {
+    auto &rds = saving.config.rds;
+    if (!rds) {
+        rds = {earlier.module,
+               earlier.peers ? std::optional(std::vector<RdsPeerConfig>{}) : std::nullopt};
+        saving.kept.emplace_back("RDS");
+    }
+    for (const RdsPeerConfig &peer : earlier.peers.value_or(std::vector<RdsPeerConfig>{})) {
+        if (peer.paths.empty() ||
+            std::ranges::count(*rds->peers, kernel_form(system.root, peer.pair),
+                               &RdsPeerConfig::pair) > 0) {
+            continue;
+        }
+        const std::string entry = rds_entry(system, peer.pair);
+        const bool stays = !was_removed(system, entry);
+        (stays ? saving.kept : saving.dropped).push_back(entry);
+        if (stays) {
+            rds->peers->push_back(peer);
+        }
+    }
+}
+
 } // namespace
 
 std::string export_entry(std::string_view name) {
@@ -75,6 +100,10 @@ std::string export_entry(std::string_view name) {
 
 std::string disk_entry(std::string_view session, std::string_view export_name) {
     return fmt::format("disk {}/{}", session, export_name);
+}
+
+std::string rds_entry(const System &system, const RdsPair &pair) {
+    return "RDS peer " + kernel_form(system.root, pair).text();
 }
 
 // Without the note the entry only stays in the file, and `save` says so.
@@ -88,6 +117,21 @@ void forget_removal(const System &system, const std::string &entry) {
     std::error_code ignored;
     if (!system.run_folder.empty()) {
         std::filesystem::remove(removal_file(system, entry), ignored);
+    }
+}
+
+void forget_removals(const System &system, const Config &wanted) {
+    for (const ExportSpec &spec : wanted.exports.value_or(std::vector<ExportSpec>{})) {
+        forget_removal(system, export_entry(spec.name));
+    }
+    for (const SessionConfig &session : wanted.sessions.value_or(std::vector<SessionConfig>{})) {
+        for (const DeviceConfig &device : session.devices) {
+            forget_removal(system, disk_entry(session.name, device.export_name));
+        }
+    }
+    for (const RdsPeerConfig &peer :
+         wanted.rds.value_or(RdsConfig{}).peers.value_or(std::vector<RdsPeerConfig>{})) {
+        forget_removal(system, rds_entry(system, peer.pair));
     }
 }
 
@@ -109,9 +153,8 @@ Saving plan_save(const System &system, const Snapshot &running, const Config &ea
     if (!config.listen_port && !config.exports->empty()) {
         config.listen_port = earlier.listen_port;
     }
-    if (!config.rds && earlier.rds) {
-        config.rds = earlier.rds;
-        saving.kept.emplace_back("RDS");
+    if (earlier.rds) {
+        keep_rds(system, *earlier.rds, saving);
     }
     return saving;
 }

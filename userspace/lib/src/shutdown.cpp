@@ -5,6 +5,7 @@
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
 #include "layout.h"
+#include "removals.h"
 
 #include <fmt/format.h>
 

@@ -77,6 +77,10 @@ std::string format_config(const Config &config);
 Config parse_config(std::string_view bytes, const std::string &origin,
                     const Resolver &resolve = {});
 
+/// Only the name, the disk and the access of each export in such a file. It asks no name server,
+/// and a mistake in any other key or entry does not stop it.
+std::vector<ExportSpec> exported_disks(std::string_view bytes, const std::string &origin);
+
 /// What is valid in such a file, and yet looks like a slip.
 std::vector<std::string> doubts_about_config(std::string_view bytes);
 

@@ -18,4 +18,7 @@ struct Saving {
 /// What runs, and whatever of `earlier` is only away: Control has not removed it since the boot.
 Saving plan_save(const System &system, const Snapshot &running, const Config &earlier);
 
+/// What `wanted` lists counts as only away from now on, even if it has been removed before.
+void forget_removals(const System &system, const Config &wanted);
+
 } // namespace ibtrs
