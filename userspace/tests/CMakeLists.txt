@@ -2,16 +2,23 @@
 find_package(GTest REQUIRED)
 add_executable(ibtrs-tests
     address_test.cpp
+    allow_list_test.cpp
+    apply_slips_test.cpp
     apply_test.cpp
     attributes_test.cpp
     boot_test.cpp
     changes_test.cpp
     command_line_test.cpp
     config_test.cpp
+    config_version_test.cpp
+    disk_identity_test.cpp
     disks_test.cpp
     doctor_test.cpp
+    export_owner_test.cpp
     fake_host.cpp
+    faults_test.cpp
     files_test.cpp
+    first_release_test.cpp
     listing_test.cpp
     metrics_test.cpp
     random.cpp
@@ -20,9 +27,12 @@ add_executable(ibtrs-tests
     rds_ping_test.cpp
     rds_sockets_test.cpp
     reader_test.cpp
+    refusal_test.cpp
+    saving_test.cpp
     shutdown_test.cpp
     stats_test.cpp
-    watching_test.cpp)
+    watching_test.cpp
+    writers_test.cpp)
 target_link_libraries(ibtrs-tests PRIVATE
     ibtrsctl_commands ibtrs_fake nlohmann_json::nlohmann_json GTest::gmock_main)
 add_test(NAME unit COMMAND ibtrs-tests --gtest_brief=1)
