@@ -59,7 +59,7 @@ constexpr auto causes = std::to_array<Choice>(
      {"stalled"},   {"missing"},     {"another_disk"}, {"shrunk"},         {"block_size"},
      {"read_only"}, {"unsupported"}, {"media_error"},  {"no_space"},       {"not_allowed"},
      {"held"},      {"lease"},       {"draining"},     {"another_writer"}, {"lost_writes"},
-     {"evicted"},   {"record"},      {"too_many"}});
+     {"evicted"},   {"record"},      {"too_many"},     {"io_error"}});
 constexpr auto wwid_sources = std::to_array<Choice>({{"operator"}, {"disk"}, {"none"}});
 constexpr auto peer_states = std::to_array<Choice>({{"connected"}, {"connecting"}, {"idle"}});
 constexpr auto roles = std::to_array<Choice>({{"client"}, {"server"}, {"none"}});

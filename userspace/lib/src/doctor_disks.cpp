@@ -37,6 +37,7 @@ constexpr auto remedies = std::to_array<Remedy>({
     {"read_only", "See why, in dmesg. Clients follow once it is writable: blockdev --setrw"},
     {"no_space", "Grow its pool, or free some of it."},
     {"media_error", "Replace the disk. Its kernel log names the sectors."},
+    {"io_error", "See the disk's own messages, in dmesg."},
     {"unsupported", "Clients do without it. To accept that: ibtrsctl export rescan {0}", "", true},
     {"not_allowed", "If the client should have it: ibtrsctl export set {0} --allow-add ADDRESS",
      "Add this host to the export's allow-list, then: ibtrsctl device revive {1}"},
