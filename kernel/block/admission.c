@@ -131,6 +131,7 @@ static int explain_not_allowed(struct ibnbd_srv_call *call, const struct ibnbd_e
 int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
 	struct ibnbd_health health;
+	int err;
 
 	if (ibnbd_srv_shutting_down)
 		return -ESHUTDOWN;
@@ -143,11 +144,16 @@ int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *exp
 		return ibnbd_blame(-EBUSY, &call->refusal, EVICTED,
 				   "the server's operator has evicted this client");
 	ibnbd_health_review(export);
-	if (export->backing.presence == IBNBD_PRESENT)
+	if (export->backing.presence != IBNBD_PRESENT)
+		err = -ENOENT;
+	/* A new map would hang in its partition scan. Older clients know no such refusal. */
+	else if (export->backing.stalled && call->caller.host && !call->wish.instance)
+		err = -ETIMEDOUT;
+	else
 		return 0;
 	ibnbd_health_describe(export, &health);
 	call->refusal = health.fault;
-	return -ENOENT;
+	return err;
 }
 
 /* A session keeps an export only while every one of its paths is allowed to use it. */

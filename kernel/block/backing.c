@@ -74,6 +74,7 @@ static void install(struct ibnbd_export *export, const struct ibtrs_bdev *disk)
 
 	backing->disk = *disk;
 	backing->is_open = true;
+	backing->refused_ops = 0;
 	backing->presence = IBNBD_PRESENT;
 	snprintf(backing->name, sizeof(backing->name), "%pg", disk->bdev);
 	export_uuid(identity->boot_id, &boot_id);
@@ -194,7 +195,9 @@ int ibnbd_backing_attach(struct ibnbd_export *export, const char *device, const 
 		err = ibtrs_refuse(-ENOMEDIUM, "attach: %s has no size yet; try again", device);
 	if (!err) {
 		install(export, &disk);
-		ibnbd_writer_start_lease(export);
+		/* Even the same gendisk may have lost its cache, so clients must see a change. */
+		generate_random_uuid(backing->info.identity.boot_id);
+		ibnbd_writer_start_lease(export, NULL);
 		ibnbd_health_review(export);
 	}
 	mutex_unlock(&ibnbd_srv_mutex);

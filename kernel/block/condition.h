@@ -40,6 +40,7 @@ static inline const char *ibnbd_cause_name(enum ibnbd_cause cause)
 		[IBNBD_CAUSE_EVICTED]		= "evicted",
 		[IBNBD_CAUSE_RECORD]		= "record",
 		[IBNBD_CAUSE_TOO_MANY]		= "too_many",
+		[IBNBD_CAUSE_IO_ERROR]		= "io_error",
 	};
 
 	return names[cause];

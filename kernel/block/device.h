@@ -131,7 +131,7 @@ struct ibnbd_device {
 	struct ibnbd_info info;		/* as last opened */
 	struct ibnbd_info offer;	/* as last queried */
 	u64 writer;			/* its token, by which a server knows it again */
-	u64 last_handle;		/* which the server may still have open */
+	u64 last_handle;		/* which the server may still have open; notices read it */
 	unsigned int changes_seen;
 	bool offer_accepted;
 	bool pausing;
@@ -204,6 +204,7 @@ struct ibnbd_map_options {
 struct ibnbd_session *ibnbd_session_get(const struct ibnbd_map_options *options, bool *is_new);
 void ibnbd_session_hold(struct ibnbd_session *session);
 void ibnbd_session_put(struct ibnbd_session *session);
+void ibnbd_session_count_devices(struct ibnbd_session *session);
 struct ibnbd_device *ibnbd_claim_any_device(void);
 
 /* keeper.c */

@@ -276,8 +276,11 @@ void ibnbd_disk_forget_cache(struct ibnbd_device *device)
 	unsigned long index;
 
 	mutex_lock(&device->disk->open_mutex);
-	xa_for_each(&device->disk->part_tbl, index, part)
+	xa_for_each(&device->disk->part_tbl, index, part) {
+		/* These writes fail, which keeps them from landing after the revival. */
+		sync_blockdev(part);
 		invalidate_bdev(part);
+	}
 	mutex_unlock(&device->disk->open_mutex);
 }
 

@@ -116,17 +116,15 @@ static void watch(struct work_struct *work)
 struct ibnbd_export *ibnbd_export_new(void)
 {
 	struct ibnbd_export *export = kzalloc(sizeof(*export), GFP_KERNEL);
-	int cpu;
 
 	if (!export)
 		return NULL;
-	export->backing.lanes = alloc_percpu(struct ibnbd_lane);
-	if (!export->backing.lanes) {
-		kfree(export);
+	export->backing.lanes = ibnbd_srv_alloc_lanes();
+	export->account = ibtrs_srv_account_new();
+	if (!export->backing.lanes || !export->account) {
+		ibnbd_export_release(&export->kobj);
 		return NULL;
 	}
-	for_each_possible_cpu(cpu)
-		spin_lock_init(&per_cpu_ptr(export->backing.lanes, cpu)->lock);
 	kobject_init(&export->kobj, &ibnbd_export_type);
 	export->kobj.kset = ibnbd_srv_kset;
 	export->writable = true;
@@ -142,6 +140,7 @@ void ibnbd_export_release(struct kobject *kobj)
 {
 	struct ibnbd_export *export = export_of(kobj);
 
+	ibtrs_srv_account_put(export->account);
 	free_percpu(export->backing.lanes);
 	kfree(export->record.path);
 	kfree(export->allow);
@@ -200,7 +199,7 @@ static int publish(struct ibnbd_export *export)
 	if (err)
 		return ibtrs_refuse(err, "add_export: %pe", ERR_PTR(err));
 	list_add_tail(&export->entry, &exports);
-	ibnbd_writer_start_lease(export);
+	ibnbd_writer_start_lease(export, NULL);
 	kobject_uevent(&export->kobj, KOBJ_ADD);
 	ibnbd_health_review(export);
 	ibnbd_export_kick(export);

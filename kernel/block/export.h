@@ -40,9 +40,10 @@ enum ibnbd_disk_error {
 /* An export's I/O on one CPU. */
 struct ibnbd_lane {
 	long in_flight[2];		/* by epoch; only the sum over all lanes means anything */
+	struct work_struct worker;	/* for those that wait */
 	spinlock_t lock;		/* guards the rest */
-	bool busy;			/* a worker is in the disk's driver */
-	struct bio_list waiting;	/* for that worker */
+	bool busy;			/* somebody is in the disk's driver, or the worker is due */
+	struct bio_list waiting;
 };
 
 /* What is known of the disk behind an export. */
@@ -89,6 +90,7 @@ struct ibnbd_export {
 	bool never_taken_over;
 	int stall_timeout_s;
 
+	struct ibtrs_srv_account *account;
 	struct ibnbd_backing backing;
 	struct ibnbd_record record;
 	struct ibnbd_condition condition;
@@ -140,7 +142,6 @@ struct ibnbd_srv_call {
 struct ibnbd_srv_open {
 	struct percpu_ref io;
 	struct ibnbd_export *export;
-	struct ibtrs_srv_account *account;
 	u64 handle;
 	u64 token;			/* the client device's */
 	bool writes;
@@ -246,6 +247,7 @@ void ibnbd_health_forgive(struct ibnbd_export *export);
 /* submit.c */
 int ibnbd_srv_submit_init(void);
 void ibnbd_srv_submit_exit(void);
+struct ibnbd_lane __percpu *ibnbd_srv_alloc_lanes(void);
 void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *request,
 		      const struct ibnbd_head *head, const struct ibnbd_range *range);
 void ibnbd_srv_judge_suspects(struct ibnbd_export *export);
@@ -288,7 +290,7 @@ int ibnbd_srv_show_refusals(char *buf);
 int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *export);
 void ibnbd_writer_note(const struct ibnbd_srv_open *open);
 void ibnbd_writer_release(const struct ibnbd_peer *peer, u64 handle);
-void ibnbd_writer_start_lease(struct ibnbd_export *export);
+void ibnbd_writer_start_lease(struct ibnbd_export *export, const struct ibnbd_peer *peer);
 bool ibnbd_writer_is_evicted(const struct ibnbd_export *export, u64 token);
 int ibnbd_writer_evict(struct ibnbd_export *export, const char *client);
 

@@ -9,7 +9,7 @@
 
 #include "export.h"
 
-/* For how long an error that keeps its own code stays in the state. */
+/* For how long an error stays in the state. */
 #define ERROR_SHOWN_JIFFIES (60 * HZ)
 
 static bool has_drained(const struct ibnbd_backing *backing, unsigned int epoch)
@@ -40,8 +40,6 @@ void ibnbd_health_tick(struct ibnbd_export *export)
 
 		if (errors == backing->errors_seen[kind])
 			continue;
-		if (kind == IBNBD_IO_ERROR && time_after64(now, backing->error_shown_until[kind]))
-			pr_warn("export %s: %s fails some of its I/O\n", export->name, export->device);
 		backing->errors_seen[kind] = errors;
 		backing->error_shown_until[kind] = now + ERROR_SHOWN_JIFFIES;
 	}
@@ -83,6 +81,8 @@ static bool find_disk_fault(const struct ibnbd_export *export, struct ibnbd_faul
 		return ibnbd_blame(true, fault, NO_SPACE, "the server's disk is out of space");
 	if (is_shown(backing, IBNBD_MEDIA_ERROR))
 		return ibnbd_blame(true, fault, MEDIA_ERROR, "the server's disk has media errors");
+	if (is_shown(backing, IBNBD_IO_ERROR))
+		return ibnbd_blame(true, fault, IO_ERROR, "the server's disk fails I/O");
 	if (lost_operation(backing))
 		return ibnbd_blame(true, fault, UNSUPPORTED,
 				   "the server's disk refuses %s, which it had offered",
@@ -171,6 +171,7 @@ void ibnbd_health_forgive(struct ibnbd_export *export)
 
 	if (export->removed)
 		return;
+	WRITE_ONCE(backing->refused_ops, 0);
 	ibnbd_backing_look(export);
 	backing->usual = backing->info;
 	memset(backing->error_shown_until, 0, sizeof(backing->error_shown_until));

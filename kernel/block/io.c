@@ -97,16 +97,25 @@ static void hold(struct ibnbd_command *command)
 }
 
 /*
- * A device that shares its session may hold only as many tags as are still free, and always one. So
- * a disk that hangs leaves the others at least half of what it found.
+ * A device that shares its session may hold only as many tags as are still free, less one for each
+ * device's first. So a disk that hangs leaves the others half of what it found.
  */
+static bool has_its_share(struct ibnbd_device *device)
+{
+	unsigned int nr_devices = READ_ONCE(device->session->nr_devices);
+	unsigned int held = atomic_read(&device->nr_tags);
+
+	return nr_devices > 1 && held &&
+	       held + min(nr_devices, device->transport.queue_depth / 4) >=
+	       ibtrs_clt_free_tags(device->session->transport);
+}
+
 static struct ibtrs_clt_tag *get_tag(struct ibnbd_device *device)
 {
 	struct ibnbd_session *session = device->session;
 	struct ibtrs_clt_tag *tag;
 
-	if (READ_ONCE(session->nr_devices) > 1 &&
-	    atomic_read(&device->nr_tags) >= max(ibtrs_clt_free_tags(session->transport), 1U))
+	if (has_its_share(device))
 		return NULL;
 	tag = ibtrs_clt_get_tag(session->transport, 0);
 	if (IS_ERR(tag))
@@ -117,7 +126,8 @@ static struct ibtrs_clt_tag *get_tag(struct ibnbd_device *device)
 
 static void put_tag(struct ibnbd_device *device, struct ibtrs_clt_tag *tag)
 {
-	atomic_dec(&device->nr_tags);
+	/* Pairs with take_offer(), which must see the request's epoch. */
+	atomic_dec_return_release(&device->nr_tags);
 	ibtrs_clt_put_tag(tag);
 }
 
@@ -148,6 +158,8 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 
 	if (!err && tag->dir == IBTRS_READ && size != tag->size)
 		err = -EIO;
+	if (!err && device->sends_flushes)
+		track_cache(device, request);
 	put_tag(device, tag);
 
 	if (unlikely(err == -ESTALE || err == -ENOTCONN || err == -ECONNRESET) &&
@@ -163,8 +175,6 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 	/* Only if it finds that the disk no longer offers this does the block layer write zeroes. */
 	if (unlikely(err == -EOPNOTSUPP) && req_op(request) == REQ_OP_WRITE_ZEROES)
 		ibtrs_disable_write_zeroes(request->q);
-	if (!err && device->sends_flushes)
-		track_cache(device, request);
 	/* These two would tell the layers above to try again, which nothing here has earned. */
 	end_command(command, err == -EAGAIN || err == -EBUSY ? BLK_STS_IOERR :
 							       errno_to_blk_status(err));

@@ -101,8 +101,11 @@ static void follow_disk(struct ibnbd_device *device, const struct ibnbd_answer *
 static void take_offer(struct ibnbd_device *device, struct ibnbd_answer *answer)
 {
 	const struct ibnbd_info *offer = &answer->info;
-	struct ibnbd_fault *fault = &answer->health.fault, objection;
+	/* An old request may yet be acknowledged, from a cache that has since been lost. */
+	bool too_early = atomic_read_acquire(&device->nr_tags) &&
+			 memcmp(&offer->identity, &device->info.identity, sizeof(offer->identity));
 	bool has_handle, refused = false;
+	struct ibnbd_fault objection;
 
 	spin_lock_bh(&device->session->lock);
 	has_handle = device->handle;
@@ -115,8 +118,8 @@ static void take_offer(struct ibnbd_device *device, struct ibnbd_answer *answer)
 	device->changes_seen = device->call.changes;
 	if (refused) {
 		ibnbd_fail(device, -EIO, &objection);
-	} else if (!device->ever_opened && fault->cause == IBNBD_CAUSE_STALLED) {
-		ibnbd_fail(device, -ETIMEDOUT, fault);
+	} else if (!has_handle && too_early) {
+		retry_later(device, FIRST_RETRY_MS);
 	} else if (!has_handle) {
 		device->offer = *offer;
 		device->offer_accepted = true;
@@ -133,7 +136,7 @@ static void take_handle(struct ibnbd_device *device, const struct ibnbd_answer *
 	struct ibnbd_fault objection;
 	bool usable;
 
-	device->last_handle = device->call.head.handle;
+	WRITE_ONCE(device->last_handle, device->call.head.handle);
 	/* The disk may have changed since the QUERY, and the next one will say so. */
 	if (device->ever_opened &&
 	    (memcmp(&answer->info.identity, &device->offer.identity, sizeof(device->offer.identity)) ||
@@ -174,7 +177,7 @@ static void take_answer(struct ibnbd_device *device)
 		return;
 	device->offer_accepted = false;
 	if (op == IBNBD_OP_CLOSE)
-		device->last_handle = 0;
+		WRITE_ONCE(device->last_handle, 0);
 	else if (err)
 		take_refusal(device, err, &answer->health.fault);
 	else if (op == IBNBD_OP_QUERY)
@@ -212,7 +215,7 @@ static bool leave(struct ibnbd_device *device)
 	if (done) {
 		list_del_init(&device->entry);
 		list_del_init(&device->caller_entry);
-		WRITE_ONCE(session->nr_devices, session->nr_devices - 1);
+		ibnbd_session_count_devices(session);
 		cancel_delayed_work(&device->keeper);
 		wake_up_all(&session->changed);
 	}

@@ -76,7 +76,7 @@ static int enlist(struct ibnbd_device *device)
 	if (!err) {
 		kobject_get(&device->kobj);
 		list_add_tail(&device->entry, &session->devices);
-		WRITE_ONCE(session->nr_devices, session->nr_devices + 1);
+		ibnbd_session_count_devices(session);
 		ibnbd_poke(device);
 	}
 	spin_unlock_bh(&session->lock);

@@ -39,7 +39,6 @@ static void free_open(struct work_struct *work)
 	list_del(&open->entry);
 	mutex_unlock(&ibnbd_srv_mutex);
 	wake_up_all(&ibnbd_srv_changed);
-	ibtrs_srv_account_put(open->account);
 	percpu_ref_exit(&open->io);
 	kfree(open);
 }
@@ -53,6 +52,8 @@ static void on_drained(struct percpu_ref *io)
 void ibnbd_srv_close_open(struct ibnbd_srv_open *open)
 {
 	lockdep_assert_held(&ibnbd_srv_mutex);
+	if (open->writes && open->token == open->export->ownership.sole_writer)
+		ibnbd_writer_start_lease(open->export, open->peer);
 	xa_erase(&open->peer->opens, open->handle);
 	open->peer->nr_opens--;
 	open->peer = NULL;
@@ -134,9 +135,7 @@ static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
 
 	if (!open)
 		return NULL;
-	open->account = ibtrs_srv_account_new();
-	if (!open->account || percpu_ref_init(&open->io, on_drained, 0, GFP_NOIO)) {
-		ibtrs_srv_account_put(open->account);
+	if (percpu_ref_init(&open->io, on_drained, 0, GFP_NOIO)) {
 		kfree(open);
 		return NULL;
 	}
@@ -187,6 +186,9 @@ static int try_to_open(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 	if (writes && !export->writable)
 		return ibnbd_blame(-EROFS, &call->refusal, READ_ONLY,
 				   "the export is read-only, so it needs access=ro");
+	/* A holder that waits for its own I/O to drain is not away. */
+	if (writes && call->wish.writer == export->ownership.sole_writer)
+		ibnbd_writer_start_lease(export, call->peer);
 	if (call->wish.instance != export->instance ||
 	    (writes && call->wish.generation != export->ownership.generation))
 		return -EAGAIN;
@@ -233,12 +235,11 @@ int ibnbd_srv_open_export(struct ibnbd_srv_call *call, struct ibnbd_export *expo
 static int for_earlier_client(const struct ibnbd_srv_call *call, const struct ibnbd_export *export,
 			      int err)
 {
-	bool has_had_it = export && call->head.op == IBNBD_OP_QUERY &&
-			  call->wish.instance == export->instance;
 	u16 cause = call->refusal.cause;
+	bool passes = cause == IBNBD_CAUSE_MISSING || cause == IBNBD_CAUSE_NOT_ALLOWED ||
+		      cause == IBNBD_CAUSE_RECORD;
 
-	return has_had_it && (cause == IBNBD_CAUSE_MISSING || cause == IBNBD_CAUSE_NOT_ALLOWED) ?
-	       -EAGAIN : err;
+	return passes && export && call->wish.instance == export->instance ? -EAGAIN : err;
 }
 
 /* QUERY, and OPEN, which is a QUERY and more. */
@@ -321,6 +322,25 @@ void ibnbd_srv_peer_end(struct ibtrs_srv_session *session)
 	xa_destroy(&peer->opens);
 }
 
+/* One disk that could not be flushed must not cost a session its others. */
+static void tell_of_shutdown(struct ibnbd_peer *peer, u64 unflushed)
+{
+	struct ibnbd_export *export = NULL;
+
+	if (!(peer->written & unflushed)) {
+		notify(peer, IBNBD_NOTICE_SHUTDOWN, 0, IBNBD_NOTICE_FLUSHED);
+		return;
+	}
+	while ((export = ibnbd_export_after(export))) {
+		/* A client of version 1.0 names no host, and would ignore the handle. */
+		if (export->holder_peer == peer->token && export->ownership.host &&
+		    export->settled && !export->flush_failed)
+			notify(peer, IBNBD_NOTICE_SHUTDOWN, export->holder_handle,
+			       IBNBD_NOTICE_FLUSHED);
+	}
+	notify(peer, IBNBD_NOTICE_SHUTDOWN, 0, 0);
+}
+
 /* Stop all I/O, flush every disk, and tell the clients, so that they may resume after a reboot. */
 void ibnbd_srv_shut_down(void)
 {
@@ -335,8 +355,7 @@ void ibnbd_srv_shut_down(void)
 	unflushed = ibnbd_exports_settle(SHUTDOWN_SETTLE_JIFFIES);
 
 	list_for_each_entry(peer, &peers, entry)
-		notify(peer, IBNBD_NOTICE_SHUTDOWN, 0,
-		       peer->written & unflushed ? 0 : IBNBD_NOTICE_FLUSHED);
+		tell_of_shutdown(peer, unflushed);
 	deadline = jiffies + SHUTDOWN_TELL_JIFFIES;
 	list_for_each_entry(peer, &peers, entry) {
 		long left = deadline - jiffies;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Each change goes into both slots, one after the other. A crash can thus tear only one, and
- * whichever slot is sound holds all that a client has been told.
+ * whichever slot is sound holds all that a client has been told. The one that may be torn or out of
+ * date is always written first.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -29,22 +30,31 @@ static struct ibtrs_cursor checksum_in(struct slot *slot)
 	return ibtrs_cursor(slot->bytes + CHECKED_SIZE, sizeof(u32));
 }
 
-static int write_slots(struct file *file, struct slot *slot)
+static int write_slot(struct file *file, unsigned int index, const struct slot *slot)
+{
+	loff_t position = index * IBNBD_RECORD_SLOT_SIZE;
+	ssize_t done = kernel_write(file, slot->bytes, sizeof(slot->bytes), &position);
+
+	if (done != sizeof(slot->bytes))
+		return done < 0 ? done : -ENOSPC;
+	return vfs_fsync(file, true);
+}
+
+static int write_slots(struct ibnbd_record *record, struct slot *slot)
 {
 	struct ibtrs_cursor out = ibtrs_cursor(slot->bytes, CHECKED_SIZE), end = checksum_in(slot);
-	loff_t position = 0;
-	int err = 0;
+	unsigned int i;
+	int err;
 
 	ibnbd_put_ownership(&out, &slot->ownership);
 	ibtrs_put32(&end, checksum_of(slot));
-	while (!err && position < FILE_SIZE) {
-		ssize_t done = kernel_write(file, slot->bytes, sizeof(slot->bytes), &position);
-
-		if (done != sizeof(slot->bytes))
-			return done < 0 ? done : -ENOSPC;
-		err = vfs_fsync(file, true);
+	for (i = 0; i < IBNBD_RECORD_SLOTS; i++) {
+		err = write_slot(record->file, record->next_slot, slot);
+		if (err)
+			return err;
+		record->next_slot = (record->next_slot + 1) % IBNBD_RECORD_SLOTS;
 	}
-	return err;
+	return 0;
 }
 
 /* A work item, so that a file system that hangs holds up no request for long. */
@@ -61,7 +71,7 @@ static void save(struct work_struct *work)
 	if (slot)
 		slot->ownership = export->ownership;
 	mutex_unlock(&ibnbd_srv_mutex);
-	err = slot ? write_slots(record->file, slot) : -ENOMEM;
+	err = slot ? write_slots(record, slot) : -ENOMEM;
 	kfree(slot);
 
 	mutex_lock(&ibnbd_srv_mutex);
@@ -96,8 +106,10 @@ static int load(struct ibnbd_export *export)
 		return ibtrs_refuse(-ENOMEM, "add_export: out of memory");
 	for (i = 0; i < IBNBD_RECORD_SLOTS && err != -EPROTONOSUPPORT; i++) {
 		err = read_slot(record->file, i, slot);
-		if (!err && slot->ownership.sequence >= export->ownership.sequence)
+		if (!err && slot->ownership.sequence >= export->ownership.sequence) {
 			export->ownership = slot->ownership;
+			record->next_slot = (i + 1) % IBNBD_RECORD_SLOTS;
+		}
 		sound |= !err;
 	}
 	kfree(slot);
@@ -184,7 +196,7 @@ int ibnbd_record_wait(struct ibnbd_export *export)
 		ibnbd_record_note_change(export);
 		sequence++;
 	}
-	if (!ibnbd_srv_wait(record->tried >= sequence, PATIENCE_JIFFIES, false))
+	if (!ibnbd_srv_wait(record->tried >= sequence || export->removed, PATIENCE_JIFFIES, false))
 		record->error = -ETIMEDOUT;
 	return record->saved >= sequence ? 0 : record->error;
 }

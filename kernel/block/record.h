@@ -20,6 +20,7 @@ struct ibnbd_record {
 	char *path;			/* NULL if the export has none */
 	struct file *file;
 	struct work_struct writer;
+	unsigned int next_slot;		/* the writer's own */
 
 	/* Under ibnbd_srv_mutex. The last two are sequences of the export's ownership. */
 	bool was_damaged;

@@ -107,7 +107,7 @@ static int open_once(struct ibnbd_srv_call *call, const struct rnbd_open *wish,
 		call->refusal.cause = IBNBD_CAUSE_NONE;
 		err = try_to_open(call, wish, export, info);
 	}
-	if (err == -EAGAIN && last_try)
+	if (err == -EAGAIN && last_try && call->refusal.cause != IBNBD_CAUSE_DRAINING)
 		err = ibnbd_blame(-EBUSY, &call->refusal, HELD, "another writer has the export");
 	if (err && err != -EAGAIN)
 		ibnbd_srv_note_refusal(call, export);
@@ -128,9 +128,15 @@ static int serve_open(struct ibnbd_peer *peer, struct ibtrs_cursor *in, struct i
 	if (err)
 		return err;
 	strscpy(call.wish.name, wish.path, sizeof(call.wish.name));
-	while ((err = open_once(&call, &wish, &info, time_after(jiffies, deadline))) == -EAGAIN &&
-	       ibtrs_srv_liveness(peer->session) != IBTRS_SRV_ABSENT)
+	for (;;) {
+		bool last_try = time_after(jiffies, deadline);
+
+		err = open_once(&call, &wish, &info, last_try);
+		if (err != -EAGAIN || last_try ||
+		    ibtrs_srv_liveness(peer->session) == IBTRS_SRV_ABSENT)
+			break;
 		schedule_timeout_idle(OPEN_RETRY_JIFFIES);
+	}
 	if (!err)
 		rnbd_put_opened(out, call.head.handle, &info);
 	return err;

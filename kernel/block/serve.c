@@ -157,7 +157,7 @@ void ibnbd_srv_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *
 	blk_finish_plug(&plug);
 }
 
-/* Each open has one, so neither a disk that hangs nor a client that stalls can take the pool. */
+/* Each export has one, so a disk that hangs cannot take the pool, however many clients it has. */
 struct ibtrs_srv_account *ibnbd_srv_account(struct ibtrs_srv_session *session,
 					    const struct ibtrs_srv_request *request)
 {
@@ -169,7 +169,7 @@ struct ibtrs_srv_account *ibnbd_srv_account(struct ibtrs_srv_session *session,
 	open = ibnbd_get_head(&in, &head) ? get_open(ibtrs_srv_private(session), head.handle) : NULL;
 	if (!open)
 		return NULL;
-	account = ibtrs_srv_account_get(open->account);
+	account = ibtrs_srv_account_get(open->export->account);
 	percpu_ref_put(&open->io);
 	return account;
 }

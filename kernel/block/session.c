@@ -43,6 +43,8 @@ static void take_notice(struct ibnbd_device *device, const struct ibnbd_notice *
 		ibnbd_lose_handle(device, notice->handle);
 		break;
 	case IBNBD_NOTICE_SHUTDOWN:
+		if (notice->handle && notice->handle != READ_ONCE(device->last_handle))
+			break;
 		if (notice->flags & IBNBD_NOTICE_FLUSHED &&
 		    device->opened_in == device->session->resets)
 			device->server_flushed = true;
@@ -173,6 +175,20 @@ void ibnbd_session_hold(struct ibnbd_session *session)
 	mutex_lock(&sessions_mutex);
 	session->users++;
 	mutex_unlock(&sessions_mutex);
+}
+
+/* After a change to the list. Devices that share a session must leave room for each other. */
+void ibnbd_session_count_devices(struct ibnbd_session *session)
+{
+	struct ibnbd_device *device;
+	unsigned int count = 0;
+
+	lockdep_assert_held(&session->lock);
+	list_for_each_entry(device, &session->devices, entry) {
+		WRITE_ONCE(device->io.leaves_room, !list_is_singular(&session->devices));
+		count++;
+	}
+	WRITE_ONCE(session->nr_devices, count);
 }
 
 static bool has_devices(struct ibnbd_session *session)

@@ -11,6 +11,7 @@
 static_assert(IBTRS_MAX_IO_SIZE <= BIO_MAX_VECS * PAGE_SIZE);
 
 static struct bio_set bios;
+static struct workqueue_struct *lanes_wq;
 
 static void respond(struct ibnbd_srv_io *io, int err)
 {
@@ -119,31 +120,63 @@ static blk_opf_t operation_of(const struct ibnbd_srv_open *open, const struct ib
 	}
 }
 
-/*
- * A disk whose queue is full puts its submitter to sleep. Whoever comes next on that CPU leaves its
- * bio to the sleeper, so that a disk that hangs holds one worker on each CPU and no more.
- */
-static void submit_in_lane(struct ibnbd_srv_open *open, struct bio *bio)
+/* For whoever has made the lane busy. */
+static void submit_and_pass_on(struct ibnbd_lane *lane, struct bio *bio)
 {
-	struct ibnbd_lane *lane = raw_cpu_ptr(open->export->backing.lanes);
+	struct ibnbd_srv_open *open = ((struct ibnbd_srv_io *)bio->bi_private)->open;
 
-	spin_lock(&lane->lock);
-	if (unlikely(lane->busy)) {
-		bio_list_add(&lane->waiting, bio);
-		spin_unlock(&lane->lock);
-		return;
-	}
-	lane->busy = true;
-	/* This keeps the lane, although every bio may have ended. */
+	/* This keeps the lane, although the bio may have ended. */
 	percpu_ref_get(&open->io);
-	do {
-		spin_unlock(&lane->lock);
-		submit_bio(bio);
-		spin_lock(&lane->lock);
-	} while ((bio = bio_list_pop(&lane->waiting)));
-	lane->busy = false;
+	submit_bio(bio);
+	spin_lock(&lane->lock);
+	lane->busy = !bio_list_empty(&lane->waiting);
+	if (unlikely(lane->busy))
+		queue_work(lanes_wq, &lane->worker);
 	spin_unlock(&lane->lock);
 	percpu_ref_put(&open->io);
+}
+
+static void submit_next(struct work_struct *work)
+{
+	struct ibnbd_lane *lane = container_of(work, struct ibnbd_lane, worker);
+	struct bio *bio;
+
+	spin_lock(&lane->lock);
+	bio = bio_list_pop(&lane->waiting);
+	spin_unlock(&lane->lock);
+	submit_and_pass_on(lane, bio);
+}
+
+/*
+ * A disk whose queue is full puts its submitter to sleep. Whoever comes next on that CPU leaves its
+ * bio in the lane, so that a disk that hangs holds one worker on each CPU and no more.
+ */
+static void submit_in_lane(struct ibnbd_lane *lane, struct bio *bio)
+{
+	bool was_busy;
+
+	spin_lock(&lane->lock);
+	was_busy = lane->busy;
+	lane->busy = true;
+	if (unlikely(was_busy))
+		bio_list_add(&lane->waiting, bio);
+	spin_unlock(&lane->lock);
+	if (likely(!was_busy))
+		submit_and_pass_on(lane, bio);
+}
+
+struct ibnbd_lane __percpu *ibnbd_srv_alloc_lanes(void)
+{
+	struct ibnbd_lane __percpu *lanes = alloc_percpu(struct ibnbd_lane);
+	int cpu;
+
+	if (!lanes)
+		return NULL;
+	for_each_possible_cpu(cpu) {
+		INIT_WORK(&per_cpu_ptr(lanes, cpu)->worker, submit_next);
+		spin_lock_init(&per_cpu_ptr(lanes, cpu)->lock);
+	}
+	return lanes;
 }
 
 /* It takes over the caller's reference to @open. */
@@ -174,15 +207,24 @@ void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *req
 	io->op = head->op;
 	io->epoch = READ_ONCE(backing->epoch);
 	this_cpu_inc(backing->lanes->in_flight[io->epoch]);
-	submit_in_lane(open, bio);
+	submit_in_lane(raw_cpu_ptr(backing->lanes), bio);
 }
 
 int ibnbd_srv_submit_init(void)
 {
-	return bioset_init(&bios, BIO_POOL_SIZE, 0, BIOSET_NEED_BVECS);
+	int err;
+
+	lanes_wq = alloc_workqueue("ibnbd_lanes", WQ_PERCPU | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
+	if (!lanes_wq)
+		return -ENOMEM;
+	err = bioset_init(&bios, BIO_POOL_SIZE, 0, BIOSET_NEED_BVECS);
+	if (err)
+		destroy_workqueue(lanes_wq);
+	return err;
 }
 
 void ibnbd_srv_submit_exit(void)
 {
+	destroy_workqueue(lanes_wq);
 	bioset_exit(&bios);
 }

@@ -54,7 +54,7 @@ static int challenge(struct ibnbd_srv_call *call, const struct ibnbd_srv_open *h
 			      ibtrs_srv_lease_left(holder->peer->session));
 }
 
-/* The holder has no open: its session has ended, or the server has restarted. */
+/* The holder has no open: it is cut off, its session has ended, or the server has restarted. */
 static int challenge_record(struct ibnbd_srv_call *call, const struct ibnbd_export *export)
 {
 	const struct ibnbd_ownership *ownership = &export->ownership;
@@ -125,7 +125,6 @@ void ibnbd_writer_note(const struct ibnbd_srv_open *open)
 	open->peer->written |= ibnbd_export_mark(export);
 	export->holder_peer = open->peer->token;
 	export->holder_handle = open->handle;
-	export->held_until = 0;
 	if (ownership->sole_writer == open->token && ownership->held == held)
 		return;
 
@@ -155,10 +154,11 @@ void ibnbd_writer_release(const struct ibnbd_peer *peer, u64 handle)
 	}
 }
 
-/* The holder could not have had the export open until now, so it gets a whole lease to return. */
-void ibnbd_writer_start_lease(struct ibnbd_export *export)
+/* For a holder without an open. It has what is left of its session's lease, or with none a whole. */
+void ibnbd_writer_start_lease(struct ibnbd_export *export, const struct ibnbd_peer *peer)
 {
-	export->held_until = get_jiffies_64() + (u64)ibtrs_srv_lease_left(NULL) * HZ;
+	export->held_until = get_jiffies_64() +
+			     (u64)ibtrs_srv_lease_left(peer ? peer->session : NULL) * HZ;
 }
 
 bool ibnbd_writer_is_evicted(const struct ibnbd_export *export, u64 token)

@@ -38,7 +38,7 @@ struct ibtrs_clt_link {
 	unsigned int nr_polled;
 	u32 lease_s;				/* 0 if the session ends with its last link */
 	u32 size_passed;			/* of the largest probe that has been answered */
-	u32 size_tried;				/* of the last that was sent */
+	u32 size_tried;				/* of the one that has not, or 0 */
 	bool session_gone;
 	bool dialled;
 	struct completion dialler_done;

@@ -167,8 +167,8 @@ void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session)
 	struct ibtrs_clt_link *heir = ibtrs_clt_working_link(session, NULL);
 
 	lockdep_assert_held(&session->mutex);
-	if (carrier && READ_ONCE(container_of(carrier, struct ibtrs_clt_link, base)->standby) &&
-	    heir && !READ_ONCE(heir->standby))
+	if (carrier && heir && READ_ONCE(heir->standby) <
+	    READ_ONCE(container_of(carrier, struct ibtrs_clt_link, base)->standby))
 		ibtrs_mailbox_set_carrier(&session->mailbox, &heir->base);
 }
 

@@ -211,6 +211,7 @@ static int prove(struct ibtrs_conn *conn)
 		if (wait_for_server(conn))
 			break;
 		WRITE_ONCE(link->size_passed, sizes[i]);
+		WRITE_ONCE(link->size_tried, 0);
 	}
 	return READ_ONCE(link->base.error);
 }

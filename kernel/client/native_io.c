@@ -90,6 +90,21 @@ static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 	return true;
 }
 
+static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
+{
+	const struct ibtrs_clt_group *passed_over = NULL;
+	struct ibtrs_clt_request *request, *next;
+
+	list_for_each_entry_safe(request, next, &channel->registered_queue, entry) {
+		if (passed_over && request->tag.group == passed_over)
+			continue;
+		if (ibtrs_clt_has_its_share(&channel->pools, request))
+			passed_over = request->tag.group;
+		else if (!put_registered(channel, draft, request))
+			break;
+	}
+}
+
 void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
 {
 	struct ibtrs_clt_registration *registration, *earlier = NULL;
@@ -102,10 +117,7 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 	INIT_LIST_HEAD(&channel->to_invalidate);
 
 	/* These first: they need little room, which inline data could otherwise always fill. */
-	list_for_each_entry_safe(request, next, &channel->registered_queue, entry) {
-		if (!put_registered(channel, draft, request))
-			break;
-	}
+	put_all_registered(channel, draft);
 	list_for_each_entry_safe(request, next, &channel->inline_queue, entry) {
 		if (!put_inline(channel, draft, request))
 			break;

@@ -104,14 +104,18 @@ static void note_link_failure(struct ibtrs_clt_link *link)
 
 	if (link->joined)
 		ibtrs_clt_count_failure(link);
-	if (passed && tried > passed && (err == -ETIMEDOUT || err == -ECONNRESET)) {
+	if (!passed || !tried || (err != -ETIMEDOUT && err != -ECONNRESET)) {
+		note_failure(link->path, err, link->base.reason);
+		return;
+	}
+	if (tried > passed)
 		snprintf(reason, sizeof(reason),
 			 "frames of %u bytes pass, but those of %u are lost; check the MTU", passed,
 			 tried);
-		note_failure(link->path, -EMSGSIZE, reason);
-	} else {
-		note_failure(link->path, err, link->base.reason);
-	}
+	else
+		strscpy(reason, "only some of its connections pass large frames; check the MTU",
+			sizeof(reason));
+	note_failure(link->path, -EMSGSIZE, reason);
 }
 
 static void forget_failures(struct ibtrs_clt_path *path)

@@ -5,33 +5,27 @@
 /* Round trips that differ by less than this, plus half of the best, count as equal. */
 #define RTT_SLACK_US 500
 
-/* One on standby only if there is no other. */
+/* The one that is least on standby. */
 struct ibtrs_clt_link *ibtrs_clt_working_link(struct ibtrs_clt_session *session,
 					      const struct ibtrs_clt_link *except)
 {
-	struct ibtrs_clt_link *link, *last_resort = NULL;
+	struct ibtrs_clt_link *link, *best = NULL;
 
 	ibtrs_clt_for_each_link(link, session) {
-		if (link != except && !READ_ONCE(link->standby))
-			return link;
-		if (link != except)
-			last_resort = link;
+		if (link != except &&
+		    (!best || READ_ONCE(link->standby) < READ_ONCE(best->standby)))
+			best = link;
 	}
-	return last_resort;
+	return best;
 }
 
-static bool is_eligible(const struct ibtrs_clt_link *link, bool on_standby_too)
-{
-	return likely(!READ_ONCE(link->standby)) || on_standby_too;
-}
-
-static u32 tolerable_rtt(struct ibtrs_clt_session *session, bool on_standby_too)
+static u32 tolerable_rtt(struct ibtrs_clt_session *session, enum ibtrs_clt_standby worst)
 {
 	struct ibtrs_clt_link *link;
 	u32 best = IBTRS_RTT_UNKNOWN;
 
 	ibtrs_clt_for_each_link(link, session) {
-		if (is_eligible(link, on_standby_too))
+		if (READ_ONCE(link->standby) <= worst)
 			best = min(best, READ_ONCE(link->base.rtt_us));
 	}
 	return best + best / 2 + RTT_SLACK_US;
@@ -42,7 +36,7 @@ static u32 tolerable_rtt(struct ibtrs_clt_session *session, bool on_standby_too)
  * Load is that of the queue's own connection, which no other CPU writes.
  */
 static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int queue,
-				 bool on_standby_too)
+				 enum ibtrs_clt_standby worst)
 {
 	enum ibtrs_clt_policy policy = READ_ONCE(session->policy);
 	unsigned int nr_indexes = READ_ONCE(session->nr_indexes);
@@ -53,7 +47,7 @@ static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int
 	unsigned int n;
 
 	if (policy == IBTRS_CLT_MIN_LATENCY && nr_indexes > 1)
-		max_rtt = tolerable_rtt(session, on_standby_too);
+		max_rtt = tolerable_rtt(session, worst);
 
 	for (n = 0; n < nr_indexes && least; n++) {
 		struct ibtrs_clt_link *link;
@@ -63,7 +57,7 @@ static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int
 		if (++index >= nr_indexes)
 			index = 0;
 		link = ibtrs_clt_link_at(session, index);
-		if (!link || !is_eligible(link, on_standby_too) ||
+		if (!link || READ_ONCE(link->standby) > worst ||
 		    READ_ONCE(link->base.rtt_us) > max_rtt)
 			continue;
 		conn = ibtrs_clt_conn_for(link, queue);
@@ -79,5 +73,10 @@ static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int
 
 struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned int queue)
 {
-	return search(session, queue, false) ?: search(session, queue, true);
+	enum ibtrs_clt_standby worst = IBTRS_CLT_IN_USE;
+	struct ibtrs_conn *conn;
+
+	while (unlikely(!(conn = search(session, queue, worst))) && worst < IBTRS_CLT_LOSSY)
+		worst++;
+	return conn;
 }

@@ -97,11 +97,40 @@ void ibtrs_clt_mr_pools_free(struct ibtrs_clt_mr_pools *pools)
 	free_pool(&pools->small);
 }
 
-static struct ibtrs_clt_registration *take(struct ibtrs_clt_mr_pools *pools,
-					   struct ibtrs_link *link, unsigned int pages)
+static struct ibtrs_clt_mr_pool *pool_for(struct ibtrs_clt_mr_pools *pools,
+					  const struct ibtrs_clt_request *request)
 {
-	bool small = pages <= pools->small.max_pages;
-	struct ibtrs_clt_mr_pool *pool = small ? &pools->small : &pools->large;
+	bool small = ibtrs_clt_pages_touched(&request->tag) <= pools->small.max_pages;
+
+	return small ? &pools->small : &pools->large;
+}
+
+/* Whether a request must wait for one of its group's to end, and let other groups pass. */
+bool ibtrs_clt_has_its_share(struct ibtrs_clt_mr_pools *pools,
+			     const struct ibtrs_clt_request *request)
+{
+	const struct ibtrs_clt_group *group = request->tag.group;
+	unsigned int i, held = 0, free = 0;
+	struct ibtrs_clt_mr_pool *pool;
+
+	if (!group || !READ_ONCE(group->leaves_room))
+		return false;
+	pool = pool_for(pools, request);
+	for (i = 0; i < pool->size; i++) {
+		const struct ibtrs_clt_request *holder = pool->all[i].request;
+
+		free += !holder;
+		held += holder && holder->tag.group == group;
+	}
+	return held && held >= free;
+}
+
+static struct ibtrs_clt_registration *take(struct ibtrs_clt_mr_pools *pools,
+					   struct ibtrs_clt_request *request)
+{
+	struct ibtrs_clt_mr_pool *pool = pool_for(pools, request);
+	struct ibtrs_link *link = request->conn->link;
+	bool small = pool == &pools->small;
 	bool was_depleted = pool->depleted;
 
 	pool->depleted = list_empty(&pool->free);
@@ -152,7 +181,7 @@ bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_reque
 	struct ibtrs_clt_registration *registration;
 	int err;
 
-	registration = take(pools, link, ibtrs_clt_pages_touched(&request->tag));
+	registration = take(pools, request);
 	if (!registration)
 		return false;
 	err = registration->pool->mapper->map(registration, link, &request->tag);

@@ -72,6 +72,8 @@ struct ibtrs_clt_mr_pools {
 int ibtrs_clt_mr_pools_init(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_link *link);
 void ibtrs_clt_mr_pools_unmap(struct ibtrs_clt_mr_pools *pools);
 void ibtrs_clt_mr_pools_free(struct ibtrs_clt_mr_pools *pools);
+bool ibtrs_clt_has_its_share(struct ibtrs_clt_mr_pools *pools,
+			     const struct ibtrs_clt_request *request);
 bool ibtrs_clt_register(struct ibtrs_clt_mr_pools *pools, struct ibtrs_clt_request *request);
 void ibtrs_clt_fail_rejected(struct ibtrs_clt_mr_pools *pools, struct ibtrs_conn *conn);
 struct ib_send_wr *ibtrs_clt_open_key(struct ibtrs_clt_registration *registration, int access);

@@ -13,11 +13,14 @@
 #include "link.h"
 #include "path.h"
 
-#define FIRST_PROBATION_S	5U
-#define LONGEST_PROBATION_S	600U
+/* A path that has been in use for this long starts again without a strike. */
+#define FORGIVEN_AFTER_S	600
 /* Two losses within ten seconds make a link lossy, and about twenty quiet seconds clear it. */
 #define LOSSY_FROM		(IBTRS_ONE_LOSS * 3 / 2)
 #define LOSSY_UNTIL		(IBTRS_ONE_LOSS / 4)
+
+/* By the number of strikes. */
+static const unsigned int probations_s[] = { 0, 5, 60, 600 };
 
 static const struct {
 	const char *name;
@@ -39,36 +42,48 @@ const char *ibtrs_clt_standby_why(enum ibtrs_clt_standby standby)
 	return standbys[standby].why;
 }
 
-/* A failure counts against a path only if the network caused it, and spared another. */
-void ibtrs_clt_count_failure(struct ibtrs_clt_link *link)
+static void strike(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_path *path = link->path;
-	bool another_works;
+
+	if (time_after64(get_jiffies_64(), link->trusted_from + FORGIVEN_AFTER_S * HZ))
+		path->strikes = 0;
+	if (path->strikes < ARRAY_SIZE(probations_s) - 1)
+		path->strikes++;
+}
+
+static void put_on_probation(struct ibtrs_clt_link *link, enum ibtrs_clt_standby standby)
+{
+	WRITE_ONCE(link->probation, standby);
+	WRITE_ONCE(link->trusted_from, get_jiffies_64() + probations_s[link->path->strikes] * HZ);
+}
+
+/* A failure counts against a path only if the network caused it, and spared a sound one. */
+void ibtrs_clt_count_failure(struct ibtrs_clt_link *link)
+{
+	struct ibtrs_clt_link *other;
+	bool spared;
 
 	rcu_read_lock();
-	another_works = ibtrs_clt_working_link(link->session, link);
+	other = ibtrs_clt_working_link(link->session, link);
+	spared = other && READ_ONCE(other->standby) <= IBTRS_CLT_RECOVERING;
 	rcu_read_unlock();
-	if (time_after64(get_jiffies_64(), link->trusted_from + LONGEST_PROBATION_S * HZ))
-		path->strikes = 0;
-	if (another_works && (link->base.error == -ETIMEDOUT || link->base.error == -ECONNRESET))
-		path->strikes++;
+	if (spared && (link->base.error == -ETIMEDOUT || link->base.error == -ECONNRESET))
+		strike(link);
+	else if (!link->standby)
+		link->path->strikes = 0;
 }
 
 /* For a link that is about to join. */
 void ibtrs_clt_start_probation(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_path *path = link->path;
-	unsigned int seconds = 0;
 
 	/* The server has restarted, which was no fault of the path. */
 	if (path->incarnation != link->granted.incarnation)
 		path->strikes = 0;
-	if (path->strikes)
-		seconds = min(FIRST_PROBATION_S << 2 * min(path->strikes - 1, 8U),
-			      LONGEST_PROBATION_S);
-	link->probation = path->strikes > 1 ? IBTRS_CLT_FLAPPING : IBTRS_CLT_RECOVERING;
-	link->trusted_from = get_jiffies_64() + seconds * HZ;
-	link->standby = seconds ? link->probation : IBTRS_CLT_IN_USE;
+	put_on_probation(link, path->strikes > 1 ? IBTRS_CLT_FLAPPING : IBTRS_CLT_RECOVERING);
+	link->standby = path->strikes ? link->probation : IBTRS_CLT_IN_USE;
 }
 
 /* A host that is overloaded delays every link, so only the difference between them counts. */
@@ -83,7 +98,7 @@ static bool is_lossy(struct ibtrs_clt_link *link)
 		return false;
 	rcu_read_lock();
 	ibtrs_clt_for_each_link(other, link->session)
-		worse |= READ_ONCE(other->base.loss) < loss / 4;
+		worse |= !READ_ONCE(other->standby) && READ_ONCE(other->base.loss) < loss / 4;
 	rcu_read_unlock();
 	return worse;
 }
@@ -91,8 +106,8 @@ static bool is_lossy(struct ibtrs_clt_link *link)
 /* What a link that has joined should be now. The watchdog asks at every tick. */
 enum ibtrs_clt_standby ibtrs_clt_standby_due(struct ibtrs_clt_link *link)
 {
-	if (time_before64(get_jiffies_64(), link->trusted_from))
-		return link->probation;
+	if (time_before64(get_jiffies_64(), READ_ONCE(link->trusted_from)))
+		return READ_ONCE(link->probation);
 	return is_lossy(link) ? IBTRS_CLT_LOSSY : IBTRS_CLT_IN_USE;
 }
 
@@ -148,6 +163,11 @@ void ibtrs_clt_review_standby(struct ibtrs_clt_path *path)
 
 	if (link && link->joined) {
 		standby = ibtrs_clt_standby_due(link);
+		/* A link may lose nothing while it is idle, so it must earn its trust anew. */
+		if (standby == IBTRS_CLT_LOSSY && link->standby != standby) {
+			strike(link);
+			put_on_probation(link, standby);
+		}
 		WRITE_ONCE(link->standby, standby);
 	}
 	if (standby != path->standby)

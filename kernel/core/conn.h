@@ -53,6 +53,7 @@ struct ibtrs_conn {
 	u32 nr_sent_seen;
 	bool was_sending;
 	u32 stuck_ms;
+	bool is_late;				/* the last ping was; also set as answers come */
 
 	struct irq_poll poll;
 	struct irq_work interrupt;

@@ -7,7 +7,6 @@
 #include "letter.h"
 #include "mailbox.h"
 
-#define OUTBOX_BYTES	SZ_512K
 #define MESSAGE_ALIGN	8
 #define LARGEST_LETTER	(sizeof(struct ibtrs_letter) + IBTRS_MAX_MESSAGE)
 
@@ -40,7 +39,7 @@ EXPORT_SYMBOL_GPL(ibtrs_mailbox_init);
 /* Before its first link. */
 int ibtrs_mailbox_add_spool(struct ibtrs_mailbox *mailbox)
 {
-	mailbox->spool = kvmalloc(OUTBOX_BYTES, GFP_KERNEL);
+	mailbox->spool = kvmalloc(IBTRS_OUTBOX_BYTES, GFP_KERNEL);
 	return mailbox->spool ? 0 : -ENOMEM;
 }
 EXPORT_SYMBOL_GPL(ibtrs_mailbox_add_spool);
@@ -122,7 +121,7 @@ static int try_to_queue(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *lett
 	spin_lock_bh(&mailbox->lock);
 	if (mailbox->closed) {
 		err = -ECONNRESET;
-	} else if (mailbox->outbox_bytes + ibtrs_letter_cost(letter) > OUTBOX_BYTES) {
+	} else if (mailbox->outbox_bytes + ibtrs_letter_cost(letter) > IBTRS_OUTBOX_BYTES) {
 		err = -EAGAIN;
 	} else {
 		queue(mailbox, letter);
@@ -148,7 +147,7 @@ int ibtrs_mailbox_send(struct ibtrs_mailbox *mailbox, const void *data, size_t s
 	err = try_to_queue(mailbox, letter);
 	while (wait && err == -EAGAIN) {
 		if (wait_event_interruptible(mailbox->room,
-					     READ_ONCE(mailbox->outbox_bytes) <= OUTBOX_BYTES / 2))
+					     READ_ONCE(mailbox->outbox_bytes) <= IBTRS_OUTBOX_BYTES / 2))
 			err = -EINTR;
 		else
 			err = try_to_queue(mailbox, letter);
@@ -201,7 +200,7 @@ static struct ibtrs_letter *place_in_spool(struct ibtrs_mailbox *mailbox)
 	newest = list_last_entry(&mailbox->outbox, struct ibtrs_letter, entry);
 	next = (void *)newest + ibtrs_letter_cost(newest);
 	if (next > oldest) {
-		if (next + LARGEST_LETTER <= mailbox->spool + OUTBOX_BYTES)
+		if (next + LARGEST_LETTER <= mailbox->spool + IBTRS_OUTBOX_BYTES)
 			return next;
 		next = mailbox->spool;
 	}

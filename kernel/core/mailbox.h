@@ -18,6 +18,8 @@
 
 #include "channel.h"
 
+#define IBTRS_OUTBOX_BYTES SZ_512K
+
 struct ibtrs_letter;
 struct ibtrs_mailbox;
 

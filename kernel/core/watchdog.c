@@ -66,6 +66,14 @@ static bool is_late(struct ibtrs_link *link, u32 took_us)
 	return timeout_ms && took_us > READ_ONCE(link->rtt_us) + timeout_ms * (USEC_PER_MSEC / 8);
 }
 
+/* One queue or one stall makes many things late in a row, and counts once. */
+static void note_lateness(struct ibtrs_conn *conn, bool late)
+{
+	if (late && !READ_ONCE(conn->is_late))
+		WRITE_ONCE(conn->link->was_late, true);
+	WRITE_ONCE(conn->is_late, late);
+}
+
 /* The least of a few samples leaves out the time that a ping spent behind a burst of I/O. */
 void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us)
 {
@@ -73,8 +81,8 @@ void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us)
 	unsigned int i;
 
 	/* The answer may have lain there since the caller stopped polling. */
-	if (!conn->caller_polls && is_late(link, rtt_us))
-		WRITE_ONCE(link->was_late, true);
+	if (!conn->caller_polls)
+		note_lateness(conn, is_late(link, rtt_us));
 	if (!conn->measures_rtt)
 		return;
 	link->rtt_samples[link->nr_rtt_samples++ % IBTRS_RTT_SAMPLES] = rtt_us;
@@ -108,7 +116,7 @@ static u32 watch_progress(struct ibtrs_conn *conn, u32 tick_ms)
 	conn->was_sending = READ_ONCE(conn->nr_posted) != nr_sent;
 	conn->nr_sent_seen = nr_sent;
 	if (!before_ms && is_late(conn->link, conn->stuck_ms * USEC_PER_MSEC))
-		WRITE_ONCE(conn->link->was_late, true);
+		note_lateness(conn, true);
 	return conn->stuck_ms;
 }
 

@@ -66,9 +66,9 @@ void irds_inbound_restart(struct irds_inbound *in)
 	in->round++;
 }
 
-static void restart_later(struct irds_inbound *in, enum irds_counter cause)
+static void restart_for_memory(struct irds_inbound *in)
 {
-	irds_count(irds_init_net, cause, 1);
+	irds_count(irds_init_net, IRDS_RECV_NO_MEMORY, 1);
 	irds_inbound_restart(in);
 	in->resume_delayed = true;
 	irds_inbound_start_delay(in);
@@ -166,8 +166,9 @@ static bool is_overfull(struct irds_sock *rs)
 }
 
 /*
- * A socket's buffer does not bound what a peer can queue on many sockets. From half of the cap on,
- * the fuller ones congest, so that only a peer which ignores that has its whole stream held up.
+ * A socket's buffer does not bound what a peer can queue on many sockets. From half of the cap on
+ * the fuller ones congest, and at the cap all that hold anything. An empty one still takes one, or
+ * a program that waits on it would never read the others.
  */
 static bool is_over_cap(struct irds_peer *peer, struct irds_sock *rs)
 {
@@ -176,8 +177,8 @@ static bool is_over_cap(struct irds_peer *peer, struct irds_sock *rs)
 
 	if (likely(queued < cap / 2))
 		return false;
-	irds_congest_if_above(rs, cap / 64 * IRDS_LEAST_COST);
-	if (queued < cap)
+	irds_congest_if_above(rs, queued < cap ? cap / 64 * IRDS_LEAST_COST : 1);
+	if (queued < cap || !READ_ONCE(rs->congested))
 		return false;
 	pr_warn_ratelimited("%s has reached max_queued_per_peer (%u); it waits until some are read\n",
 			    kobject_name(&peer->kobj), cap);
@@ -198,13 +199,9 @@ static void finish_datagram(struct irds_peer *peer, struct irds_sock *rs)
 	struct irds_inbound *in = &peer->in;
 	const struct irds_datagram *head = &in->head;
 
-	if (rs && is_overfull(rs)) {
+	if (rs && (is_overfull(rs) || is_over_cap(peer, rs))) {
 		irds_count(irds_init_net, IRDS_RECV_REFUSED, 1);
 		irds_inbound_restart(in);
-		return;
-	}
-	if (rs && is_over_cap(peer, rs)) {
-		restart_later(in, IRDS_RECV_REFUSED);
 		return;
 	}
 	note_taken(in, head->sequence, head->flags & IRDS_ACK_NOW);
@@ -268,7 +265,7 @@ static bool take_datagram(struct irds_peer *peer, struct ibtrs_record *record)
 	rs = find_receiver(peer);
 	in->partial = rs ? new_datagram(peer, rs) : NULL;
 	if (rs && !in->partial)
-		restart_later(in, IRDS_RECV_NO_MEMORY);
+		restart_for_memory(in);
 	else if (add_data(in, &record->body))
 		finish_datagram(peer, rs);
 	return true;
@@ -296,7 +293,7 @@ static bool take_ask(struct irds_peer *peer, struct ibtrs_record *record)
 	if (irds_take_call(session, &call))
 		note_taken(&peer->in, sequence, false);
 	else
-		restart_later(&peer->in, IRDS_RECV_NO_MEMORY);
+		restart_for_memory(&peer->in);
 	return true;
 }
 

@@ -50,12 +50,14 @@ static bool has_demand(struct irds_peer *peer)
 }
 
 /* Returns in how many jiffies the session should be looked at again, or 0 if it has been idle. */
-static unsigned long until_idle(struct irds_peer *peer)
+static unsigned long until_idle(struct irds_peer *peer, const struct irds_session *session)
 {
-	unsigned long timeout = irds_params.idle_timeout_s.value * HZ;
+	/* The client goes first, because its goodbye is no failure at the other end. */
+	unsigned long timeout = irds_params.idle_timeout_s.value * (session->is_client ? HZ : 2 * HZ);
 	u64 traffic;
 
-	if (!timeout)
+	/* The server could not dial the client's further paths, of which one may be the last. */
+	if (!timeout || session->client_has_paths)
 		return MAX_JIFFY_OFFSET;
 	spin_lock_bh(&peer->lock);
 	traffic = peer->in.taken + peer->out.last_sequence;
@@ -242,7 +244,7 @@ static void tend_sessions(struct irds_peer *peer)
 	struct irds_session *session = current_session(peer), *own = peer->own;
 
 	/* Whichever end has something to send next will dial, and go on where this one ends. */
-	if (session && (!is_usable(session) || !until_idle(peer)))
+	if (session && (!is_usable(session) || !until_idle(peer, session)))
 		detach(peer);
 	see_off(peer);
 	if (own && own != current_session(peer) && is_usable(own) && irds_session_greeted(own) &&
@@ -284,7 +286,8 @@ void irds_keep(struct work_struct *work)
 	start_held_ops(peer);
 	if (is_settled(peer)) {
 		if (irds_params.idle_timeout_s.value)
-			queue_delayed_work(irds_wq, &peer->keeper, until_idle(peer));
+			queue_delayed_work(irds_wq, &peer->keeper,
+					   until_idle(peer, current_session(peer)));
 		return;
 	}
 	if (current_session(peer) || peer->own || !irds_peer_rest(peer))

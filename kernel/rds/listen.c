@@ -182,9 +182,14 @@ static void on_close(struct ibtrs_srv_session *transport)
 	irds_peer_put(session->peer);
 }
 
-static bool on_admit(struct ibtrs_srv_session *transport, const union ibtrs_addr *src)
+static bool on_screen(struct ibtrs_srv_session *transport, const union ibtrs_addr *src,
+		      char why[IBTRS_SRV_WHY_SIZE])
 {
-	return irds_allows(src, NULL);
+	bool allowed = irds_allows(src, NULL);
+
+	if (!allowed)
+		strscpy(why, "its address is not allowed to use RDS", IBTRS_SRV_WHY_SIZE);
+	return allowed;
 }
 
 static void on_event(struct ibtrs_srv_session *transport, bool connected)
@@ -195,7 +200,7 @@ static void on_event(struct ibtrs_srv_session *transport, bool connected)
 static const struct ibtrs_srv_ops server_ops = {
 	.open = on_open,
 	.close = on_close,
-	.admit = on_admit,
+	.screen = on_screen,
 	.event = on_event,
 	.lend = irds_lend,
 };

@@ -70,9 +70,17 @@ static void drop_if_empty(struct ibtrs_srv_share *share)
 	}
 }
 
-/* Add to a charge, which stays with the address that it was first made to. */
+static bool exceeds(u64 bytes, u64 limit, bool for_known_session)
+{
+	return bytes > (for_known_session ? limit : limit - limit / 8);
+}
+
+/*
+ * Add to a charge, which stays with the address that it was first made to. The last eighth of each
+ * limit is kept from newcomers, so that they cannot keep a session from reconnecting.
+ */
 enum ibtrs_verdict ibtrs_srv_charge(struct ibtrs_srv_charge *charge, const union ibtrs_addr *addr,
-				    u64 bytes)
+				    u64 bytes, bool for_known_session)
 {
 	enum ibtrs_verdict verdict = IBTRS_ACCEPTED;
 	struct ibtrs_srv_share *share;
@@ -81,9 +89,9 @@ enum ibtrs_verdict ibtrs_srv_charge(struct ibtrs_srv_charge *charge, const union
 	share = charge->share ?: find_or_add_share(addr);
 	if (!share)
 		verdict = IBTRS_TRY_AGAIN;
-	else if (share->bytes + bytes > ibtrs_srv_share_limit())
+	else if (exceeds(share->bytes + bytes, ibtrs_srv_share_limit(), for_known_session))
 		verdict = IBTRS_SHARE_USED_UP;
-	else if (total + bytes > ibtrs_srv_budget())
+	else if (exceeds(total + bytes, ibtrs_srv_budget(), for_known_session))
 		verdict = IBTRS_BUDGET_USED_UP;
 
 	if (verdict == IBTRS_ACCEPTED) {

@@ -13,7 +13,7 @@ struct ibtrs_srv_charge {
 };
 
 enum ibtrs_verdict ibtrs_srv_charge(struct ibtrs_srv_charge *charge, const union ibtrs_addr *addr,
-				    u64 bytes);
+				    u64 bytes, bool for_known_session);
 void ibtrs_srv_refund(struct ibtrs_srv_charge *charge);
 u64 ibtrs_srv_budget(void);
 u64 ibtrs_srv_budget_used(void);

@@ -29,8 +29,10 @@ int ibtrs_srv_take_request(struct ibtrs_srv_listener *listener, struct rdma_cm_i
 	int err;
 
 	if (!protocol) {
-		pr_warn_ratelimited("%pISc speaks another protocol on port %u\n",
-				    &cm_id->route.addr.dst_addr, listener->config.port);
+		union ibtrs_addr src;
+
+		ibtrs_remote_addr(&src, cm_id);
+		ibtrs_srv_note_refusal(&src, IBTRS_MALFORMED, "it speaks another protocol");
 		rdma_reject(cm_id, NULL, 0, IB_CM_REJ_CONSUMER_DEFINED);
 		return -EPROTONOSUPPORT;
 	}

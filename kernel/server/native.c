@@ -126,13 +126,14 @@ static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 	spin_unlock_bh(&conn->lock);
 }
 
-static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict)
+/* @why is for the log, and may be NULL. */
+static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict, const char *why)
 {
 	u8 answer[IBTRS_ANSWER_SIZE];
 	union ibtrs_addr src;
 
 	ibtrs_remote_addr(&src, cm_id);
-	ibtrs_srv_note_refusal(&src, verdict, NULL);
+	ibtrs_srv_note_refusal(&src, verdict, why);
 	ibtrs_encode_answer(answer, 0, verdict);
 	rdma_reject(cm_id, answer, sizeof(answer), IB_CM_REJ_CONSUMER_DEFINED);
 	return -ECONNREFUSED;
@@ -156,7 +157,7 @@ static void take_in(struct ibtrs_srv_channel *channel, unsigned int credits, uns
 	if (ibtrs_srv_mover_init(mover, &channel->base) ||
 	    ibtrs_channel_create(&channel->base, IBTRS_SRV_CHUNKS * mover->wrs_per_chunk,
 				 mover->write_sges)) {
-		reject(conn->cm_id, IBTRS_TRY_AGAIN);
+		reject(conn->cm_id, IBTRS_TRY_AGAIN, NULL);
 		return;
 	}
 	ibtrs_channel_set_credits(&channel->base, credits, false);
@@ -176,16 +177,23 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	int err;
 
 	err = ibtrs_decode_connect(param->private_data, param->private_data_len, &connect);
+	if (err == -EPROTONOSUPPORT) {
+		char why[48];
+
+		snprintf(why, sizeof(why), "it speaks version %u.%u", connect.version.major,
+			 connect.version.minor);
+		return reject(cm_id, IBTRS_BAD_VERSION, why);
+	}
 	if (err || !param->initiator_depth)
-		return reject(cm_id, err == -EPROTONOSUPPORT ? IBTRS_BAD_VERSION : IBTRS_MALFORMED);
+		return reject(cm_id, IBTRS_MALFORMED, NULL);
 
 	channel = kzalloc(sizeof(*channel), GFP_KERNEL);
 	if (!channel)
-		return reject(cm_id, IBTRS_TRY_AGAIN);
+		return reject(cm_id, IBTRS_TRY_AGAIN, NULL);
 	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_native, cm_id, &connect, &path);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(channel);
-		return reject(cm_id, verdict);
+		return reject(cm_id, verdict, NULL);
 	}
 
 	ibtrs_channel_init(&channel->base, &path->link, connect.index, &channel_ops);

@@ -174,7 +174,8 @@ static enum ibtrs_verdict begin_path(struct ibtrs_srv_listener *listener,
 
 	if (!has_room_for(listener, &route, connect))
 		return IBTRS_TRY_AGAIN;
-	verdict = ibtrs_srv_charge(&charge, &route.src, sizeof(**result) + protocol->conn_bytes());
+	verdict = ibtrs_srv_charge(&charge, &route.src, sizeof(**result) + protocol->conn_bytes(),
+				   ibtrs_srv_find_session(listener, connect->session_id));
 	if (verdict != IBTRS_ACCEPTED)
 		return verdict;
 	*result = new_path(listener, protocol, cm_id, connect);
@@ -206,7 +207,8 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 		return IBTRS_STALE_ATTEMPT;
 	}
 	*result = path;
-	return ibtrs_srv_charge(&path->charge, &route.src, protocol->conn_bytes());
+	return ibtrs_srv_charge(&path->charge, &route.src, protocol->conn_bytes(),
+				ibtrs_srv_find_session(listener, connect->session_id));
 }
 
 /* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
@@ -259,7 +261,7 @@ void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_repor
 	path->on_standby = report->on_standby;
 	if (strcmp(session->path_fault, report->text)) {
 		strscpy(session->path_fault, report->text, sizeof(session->path_fault));
-		queue_work(ibtrs_srv_session_wq, &session->reporter);
+		ibtrs_srv_announce_path_fault(session);
 	}
 	spin_unlock(&session->lock);
 	ibtrs_srv_choose_carrier(session);

@@ -14,6 +14,7 @@
 static const struct {
 	const char *name;
 	bool passes;			/* by itself, at the client's next attempt */
+	const char *words;		/* where the client's would mislead here */
 } verdicts[IBTRS_NR_VERDICTS] = {
 	[IBTRS_BAD_VERSION]		= { "bad_version" },
 	[IBTRS_MALFORMED]		= { "malformed" },
@@ -21,7 +22,8 @@ static const struct {
 	[IBTRS_TOO_MANY_SESSIONS]	= { "too_many_sessions" },
 	[IBTRS_TOO_MANY_PATHS]		= { "too_many_paths" },
 	[IBTRS_SESSION_GONE]		= { "session_gone", true },
-	[IBTRS_DUPLICATE_PATH]		= { "duplicate_path", true },
+	[IBTRS_DUPLICATE_PATH]		= { "duplicate_path", true,
+					    "an earlier path between its addresses is still here" },
 	[IBTRS_NOT_ALLOWED]		= { "not_allowed" },
 	[IBTRS_STALE_ATTEMPT]		= { "stale_attempt", true },
 	[IBTRS_BUDGET_USED_UP]		= { "memory_limit" },
@@ -76,7 +78,7 @@ void ibtrs_srv_note_refusal(const union ibtrs_addr *src, enum ibtrs_verdict verd
 	bool tell;
 
 	ibtrs_format_addr(src, addr);
-	why = why && *why ? why : ibtrs_verdict_text(verdict);
+	why = why && *why ? why : verdicts[verdict].words ?: ibtrs_verdict_text(verdict);
 	mutex_lock(&refusals_mutex);
 	counts[verdict]++;
 	tell = is_news(src, verdict) && __ratelimit(&limit);

@@ -101,7 +101,7 @@ static void expire(struct work_struct *work)
 	if (session->used && !session->dismissed && !READ_ONCE(listener->closing))
 		pr_info_ratelimited("%s: the session has expired\n", ibtrs_srv_name(session));
 
-	cancel_work_sync(&session->reporter);
+	cancel_delayed_work_sync(&session->reporter);
 	ibtrs_mailbox_close(&session->mailbox);
 	ibtrs_srv_slots_drain(session);
 	if (listener->config.ops->close)
@@ -122,9 +122,14 @@ static void set_connected(struct ibtrs_srv_session *session, bool connected)
 	unsigned int lease_s = min(ibtrs_srv_params.lease_s.value,
 				   session->protocol->longest_lease_s);
 
-	if (!connected)
+	if (!connected) {
 		start_lease(session, READ_ONCE(session->used) ? lease_s :
 								min(lease_s, UNUSED_LEASE_S));
+		/* The next link reports it again, if it still holds. */
+		spin_lock_bh(&session->lock);
+		session->path_fault[0] = '\0';
+		spin_unlock_bh(&session->lock);
+	}
 	/* Pairs with ibtrs_srv_lease_left(). */
 	smp_store_release(&session->connected, connected);
 	kobject_uevent(&session->kobj, KOBJ_CHANGE);
@@ -178,12 +183,15 @@ static int set_up(struct ibtrs_srv_session *session)
 
 static enum ibtrs_verdict find_room(struct ibtrs_srv_session *session, const union ibtrs_addr *src)
 {
+	const struct ibtrs_srv_config *config = &session->listener->config;
+	u64 fixed = sizeof(*session) + config->session_private_size + reserve_size(session) +
+		    (config->stream ? IBTRS_OUTBOX_BYTES : 0);
 	u64 slots = IBTRS_RESERVED_SLOTS + session->hello.terms.queue_depth;
 	size_t each = ibtrs_srv_slot_size(session) + session->protocol->chunk_size;
 
 	if (atomic_inc_return(&nr_sessions) > ibtrs_srv_params.max_sessions.value)
 		return IBTRS_TOO_MANY_SESSIONS;
-	return ibtrs_srv_charge(&session->charge, src, reserve_size(session) + slots * each);
+	return ibtrs_srv_charge(&session->charge, src, fixed + slots * each, false);
 }
 
 /* Under the listener's mutex. */
@@ -209,7 +217,7 @@ enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
 	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
 	init_waitqueue_head(&session->slot_idle);
 	INIT_DELAYED_WORK(&session->expiry, expire);
-	INIT_WORK(&session->reporter, ibtrs_srv_announce_path_fault);
+	INIT_DELAYED_WORK(&session->reporter, ibtrs_srv_tell_path_fault);
 	spin_lock_init(&session->lock);
 	INIT_LIST_HEAD(&session->paths);
 

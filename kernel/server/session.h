@@ -56,7 +56,7 @@ struct ibtrs_srv_session {
 	struct ibtrs_hello hello;		/* its terms as granted */
 	struct ibtrs_mailbox mailbox;
 	struct ibtrs_srv_charge charge;
-	struct work_struct reporter;		/* announces a new path_fault */
+	struct delayed_work reporter;		/* announces a new path_fault */
 
 	void *slots;
 	size_t slot_size;
@@ -120,7 +120,8 @@ int ibtrs_srv_refusals_module_init(void);
 void ibtrs_srv_refusals_module_exit(void);
 
 /* sysfs.c */
-void ibtrs_srv_announce_path_fault(struct work_struct *work);
+void ibtrs_srv_announce_path_fault(struct ibtrs_srv_session *session);
+void ibtrs_srv_tell_path_fault(struct work_struct *work);
 extern const struct kobj_type ibtrs_srv_session_type;
 extern const struct kobj_type ibtrs_srv_path_type;
 extern const struct kset_uevent_ops ibtrs_srv_uevent_ops;

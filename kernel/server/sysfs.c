@@ -45,9 +45,15 @@ static ssize_t path_fault_show(struct kobject *kobj, struct kobj_attribute *attr
 	return sysfs_emit(buf, "%s\n", text);
 }
 
-void ibtrs_srv_announce_path_fault(struct work_struct *work)
+/* After a pause, so that a client cannot flood udev. */
+void ibtrs_srv_announce_path_fault(struct ibtrs_srv_session *session)
 {
-	struct ibtrs_srv_session *session = container_of(work, struct ibtrs_srv_session, reporter);
+	queue_delayed_work(ibtrs_srv_session_wq, &session->reporter, HZ);
+}
+
+void ibtrs_srv_tell_path_fault(struct work_struct *work)
+{
+	struct ibtrs_srv_session *session = container_of(work, typeof(*session), reporter.work);
 	char text[IBTRS_WIRE_WHY_SIZE];
 
 	copy_path_fault(session, text);

@@ -84,6 +84,7 @@ enum ibnbd_cause {
 	IBNBD_CAUSE_EVICTED,
 	IBNBD_CAUSE_RECORD,
 	IBNBD_CAUSE_TOO_MANY,
+	IBNBD_CAUSE_IO_ERROR,
 	IBNBD_NR_CAUSES
 };
 
@@ -278,7 +279,10 @@ static inline int ibnbd_get_refusal(struct ibtrs_cursor in, struct ibnbd_fault *
 		return 0;
 	err = ibtrs_status_to_errno(ibtrs_get16(&in));
 	ibnbd_get_fault(&in, fault);
-	return in.overrun || !err ? -EPROTO : err;
+	if (err && !in.overrun)
+		return err;
+	memset(fault, 0, sizeof(*fault));
+	return -EPROTO;
 }
 
 static inline bool ibnbd_wwid_valid(const char *wwid)

@@ -99,9 +99,12 @@ struct ibtrs_clt_limits {
 /**
  * struct ibtrs_clt_group - requests that can be cancelled together
  * @cancelled: false, but during ibtrs_clt_cancel()
+ * @leaves_room: it may hold only as many of a connection's registrations as are still free, so that
+ *	it cannot stall other groups. The caller may change this at any time.
  */
 struct ibtrs_clt_group {
 	bool cancelled;
+	bool leaves_room;
 };
 
 /**
