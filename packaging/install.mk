@@ -10,6 +10,11 @@ SRCDIR ?= $(PREFIX)/src
 
 DKMS_SOURCE = $(SRCDIR)/ibtrs-$(VERSION)
 UNITS := $(notdir $(wildcard packaging/systemd/*))
+RULES := $(notdir $(wildcard packaging/udev/*))
+# Installs each of the files $(1) into the folder $(2), with ibtrsctl's place filled in.
+install_filled = for file in $(1); do \
+	sed 's|@BINDIR@|$(PREFIX)/bin|' $$file | \
+	install -D -m 644 /dev/stdin "$(DESTDIR)$(2)/$${file\#\#*/}" || exit; done
 MODULE_SOURCES = Kbuild $(shell cd kernel && \
 	find * -path samples -prune -o -name '*.[ch]' ! -name '*.mod.c' ! -name probed.h -print)
 PACKAGE_SOURCES := Makefile Documentation debian kernel packaging userspace
@@ -25,12 +30,9 @@ install: install-tools install-library install-source ## install under DESTDIR a
 install-tools: all
 	$(CMAKE_INSTALL) --component tools
 	install -d "$(DESTDIR)/etc/ibtrs" "$(DESTDIR)$(UNITDIR)/shutdown.target.wants"
-	for unit in $(UNITS); do \
-		sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/systemd/$$unit >"$(DESTDIR)$(UNITDIR)/$$unit" && \
-		chmod 644 "$(DESTDIR)$(UNITDIR)/$$unit" || exit; \
-	done
+	$(call install_filled,packaging/systemd/*,$(UNITDIR))
 	ln -sf ../ibtrs-pre-shutdown.service "$(DESTDIR)$(UNITDIR)/shutdown.target.wants/"
-	install -D -m 644 -t "$(DESTDIR)$(UDEVDIR)/rules.d" packaging/udev/60-ibnbd.rules
+	$(call install_filled,packaging/udev/*,$(UDEVDIR)/rules.d)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ibtrs" packaging/prometheus/alerts.yml
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.md
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/ABI/testing" Documentation/ABI/testing/*
@@ -47,7 +49,7 @@ install-source:
 	install -m 755 packaging/dkms-check "$(DESTDIR)$(DKMS_SOURCE)"
 
 uninstall: ## remove what make install put there; a saved configuration stays
-	rm -rf "$(DESTDIR)$(DKMS_SOURCE)" "$(DESTDIR)$(UDEVDIR)/rules.d/60-ibnbd.rules" \
+	rm -rf "$(DESTDIR)$(DKMS_SOURCE)" $(RULES:%="$(DESTDIR)$(UDEVDIR)"/rules.d/%) \
 		$(UNITS:%="$(DESTDIR)$(UNITDIR)"/%) \
 		"$(DESTDIR)$(UNITDIR)/shutdown.target.wants/ibtrs-pre-shutdown.service" \
 		$(patsubst Documentation/%,"$(DESTDIR)$(DOCDIR)"/%,$(wildcard Documentation/*.md)) \

@@ -77,17 +77,19 @@ def test_a_path_added_from_outside_the_allow_list_carries_no_io(lab, attach, bac
 
 
 @fault
-def test_narrowing_the_allow_list_cuts_a_client_off(lab, export, disk, backing, seed):
+def test_a_client_that_is_cut_off_waits_until_it_is_allowed_again(lab, export, disk, backing,
+                                                                  symptoms, seed):
     io = verified_io(lab.client, disk.device, seed)
     export.write("allow", ",".join(f"{link.client.ipv4}/32" for link in lab.links))
     io.advance()
 
     export.write("allow", "203.0.113.0/24")
-    assert "Input/output error" in io.failure()
-    assert "not allowed" in disk.wait_state("failed: ")
-    with blockio.io_error():
-        blockio.write(lab.client, disk.device, disk.size - 512, b"x" * 512)
+    write = blockio.start_write(lab.client, disk.device, disk.size - 512, b"x" * 512)
+    symptoms.of_disks("not_allowed", "not allowed to use export disk", export=export, disk=disk)
     blockio.assert_holds(lab.server, backing, disk.size - 512, bytes(512))
+    export.write("allow", "any")
+    write.wait()
+    io.finish()
 
 
 @fault

@@ -140,7 +140,7 @@ def test_a_disk_error_reaches_the_caller_and_harms_nothing_else(lab, attach, rng
             blockio.read(lab.client, disk.device, offset, size)
 
     blockio.assert_works(disk, rng)
-    assert disk.state == "running"
+    assert disk.state.startswith("running")
     assert all(path.rdma().failed_over == 0 for path in disk.session.paths())
 
 

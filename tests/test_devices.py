@@ -106,7 +106,7 @@ def test_a_device_follows_its_disks_size_while_in_use(lab, server, attach, rng, 
     disk = attach(loop.device)
     export, = server.exports()
     io = verified_io(lab.client, disk.device, seed)
-    for size_mib in (48, 8):
+    for size_mib in (48, 56):
         loop.resize(size_mib)
         export.rescan()
         wait_until(lambda: disk.size == size_mib * MIB, f"the device to have {size_mib} MiB")

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from lab import host, wait_until
+from lab import host, ibnbd, wait_until
 from lab.cluster import NEWER, OLDER, Cluster, Host
 from support import blockio
 from support.configs import each_debian
@@ -182,7 +182,40 @@ def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
     metrics = client.read(METRICS) + "\n"
     assert_promtool_accepts(metrics)
     rules = client.read("/usr/share/ibtrs/alerts.yml")
+    metrics += Ibtrsctl(cluster["server"]).text("metrics")
     assert metrics_lacking(rules, metrics) == {"ibtrs_rds_peer_state"}  # RDS is not loaded
+
+
+def test_an_export_follows_a_disk_that_is_pulled_and_put_back(client, server, files):
+    files.add()
+    client.run("sync")
+    server.run("echo 1 >/sys/class/nvme/nvme0/device/remove")
+    vol0 = ibnbd.Client(client).disk("vol0", "store")
+    assert "is gone" in vol0.wait_state("waiting: ")
+    server.write("/sys/bus/pci/rescan", 1)
+    vol0.wait_state("running")
+    files.assert_intact()
+
+
+def test_a_server_is_reloaded_under_load(cluster, client, files):
+    load = client.start(f"""
+        until [[ -e /run/enough ]]; do
+            dd if=/dev/urandom of={MOUNT}/load bs=64K count=4 oflag=direct status=none; echo
+        done""")
+    files.add()
+    follow(cluster, "Upgrading or reloading a server")
+    rounds = len(load.stdout) + 3
+    wait_until(lambda: len(load.stdout) >= rounds or not load.running, "the load to go on")
+    client.write("/run/enough", "")
+    load.wait()
+    files.assert_intact()
+
+
+def test_a_retired_disk_is_saved_nowhere(cluster):
+    follow(cluster, "Retiring a disk")
+    for guest in cluster.guests:
+        saved = guest.read("/etc/ibtrs/config.json")
+        assert '"vol0"' in saved and '"spare"' not in saved
 
 
 def test_an_upgrade_and_a_restart_disturb_nothing(cluster, client, files):
@@ -203,6 +236,6 @@ def test_purging_the_tools_leaves_a_running_host_clean(cluster, client, server):
             systemctl list-units --all --plain --no-legend 'ibtrs*'
             grep -E 'ibtrs|ibnbd' /proc/modules /proc/mounts || true
             rdma link
-            find /etc /dev /run/systemd /var/lib/systemd /var/lib/prometheus* /lib/systemd \\
+            find /etc /dev /run/systemd /var/lib/{systemd,prometheus*,ibtrs} /lib/systemd \\
                 /lib/udev /usr/bin -name '*ibtrs*' -o -name '*ibnbd*' 2>/dev/null || true
             """) == ""

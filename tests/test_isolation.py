@@ -43,7 +43,7 @@ def test_narrowing_one_export_while_the_client_is_away_leaves_it_the_others(lab,
 
     reconnect_all(kept.session)
     blockio.assert_works(kept, rng)
-    assert "not allowed" in lost.wait_state("failed: ")
+    assert "not allowed" in lost.wait_state("waiting: ")
     assert server.sessions() == [session]
 
 

@@ -19,6 +19,38 @@ def load(lab, **parameters):
     return hosts_of(lab)
 
 
+@fault
+@pytest.mark.long
+def test_an_idle_session_is_closed_and_the_next_goes_on_where_it_ended(lab):
+    near, far = load(lab, idle_timeout_s=1)
+    sender, receiver = near.program(), far.program()
+    receiver("s = opened(me, 4000)")
+    sender("s = opened(me, 4000)")
+    for data in (b"first", b"second", b"third"):
+        sender("s.send(data, (other, 4000))", data=data)
+        assert receiver("s.receive().data") == data
+        wait_until(lambda: not ibtrs.client_sessions(lab.client), "the session to be closed")
+
+
+@fault
+@pytest.mark.long
+def test_a_peer_cannot_queue_past_its_cap_on_many_sockets(lab):
+    near, far = load(lab, max_queued_per_peer=64)
+    sender, receiver = near.program(), far.program()
+    receiver("sockets = [opened(me, 5000 + port) for port in range(8)]; empty = opened(me, 4000)")
+    queued = "len(empty.info(rds.INFO_RECV_MESSAGES))"
+    sender("s = opened(me); ping(s, other)")
+    lab.links[0].delay(400)  # so that all of them leave before any port is known to be congested
+    sender.start("[s.send(b'%d' % n, (other, 5000 + n % 8)) for n in range(320)]")
+    wait_until(lambda: receiver(queued) >= 32, "half of the cap")
+    near.program()("s = opened(me); s.send(b'past', (other, 4000))")
+    assert receiver("empty.receive().data") == b"past"
+    assert receiver(queued) <= 64
+
+    lab.links[0].heal()
+    assert receiver("[int(sockets[n % 8].receive().data) for n in range(320)]") == [*range(320)]
+
+
 def test_the_sessions_of_a_user_and_of_the_host_are_bounded(lab):
     near, _ = load(lab, max_peers=4, max_peers_per_user=2)
     user, root = near.program(), near.program()

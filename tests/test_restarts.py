@@ -156,7 +156,11 @@ def test_after_a_server_crash_only_devices_that_lost_nothing_resume(lab, server,
 @pytest.mark.runs_on(full=["pair"])
 def test_an_orderly_shutdown_loses_no_unflushed_writes(lab, server, attach, rng):
     disk, data = attach(disks.virtio_disk(lab.server, "first"), wwid="first"), rng.randbytes(512)
-    blockio.write(lab.client, disk.device, 0, data)
+    unflushable = attach(disks.scsi_debug(lab.server, 16), "pulled")
+    for device in (disk.device, unflushable.device):
+        blockio.write(lab.client, device, 0, data)
+    lab.server.write("/sys/block/sda/device/delete", 1)
+    unflushable.wait_state("waiting: ")
     lab.shut_down(lab.server)
     lab.boot(lab.server)
     server.load()

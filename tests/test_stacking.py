@@ -116,7 +116,8 @@ def test_a_mirror_outlives_a_server_killed_under_load_and_takes_it_back(cluster,
 
     cluster.boot(victim)
     assert_booted_well(victim)
-    # Its own md and LVM have left the client's disks alone.
+    # Its own md and LVM have left the client's disks alone, even for a moment.
+    assert not re.search(r"\bmd\d+\b|remote.*now active", victim.run("journalctl -b -o cat"))
     assert [export["name"] for export in Ibtrsctl(victim)("export list")["exports"]] == [
         "leg", "pool"]
     client.run("ibtrsctl wait session right --timeout 100")

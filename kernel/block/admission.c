@@ -196,7 +196,9 @@ void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
 
 static u64 *last_refusal_of(const struct ibnbd_srv_call *call)
 {
-	return &call->peer->refused[hash_64(call->wish.writer, ilog2(ARRAY_SIZE(call->peer->refused)))];
+	struct ibnbd_peer *peer = call->peer;
+
+	return &peer->refused[hash_64(call->wish.writer, ilog2(ARRAY_SIZE(peer->refused)))];
 }
 
 /* A device that waits asks again and again. RNBD never does, and has no token to show it. */

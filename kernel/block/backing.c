@@ -147,7 +147,8 @@ static bool is_same_disk(const struct ibnbd_export *export, struct block_device 
 
 	if (export->wwid_is_disks)
 		return has_its_wwid;
-	return (bdev->bd_disk->diskseq == was->diskseq && get_start_sect(bdev) == was->start_sector) ||
+	return (bdev->bd_disk->diskseq == was->diskseq &&
+		get_start_sect(bdev) == was->start_sector) ||
 	       (*export->disk_id && !strcmp(disk_id, export->disk_id));
 }
 

@@ -110,7 +110,8 @@ static long review_connected(struct ibnbd_device *device)
 	if (age >= stall_timeout_s * HZ && fault.cause != IBNBD_CAUSE_STALLED)
 		ibnbd_blame(0, &fault, STALLED, "the server has left I/O unanswered for over %d s",
 			    stall_timeout_s);
-	set_state(device, fault.cause == IBNBD_CAUSE_STALLED ? IBNBD_STALLED : IBNBD_RUNNING, &fault);
+	set_state(device, fault.cause == IBNBD_CAUSE_STALLED ? IBNBD_STALLED : IBNBD_RUNNING,
+		  &fault);
 	return age >= IBNBD_SLOW_JIFFIES ? IBNBD_SLOW_JIFFIES / 2 : MAX_JIFFY_OFFSET;
 }
 

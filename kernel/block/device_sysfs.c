@@ -230,7 +230,8 @@ static int check_names(const struct ibnbd_map_options *options)
 		return ibtrs_refuse(-EINVAL,
 				    "export: a device path needs protocol=rtrs; use the export's name");
 	if (rtrs && options->force)
-		return ibtrs_refuse(-EINVAL, "force: RNBD cannot take an export over; leave it out");
+		return ibtrs_refuse(-EINVAL,
+				    "force: RNBD cannot take an export over; leave it out");
 	/* A mainline server would only hang up. */
 	if (rtrs && strchr(options->session, '.'))
 		return ibtrs_refuse(-EINVAL,

@@ -16,7 +16,7 @@
 DEFINE_MUTEX(ibnbd_srv_mutex); /* see export.h */
 DECLARE_WAIT_QUEUE_HEAD(ibnbd_srv_changed);
 
-/* Under the mutex. An export is listed until it has retired, which may be long after its removal. */
+/* Under the mutex. An export is listed until it has retired, maybe long after its removal. */
 static LIST_HEAD(exports);
 static struct kobject *exports_dir;
 
@@ -169,7 +169,7 @@ struct ibnbd_export *ibnbd_export_after(struct ibnbd_export *export)
 	return NULL;
 }
 
-/* A removed export keeps its name until its folder is gone, and its record until that is written. */
+/* A removed export keeps its name until its folder is gone, and its record until it is saved. */
 static int check_rivals(const struct ibnbd_export *export)
 {
 	const struct ibnbd_export *other;

@@ -138,7 +138,8 @@ static ssize_t stall_timeout_s_store(struct kobject *kobj, struct kobj_attribute
 				     const char *buf, size_t count)
 {
 	int seconds;
-	int err = ibtrs_store_int(attribute->attr.name, buf, count, 1, MOST_STALL_TIMEOUT_S, &seconds);
+	int err = ibtrs_store_int(attribute->attr.name, buf, count, 1, MOST_STALL_TIMEOUT_S,
+				  &seconds);
 
 	if (!err)
 		WRITE_ONCE(export_of(kobj)->stall_timeout_s, seconds);

@@ -33,7 +33,8 @@ void ibnbd_health_tick(struct ibnbd_export *export)
 		WRITE_ONCE(backing->epoch, !backing->epoch);
 		backing->epoch_began = now;
 	}
-	backing->stalled = now - backing->epoch_began >= (u64)READ_ONCE(export->stall_timeout_s) * HZ;
+	backing->stalled = now - backing->epoch_began >=
+			   (u64)READ_ONCE(export->stall_timeout_s) * HZ;
 
 	for (kind = 0; kind < IBNBD_NR_DISK_ERRORS; kind++) {
 		long errors = atomic_long_read(&backing->errors[kind]);
@@ -76,7 +77,8 @@ static bool find_disk_fault(const struct ibnbd_export *export, struct ibnbd_faul
 				   "the server's disk has left I/O unanswered for over %d s",
 				   READ_ONCE(export->stall_timeout_s));
 	if (backing->read_only)
-		return ibnbd_blame(true, fault, READ_ONLY, "the server's disk has turned read-only");
+		return ibnbd_blame(true, fault, READ_ONLY,
+				   "the server's disk has turned read-only");
 	if (is_shown(backing, IBNBD_NO_SPACE))
 		return ibnbd_blame(true, fault, NO_SPACE, "the server's disk is out of space");
 	if (is_shown(backing, IBNBD_MEDIA_ERROR))
@@ -101,7 +103,8 @@ static bool find_own_fault(const struct ibnbd_export *export, struct ibnbd_fault
 				   "the disk's block size has changed from %u to %u bytes",
 				   usual->logical_block_size, info->logical_block_size);
 	if (info->sectors < usual->sectors)
-		return ibnbd_blame(true, fault, SHRUNK, "the disk has shrunk from %llu to %llu bytes",
+		return ibnbd_blame(true, fault, SHRUNK,
+				   "the disk has shrunk from %llu to %llu bytes",
 				   usual->sectors << SECTOR_SHIFT, info->sectors << SECTOR_SHIFT);
 	if (record->error)
 		return ibnbd_blame(true, fault, RECORD,

@@ -172,7 +172,7 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 		hold(command);
 		return;
 	}
-	/* Only if it finds that the disk no longer offers this does the block layer write zeroes. */
+	/* The block layer writes the zeroes itself only if the disk no longer offers this. */
 	if (unlikely(err == -EOPNOTSUPP) && req_op(request) == REQ_OP_WRITE_ZEROES)
 		ibtrs_disable_write_zeroes(request->q);
 	/* These two would tell the layers above to try again, which nothing here has earned. */

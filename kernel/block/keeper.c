@@ -139,7 +139,8 @@ static void take_handle(struct ibnbd_device *device, const struct ibnbd_answer *
 	WRITE_ONCE(device->last_handle, device->call.head.handle);
 	/* The disk may have changed since the QUERY, and the next one will say so. */
 	if (device->ever_opened &&
-	    (memcmp(&answer->info.identity, &device->offer.identity, sizeof(device->offer.identity)) ||
+	    (memcmp(&answer->info.identity, &device->offer.identity,
+		    sizeof(device->offer.identity)) ||
 	     ibnbd_geometry_objects(device, &answer->info, &objection)))
 		return;
 	if (!device->ever_opened)

@@ -170,7 +170,8 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 		err = refuse(err, why, ibnbd_cause_name(device->failure.cause), "%s",
 			     device->failure.reason);
 	else if (err == -EOPNOTSUPP)
-		err = refuse(err, why, "block_size", "its blocks are larger than this host's pages");
+		err = refuse(err, why, "block_size",
+			     "its blocks are larger than this host's pages");
 	mutex_unlock(&device->mutex);
 	ibnbd_unmap(device);
 	return err;

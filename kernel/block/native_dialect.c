@@ -102,7 +102,8 @@ static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
 	if (device->opened_in == device->session->resets && offer->instance != known->instance &&
 	    !ibnbd_is_excused(device, IBNBD_CAUSE_REMOVED))
 		return ibnbd_blame(true, why, REMOVED, IBNBD_REMOVED);
-	if (doubts_disk(device, &offer->identity, why) || ibnbd_geometry_objects(device, offer, why))
+	if (doubts_disk(device, &offer->identity, why) ||
+	    ibnbd_geometry_objects(device, offer, why))
 		return true;
 	if (unflushed && !never_left(&known->identity, &offer->identity) &&
 	    !ibnbd_is_excused(device, IBNBD_CAUSE_LOST_WRITES))

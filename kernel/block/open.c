@@ -221,8 +221,8 @@ static int confirm_writer(struct ibnbd_srv_call *call, struct ibnbd_export *expo
 }
 
 /*
- * Once ibnbd_srv_check_access() has agreed. It may drop the mutex for a while, so the caller needs a
- * reference to @export.
+ * Once ibnbd_srv_check_access() has agreed. It may drop the mutex for a while, so the caller needs
+ * a reference to @export.
  */
 int ibnbd_srv_open_export(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {

@@ -60,7 +60,8 @@ int ibnbd_revive(struct ibnbd_device *device)
 				      "revive: ibnbd%d has failed again: %s", device->number,
 				      device->failure.reason);
 	else if (!has_outcome(device))
-		err = ibtrs_refuse(-EINPROGRESS, "revive: ibnbd%d will run once it has its export%s%s",
+		err = ibtrs_refuse(-EINPROGRESS,
+				   "revive: ibnbd%d will run once it has its export%s%s",
 				   device->number, device->told.cause ? ": " : "",
 				   device->told.reason);
 	mutex_unlock(&device->mutex);

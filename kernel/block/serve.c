@@ -166,7 +166,9 @@ struct ibtrs_srv_account *ibnbd_srv_account(struct ibtrs_srv_session *session,
 	struct ibnbd_srv_open *open;
 	struct ibnbd_head head;
 
-	open = ibnbd_get_head(&in, &head) ? get_open(ibtrs_srv_private(session), head.handle) : NULL;
+	if (!ibnbd_get_head(&in, &head))
+		return NULL;
+	open = get_open(ibtrs_srv_private(session), head.handle);
 	if (!open)
 		return NULL;
 	account = ibtrs_srv_account_get(open->export->account);

@@ -63,7 +63,7 @@ static void on_error(struct ibnbd_srv_io *io, int err)
 	}
 }
 
-/* For the watcher, under the mutex. A disk that outlasts its first errors is believed for a while. */
+/* For the watcher, under the mutex. A disk that outlasts its first errors is then believed. */
 void ibnbd_srv_judge_suspects(struct ibnbd_export *export)
 {
 	struct ibnbd_backing *backing = &export->backing;

@@ -154,7 +154,7 @@ void ibnbd_writer_release(const struct ibnbd_peer *peer, u64 handle)
 	}
 }
 
-/* For a holder without an open. It has what is left of its session's lease, or with none a whole. */
+/* A holder without an open has the rest of @peer's lease, or a whole one if that is NULL. */
 void ibnbd_writer_start_lease(struct ibnbd_export *export, const struct ibnbd_peer *peer)
 {
 	export->held_until = get_jiffies_64() +

@@ -149,7 +149,8 @@ static bool has_twin(const struct ibtrs_clt_path *path, const union ibtrs_addr *
 	for (i = 0; i < IBTRS_MAX_PATHS; i++) {
 		const struct ibtrs_clt_path *other = path->session->paths[i];
 
-		if (other && other != path && ibtrs_addr_equal(&other->route.dst, &path->route.dst) &&
+		if (other && other != path &&
+		    ibtrs_addr_equal(&other->route.dst, &path->route.dst) &&
 		    (src->sa.sa_family == AF_UNSPEC || ibtrs_addr_equal(&other->report.src, src)))
 			return true;
 	}

@@ -49,7 +49,8 @@ static ssize_t spec_show(struct kobject *kobj, struct kobj_attribute *attribute,
 	char src[IBTRS_ADDR_TEXT_SIZE], dst[IBTRS_ADDR_TEXT_SIZE];
 
 	ibtrs_format_addr(&route.src, src);
-	return sysfs_emit(buf, "%s%s%s\n", src, *src ? "," : "", ibtrs_format_addr(&route.dst, dst));
+	return sysfs_emit(buf, "%s%s%s\n", src, *src ? "," : "",
+			  ibtrs_format_addr(&route.dst, dst));
 }
 
 IBTRS_SHOW(set_source, "Usage: echo [<source>,]<destination> > set_source")

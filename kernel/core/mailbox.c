@@ -147,7 +147,8 @@ int ibtrs_mailbox_send(struct ibtrs_mailbox *mailbox, const void *data, size_t s
 	err = try_to_queue(mailbox, letter);
 	while (wait && err == -EAGAIN) {
 		if (wait_event_interruptible(mailbox->room,
-					     READ_ONCE(mailbox->outbox_bytes) <= IBTRS_OUTBOX_BYTES / 2))
+					     READ_ONCE(mailbox->outbox_bytes) <=
+					     IBTRS_OUTBOX_BYTES / 2))
 			err = -EINTR;
 		else
 			err = try_to_queue(mailbox, letter);

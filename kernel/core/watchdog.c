@@ -112,7 +112,8 @@ static u32 watch_progress(struct ibtrs_conn *conn, u32 tick_ms)
 {
 	u32 nr_sent = READ_ONCE(conn->nr_sent), before_ms = conn->stuck_ms;
 
-	conn->stuck_ms = conn->was_sending && nr_sent == conn->nr_sent_seen ? before_ms + tick_ms : 0;
+	conn->stuck_ms = conn->was_sending && nr_sent == conn->nr_sent_seen ?
+			 before_ms + tick_ms : 0;
 	conn->was_sending = READ_ONCE(conn->nr_posted) != nr_sent;
 	conn->nr_sent_seen = nr_sent;
 	if (!before_ms && is_late(conn->link, conn->stuck_ms * USEC_PER_MSEC))

@@ -53,7 +53,8 @@ static bool has_demand(struct irds_peer *peer)
 static unsigned long until_idle(struct irds_peer *peer, const struct irds_session *session)
 {
 	/* The client goes first, because its goodbye is no failure at the other end. */
-	unsigned long timeout = irds_params.idle_timeout_s.value * (session->is_client ? HZ : 2 * HZ);
+	unsigned long timeout = irds_params.idle_timeout_s.value * HZ *
+				(session->is_client ? 1 : 2);
 	u64 traffic;
 
 	/* The server could not dial the client's further paths, of which one may be the last. */

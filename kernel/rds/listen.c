@@ -30,7 +30,7 @@ static bool is_same(const union ibtrs_addr *src, const void *addr)
 	return ibtrs_addr_equal(src, addr);
 }
 
-/* @ours is a path as this end would open it. One without a source may end at any of our addresses. */
+/* @ours is a path as this end would open it. Without a source, any of our addresses will do. */
 static bool has_reverse_of(struct irds_session *session, const struct ibtrs_route *ours)
 {
 	struct ibtrs_route theirs = { .src = ours->dst, .dst = ours->src };

@@ -92,7 +92,7 @@ struct irds_peer {
 	struct irds_pair pair;
 	u64 incarnation;
 	refcount_t users;			/* one is the table's; the keeper frees it */
-	atomic_t nr_queued;			/* its datagrams in sockets, which count its kobject */
+	atomic_t nr_queued;			/* datagrams in sockets, which hold its kobject */
 
 	/* Under the peers' mutex. The first two are also read under RCU. */
 	struct hlist_node node;

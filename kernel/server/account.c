@@ -13,7 +13,7 @@ struct ibtrs_srv_account {
 	struct kref ref;
 	spinlock_t lock;		/* guards the rest; taken with interrupts off */
 	unsigned long pages;
-	struct list_head waiting;	/* slots, of which one that holds pages will wake the first */
+	struct list_head waiting;	/* slots, which those that hold pages will wake */
 };
 
 /**

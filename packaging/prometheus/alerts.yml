@@ -18,6 +18,14 @@ groups:
         annotations:
           summary: "{{ $labels.session }}/{{ $labels.export }} waits for its server"
 
+      - alert: IbnbdDiskFault
+        expr: ibnbd_device_fault == 1
+        for: 30s
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.session }}/{{ $labels.export }} has a fault: {{ $labels.cause }}"
+
       - alert: IbnbdDiskGone
         expr: >-
           max by (instance, session, export) (max_over_time(ibnbd_device_size_bytes[1h]))
@@ -27,6 +35,36 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.session }}/{{ $labels.export }} is no longer mapped"
+
+      - alert: IbnbdExportFault
+        expr: ibnbd_export_fault == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "export {{ $labels.export }} has a fault: {{ $labels.cause }}"
+
+      - alert: IbnbdExportErrors
+        expr: increase(ibnbd_export_errors_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "the disk of export {{ $labels.export }} fails I/O: {{ $labels.kind }}"
+
+      - alert: IbnbdMapRefused
+        expr: increase(ibnbd_server_refusals_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "a client was refused an export: {{ $labels.cause }}"
+
+      - alert: IbtrsClientRefused
+        expr: >-
+          increase(ibtrs_server_refusals_total{
+            cause!~"try_again|session_gone|duplicate_path|stale_attempt"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "a client was refused a connection: {{ $labels.cause }}"
 
       - alert: IbtrsPathDown
         expr: ibtrs_path_up{side="client"} == 0
@@ -42,6 +80,20 @@ groups:
           severity: warning
         annotations:
           summary: "path {{ $labels.path }} of {{ $labels.session }} keeps reconnecting"
+
+      - alert: IbtrsPathFault
+        expr: ibtrs_path_fault == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "path {{ $labels.path }} of {{ $labels.session }} is shunned: {{ $labels.cause }}"
+
+      - alert: IbtrsClientPathFault
+        expr: ibtrs_session_path_fault == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "the client of {{ $labels.session }} shuns one of its paths"
 
       - alert: IbtrsProtocolErrors
         expr: increase(ibtrs_path_transport_total{name="protocol_errors"}[15m]) > 0

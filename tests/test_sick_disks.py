@@ -1,0 +1,231 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The server's disk hangs, goes, changes or fails. Both ends say so, and nothing else suffers."""
+
+import pytest
+
+from lab import disks, fio, wait_until
+from support import blockio, special_disks
+from support.blockio import KIB, MIB
+from support.configs import each_kernel_in_full, fault
+from support.paths import disconnect_all, reconnect_all
+from support.traffic import verified_io
+
+SCSI = "/sys/bus/pseudo/drivers/scsi_debug"
+MEDIUM_ERRORS, BAD_SECTOR = 2, 0x1234
+SCSI_FAULTS = "/sys/kernel/debug/scsi_debug/*:*:*:*/error"
+
+
+def export_of(server, name="disk"):
+    return next(export for export in server.exports() if export.name == name)
+
+
+@pytest.fixture
+def hanging(lab):
+    return special_disks.stallable(lab.server)
+
+
+@fault
+def test_a_disk_that_hangs_is_stalled_until_it_answers(lab, server, attach, hanging, symptoms,
+                                                       seed):
+    disk, export = attach(hanging.device), export_of(server)
+    assert export.read("stall_timeout_s") == disk.read("stall_timeout_s") == "30"
+    export.write("stall_timeout_s", 2)
+    io = verified_io(lab.client, disk.device, seed)
+    hanging.suspend()
+    symptoms.of_disks("stalled", "unanswered for over 2 s", export=export, disk=disk)
+    assert disk.state.startswith("stalled: ") and export.read("state").startswith("stalled: ")
+
+    hanging.resume()
+    io.finish()
+    wait_until(lambda: disk.state == export.read("state") == "running", "both ends to be well")
+
+
+@fault
+@pytest.mark.long
+def test_a_write_that_timed_out_cannot_land_on_a_later_one(lab, attach, hanging, rng):
+    disk, later = attach(hanging.device), rng.randbytes(4 * KIB)
+    disk.write("io_timeout_s", 2)
+    hanging.suspend()
+    for data in (rng.randbytes(4 * KIB), later):
+        with blockio.io_error():
+            blockio.write(lab.client, disk.device, 0, data)
+    assert "io_timeout_s" in disk.wait_state("stalled: ")
+
+    hanging.resume()
+    disk.wait_state("running")
+    blockio.write(lab.client, disk.device, 0, later)
+    blockio.assert_holds(lab.server, hanging.device, 0, later)
+
+
+@fault
+@pytest.mark.long
+@pytest.mark.parametrize("size", ["4k", "128k"])
+def test_a_hung_disk_leaves_tags_and_pages_to_its_neighbour(lab, size, backing, hanging, request,
+                                                            seed):
+    lab.server.modprobe("ibtrs_server", pool_limit_mb=16)
+    attach = request.getfixturevalue("attach")
+    well, sick = attach(backing, "well"), attach(hanging.device, "sick")
+    hanging.suspend()
+    flood = fio.Fio(lab.client, sick.device, rw="randwrite", bs=size, iodepth=1024, numjobs=2,
+                    size="32m")
+    wait_until(lambda: sum(path.rdma().in_flight for path in well.session.paths()) >= 64,
+               "the flood to arrive")
+    verified_io(lab.client, well.device, seed, depth=16).finish()
+    hanging.resume()
+    flood.stop()
+
+
+@fault
+def test_a_hung_export_can_be_removed_and_its_name_used_again(lab, server, client, attach, hanging,
+                                                              backing, rng):
+    disk = attach(hanging.device)
+    hanging.suspend()
+    write = blockio.start_write(lab.client, disk.device, 0, bytes(4 * KIB))
+    wait_until(lambda: any(path.rdma().in_flight for path in disk.session.paths()), "the write")
+    export_of(server).remove(force=True)
+    server.export("disk", backing)
+    blockio.assert_works(client.map("disk", lab.links, session="other"), rng)
+    assert "Input/output error" in write.wait(check=False).stderr
+    hanging.resume()
+
+
+def pull(guest, device):
+    guest.write(f"/sys/block/{device.removeprefix('/dev/')}/device/delete", 1)
+
+
+def put_back(guest):
+    guest.run("echo - - - | tee /sys/class/scsi_host/host*/scan")
+    return "/dev/" + wait_until(lambda: guest.attempt(f"ls -d {disks.SCSI_DEBUG_DISKS}").stdout,
+                                "the SCSI disk").strip().rpartition("/")[2]
+
+
+@fault
+@pytest.mark.long
+def test_an_export_follows_its_disk_to_another_name(lab, server, attach, ctl, symptoms, rng):
+    first = disks.scsi_debug(lab.server, 16)
+    disk, export, data = attach(first), export_of(server), rng.randbytes(64 * KIB)
+    blockio.write(lab.client, disk.device, 0, data)
+    blockio.flush(lab.client, disk.device)
+    with blockio.held_open(lab.server, first):  # so that its name stays taken
+        pull(lab.server, first)
+        write = blockio.start_write(lab.client, disk.device, MIB, data)
+        symptoms.of_disks("missing", "is gone", export=export, disk=disk)
+        assert disk.state.startswith("waiting: ") and write.running
+        second = put_back(lab.server)
+    assert second != first
+    ctl("export rescan")  # as udev does
+
+    write.wait()
+    assert (export.read("state"), f"/dev/{export.read('disk')}") == ("running", second)
+    for offset in (0, MIB):
+        blockio.assert_holds(lab.client, disk.device, offset, data)
+
+
+@pytest.mark.long
+def test_a_disk_that_was_pulled_with_unflushed_writes_fails_until_it_is_revived(lab, attach, ctl,
+                                                                                symptoms, rng):
+    first = disks.scsi_debug(lab.server, 16)
+    disk = attach(first)
+    blockio.write(lab.client, disk.device, 0, rng.randbytes(4 * KIB))
+    pull(lab.server, first)
+    disk.wait_state("waiting: ")
+    put_back(lab.server)
+    ctl("export rescan")
+    symptoms.of_disks("lost_writes", "unflushed writes", disk=disk)
+
+    with blockio.held_open(lab.client, disk.device):
+        refusal = lab.client.attempt(f"ibtrsctl device revive {disk.name}")
+        assert refusal.status and "--force" in refusal.stderr
+        assert disk.state.startswith("failed: ")
+        ctl.text(f"device revive {disk.name} --force")
+        blockio.assert_works(disk, rng)
+
+
+@fault
+def test_a_client_follows_a_disk_that_grows_and_fails_if_it_shrinks(lab, server, attach, symptoms):
+    loop = disks.loop(lab.server, 8)
+    disk = attach(loop.device)
+    loop.resize(16)
+    wait_until(lambda: disk.size == 16 * MIB, "the new size")
+    loop.resize(12)
+    symptoms.of_disks("shrunk", "shrunk from 16777216 to 12582912", export=export_of(server),
+                      disk=disk)
+    assert disk.state.startswith("failed: ")
+
+
+@pytest.mark.parametrize("cause", ["shrunk", pytest.param("block_size", marks=pytest.mark.long)])
+def test_a_disk_that_changed_while_the_client_was_away_fails_it(lab, server, attach, cause):
+    loop = disks.loop(lab.server, 8)
+    disk = attach(loop.device, wwid="same")
+    disconnect_all(disk.session)
+    lab.server.run("rmmod ibnbd_server")
+    if cause == "shrunk":
+        loop.resize(4)
+    else:
+        lab.server.run(f"losetup --sector-size 4096 {loop.device}")
+    server.load()
+    server.export("disk", loop.device, wwid="same")
+    reconnect_all(disk.session)
+    assert cause.replace("_", " ") in disk.wait_state("failed: ")
+    assert disk.read("cause") == cause
+
+
+@fault
+@pytest.mark.long
+def test_a_disk_that_turns_read_only_does_so_on_the_client_too(lab, server, disk, export, backing,
+                                                               symptoms, rng):
+    lab.server.run(f"blockdev --setro {backing}")
+    symptoms.of_disks("read_only", "turned read-only", export=export, disk=disk)
+    local, remote = (blockio.start_write(lab.client, device, 0, bytes(512)).wait(check=False)
+                     for device in (backing, disk.device))
+    assert remote.status and remote.stderr.split(": ")[-1] == local.stderr.split(": ")[-1]
+    blockio.read(lab.client, disk.device, 0, 512)
+
+    lab.server.run(f"blockdev --setrw {backing}")
+    wait_until(lambda: lab.client.read(f"/sys/block/{disk.name}/ro") == "0", "it to be writable")
+    blockio.assert_works(disk, rng)
+
+
+@pytest.mark.long
+def test_what_the_disk_refuses_is_no_longer_offered(lab, server, attach, symptoms, rng):
+    disk = attach(disks.scsi_debug(lab.server, 16))
+    for write_same in (0x41, 0x93):
+        lab.server.run(f"echo 2 -1000 {write_same:#x} 0 0 0x2 0x5 0x20 0 | tee {SCSI_FAULTS}")
+    blockio.write(lab.client, disk.device, 0, rng.randbytes(64 * KIB))
+    assert disk.queue.read("write_zeroes_max_bytes") != "0"
+
+    lab.client.run(f"blkdiscard --force --zeroout --length 64K {disk.device}")
+    blockio.assert_holds(lab.client, disk.device, 0, bytes(64 * KIB))
+    symptoms.of_disks("unsupported", "refuses write-zeroes", export=export_of(server), disk=disk)
+    assert disk.queue.read("write_zeroes_max_bytes") == "0"
+
+
+@fault
+@pytest.mark.long
+def test_a_media_error_keeps_its_code(lab, server, attach, symptoms):
+    disk = attach(disks.scsi_debug(lab.server, 16))
+    lab.server.write(f"{SCSI}/opts", MEDIUM_ERRORS)
+    read = lab.client.attempt(f"dd if={disk.device} skip={BAD_SECTOR} count=1 iflag=direct")
+    assert "No data available" in read.stderr
+    symptoms.of_disks("media_error", "has media errors", export=export_of(server), disk=disk)
+
+
+@pytest.mark.long
+def test_a_disk_that_fails_its_io_is_not_said_to_be_well(lab, server, attach, symptoms):
+    disk = attach(special_disks.with_bad_range(lab.server, MIB, MIB))
+    with blockio.io_error():
+        blockio.read(lab.client, disk.device, MIB, 512)
+    symptoms.of_disks("io_error", "fails I/O", export=export_of(server), disk=disk)
+
+
+@each_kernel_in_full
+@pytest.mark.long
+def test_a_full_thin_pool_keeps_its_code(lab, server, attach, symptoms):
+    metadata, data = disks.ram_disk(lab.server, 8), disks.ram_disk(lab.server, 1)
+    pool = disks.device_mapper(
+        lab.server, f"0 2048 thin-pool {metadata} {data} 128 0 1 error_if_no_space")
+    lab.server.run(f"dmsetup message {pool.name} 0 create_thin 0")
+    disk = attach(disks.device_mapper(lab.server, f"0 8192 thin {pool.device} 0").device)
+    write = lab.client.attempt(f"dd if=/dev/zero of={disk.device} bs=64k count=32 oflag=direct")
+    assert "No space left" in write.stderr
+    symptoms.of_disks("no_space", "out of space", export=export_of(server), disk=disk)
