@@ -244,57 +244,8 @@ void run_export_remove(Context &context) {
     context.confirm(Removal{"export", context.arguments.at("NAME")});
 }
 
-} // namespace
-
-Commands export_commands() {
-    constexpr Place place = Place::block_export;
-    const Parameter name = positional("NAME", "The name that clients ask for.", Offer::exports);
-    const auto networks = [](const char *option_name, const char *help) {
-        return repeated(option(option_name, "LIST", help, Offer::hosts));
-    };
-    const Parameter allow = networks(
-        "--allow", "Who may use it: networks, addresses and host names joined by commas, or any.");
-    const Parameter takeover = option_for(attribute(place, "takeover"));
-    const Parameter stall_timeout = option_for(attribute(place, "stall_timeout_s"));
+Commands export_upkeep_commands(const Parameter &name) {
     return {
-        {.name = "export add",
-         .summary = "Export a block device.",
-         .description =
-             "Loads the server's modules if need be. A writable export claims its "
-             "device, which therefore must not be mounted. A name like /dev/sdb, which "
-             "may be another disk after a reboot, is replaced by its link in /dev/disk/by-id.",
-         .parameters = {required(positional("NAME", name.help)),
-                        required(positional("DEVICE", "The block device.", Offer::files)),
-                        required(allow), option_for(attribute(place, "access")),
-                        flag("--shared", "Let several sessions write at once."),
-                        option("--wwid", "ID",
-                               "An id that proves to clients that this is the same disk after a "
-                               "reboot, in place of the disk's own."),
-                        flag("--rtrs", "Admit mainline RNBD clients too."), takeover, stall_timeout,
-                        option_for(attribute(Place::block_server_parameters, "port"))},
-         .example = "vol0 /dev/nvme0n1 --allow 192.0.2.0/24,198.51.100.0/24",
-         .kind = "export_list",
-         .run = run_export_add},
-        {.name = "export list",
-         .summary = "List the exports, or one.",
-         .description = "SESSIONS counts those that have the export open. Lines below the table "
-                        "name them, and any fault.",
-         .parameters = {name},
-         .example = "",
-         .kind = "export_list",
-         .run = run_export_list},
-        {.name = "export set",
-         .summary = "Change an export's allow-list or settings.",
-         .description = "--allow replaces the whole list. A change takes effect at once, and the "
-                        "command names whoever it cuts off. Their I/O waits, and carries on if "
-                        "they are allowed again before anybody else has written.",
-         .parameters = {required(name), allow,
-                        networks("--allow-add", "Entries to add to the list."),
-                        networks("--allow-remove", "Entries to take from it."), takeover,
-                        stall_timeout, flag("--dry-run", "Only say whom it would cut off.")},
-         .example = "vol0 --allow-add 192.0.2.7",
-         .kind = "export_list",
-         .run = run_export_set},
         {.name = "export rescan",
          .summary = "Find a missing disk again, or accept a changed one.",
          .description = "Without a name, it only looks for the disks of missing exports, as udev "
@@ -333,6 +284,61 @@ Commands export_commands() {
          .example = "vol0",
          .kind = "removal",
          .run = run_export_remove}};
+}
+
+} // namespace
+
+Commands export_commands() {
+    constexpr Place place = Place::block_export;
+    const Parameter name = positional("NAME", "The name that clients ask for.", Offer::exports);
+    const auto networks = [](const char *option_name, const char *help) {
+        return repeated(option(option_name, "LIST", help, Offer::hosts));
+    };
+    const Parameter allow = networks(
+        "--allow", "Who may use it: networks, addresses and host names joined by commas, or any.");
+    const Parameter takeover = option_for(attribute(place, "takeover"));
+    const Parameter stall_timeout = option_for(attribute(place, "stall_timeout_s"));
+    Commands all{
+        {.name = "export add",
+         .summary = "Export a block device.",
+         .description =
+             "Loads the server's modules if need be. A writable export claims its "
+             "device, which therefore must not be mounted. A name like /dev/sdb, which "
+             "may be another disk after a reboot, is replaced by its link in /dev/disk/by-id.",
+         .parameters = {required(positional("NAME", name.help)),
+                        required(positional("DEVICE", "The block device.", Offer::files)),
+                        required(allow), option_for(attribute(place, "access")),
+                        flag("--shared", "Let several sessions write at once."),
+                        option("--wwid", "ID",
+                               "An id that proves to clients that this is the same disk after a "
+                               "reboot, in place of the disk's own."),
+                        flag("--rtrs", "Admit mainline RNBD clients too."), takeover, stall_timeout,
+                        option_for(attribute(Place::block_server_parameters, "port"))},
+         .example = "vol0 /dev/nvme0n1 --allow 192.0.2.0/24,198.51.100.0/24",
+         .kind = "export_list",
+         .run = run_export_add},
+        {.name = "export list",
+         .summary = "List the exports, or one.",
+         .description = "SESSIONS counts those that have the export open. Lines below the table "
+                        "name them, and any fault.",
+         .parameters = {name},
+         .example = "",
+         .kind = "export_list",
+         .run = run_export_list},
+        {.name = "export set",
+         .summary = "Change an export's allow-list or settings.",
+         .description = "--allow replaces the whole list. A change takes effect at once, and the "
+                        "command names whoever it cuts off. Their I/O waits, and carries on if "
+                        "they are allowed again before anybody else has written.",
+         .parameters = {required(name), allow,
+                        networks("--allow-add", "Entries to add to the list."),
+                        networks("--allow-remove", "Entries to take from it."), takeover,
+                        stall_timeout, flag("--dry-run", "Only say whom it would cut off.")},
+         .example = "vol0 --allow-add 192.0.2.7",
+         .kind = "export_list",
+         .run = run_export_set}};
+    std::ranges::move(export_upkeep_commands(name), std::back_inserter(all));
+    return all;
 }
 
 } // namespace ibtrsctl

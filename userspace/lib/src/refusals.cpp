@@ -233,7 +233,7 @@ Error explain_add_export(const ExportSpec &spec, const Refusal &refusal,
 
 Error explain_map(const System &system, const MapSpec &spec, const Refusal &refusal) {
     const int error_number = refusal.error_number;
-    const Error guess = guess_at_map(ends_of(system, spec), spec, error_number);
+    Error guess = guess_at_map(ends_of(system, spec), spec, error_number);
     if (refusal.cause.empty()) {
         return guess;
     }

@@ -87,7 +87,7 @@ public:
     /// Loads the block server. Throws if it already listens on another port.
     void start_server(std::optional<std::int64_t> port) const;
     /// Without a wwid, the export gets the disk's own if it has one.
-    void add_export(const ExportSpec &spec) const;
+    void add_export(const ExportSpec &given) const;
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
     void set_export(std::string_view name, const Settings &settings) const;
     /// Finds the disk of an export that is missing, under any name. Any other is left alone.
