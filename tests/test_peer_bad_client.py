@@ -13,8 +13,8 @@ from support.events import Trace
 from support.paths import transport_totals
 from support.peer import VERDICTS, Part
 from support.peer_bystander import bystander
-from support.peer_client import (CANCEL, INLINE_SIZE, QUEUE_DEPTH, READ, REGISTERED, WRITE, Path,
-                                 Session, read, write)
+from support.peer_client import (CANCEL, INLINE_SIZE, ON_STANDBY, QUEUE_DEPTH, READ, REGISTERED,
+                                 WRITE, Path, Session, read, write)
 from support.special_disks import stallable
 
 HALF_OPEN_OF_ONE_ADDRESS = 32
@@ -205,6 +205,28 @@ def test_a_malformed_handshake_makes_no_session(lab, server, peer, seed):
 
 @fault
 @pytest.mark.long
+def test_a_report_stays_one_line_of_text_and_a_malformed_one_is_ignored(lab, export, peer):
+    path = Session(peer).accepted(lab.links[0])
+    path.send(Part("report", text="too early"))
+    assert path.greet() == "accepted"
+    path.send(Part("timers"))
+    session = path.session.on_server(lab.server)
+    assert session.read("path_fault") == ""
+
+    path.send(Part("report", flags=ON_STANDBY, text=b"%s%n\x1b[2J\nA=\xff".ljust(191, b"x")))
+    shown = "%s%n?[2J?A=?".ljust(191, "x")
+    wait_until(lambda: f"the client reports {shown}" in lab.server.kernel_log(), "the report")
+    for flaw in ({"mark": 0}, {"cut": 4}, {"text_size": 9}, {"text": "a\0b"}, {"text": "x" * 192}):
+        path.send(Part("report", text="ignored").but(**flaw))
+        path.barrier()
+        assert session.read("path_fault") == shown, flaw
+    path.send(Part("report"))
+    path.barrier()
+    assert session.read("path_fault") == ""
+
+
+@fault
+@pytest.mark.long
 def test_a_handshake_that_stalls_at_any_step_is_closed_and_leaves_nothing(lab, server, peer, seed):
     link = lab.links[0]
     with bystander(lab, seed) as traffic:
@@ -261,7 +283,7 @@ def test_sessions_past_the_limit_are_refused_and_cost_nothing(lab, peer, seed):
             assert not any((path.welcome.incarnation, path.welcome.queue_depth, path.welcome.host))
             assert not path.session.on_server(lab.server)
             path.close()
-        assert "max_sessions (3) is reached" in lab.server.kernel_log()
+        assert "is refused: the server has reached its max_sessions" in lab.server.kernel_log()
         staying.barrier()
         staying.session.join(lab.links[1]).barrier()
 

@@ -8,7 +8,7 @@ from support import blockio
 from support.blockio import KIB
 from support.configs import each_kernel_in_full, fault
 from support.paths import transport_totals
-from support.peer import STATUSES, Part
+from support.peer import CAUSES, STATUSES, VERDICTS, Part
 from support.peer_bystander import bystander
 from support.peer_client import RESEND
 from support.peer_server import PORT, Reading, Server, reply_to
@@ -18,6 +18,7 @@ pytestmark = [each_kernel_in_full, pytest.mark.long]
 ONE_CONNECTION = Part("welcome", connections=1)
 SMALL, LARGE = 4 * KIB, 16 * KIB
 WRONG = b"?" * SMALL
+HOSTILE, SHOWN = b"%s%n\x1b[2J\n\xff", "%s%n?[2J??"
 
 
 @pytest.fixture
@@ -115,7 +116,23 @@ def test_a_client_keeps_sending_until_it_is_welcomed(lab, served):
     lab.client.start(f"echo session=peer export=disk port={PORT} path={lab.links[0].path} "
                      f">{served.client.folder}/map_device")
     first = served.peer.take("hello").connection
+    served.peer.take_all("frame")  # the probes
     served.peer.take("frame", connection=first, records_size=0)
+
+
+def test_health_stays_one_line_of_text_and_malformed_health_is_ignored(lab, served):
+    sick = Part("description", cause=CAUSES.index("media_error"), reason=HOSTILE)
+    well = "none", "running"
+    for flaw, expected in (({}, ("media_error", f"running: {SHOWN}")),
+                           ({"cause": 0xffff}, ("other", f"running: {SHOWN}")),
+                           ({"mark": 0}, well), ({"reason_size": 99}, well),
+                           ({"reason": "r" * 224, "health_flags": 1}, well)):
+        served.behave(sick.but(**flaw), quiet=True)
+        disk = served.map(lab.links[:1])
+        wait_until(lambda: disk.state.startswith("running"), "the disk to run")
+        assert (disk.read("cause"), disk.read("state")) == expected, flaw
+        assert lab.client.read(f"/sys/block/{disk.name}/ro").strip() == "0"
+        disk.unmap()
 
 
 def test_a_short_or_failed_read_is_an_error(lab, served):
@@ -159,6 +176,11 @@ def test_a_bad_handshake_or_description_fails_the_map_and_says_why(lab, served):
     def described(**fields):
         return Part("description", **fields), "EPROTO", "makes no sense"
 
+    def refusal(**fields):
+        return Part("refusal", status=STATUSES.index("EBUSY"), cause=CAUSES.index("held"),
+                    reason=HOSTILE).but(**fields)
+
+    not_allowed = VERDICTS.index("not allowed")
     malformed, greedy = "a malformed or misplaced WELCOME", "more was granted than was asked for"
     cases = [
         (accept(major=2), "EPROTONOSUPPORT", "the server speaks version 2, and this client 1"),
@@ -168,6 +190,12 @@ def test_a_bad_handshake_or_description_fails_the_map_and_says_why(lab, served):
         (accept(credits=1025), "EPROTO", "a malformed answer"),
         (accept(verdict=999), "ECONNREFUSED", "with code 999"),
         (welcome(verdict=4), "EUSERS", "max_sessions"),
+        (accept(verdict=10), "EDQUOT", "memory_limit_mb"),
+        (welcome(verdict=11), "EDQUOT", "address_limit_mb"),
+        (welcome(verdict=not_allowed, reason=HOSTILE), "EACCES", f"is not allowed: {SHOWN}"),
+        (welcome(verdict=not_allowed, reason="r" * 192), "EACCES", "is not allowed"),
+        (refusal(), "EBUSY", SHOWN), (refusal(cause=0xffff), "EBUSY", SHOWN),
+        (refusal(status=0), "EPROTO", ""), (refusal(reason_size=99), "EPROTO", ""),
         *((welcome(**fields), "EPROTO", malformed) for fields in (
             {"cut": 26}, {"incarnation": 0}, {"queue_depth": 0}, {"connections": 0},
             {"max_io_size": 4096}, {"host": "h" * 65})),

@@ -7,9 +7,9 @@ from lab import wait_until
 from support import blockio
 from support.blockio import KIB, MIB
 from support.configs import each_kernel_in_full
-from support.peer import Part
-from support.peer_client import (BLOCK, ECHO_PORT, PING, PONG, WRITE, Request, Session, read,
-                                 without_data, write)
+from support.peer import CAUSES, STATUSES, Part
+from support.peer_client import (BLOCK, ECHO, ECHO_PORT, FORCES, PING, PONG, UNTOUCHED, WRITE,
+                                 Request, Session, query, read, without_data, write)
 
 pytestmark = each_kernel_in_full
 FUTURE = b"fields of a later version"
@@ -26,15 +26,17 @@ def assert_reads_and_writes(lab, backing, path, handle, rng, sizes):
     blockio.assert_holds(lab.server, backing, 4 * KIB, data)
 
 
-def test_a_client_of_this_or_a_later_minor_version_works_and_another_major_is_refused(
+def test_a_client_of_any_minor_version_works_and_another_major_is_refused(
         lab, export, backing, peer, rng):
-    path = Session(peer).join(lab.links[0])
+    path = Session(peer).join(lab.links[0], minor=0)
     assert_reads_and_writes(lab, backing, path, path.open(), rng, (512, 8 * KIB, 132 * KIB))
+    assert not hasattr(path.describe("disk"), "mark")
+    assert path.call(query("nothing")).outcome == "ENOENT"
     path.send(Part("goodbye"))
     path.wait_closed()
 
     path = Session(peer, "later").accepted(lab.links[0], minor=200, features=0xffffffff)
-    assert (path.greeting.major, path.greeting.minor, path.greeting.features) == (1, 0, 0)
+    assert (path.greeting.major, path.greeting.minor, path.greeting.features) == (1, 1, 0)
     path.send(Part("unknown", type=8, extra=FUTURE), flags=0xfffffffc)
     assert path.greet(flags=0xff, extra=FUTURE) == "accepted"
     path.send(Part("timers", extra=FUTURE), Part("unknown", type=255))
@@ -47,9 +49,53 @@ def test_a_client_of_this_or_a_later_minor_version_works_and_another_major_is_re
     for major in (0, 2):
         refused = Session(peer).dial(lab.links[0], major=major)
         assert (refused.answer(), refused.greeting.major) == ("another version", 1)
-        assert f"connect of version {major}.0" in lab.server.kernel_log()
+    assert "bad_version 2" in lab.server.read("/sys/kernel/ibtrs_core/server/refusals")
+    assert "version" in lab.server.kernel_log().partition(" is refused: ")[2]
     assert not any(Session(peer).dial(lab.links[0], magic=0x5858).take("rejected").bytes)
     assert "speaks another protocol" in lab.server.kernel_log()
+
+
+@pytest.mark.long
+def test_a_probe_is_answered_at_its_own_size_and_shows_no_other_memory(lab, export, peer):
+    earlier = Session(peer, "earlier").join(lab.links[0])
+    handle = earlier.open()
+    assert earlier.call(write(handle, 0, UNTOUCHED * 8 * KIB)).outcome == "OK"
+    for _ in range(16):
+        assert earlier.call(read(handle, 0, 8 * KIB)).outcome == "OK"
+    earlier.send(Part("goodbye"))
+    earlier.wait_closed()
+
+    path = Session(peer).accepted(lab.links[0], trace=True)
+    for size in (32 * KIB, 16, 17, 4 * KIB + 1):
+        assert path.probe(size).bytes[:-16] == bytes(size - 16)
+    assert path.greet() == "accepted"
+    path.send(Part("timers"))
+    assert len(path.probe(32 * KIB).bytes) == 32 * KIB
+    assert len(path.probe(KIB, flags=PING).bytes) == 16
+    peer.take_all("frame")
+    path.send(front=bytes(KIB), flags=ECHO)
+    path.barrier()
+    assert all(len(frame.bytes) < KIB for frame in path.seen("frame"))
+
+
+@pytest.mark.long
+def test_only_a_valid_caller_gets_reasons_and_may_force(lab, export, peer):
+    holder, rival = (Session(peer, name).join(lab.links[0]) for name in ("holder", "rival"))
+    handle = holder.open()
+    caller = {"host_id": 7, "boot": 1}
+    assert rival.describe("disk", **caller, extra=FUTURE).cause == CAUSES.index("none")
+    refusal = peer.decode("refusal", rival.call(rival.open_request("disk", 1, **caller)).data)
+    assert (refusal.instance, STATUSES[refusal.status], CAUSES[refusal.cause]) == (
+        0, "EBUSY", "held")
+    assert b"session holder@" in refusal.reason
+
+    forcing = {**caller, "caller_flags": FORCES}
+    whole = 12 + 24 + 5 + 22
+    for flaw in ({"mark": 0}, {"host_id": 0}, {"cut": whole - 1}):
+        assert rival.try_open("disk", 1, **{**forcing, **flaw}) == "EBUSY", flaw
+    assert holder.call(read(handle, 0, 512)).outcome == "OK"
+    rival.call(rival.open_request("disk", 1, **forcing, cut=whole))
+    assert holder.call(read(handle, 0, 512)).outcome == "ESTALE"
 
 
 @pytest.mark.long

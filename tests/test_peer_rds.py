@@ -99,6 +99,39 @@ def test_a_greeting_for_the_wrong_addresses_is_refused(lab, far, peer):
         assert far.service.peers() == [], wrong
 
 
+@pytest.mark.long
+@fault
+def test_a_greeting_needs_a_path_between_the_two_addresses_that_it_claims(lab, far, peer):
+    own, other = lab.links
+    strangers = [Stranger(peer, own) for _ in range(2)]
+    strangers[0].say(strangers[0].hello(source=mapped(other.client.ipv4)))
+    strangers[1].say(strangers[1].hello(destination=mapped(other.server.ipv4)))
+    for stranger in strangers:
+        stranger.path.wait_closed()
+        assert not stranger.path.seen("message")
+    assert far.service.peers() == []
+    assert "no path from the address that it claims" in lab.server.kernel_log()
+
+    stranger = Stranger(peer, own)
+    stranger.path.session.join(other)
+    stranger.say(stranger.hello(source=mapped(other.client.ipv4),
+                                destination=mapped(other.server.ipv4)))
+    assert stranger.hear("hello").source == mapped(other.server.ipv4)
+
+
+@pytest.mark.long
+@two_guests
+def test_a_servers_greeting_for_other_addresses_ends_the_session(lab, start_peer):
+    near, _ = hosts_of(lab)
+    near.service.load()
+    a = near.program(there=(near.other, PORT))
+    server = Listener(start_peer(lab.server), lab.links[0],
+                      lambda: a("s = opened(me); s.send(b'private', there)"))
+    server.say(server.hello(source=mapped(lab.links[1].server.ipv4)))
+    wait_until(lambda: near.counter("protocol_errors") == 1, "the greeting to be refused")
+    assert not any(b"private" in message.payload for message in server.path.seen("message"))
+
+
 @fault
 def test_a_request_reaches_only_what_its_call_is_allowed(b, peer, stranger):
     offer(b, size=20000, start=100)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Records what goes over the wire. Each protocol version needs a file in tests/recorded/."""
 
+import zlib
+
 import pytest
 
 from lab import disks, kernels, wait_until
@@ -8,23 +10,31 @@ from support import blockio, peer_mainline
 from support.blockio import KIB, MIB
 from support.mainline import on_each_kernel
 from support.paths import disconnect_all, reconnect_all
-from support.peer import Part
-from support.peer_client import CANCEL, PING, Request, Session, query, read, write
+from support.peer import Connection, Part
+from support.peer_client import CANCEL, ON_STANDBY, PING, Request, Session, query, read, write
 from support.peer_recordings import Sample, assert_recorded
 from support.peer_server import Server
 from support.special_disks import stallable
 
-RECORDS = ("hello", "welcome", "timers", "goodbye", "request", "reply", "message")
+RECORDS = ("hello", "welcome", "timers", "goodbye", "request", "reply", "message", "report")
+ADDED = ("host_id", "boot", "caller_flags", "health_flags", "cause", "reason")
 CACHED_AND_OURS = 4 | 16
 NOT_DECODED = {"connection", "bytes", "invalidated", "held", "payload", "zero", "magic", "features",
-               "reserved", "records_size", "header_size", "block"}
+               "reserved", "records_size", "header_size", "block", "mark", "signature", "version"}
 
 
 def bare(kind, event):
     fields = event.fields
-    if kind in RECORDS and kind not in ("request", "reply"):
+    if kind in RECORDS and kind not in ("request", "reply", "report"):
         del fields["flags"]
     return Part(kind, **{name: fields[name] for name in fields if name not in NOT_DECODED})
+
+
+def with_addition(part):
+    added = {name: value for name, value in part.fields.items() if name in ADDED}
+    first = Part(part.kind, **{name: value for name, value in part.fields.items()
+                               if name not in (*ADDED, "mark")})
+    return [first, Part("addition", **added)] if added else [first]
 
 
 def samples_of(peer):
@@ -38,18 +48,21 @@ def samples_of(peer):
             frame = Sample("frame", event.bytes, [bare("trailer", event)])
             yield frame
         elif event.kind in RECORDS:
-            frame.parts.append(bare(event.kind, event))
+            frame.parts.extend(with_addition(bare(event.kind, event)))
             if getattr(event, "payload", None):
                 frame.parts.append(Part("payload", data=event.payload))
             if event.kind == "request" and event.header:
-                yield Sample("block-header", event.header, [event.block])
+                yield Sample("block-header", event.header, with_addition(event.block))
 
 
 def use_the_client(lab, peer):
     served = Server(lab, peer)
     behaviour = Part("accept", trace=True), Part("description", flags=CACHED_AND_OURS)
     served.behave(*behaviour)
-    disk = served.map(lab.links[:1])
+    disk = served.map(lab.links)
+    # A path that has failed beside another comes back on standby.
+    Connection(peer, min(served.working_connections())).close()
+    peer.take("report", flags=ON_STANDBY)
     for size in (512, 16 * KIB):
         blockio.write(lab.client, disk.device, size, bytes(range(256)) * (size // 256))
         blockio.read(lab.client, disk.device, size, size)
@@ -77,10 +90,13 @@ def use_the_client(lab, peer):
 
 def use_the_server(lab, server, peer):
     disk = stallable(lab.server)
-    export = server.export("disk", disk.device, wwid="recorded-disk")
+    export = server.export("disk", disk.device, wwid="recorded-disk",
+                           allow=lab.links[0].client.ipv4)
+    assert Session(peer).accepted(lab.links[1], trace=True).greet() == "not allowed"
     Session(peer).dial(lab.links[0], major=2).answer()
     Session(peer).accepted(lab.links[0], trace=True).greet(incarnation=1)
     path = Session(peer).join(lab.links[0], trace=True)
+    path.probe(256)
     handle = path.open()
     for request in (write(handle, 0, bytes(range(256)) * 2), read(handle, 0, 512),
                     read(handle, 0, 16 * KIB), read(handle, 64 * MIB, 512), Request(CANCEL)):
@@ -92,11 +108,16 @@ def use_the_server(lab, server, peer):
     path.barrier()
     disk.resume()
     path.reply(4, 2)
-    description = path.call(query("disk")).data
+    lab.server.run(f"blockdev --setro {disk.device}")
+    description = path.call(query("disk", host_id=1)).data
+    refusal = path.call(query("nothing", host_id=1)).data
     export.remove(force=True)
-    notice = path.take("message").payload
-    return [Sample(kind, data, [bare(kind, peer.decode(kind, data))])
-            for kind, data in (("description", description), ("notice", notice))]
+    changed, revoked = (path.take("message").payload for _ in range(2))
+    refused = bare("refusal", peer.decode("refusal", refusal))
+    del refused.instance
+    return [Sample("refusal", refusal, [refused]), *(
+        Sample(kind, data, with_addition(bare(kind, peer.decode(kind, data))))
+        for kind, data in (("description", description), ("notice", changed), ("notice", revoked)))]
 
 
 @pytest.mark.long
@@ -108,6 +129,29 @@ def test_the_version_that_the_modules_speak_has_a_recording(lab, server, start_p
     version, = {f"{part.major}.{part.minor}" for sample in samples
                 for part in sample.parts if part.kind in ("connect", "accept")}
     assert_recorded(f"native-{version}", "Sent by the modules, and decoded by ibtrs-peer.", samples)
+
+
+@pytest.mark.long
+def test_the_record_that_an_export_keeps_has_a_recording(lab, server, backing, peer):
+    file = lab.server.unique_name("/tmp/record")
+    lab.server.run(f"touch {file}")
+    export = server.export("disk", backing, record=file)
+    evicted, holder = (Session(peer, name).join(lab.links[0]) for name in ("evicted", "holder"))
+    evicted.open()
+    export.write("evict", "peer")
+    wait_until(lambda: holder.try_open("disk", 1, host_id=7) == "OK" and export.read("holder"),
+               "the export to change hands")
+
+    content = lab.server.read_bytes(file)
+    slot = content[:4096]
+    assert content == 2 * slot and slot[-4:] == zlib.crc32(slot[:-4]).to_bytes(4, "little")
+    found = peer.decode("ownership", slot)
+    assert (found.flags, found.host_id, found.host, found.sole_writer, found.generation) == (
+        1, 7, b"peer", holder.session.writer, holder.describe("disk").generation)
+    assert int.from_bytes(found.evicted, "little") == evicted.session.writer
+    assert_recorded(f"export-record-{found.version}",
+                    "Written by ibnbd_server, and decoded by ibtrs-peer.",
+                    [Sample("ownership", slot, [bare("ownership", found)])])
 
 
 @on_each_kernel

@@ -9,8 +9,8 @@ from support.blockio import KIB, MIB
 from support.configs import each_kernel_in_full, fault
 from support.paths import disconnect_all, reconnect_all, transport_totals
 from support.peer import Connection, Part
-from support.peer_client import CANCEL, REGISTERED, RESEND
-from support.peer_server import Reading, Server, reply_to
+from support.peer_client import CANCEL, ECHO, REGISTERED, RESEND
+from support.peer_server import DISK_SIZE, PORT, Reading, Server, reply_to
 from support.traffic import verified_io
 
 pytestmark = each_kernel_in_full
@@ -93,12 +93,13 @@ def test_a_key_opens_only_its_own_bytes_in_one_direction_on_one_path(lab, served
 
 
 @pytest.mark.long
-def test_a_server_of_this_or_a_later_minor_version_carries_verified_io(lab, served, seed, rng):
+def test_a_server_of_any_minor_version_carries_verified_io(lab, served, seed, rng):
     later = [Part("accept", minor=200, features=0xffffffff, credits=4, extra=FUTURE),
              Part("welcome", flags=0xff, extra=FUTURE), Part("description", extra=FUTURE)]
     least = [Part("welcome", max_io_size=64 * KIB + 1, inline_size=0, queue_depth=1, connections=1,
                   lease_s=0)]
-    for lies, invalidate in (([], True), (later, False), (least, True)):
+    earlier = [Part("accept", minor=0)]
+    for lies, invalidate in (([], True), (earlier, True), (later, False), (least, True)):
         served.peer.take_all("connecting")
         served.behave(*lies, invalidate=invalidate, quiet=True)
         disk = served.map(lab.links)
@@ -116,6 +117,17 @@ def test_a_server_of_this_or_a_later_minor_version_carries_verified_io(lab, serv
         served.load(0, bytes(MIB))
         disk.unmap()
         served.peer.take("goodbye")
+
+
+@pytest.mark.long
+def test_the_client_probes_each_connection_before_it_uses_it(lab, served):
+    served.behave(Part("accept", trace=True), Part("welcome", connections=2))
+    served.client.map("disk", lab.links[:1], session="peer", port=PORT)
+    steps = [(event.connection, len(event.bytes) if event.kind == "frame" else event.kind)
+             for event in served.peer.history if event.kind in ("hello", "timers")
+             or event.kind == "frame" and event.flags & ECHO]
+    assert steps == [*((1, size) for size in (256, KIB, 2 * KIB, 4 * KIB, 32 * KIB)), (1, "hello"),
+                     (2, 32 * KIB), (1, "timers")]
 
 
 @pytest.mark.long
@@ -159,10 +171,10 @@ def test_the_client_follows_the_notices_that_it_knows_and_ignores_others(lab, se
     connection = Connection(served.peer, served.peer.take("timers").connection)
     handle = next(event.block.handle for event in served.peer.seen("request")
                   if event.block.kind == "io").to_bytes(8, "little")
-    served.behave(Part("description", sectors=1024))
+    served.behave(Part("description", sectors=2 * DISK_SIZE // 512))
     notices = [b"", b"\x02", b"\xff\xff\0\0" + handle, b"\x02\0\0\0" + bytes(8),
                b"\x01\0\xf0\xff" + handle + FUTURE]
     connection.send(*(Part("message", sequence=sequence, payload=notice)
                       for sequence, notice in enumerate(notices, start=1)))
-    wait_until(lambda: disk.size == 512 * KIB, "the new size")
+    wait_until(lambda: disk.size == 2 * DISK_SIZE, "the new size")
     assert disk.state == "running" and not connection.seen("closed")

@@ -15,8 +15,8 @@ ECHO_PORT = 1235
 READ, WRITE, CANCEL = range(3)
 BLOCK = {name: number for number, name in enumerate(
     ["read", "write", "flush", "discard", "zeroes", "query", "open", "close"], start=1)}
-REGISTERED = RESEND = PING = 1
-PONG = 2
+REGISTERED = RESEND = PING = ON_STANDBY = FORCES = 1
+PONG, ECHO = 2, 4
 INLINE_SIZE = 8192
 QUEUE_DEPTH = 32
 BARRIER_SLOT, CALL_SLOT = 0, 1
@@ -120,18 +120,25 @@ class Path(Connection):
         sequence = self.session.next_sequence(BARRIER_SLOT)
         assert self.exchange(Request(CANCEL), BARRIER_SLOT, sequence).outcome == "OK"
 
-    def describe(self, export):
-        reply = self.call(query(export))
+    def probe(self, size, flags=PING | ECHO):
+        """Returns the frame with the pong. The connection needs `trace`."""
+        self.send(front=UNTOUCHED * (size - 16), flags=flags)
+        return self.take("frame", flags=PONG)
+
+    def describe(self, export, **caller):
+        reply = self.call(query(export, **caller))
         assert reply.outcome == "OK"
         return self.peer.decode("description", reply.data)
 
-    def try_open(self, export, handle, writing=True, **fields):
+    def open_request(self, export, handle, writing=True, **fields):
         offer = self.describe(export)
-        request = query(export, **{
+        return query(export, **{
             "operation": BLOCK["open"], "flags": writing, "handle": handle,
             "writer": self.session.writer, "instance": offer.instance,
             "generation": offer.generation, **fields})
-        return self.call(request).outcome
+
+    def try_open(self, *arguments, **fields):
+        return self.call(self.open_request(*arguments, **fields)).outcome
 
     def open(self, export="disk", writing=True):
         handle = next(self.session.handles)

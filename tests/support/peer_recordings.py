@@ -10,7 +10,7 @@ from .peer import Part
 FOLDER = host.REPOSITORY / "tests/recorded"
 FRESH_FOLDER = host.REPOSITORY / "build/recorded"
 SHAPING = ("operation", "flags", "verdict", "status", "signal", "errno", "write", "invalidate",
-           "renews_keys", "first")
+           "renews_keys", "first", "type")
 
 
 class Sample(NamedTuple):

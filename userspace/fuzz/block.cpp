@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-// The block service's headers, descriptions and notices.
+// The block service's headers, descriptions, refusals and notices.
 #include <bit>
+#include <string>
 
 #include "encoded.h"
 #include "wire/block.h"
@@ -10,6 +11,9 @@ namespace {
 
 constexpr std::uint64_t sector_limit = 1ULL << 53;
 constexpr std::uint64_t longest_range = 1 << 22;
+constexpr std::size_t reason_limit = 224;
+constexpr std::uint64_t last_cause = 22;
+constexpr std::uint64_t last_status = 20;
 
 bool check_range(const ibnbd_head &head, Bytes input, Report report) {
     auto in = cursor_over(input);
@@ -30,6 +34,22 @@ bool check_range(const ibnbd_head &head, Bytes input, Report report) {
     return accepted;
 }
 
+void check_caller(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_caller caller;
+    ibnbd_get_caller(&in, &caller);
+    std::size_t at = 0;
+    if (!skip_mark(input, at) || input.size() < 22 || number_at(input, at, 8) == 0) {
+        require(caller.host == 0 && caller.boot == 0 && caller.flags == 0,
+                "a caller that is not valid counts as none");
+        return;
+    }
+    require(Encoded(ibnbd_put_caller, &caller).bytes() == input.substr(0, 22),
+            "a caller is encoded as it came");
+    report("addition",
+           {{"host_id", caller.host}, {"boot", caller.boot}, {"caller_flags", caller.flags}});
+}
+
 bool check_open(const ibnbd_head &head, Bytes input, Report report) {
     auto in = cursor_over(input);
     ibnbd_open open;
@@ -47,6 +67,7 @@ bool check_open(const ibnbd_head &head, Bytes input, Report report) {
                         {"instance", open.instance},
                         {"generation", open.generation},
                         {"export", text_in(open.name)}});
+        check_caller(rest_of(in), report);
     }
     return accepted;
 }
@@ -63,6 +84,32 @@ bool usable_description(const ibnbd_info &info) {
            std::has_single_bit(physical) && physical >= logical && info.sectors < sector_limit &&
            info.max_discard_sectors <= longest_range &&
            info.max_write_zeroes_sectors <= longest_range;
+}
+
+/// Writes a number of two bytes as its decoder must take it: one above `last` becomes 1.
+void settle_unknown(std::string &bytes, std::size_t at, std::uint64_t last) {
+    if (number_at(bytes, at, 2) > last) {
+        bytes.replace(at, 2, "\1\0", 2);
+    }
+}
+
+void check_health(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_health health;
+    ibnbd_get_health(&in, &health);
+    const Bytes reason = text_in(health.fault.reason);
+    std::size_t at = 0;
+    std::size_t end = 8;
+    if (!skip_mark(input, at) || !skip_text(input, end, reason_limit)) {
+        require(health.flags == 0 && health.fault.cause == 0 && reason.empty(),
+                "health that is not valid counts as good");
+        return;
+    }
+    std::string expected(input.substr(0, end));
+    settle_unknown(expected, 6, last_cause);
+    require(Encoded(ibnbd_put_health, &health).bytes() == expected, "health is encoded as it came");
+    report("addition",
+           {{"health_flags", health.flags}, {"cause", health.fault.cause}, {"reason", reason}});
 }
 
 } // namespace
@@ -116,6 +163,33 @@ bool check_description(Bytes input, Report report) {
                            {"diskseq", info.identity.diskseq},
                            {"first_sector", info.identity.start_sector},
                            {"wwid", text_in(info.identity.wwid)}});
+    check_health(rest_of(in), report);
+    return true;
+}
+
+bool check_refusal(Bytes input, Report report) {
+    ibnbd_fault fault{};
+    const int error = ibnbd_get_refusal(cursor_over(input), &fault);
+    const Bytes reason = text_in(fault.reason);
+    std::size_t at = 8;
+    if (!skip_mark(input, at) || number_at(input, 0, 8) != 0) {
+        require(error == 0 && fault.cause == 0 && reason.empty(), "no other answer is a refusal");
+        return false;
+    }
+    std::size_t end = 16;
+    const bool valid = skip_text(input, end, reason_limit) && number_at(input, 12, 2) != 0;
+    require(error < 0 && (error != -EPROTO) == valid,
+            "a refusal is accepted if and only if it is valid, and is never a success");
+    if (!valid) {
+        return false;
+    }
+    std::string expected(input.substr(0, end));
+    settle_unknown(expected, 12, last_status);
+    settle_unknown(expected, 14, last_cause);
+    require(Encoded(ibnbd_put_refusal, error, &fault).bytes() == expected,
+            "a refusal is encoded as it came");
+    report("refusal",
+           {{"status", ibtrs_errno_to_status(error)}, {"cause", fault.cause}, {"reason", reason}});
     return true;
 }
 

@@ -23,7 +23,7 @@ public:
     Bytes bytes() const { return bytes_at(buffer_.data(), size_); }
 
 private:
-    std::array<__u8, 512> buffer_;
+    std::array<__u8, 1024> buffer_;
     std::size_t size_;
 };
 
@@ -49,6 +49,13 @@ inline bool skip_text(Bytes bytes, std::size_t &at, std::size_t limit) {
     const Bytes text = bytes.substr(at + 1, length);
     at += 1 + length;
     return text.size() == length && length < limit && text.find('\0') == Bytes::npos;
+}
+
+/// Whether the mark of an addition is at `at`, which then moves past it.
+inline bool skip_mark(Bytes bytes, std::size_t &at) {
+    const bool marked = at <= bytes.size() && bytes.substr(at).starts_with("v1.1");
+    at += 4;
+    return marked;
 }
 
 } // namespace fuzz

@@ -71,7 +71,8 @@ bool check_welcome(const ibtrs_record &record, Report report) {
     const bool accepted = ibtrs_decode_welcome(&in, &welcome);
     const ibtrs_terms &terms = welcome.terms;
     std::size_t at = 26;
-    require(accepted == (skip_text(rest_of(record.body), at, 65) &&
+    const Bytes body = rest_of(record.body);
+    require(accepted == (skip_text(body, at, 65) &&
                          (welcome.verdict != 0 || (usable_terms(terms) && terms.incarnation != 0))),
             "a WELCOME is accepted if and only if it is valid");
     if (accepted) {
@@ -84,6 +85,14 @@ bool check_welcome(const ibtrs_record &record, Report report) {
                            {"queue_depth", terms.queue_depth},
                            {"connections", terms.connections},
                            {"host", text_in(terms.hostname)}});
+        const bool marked = skip_mark(body, at);
+        const std::size_t start = at + 1;
+        const Bytes reason =
+            marked && skip_text(body, at, 192) ? body.substr(start, at - start) : "";
+        require(text_in(welcome.why) == reason, "a WELCOME has a reason only if that is valid");
+        if (!reason.empty()) {
+            report("addition", {{"reason", reason}});
+        }
     }
     return accepted;
 }
@@ -179,6 +188,21 @@ bool check_message(const ibtrs_frame &frame, const ibtrs_record &record, Report 
     return accepted;
 }
 
+/// One that is not valid is passed over, and does not spoil its frame.
+void check_report(const ibtrs_record &record, Report report) {
+    ibtrs_record in = record;
+    ibtrs_report told;
+    const bool accepted = ibtrs_decode_report(&in, &told);
+    const Bytes body = rest_of(record.body);
+    std::size_t at = 0;
+    require(accepted == (skip_mark(body, at) && skip_text(body, at, 192)),
+            "a REPORT is accepted if and only if it is valid");
+    if (accepted) {
+        require_same_record(Encoded(ibtrs_encode_report, &told), record, 1);
+        report("report", {{"flags", told.on_standby ? 1U : 0U}, {"text", text_in(told.text)}});
+    }
+}
+
 bool check_record(const ibtrs_frame &frame, const ibtrs_record &record, Report report) {
     switch (record.type) {
     case IBTRS_REC_HELLO:
@@ -197,6 +221,9 @@ bool check_record(const ibtrs_frame &frame, const ibtrs_record &record, Report r
         return check_reply(frame, record, report);
     case IBTRS_REC_MESSAGE:
         return check_message(frame, record, report);
+    case IBTRS_REC_REPORT:
+        check_report(record, report);
+        return true;
     default:
         return true;
     }

@@ -12,6 +12,7 @@ Connection::Connection(Number number, Handle<rdma_cm_id> id, Part greeting, Rece
     : number_(number), id_(std::move(id)), greeting_(std::move(greeting)),
       receiver_(std::move(receiver)), trace_(greeting_.take("trace", 0) != 0) {
     id_->context = this;
+    greeting_.fields.try_emplace("minor", minor_version);
 }
 
 Queues &Connection::queues() {
@@ -122,14 +123,14 @@ void Connection::receive(const Completion &completion) {
     if (trace_) {
         report({arrival.with(frame.trailer).with({"", {{"bytes", Bytes(completion.data)}}})});
     }
-    account_for(frame);
+    account_for(frame, completion.data.size());
     for (const auto &record : frame.records) {
         receiver_(*this, record.front().with(arrival));
     }
     flush();
 }
 
-void Connection::account_for(const Frame &frame) {
+void Connection::account_for(const Frame &frame, Number size) {
     const auto granted = static_cast<std::int64_t>(frame.trailer.number("credits"));
     if (their_credits_ == 0) {
         throw Violation("a frame was sent without a credit");
@@ -144,7 +145,11 @@ void Connection::account_for(const Frame &frame) {
     if (!deaf_ && !closed_) {
         post_receive();
         ++owed_;
-        pong_due_ |= (frame.trailer.number("flags") & ping_flag) != 0;
+        const Number flags = frame.trailer.number("flags");
+        pong_due_ |= (flags & ping_flag) != 0;
+        if ((flags & ping_flag) != 0 && (flags & echo_flag) != 0 && knows_additions()) {
+            padding_due_ = size - trailer_size;
+        }
     }
 }
 
@@ -159,7 +164,7 @@ void Connection::flush() {
     }
     const bool wanted = pong_due_ || 2 * owed_ >= buffers_;
     if (wanted && !deaf_ && credits_ > (owed_ > 0 ? 0 : 1)) {
-        transmit({{"trailer"}, {}});
+        transmit({{"trailer", {{"front", Bytes(padding_due_, '\0')}}}, {}});
     }
 }
 
@@ -179,6 +184,7 @@ void Connection::transmit(Frame frame) {
     owed_ -= granted;
     their_credits_ += granted;
     pong_due_ = false;
+    padding_due_ = 0;
 }
 
 } // namespace peer

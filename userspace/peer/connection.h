@@ -17,6 +17,8 @@ public:
     Connection(Number number, Handle<rdma_cm_id> id, Part greeting, Receiver receiver);
 
     Number number() const { return number_; }
+    /// With `minor=0` in its greeting, it answers as version 1.0 does.
+    bool knows_additions() const { return greeting_.number("minor") > 0; }
     rdma_cm_id *id() const { return id_.get(); }
     bool has_queues() const { return queues_.has_value(); }
     Queues &queues();
@@ -41,7 +43,7 @@ private:
     rdma_conn_param prepare(Bytes &private_data);
     void post_receive();
     void receive(const Completion &completion);
-    void account_for(const Frame &frame);
+    void account_for(const Frame &frame, Number size);
     void flush();
     void transmit(Frame frame);
 
@@ -58,6 +60,7 @@ private:
     Number their_credits_ = 0;
     Number owed_ = 0;
     Number acknowledgment_ = 0;
+    Number padding_due_ = 0; // for the answer to a probe
     bool pong_due_ = false;
     bool deaf_ = false;
     bool trace_ = false;

@@ -62,6 +62,9 @@ Outcome Disk::run(const Part &header, std::string_view data, Handles &handles) {
 }
 
 Outcome Disk::open(const Part &header, Handles &handles) {
+    if (refusal) {
+        return {0, encode(*refusal)};
+    }
     if (header.number("operation") == block_open) {
         const bool writing = (header.number("flags") & for_writing) != 0;
         if (header.number("instance") != instance_ ||
@@ -74,16 +77,19 @@ Outcome Disk::open(const Part &header, Handles &handles) {
         }
         handles.insert(header.number("handle"));
     }
-    const Part truth{"description",
-                     {{"instance", instance_},
-                      {"generation", generation_},
-                      {"sectors", disk_size / sector_size},
-                      {"flags", header.number("writer") == writer_ ? sole_writer : 0},
-                      {"discard_sectors", disk_size / sector_size},
-                      {"discard_granularity", sector_size},
-                      {"zeroes_sectors", disk_size / sector_size},
-                      {"boot_id", std::to_string(instance_)},
-                      {"diskseq", Number{1}}}};
+    Part truth{"description",
+               {{"instance", instance_},
+                {"generation", generation_},
+                {"sectors", disk_size / sector_size},
+                {"flags", header.number("writer") == writer_ ? sole_writer : 0},
+                {"discard_sectors", disk_size / sector_size},
+                {"discard_granularity", sector_size},
+                {"zeroes_sectors", disk_size / sector_size},
+                {"boot_id", std::to_string(instance_)},
+                {"diskseq", Number{1}}}};
+    if (header.has("host_id")) {
+        truth.fields["cause"] = Number{0};
+    }
     return {0, encode(truth.with(description))};
 }
 

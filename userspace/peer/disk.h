@@ -2,6 +2,7 @@
 // The block service, with one disk in memory that goes by every name.
 #pragma once
 
+#include <optional>
 #include <set>
 
 #include "line.h"
@@ -26,6 +27,7 @@ public:
 
     Bytes content;
     Part description{"description"}; // replaces fields of the true one
+    std::optional<Part> refusal;     // answers every QUERY and OPEN instead
 
 private:
     Outcome open(const Part &header, Handles &handles);

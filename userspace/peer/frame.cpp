@@ -9,8 +9,8 @@
 namespace peer {
 namespace {
 
-constexpr std::array<std::string_view, 8> record_names = {
-    "unknown", "hello", "welcome", "timers", "goodbye", "request", "reply", "message"};
+constexpr std::array<std::string_view, 9> record_names = {
+    "unknown", "hello", "welcome", "timers", "goodbye", "request", "reply", "message", "report"};
 
 Number record_type(std::string_view name) {
     return static_cast<Number>(std::find(record_names.begin(), record_names.end(), name) -

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "layouts.h"
 
+#include <algorithm>
+
 namespace peer {
 namespace {
 
@@ -28,14 +30,17 @@ Layout operator+(Layout first, const Layout &second) {
     return first;
 }
 
+constexpr Field mark = {"mark", 4, 0x312e3176};
+
 // clang-format off
 const Layout preamble = {
-    {"zero", 2}, {"magic", 2, magic}, {"major", 1, major_version}, {"minor", 1}, {"features", 4},
-    {"credits", 2, 8}};
+    {"zero", 2}, {"magic", 2, magic}, {"major", 1, major_version}, {"minor", 1, minor_version},
+    {"features", 4}, {"credits", 2, 8}};
 const Layout terms = {
     {"incarnation", 8}, {"max_io_size", 4, 1 << 20}, {"inline_size", 4, 8192},
     {"queue_depth", 2, 32}, {"connections", 2, 1}, text_field("host")};
 const Layout block_header = {{"operation", 2}, {"flags", 2}, {"handle", 8}};
+const Layout fault = {{"cause", 2}, text_field("reason")};
 
 const std::map<std::string, Layout> layouts = {
     {"connect", preamble + Layout{
@@ -55,6 +60,7 @@ const std::map<std::string, Layout> layouts = {
         {"slot", 2}, {"status", 2}, {"sequence", 8, 1}, {"attempt", 4, 1}, {"size", 4},
         {"offset", 4}}},
     {"message", {{"sequence", 8, 1}, {"size", 4}, {"offset", 4}}},
+    {"report", {mark, text_field("text")}},
     {"unknown", {}},
     {"block", block_header},
     {"io", block_header + Layout{{"sectors", 4}, {"sector", 8}}},
@@ -67,6 +73,17 @@ const std::map<std::string, Layout> layouts = {
         {"discard_alignment", 4}, {"zeroes_sectors", 4}, id_field("boot_id"), {"diskseq", 8},
         {"first_sector", 8}, text_field("wwid")}},
     {"notice", {{"type", 2}, {"flags", 2}, {"handle", 8}}},
+    {"refusal", Layout{{"instance", 8}, mark, {"status", 2, 1}} + fault},
+    {"ownership", {
+        {"signature", 8, 0x434552424e4249}, {"version", 4, 1}, {"flags", 4}, {"sequence", 8},
+        {"generation", 8}, {"sole_writer", 8}, {"host_id", 8}, {"evicted", 512, 0, Kind::bytes},
+        text_field("host")}},
+};
+
+const std::map<std::string, Layout> additions = {
+    {"welcome", {mark, text_field("reason")}},
+    {"open", {mark, {"host_id", 8}, {"boot", 8}, {"caller_flags", 2}}},
+    {"description", Layout{mark, {"health_flags", 2}} + fault},
 };
 // clang-format on
 
@@ -97,11 +114,9 @@ Number from_little_endian(std::string_view bytes) {
     return number;
 }
 
-} // namespace
-
-Bytes encode(Part part) {
+Bytes take_fields(Part &part, const Layout &layout) {
     Bytes bytes;
-    for (const auto &field : layout_of(part.name)) {
+    for (const auto &field : layout) {
         if (field.kind == Kind::number) {
             bytes += little_endian(part.take(field.name, field.usual), field.size);
             continue;
@@ -114,6 +129,36 @@ Bytes encode(Part part) {
         }
         bytes += content;
     }
+    return bytes;
+}
+
+void read_fields(Part &part, const Layout &layout, std::string_view &bytes) {
+    const auto next = [&](std::size_t size) {
+        if (size > bytes.size()) {
+            throw Violation("a truncated " + part.name);
+        }
+        const auto front = bytes.substr(0, size);
+        bytes.remove_prefix(size);
+        return front;
+    };
+    for (const auto &field : layout) {
+        const auto content =
+            next(field.kind == Kind::text ? from_little_endian(next(1)) : field.size);
+        part.fields[field.name] =
+            field.kind == Kind::number ? Value(from_little_endian(content)) : Bytes(content);
+    }
+}
+
+} // namespace
+
+Bytes encode(Part part) {
+    Bytes bytes = take_fields(part, layout_of(part.name));
+    const auto added = additions.find(part.name);
+    if (added != additions.end() &&
+        std::any_of(added->second.begin(), added->second.end(),
+                    [&](const Field &field) { return part.has(field.name); })) {
+        bytes += take_fields(part, added->second);
+    }
     bytes += part.take_bytes("extra");
     bytes.resize(part.take("cut", bytes.size()));
     part.expect_all_taken();
@@ -121,20 +166,11 @@ Bytes encode(Part part) {
 }
 
 Part consume(const std::string &name, std::string_view &bytes) {
-    const auto next = [&](std::size_t size) {
-        if (size > bytes.size()) {
-            throw Violation("a truncated " + name);
-        }
-        const auto front = bytes.substr(0, size);
-        bytes.remove_prefix(size);
-        return front;
-    };
     Part part{name};
-    for (const auto &field : layout_of(name)) {
-        const auto content =
-            next(field.kind == Kind::text ? from_little_endian(next(1)) : field.size);
-        part.fields[field.name] =
-            field.kind == Kind::number ? Value(from_little_endian(content)) : Bytes(content);
+    read_fields(part, layout_of(name), bytes);
+    const auto added = additions.find(name);
+    if (added != additions.end() && bytes.starts_with(little_endian(mark.usual, mark.size))) {
+        read_fields(part, added->second, bytes);
     }
     return part;
 }

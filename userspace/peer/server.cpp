@@ -39,6 +39,8 @@ void Server::behave(Line command) {
     accept_ = lies("accept");
     welcome_ = lies("welcome");
     disk.description = lies("description");
+    const Part refusal = lies("refusal");
+    disk.refusal = refusal.fields.empty() ? std::nullopt : std::optional(refusal);
 }
 
 Part Server::greeting(const Part &request) const {
@@ -127,8 +129,11 @@ void Server::serve(Connection &connection, const Part &request, const Part &lies
 void Server::run(Connection &connection, const Part &request, std::string_view data,
                  const Part &lies) {
     Session &session = *session_of_.at(connection.number());
-    const Outcome outcome =
-        disk.run(decode_block_header(request.bytes("header")), data, session.handles);
+    Part header = decode_block_header(request.bytes("header"));
+    if (!connection.knows_additions()) {
+        header.fields.erase("host_id");
+    }
+    const Outcome outcome = disk.run(header, data, session.handles);
     if (request.number("operation") == write_operation) {
         session.slots[request.number("slot")].write_status = outcome.status;
     }

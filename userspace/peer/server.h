@@ -10,7 +10,8 @@ namespace peer {
 class Server {
 public:
     /// `behave [hold_hello=1] [hold_io=1] [invalidate=0] [quiet=1]`, then any of the parts
-    /// `accept`, `welcome` and `description` with fields to falsify. It replaces all earlier ones.
+    /// `accept`, `welcome` and `description` with fields to falsify, and a `refusal` to give in
+    /// place of descriptions. It replaces all earlier ones.
     void behave(Line command);
 
     /// The private data with which to answer a connect request.
