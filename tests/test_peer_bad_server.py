@@ -195,7 +195,8 @@ def test_a_bad_handshake_or_description_fails_the_map_and_says_why(lab, served):
         (welcome(verdict=not_allowed, reason=HOSTILE), "EACCES", f"is not allowed: {SHOWN}"),
         (welcome(verdict=not_allowed, reason="r" * 192), "EACCES", "is not allowed"),
         (refusal(), "EBUSY", SHOWN), (refusal(cause=0xffff), "EBUSY", SHOWN),
-        (refusal(status=0), "EPROTO", ""), (refusal(reason_size=99), "EPROTO", ""),
+        (refusal(status=0), "EPROTO", "makes no sense"),
+        (refusal(reason_size=99), "EPROTO", "makes no sense"),
         *((welcome(**fields), "EPROTO", malformed) for fields in (
             {"cut": 26}, {"incarnation": 0}, {"queue_depth": 0}, {"connections": 0},
             {"max_io_size": 4096}, {"host": "h" * 65})),

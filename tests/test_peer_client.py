@@ -49,8 +49,8 @@ def test_a_client_of_any_minor_version_works_and_another_major_is_refused(
     for major in (0, 2):
         refused = Session(peer).dial(lab.links[0], major=major)
         assert (refused.answer(), refused.greeting.major) == ("another version", 1)
+    assert "is refused: it speaks version 0.1" in lab.server.kernel_log()
     assert "bad_version 2" in lab.server.read("/sys/kernel/ibtrs_core/server/refusals")
-    assert "version" in lab.server.kernel_log().partition(" is refused: ")[2]
     assert not any(Session(peer).dial(lab.links[0], magic=0x5858).take("rejected").bytes)
     assert "speaks another protocol" in lab.server.kernel_log()
 

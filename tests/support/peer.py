@@ -17,7 +17,7 @@ VERDICTS = ["accepted", "another version", "malformed", "try again", "too many s
             "budget used up", "share used up"]
 CAUSES = """none other no_path no_export removed stalled missing another_disk shrunk block_size
     read_only unsupported media_error no_space not_allowed held lease draining another_writer
-    lost_writes evicted record too_many""".split()
+    lost_writes evicted record too_many io_error""".split()
 
 
 class Part:

@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint64_t sector_limit = 1ULL << 53;
 constexpr std::uint64_t longest_range = 1 << 22;
 constexpr std::size_t reason_limit = 224;
-constexpr std::uint64_t last_cause = 22;
+constexpr std::uint64_t last_cause = 23;
 constexpr std::uint64_t last_status = 20;
 
 bool check_range(const ibnbd_head &head, Bytes input, Report report) {
@@ -181,6 +181,7 @@ bool check_refusal(Bytes input, Report report) {
     require(error < 0 && (error != -EPROTO) == valid,
             "a refusal is accepted if and only if it is valid, and is never a success");
     if (!valid) {
+        require(fault.cause == 0 && reason.empty(), "a malformed refusal names no cause");
         return false;
     }
     std::string expected(input.substr(0, end));
