@@ -151,7 +151,8 @@ class Connection:
 
     def wait_closed(self):
         """Wait for the other side to close it, and free it."""
-        self.take("closed")
+        # A server that has not yet seen the connection established ends it with a rejection.
+        self.take("closed", "rejected")
         self.close()
 
     def close(self):
