@@ -67,15 +67,17 @@ def test_a_sessions_only_disk_is_mapped_anew_past_a_missing_export(ctl, disk):
     assert disk.read("access") == "ro"
 
 
-def test_a_wrong_file_changes_nothing(lab, ctl, server, backing):
-    exports = [{"name": "good", "device": backing, "allow": "any"},
-               {"name": "bad", "device": "/dev/null", "allow": "any"}]
+def test_a_wrong_file_changes_nothing_and_a_missing_disk_stops_no_other(lab, ctl, server, backing):
+    exports = [{"name": "bad", "device": "/dev/null", "allow": "any", "access": "wo"},
+               {"name": "good", "device": backing, "allow": "any"}]
     lab.client.write(FILE, json.dumps({"version": 1, "exports": exports}))
-    assert "/dev/null, which is no block device" in ctl.error(f"apply - <{FILE}", "not_found")
-    exports[1]["access"] = "wo"
-    lab.client.write(FILE, json.dumps({"version": 1, "exports": exports}))
-    assert ctl.error(f"apply {FILE}", "bad_config") == f'{FILE}: exports[1].access cannot be "wo"'
+    assert ctl.error(f"apply {FILE}", "bad_config") == f'{FILE}: exports[0].access cannot be "wo"'
     assert server.exports() == []
+
+    del exports[0]["access"]
+    steps = apply(ctl, {"version": 1, "exports": exports}, status=NOT_FOUND)
+    assert steps[-2:] == ["failed add_export", "done add_export"]
+    assert [export.name for export in server.exports()] == ["good"]
 
 
 @pytest.mark.long
