@@ -160,6 +160,7 @@ def test_an_atomic_does_not_fail_with_another_sockets_operation(lab, a, b, near,
     """Its own write ends before the large read, which leaves it next to that in the queue."""
     session = connect(near, far, lab.links[1:])
     session.write("mp_policy", "min-inflight")
+    session.write("path_timeout_ms", 10000)  # heartbeats queue behind the read on its slow link
     quick = session.path(lab.links[1])
     quick.disconnect()
     a("t = opened(me)", counter=b("word = rds.Buffer(8); s.get_mr(word)"))

@@ -3,12 +3,12 @@
 
 import pytest
 
-from lab import wait_until
+from lab import disks, wait_until
 from support import blockio
 from support.blockio import KIB
 from support.configs import both_drivers, fault
 from support.paths import disconnect_all, reconnect_all, transport_totals
-from support.special_disks import TwoSpeedDisk
+from support.special_disks import TwoSpeedDisk, stallable
 
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
 
@@ -47,19 +47,22 @@ def test_a_write_held_in_the_disk_while_its_path_dies_runs_once(lab, attach, slo
 
 @fault
 def test_a_write_whose_reply_was_lost_is_not_run_again(lab, server, attach, rng):
-    slow = TwoSpeedDisk(lab.server, 2000)
-    disk = attach(slow.device)
+    held = stallable(lab.server)
+    disk = attach(held.device)
     disk.session.write("path_timeout_ms", 600000)
-    write = blockio.start_write(lab.client, disk.device, slow.SLOW, rng.randbytes(4 * KIB))
-    slow.wait_holding()
+    held.suspend()
+    write = blockio.start_write(lab.client, disk.device, 0, rng.randbytes(4 * KIB))
+    wait_until(lambda: any(path.rdma().in_flight for path in server.sessions()[0].paths()),
+               "the write to reach the server")
     link = link_with_the_request(lab, disk)
     link.server.silence()
-    slow.wait_idle()
+    held.resume()
+    wait_until(lambda: disks.sectors_written(lab.server, held.device), "the write to run")
     assert write.running
 
     disk.session.path(link).disconnect()
     write.wait()
-    assert slow.bytes_written == 4 * KIB
+    assert 512 * disks.sectors_written(lab.server, held.device) == 4 * KIB
     other, = (other for other in lab.links if other is not link)
     assert server.sessions()[0].path(other).transport()["duplicates"] == 1
 
