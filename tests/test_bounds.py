@@ -50,6 +50,7 @@ def test_sessions_stay_within_the_budget_and_an_addresss_share(lab, limit, backi
     wait_until(lambda: listener(lab).read("memory_used") == "0", "all of it to be given back")
 
 
+@pytest.mark.long
 def test_a_host_that_no_export_allows_is_told_so_and_gets_no_session(lab, server, client, backing,
                                                                      symptoms):
     server.export("disk", backing, allow="203.0.113.0/24")

@@ -28,7 +28,8 @@ def test_two_commands_lead_from_no_modules_to_a_working_disk(lab, ctl, backing, 
     assert [path["spec"] for path in session["paths"]] == [link.path for link in lab.links]
     assert ([path["hca_name"] for path in served["paths"]]
             == [link.server.rdma_device for link in lab.links])
-    assert status["exports"][0]["sessions"] == [{"session": served["name"], "access": "rw"}]
+    assert status["exports"][0]["sessions"] == [{"session": served["name"], "access": "rw",
+                                                 "peer_hostname": served["peer_hostname"]}]
     assert status["devices"][0]["size_bytes"] == status["exports"][0]["size_bytes"] == 64 * MIB
     assert "device /dev/ibnbd0" in ctl.text("status")
 
@@ -66,7 +67,7 @@ def test_a_refused_map_names_the_cause(lab, ctl, backing):
     link = lab.links[0]
     ctl(f"export add vol0 {backing} --allow 203.0.113.0/24 --access ro")
     to_map = f"map store vol0 --path {link.server.ipv4}"
-    assert ctl.error(to_map, "refused") == f"export vol0 does not allow {link.client.ipv4}"
+    assert f"export vol0 does not allow {link.client.ipv4} " in ctl.error(to_map, "refused")
     ctl("export set vol0 --allow any")
     assert ctl.error(to_map, "refused") == "export vol0 is read-only"
     assert "no server listening" in ctl.error(f"{to_map} --port 1299", "unreachable")

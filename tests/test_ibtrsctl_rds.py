@@ -145,7 +145,7 @@ def test_a_refusal_names_its_cause(lab, ctl, service):
     first, second = lab.links
     service.load(max_peers=1)
     adding = f"rds add-path {first.server.ipv4} {second.path}"
-    ctl(adding)
+    assert "RDS accepts any host" in lab.client.attempt(f"ibtrsctl {adding}").stderr
     assert "already has" in ctl.error(adding, "exists")
     assert "max_peers" in ctl.error(f"rds add-path {second.server.ipv4} {first.path}", "limit")
     assert "this host may have" in ctl.error(f"rds ping {second.server.ipv4}", "limit")
@@ -188,6 +188,7 @@ def test_a_link_local_pair_goes_by_its_interfaces_name(lab, ctl, service):
 def test_each_host_shows_its_own_end_of_a_peer(lab, ctl):
     first, second = lab.links
     on_server = Ibtrsctl(lab.server)
+    ctl("rds allow 192.0.2.0/24,198.51.100.0/24")
     ctl(f"rds add-path {first.server.ipv4} {second.path}")
     ctl(f"rds ping {first.server.ipv4} --count 1 --timeout 0.5", NO_ANSWER)
     on_server("rds allow 192.0.2.0/24,198.51.100.0/24")

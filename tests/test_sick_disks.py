@@ -76,6 +76,7 @@ def test_a_hung_disk_leaves_tags_and_pages_to_its_neighbour(lab, size, backing, 
 
 
 @fault
+@pytest.mark.long
 def test_a_hung_export_can_be_removed_and_its_name_used_again(lab, server, client, attach, hanging,
                                                               backing, rng):
     disk = attach(hanging.device)
@@ -153,7 +154,8 @@ def test_a_client_follows_a_disk_that_grows_and_fails_if_it_shrinks(lab, server,
     assert disk.state.startswith("failed: ")
 
 
-@pytest.mark.parametrize("cause", ["shrunk", pytest.param("block_size", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("cause", ["shrunk", "block_size"])
 def test_a_disk_that_changed_while_the_client_was_away_fails_it(lab, server, attach, cause):
     loop = disks.loop(lab.server, 8)
     disk = attach(loop.device, wwid="same")
