@@ -138,6 +138,7 @@ def test_a_forced_unmap_ends_io_that_waits_for_a_dead_server(lab, client, disk, 
 
 
 @each_kernel_in_full
+@pytest.mark.long
 def test_mapping_and_unmapping_100_times_leaves_nothing(lab, server, client, export):
     paths = " ".join(f"path={link.path}" for link in lab.links)
     lab.client.run(f"""
