@@ -219,12 +219,10 @@ void ibnbd_srv_note_success(const struct ibnbd_srv_call *call)
 
 static void send_uevent(const struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
-	char *variables[] = {
-		kasprintf(GFP_NOIO, "IBNBD_REFUSED=%s: %s", ibtrs_srv_name(call->peer->session),
-			  call->refusal.reason),
-		NULL
-	};
+	char *variables[2] = {};
 
+	variables[0] = kasprintf(GFP_NOIO, "IBNBD_REFUSED=%s: %s",
+				 ibtrs_srv_name(call->peer->session), call->refusal.reason);
 	if (variables[0])
 		kobject_uevent_env(&export->kobj, KOBJ_CHANGE, variables);
 	kfree(variables[0]);

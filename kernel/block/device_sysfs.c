@@ -38,15 +38,6 @@ static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute
 	return ibnbd_condition_show(&device_of(kobj)->condition, buf);
 }
 
-/* Define <name>_store() for one of the device's timeouts. */
-#define STORE_TIMEOUT(timeout, least, most)							\
-static ssize_t timeout##_store(struct kobject *kobj, struct kobj_attribute *attribute,		\
-			       const char *buf, size_t count)					\
-{												\
-	return store_timeout(device_of(kobj), attribute, buf, count, least, most,		\
-			     &device_of(kobj)->timeout);					\
-}
-
 static ssize_t store_timeout(struct ibnbd_device *device, struct kobj_attribute *attribute,
 			     const char *buf, size_t count, int least, int most, int *timeout)
 {
@@ -60,9 +51,26 @@ static ssize_t store_timeout(struct ibnbd_device *device, struct kobj_attribute 
 	return count;
 }
 
-STORE_TIMEOUT(no_path_timeout_s, -1, MOST_TIMEOUT_S)
-STORE_TIMEOUT(stall_timeout_s, 1, MOST_IO_TIMEOUT_S)
-STORE_TIMEOUT(io_timeout_s, 0, MOST_IO_TIMEOUT_S)
+static ssize_t no_path_timeout_s_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				       const char *buf, size_t count)
+{
+	return store_timeout(device_of(kobj), attribute, buf, count, -1, MOST_TIMEOUT_S,
+			     &device_of(kobj)->no_path_timeout_s);
+}
+
+static ssize_t stall_timeout_s_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				     const char *buf, size_t count)
+{
+	return store_timeout(device_of(kobj), attribute, buf, count, 1, MOST_IO_TIMEOUT_S,
+			     &device_of(kobj)->stall_timeout_s);
+}
+
+static ssize_t io_timeout_s_store(struct kobject *kobj, struct kobj_attribute *attribute,
+				  const char *buf, size_t count)
+{
+	return store_timeout(device_of(kobj), attribute, buf, count, 0, MOST_IO_TIMEOUT_S,
+			     &device_of(kobj)->io_timeout_s);
+}
 
 static ssize_t revive_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
 			    size_t count)

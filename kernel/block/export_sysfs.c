@@ -152,7 +152,8 @@ int ibnbd_parse_takeover(char *value, void *result)
 
 	if (!never && strcmp(value, "lease"))
 		return ibtrs_refuse(-EINVAL,
-				    "takeover: \"%.64s\" means nothing here; use lease or never", value);
+				    "takeover: \"%.64s\" means nothing here; use lease or never",
+				    value);
 	WRITE_ONCE(((struct ibnbd_export *)result)->never_taken_over, never);
 	return 0;
 }

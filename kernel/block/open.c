@@ -106,8 +106,9 @@ static int close_predecessors(struct ibnbd_srv_call *call, struct ibnbd_export *
 	list_for_each_entry(other, &export->opens, entry) {
 		if (other->peer == call->peer && other->handle > call->head.handle)
 			return -ESTALE;
-		if (other->peer == call->peer || (other->peer && other->writes &&
-		    wants_to_write(call) && other->token == call->wish.writer))
+		if (other->peer == call->peer ||
+		    (other->peer && other->writes && wants_to_write(call) &&
+		     other->token == call->wish.writer))
 			ibnbd_srv_close_open(other);
 	}
 	return 0;

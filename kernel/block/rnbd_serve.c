@@ -76,7 +76,8 @@ static int try_to_open(struct ibnbd_srv_call *call, const struct rnbd_open *wish
 	ibnbd_export_describe(export, info);
 	if (info->logical_block_size > U16_MAX)
 		return ibnbd_blame(-EOPNOTSUPP, &call->refusal, OTHER,
-				   "RNBD cannot describe blocks of %u bytes", info->logical_block_size);
+				   "RNBD cannot describe blocks of %u bytes",
+				   info->logical_block_size);
 	/* A repeat gets the same id. A second device must not, or one close would end both. */
 	if (open && (open->by_device != by_device || open->writes != wish->write))
 		return ibnbd_blame(-EEXIST, &call->refusal, OTHER,

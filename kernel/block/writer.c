@@ -217,7 +217,7 @@ static bool has_evicted_writes(const struct ibnbd_export *export)
 	return false;
 }
 
-static int evict(struct ibnbd_export *export, const char *client)
+static int fence(struct ibnbd_export *export, const char *client)
 {
 	int err;
 
@@ -245,7 +245,7 @@ int ibnbd_writer_evict(struct ibnbd_export *export, const char *client)
 	int err;
 
 	mutex_lock(&ibnbd_srv_mutex);
-	err = evict(export, client);
+	err = fence(export, client);
 	mutex_unlock(&ibnbd_srv_mutex);
 	return err;
 }

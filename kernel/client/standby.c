@@ -119,8 +119,9 @@ static void announce(struct ibtrs_clt_path *path, enum ibtrs_clt_standby standby
 	if (!ibtrs_clt_path_connected(path))
 		return;
 	if (standby > IBTRS_CLT_RECOVERING)
-		pr_warn_ratelimited("%s: path %s is on standby: %s\n", ibtrs_clt_name(path->session),
-				    ibtrs_clt_path_name(path), standbys[standby].why);
+		pr_warn_ratelimited("%s: path %s is on standby: %s\n",
+				    ibtrs_clt_name(path->session), ibtrs_clt_path_name(path),
+				    standbys[standby].why);
 	else if (old > IBTRS_CLT_RECOVERING)
 		pr_info_ratelimited("%s: path %s is in use again\n", ibtrs_clt_name(path->session),
 				    ibtrs_clt_path_name(path));

@@ -101,7 +101,7 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 		return "its address is not allowed";
 	*final = false;
 	if (!is_vouched_for(session, &pair))
-		return "it has no path from the address that it claims to the one that it asks for, nor one that is set here";
+		return "it has no path from the address that it claims, nor one that is set here";
 
 	peer = irds_peer_get(&pair, INVALID_UID);
 	if (IS_ERR(peer))

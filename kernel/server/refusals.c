@@ -62,8 +62,9 @@ static bool is_news(const union ibtrs_addr *src, enum ibtrs_verdict verdict)
 
 static void send_uevent(void)
 {
-	char *variables[] = { kasprintf(GFP_KERNEL, "IBTRS_REASON=%s", last), NULL };
+	char *variables[2] = {};
 
+	variables[0] = kasprintf(GFP_KERNEL, "IBTRS_REASON=%s", last);
 	if (variables[0])
 		kobject_uevent_env(folder, KOBJ_CHANGE, variables);
 	kfree(variables[0]);
