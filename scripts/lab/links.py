@@ -154,8 +154,15 @@ class Link:
         self.shape(f"rate {mbit_per_s}mbit")
 
     def shape(self, netem: str) -> None:
+        """At both ends together. Starting a second `tc` can take longer than a path's timeout."""
+        batches: dict[Guest, str] = {}
         for end in self.ends:
-            end.shape(netem)
+            end.shaped = True
+            command = end.netem_command(netem).removeprefix("tc ")
+            batches[end.guest] = f"{batches.get(end.guest, '')}{command}\n"
+        for job in [guest.start(f"tc -batch - <<END\n{batch}END")
+                    for guest, batch in batches.items()]:
+            job.wait()
 
     def drop_carrier(self) -> None:
         """Pull the cable. A veth pair has none, so there the server's end is set down."""
