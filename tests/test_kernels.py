@@ -16,7 +16,7 @@ def test_no_code_is_chosen_by_the_kernels_version():
 @pytest.mark.parametrize("name", [kernels.NEWEST, kernels.ARM64])
 def test_the_kernels_that_sparse_cannot_read_give_no_warning(name):
     for source in (kbuild.product_source(), kbuild.RAW_VERBS_SOURCE, adapters.SOURCE):
-        folder = kbuild.build(kernels.prepare(name), source, variant="lint", options=("W=1",))
+        folder = kbuild.build(kernels.prepare(name), source)
         assert list(folder.glob("*.ko"))
 
 

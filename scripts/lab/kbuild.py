@@ -35,14 +35,17 @@ def build_product(kernel: Headers, install_to: Path | None = None) -> Path:
 
 
 def build(kernel: Headers, source: Path, install_to: Path | None = None, *,
-          variant: str = "modules", options: tuple[str, ...] = ()) -> Path:
+          sparse: bool = False) -> Path:
     """Build a copy of the sources, incrementally, and return its folder. A warning is an error.
 
-    Builds with different `options` need different `variant` names, or they undo each other.
+    The linter and the guests share one build, and so do all checkouts.
     """
     if not (source / "Kbuild").exists():
         raise BuildFailed(f"{source} has no Kbuild file")
-    name = f"{variant}-{cache.digest(source)}"
+    place = str(source).removeprefix(str(host.REPOSITORY))
+    name = f"modules-{cache.digest(place)}"
+    # C=2 checks every file every time, where C=1 would pass over those already compiled.
+    options = ("W=1", "C=2") if sparse else ("W=1",)
     copy = kernel.folder / name
     cache.step(f"{kernel.name}-{name}-folder", kernel.identity, copy,
                f"starting a fresh build for {kernel.name}", lambda: cache.emptied(copy))

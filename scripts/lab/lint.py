@@ -55,6 +55,5 @@ def _kernel_doc() -> None:
 
 
 def _compile_with_sparse(series: str) -> None:
-    # C=2 checks every file every time, where C=1 would pass over those already compiled.
     for source in _sources():
-        kbuild.build(kernels.prepare(series), source, variant="lint", options=("W=1", "C=2"))
+        kbuild.build(kernels.prepare(series), source, sparse=True)
