@@ -160,7 +160,7 @@ void ibtrs_clt_withdraw(struct ibtrs_clt_link *link)
 	mutex_unlock(&session->mutex);
 }
 
-/* Move the messages off a link on standby, if another is in use. */
+/* Move the messages to the link that is least on standby, unless theirs is as good. */
 void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session)
 {
 	struct ibtrs_link *carrier = ibtrs_mailbox_carrier(&session->mailbox);

@@ -73,10 +73,11 @@ static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int
 
 struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned int queue)
 {
-	enum ibtrs_clt_standby worst = IBTRS_CLT_IN_USE;
-	struct ibtrs_conn *conn;
+	struct ibtrs_conn *conn = search(session, queue, IBTRS_CLT_IN_USE);
+	struct ibtrs_clt_link *spare;
 
-	while (unlikely(!(conn = search(session, queue, worst))) && worst < IBTRS_CLT_LOSSY)
-		worst++;
-	return conn;
+	if (likely(conn))
+		return conn;
+	spare = ibtrs_clt_working_link(session, NULL);
+	return spare ? search(session, queue, READ_ONCE(spare->standby)) : NULL;
 }
