@@ -131,6 +131,8 @@ TEST_F(Faults, OfAPath) {
     for (const char *cause : {"lossy", "flapping"}) {
         tree.put(first_path + "/standby", fmt::format("{}: {}", cause, words));
         expect_shown(words, "^problem path.*on standby.*Check its cable", metric(cause));
+        EXPECT_THAT(text("path list"),
+                    testing::ContainsRegex(fmt::format("192.0.2.1 +{} ", cause)));
     }
     // Its standby must not hide why it is down.
     const std::string narrow =

@@ -10,7 +10,8 @@ Lines path_table(const PathList &paths) {
     std::vector<Row> rows{
         heading({"SESSION", "SIDE", "PATH", "STATE", "SOURCE", "ADAPTER", "RTT", "LAST FAILURE"})};
     for (const ClientPath &path : paths.client) {
-        rows.push_back({path.session, "client", path.name, state_text(path.phase), path.source,
+        const std::string state = path.connected() && path.shunned() ? *path.standby : path.phase;
+        rows.push_back({path.session, "client", path.name, state_text(state), path.source,
                         format_adapter(path), format_duration(path.rtt_us), path.last_failure});
     }
     for (const ServerPath &path : paths.server) {
@@ -78,7 +79,8 @@ Commands path_commands() {
     const Parameter force = flag("--force", "Even if it is the session's last working path.");
     return {{.name = "path list",
              .summary = "List the paths of all sessions, or of one.",
-             .description = "A path's last failure stays in view after it has recovered.",
+             .description = "A path's last failure stays in view after it has recovered. One that "
+                            "is connected but on standby for a fault shows as flapping or lossy.",
              .parameters = {session_parameter()},
              .example = "store",
              .kind = "path_list",

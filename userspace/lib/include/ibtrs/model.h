@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -34,6 +35,9 @@ struct ClientPath : Path {
     std::optional<std::int64_t> rtt_us;
     std::optional<std::string> standby{};
     std::optional<std::string> standby_reason{};
+
+    /// On standby for a fault, and not only because it has just come back.
+    bool shunned() const { return standby == "flapping" || standby == "lossy"; }
 };
 
 struct ClientSession {
@@ -96,6 +100,10 @@ struct Export {
     std::optional<std::string> record_state{};
     std::optional<std::int64_t> stall_timeout_s{};
     Counters errors{};
+
+    bool holder_is_away() const {
+        return holder && std::ranges::count(sessions, "rw", &ExportUser::access) == 0;
+    }
 };
 
 struct Device {
