@@ -152,12 +152,11 @@ void collect_path_faults(Collector &to, const Snapshot &snapshot) {
             const Labels labels{{"side", "client"}, {"session", session.name}, {"path", path.name}};
             const bool too_narrow =
                 !path.connected() && path.last_failure.value_or("").ends_with("check the MTU");
-            const bool shunned = path.standby == "flapping" || path.standby == "lossy";
             to.add_fault("ibtrs_path_fault", "1 if the path is kept out of use, with the cause.",
                          labels,
-                         too_narrow ? "mtu"
-                         : shunned  ? *path.standby
-                                    : "none");
+                         too_narrow       ? "mtu"
+                         : path.shunned() ? *path.standby
+                                          : "none");
         }
     }
     for (const ServerSession &session : snapshot.server_sessions) {

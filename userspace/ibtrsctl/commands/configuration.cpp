@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/config.h"
 #include "ibtrs/disks.h"
+#include "ibtrs/exports.h"
 #include "ibtrs/files.h"
 #include "ibtrs/plan.h"
 #include "ibtrs/saving.h"
@@ -41,8 +42,7 @@ Config read_config(Context &context, const Resolver &resolve) {
 void warn_of_moved_disks(Context &context, const Config &config) {
     const System &system = context.system;
     for (const ExportSpec &spec : config.exports.value_or(std::vector<ExportSpec>{})) {
-        const auto name =
-            spec.disk_id && system.kernel_name ? system.kernel_name(spec.device) : std::nullopt;
+        const auto name = spec.disk_id ? disk_at(system, spec.device) : std::nullopt;
         if (name && disk_id(system.root, *name) != spec.disk_id) {
             context.warn(
                 fmt::format("export {} follows its disk_id, and {} is another disk now. To "

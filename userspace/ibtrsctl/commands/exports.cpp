@@ -21,7 +21,7 @@ std::string users_of(const Export &exported) {
         users.push_back(fmt::format("{} ({}, {})", user.peer_hostname.value_or("?"), user.session,
                                     user.access));
     }
-    if (exported.holder && std::ranges::count(exported.sessions, "rw", &ExportUser::access) == 0) {
+    if (exported.holder_is_away()) {
         users.push_back(*exported.holder + " (away)");
     }
     return fmt::to_string(fmt::join(users, ", "));
@@ -220,8 +220,7 @@ std::vector<ExportSpec> known_exports(Context &context) {
 
 void run_export_owner(Context &context) {
     const std::string &device = context.arguments.at("DEVICE");
-    const auto name =
-        context.system.kernel_name ? context.system.kernel_name(device) : std::nullopt;
+    const auto name = disk_at(context.system, device);
     if (!name) {
         throw Error(Failure::not_found, device, "is no block device", "See the disks: lsblk");
     }

@@ -89,8 +89,7 @@ std::vector<Branch> server_branches(const Snapshot &snapshot) {
         if (exported.reason) {
             branch.leaves.push_back({Text(*exported.reason, Tone::bad)});
         }
-        if (exported.holder &&
-            std::ranges::count(exported.sessions, "rw", &ExportUser::access) == 0) {
+        if (exported.holder_is_away()) {
             branch.leaves.push_back({fmt::format("held by {}, which is away", *exported.holder)});
         }
         for (const ExportUser &user : exported.sessions) {

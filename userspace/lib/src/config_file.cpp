@@ -144,22 +144,29 @@ std::vector<std::string> parse_allow(const Node &allow, const Resolver &resolve)
     return allow.parsed([&] { return parse_allow_list(lists, resolve); });
 }
 
+/// The keys that say which disk an export claims. They need no name server.
+ExportSpec parse_claim(const Node &node) {
+    constexpr Place place = Place::block_export;
+    ExportSpec spec;
+    spec.name = name_at(node, "name");
+    spec.device = node.at("device").checked(attribute(place, "device"));
+    spec.access = node.setting(place, "access");
+    if (const auto id = node.find("disk_id")) {
+        spec.disk_id = id->checked(attribute(place, "disk_id"));
+    }
+    return spec;
+}
+
 ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::block_export;
     node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid", "disk_id",
                       "takeover", "stall_timeout_s"});
-    ExportSpec spec;
-    spec.name = name_at(node, "name");
-    spec.device = node.at("device").checked(attribute(place, "device"));
+    ExportSpec spec = parse_claim(node);
     spec.allow = parse_allow(node.at("allow"), resolve);
-    spec.access = node.setting(place, "access");
     spec.shared = node.setting(place, "shared") == "1";
     spec.rtrs = node.setting(place, "rtrs") == "1";
     if (const auto wwid = node.find("wwid")) {
         spec.wwid = checked_wwid(wwid->text(), wwid->key());
-    }
-    if (const auto id = node.find("disk_id")) {
-        spec.disk_id = id->checked(attribute(place, "disk_id"));
     }
     spec.takeover = node.setting(place, "takeover");
     spec.stall_timeout_s = std::stoll(node.setting(place, "stall_timeout_s"));
@@ -426,19 +433,11 @@ Config parse_config(std::string_view bytes, const std::string &origin, const Res
 }
 
 std::vector<ExportSpec> exported_disks(std::string_view bytes, const std::string &origin) {
-    constexpr Place place = Place::block_export;
     const Json json = parse_json(strict_json(bytes, origin), origin);
     std::vector<ExportSpec> specs;
     for (const Node &node : export_nodes(json)) {
         try {
-            ExportSpec spec;
-            spec.name = name_at(node, "name");
-            spec.device = node.at("device").checked(attribute(place, "device"));
-            spec.access = node.setting(place, "access");
-            if (const auto id = node.find("disk_id")) {
-                spec.disk_id = id->checked(attribute(place, "disk_id"));
-            }
-            specs.push_back(std::move(spec));
+            specs.push_back(parse_claim(node));
         } catch (const Error &) {
             continue; // `apply` names the mistake
         }

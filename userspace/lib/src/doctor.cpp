@@ -333,11 +333,10 @@ private:
         if (path.last_failure) {
             message += "; its last failure: " + *path.last_failure;
         }
-        const bool shunned = path.standby == "flapping" || path.standby == "lossy";
-        if (shunned) {
+        if (path.shunned()) {
             message += "; it is on standby: " + path.standby_reason.value_or(*path.standby);
         }
-        if (shunned && path.connected()) {
+        if (path.shunned() && path.connected()) {
             problem(
                 "path", message,
                 "Check its cable, its switch ports' counters and flow control. It is used again "

@@ -64,7 +64,7 @@ void Control::add_export(const ExportSpec &given) const {
                    : "";
     const Settings later =
         checked_settings(place, {{"stall_timeout_s", std::to_string(spec.stall_timeout_s)}});
-    const auto name = system_.kernel_name ? system_.kernel_name(spec.device) : std::nullopt;
+    const auto name = disk_at(system_, spec.device);
     if (spec.wwid) {
         options += " wwid=" + checked_wwid(*spec.wwid, "wwid");
     } else if (const auto own = name ? own_wwid(system_.root, *name) : std::nullopt) {

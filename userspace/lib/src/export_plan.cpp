@@ -16,10 +16,9 @@ namespace {
 /// The allow-list and the settings can change in place. Anything else needs the export made again.
 bool needs_replacing(const Export &running, const ExportSpec &wanted) {
     const ExportSpec current = spec_of(running);
-    const bool same_disk = current.disk_id && wanted.disk_id ? current.disk_id == wanted.disk_id
-                                                             : current.device == wanted.device;
-    return !same_disk || current.access != wanted.access || current.shared != wanted.shared ||
-           current.rtrs != wanted.rtrs || current.wwid != wanted.wwid;
+    return !same_disk(current, wanted) || current.access != wanted.access ||
+           current.shared != wanted.shared || current.rtrs != wanted.rtrs ||
+           current.wwid != wanted.wwid;
 }
 
 class ExportPlanner {
@@ -119,7 +118,7 @@ private:
                                                       const ExportSpec &spec) {
         try {
             const auto name = spec.disk_id && spec.access == "rw" && system.stop_layer
-                                  ? system.kernel_name(locate_disk(system, spec))
+                                  ? disk_at(system, locate_disk(system, spec))
                                   : std::nullopt;
             return name ? layers_on(system.root, *name) : std::vector<std::string>{};
         } catch (const Error &) {
@@ -128,7 +127,7 @@ private:
     }
 
     std::optional<Error> foresee_refusal(const ExportSpec &spec, const std::string &device) const {
-        const auto name = system_.refusal_to_claim ? system_.kernel_name(device) : std::nullopt;
+        const auto name = system_.refusal_to_claim ? disk_at(system_, device) : std::nullopt;
         const bool frees_itself =
             name && (std::ranges::any_of(removed_,
                                          [&](const auto &gone) {

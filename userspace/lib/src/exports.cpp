@@ -11,10 +11,6 @@
 namespace ibtrs {
 namespace {
 
-std::optional<std::string> name_at(const System &system, const std::string &path) {
-    return system.kernel_name ? system.kernel_name(path) : std::nullopt;
-}
-
 const ServerSession &session_of(const ExportUser &user,
                                 const std::vector<ServerSession> &sessions) {
     static const ServerSession gone;
@@ -35,8 +31,16 @@ std::vector<Address> sources_of(const ServerSession &session) {
 
 } // namespace
 
+std::optional<std::string> disk_at(const System &system, const std::string &path) {
+    return system.kernel_name ? system.kernel_name(path) : std::nullopt;
+}
+
+bool same_disk(const ExportSpec &a, const ExportSpec &b) {
+    return a.disk_id && b.disk_id ? a.disk_id == b.disk_id : a.device == b.device;
+}
+
 std::string locate_disk(const System &system, const ExportSpec &spec) {
-    const auto name = name_at(system, spec.device);
+    const auto name = disk_at(system, spec.device);
     if (!spec.disk_id || (name && disk_id(system.root, *name) == spec.disk_id)) {
         return spec.device;
     }
@@ -63,7 +67,7 @@ bool is_disk_of(const System &system, const ExportSpec &spec, const std::string 
                 const std::vector<std::string> &links) {
     const auto matches = [&](const std::string &candidate) {
         return spec.disk_id ? disk_id(system.root, candidate) == spec.disk_id
-                            : name_at(system, spec.device) == candidate;
+                            : disk_at(system, spec.device) == candidate;
     };
     const auto whole = whole_disk_of(system.root, name);
     return matches(name) || (whole && matches(*whole)) ||
@@ -112,10 +116,10 @@ std::vector<std::string> wwid_twins(const Export &exported, const std::vector<Ex
     std::vector<std::string> twins;
     for (const Export &other : all) {
         // One disk under two names is the same disk, and may say so.
-        const bool same_disk =
+        const bool is_alias =
             other.disk ? other.disk == exported.disk : other.device == exported.device;
         if (other.name != exported.name && exported.wwid && other.wwid == exported.wwid &&
-            !same_disk) {
+            !is_alias) {
             twins.push_back(other.name);
         }
     }

@@ -2,6 +2,7 @@
 #include "ibtrs/saving.h"
 
 #include "ibtrs/disks.h"
+#include "ibtrs/exports.h"
 #include "ibtrs/files.h"
 #include "removals.h"
 
@@ -33,9 +34,7 @@ void keep_exports(const System &system, const std::vector<ExportSpec> &earlier, 
         // Its disk may have been given to another export, and a file cannot hold both.
         const bool displaced =
             spec.access == "rw" && std::ranges::any_of(exports, [&](const ExportSpec &other) {
-                return other.access == "rw" &&
-                       (other.disk_id && spec.disk_id ? other.disk_id == spec.disk_id
-                                                      : other.device == spec.device);
+                return other.access == "rw" && same_disk(other, spec);
             });
         const std::string entry = export_entry(spec.name);
         const bool stays = !displaced && !was_removed(system, entry);
@@ -141,8 +140,7 @@ Saving plan_save(const System &system, const Snapshot &running, const Config &ea
     for (ExportSpec &spec : *config.exports) {
         const auto disk = std::ranges::find(running.exports, spec.name, &Export::name)->disk;
         // The name that it was exported by may lead to another disk by now, or to none.
-        if (disk && system.kernel_name && system.lasting_path &&
-            system.kernel_name(spec.device) != disk) {
+        if (disk && system.lasting_path && disk_at(system, spec.device) != disk) {
             spec.device = system.lasting_path(node_of(*disk));
         }
     }

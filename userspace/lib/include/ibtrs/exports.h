@@ -10,6 +10,12 @@
 
 namespace ibtrs {
 
+/// The kernel's name for the block device at a path. Empty too if `system` cannot ask the kernel.
+std::optional<std::string> disk_at(const System &system, const std::string &path);
+
+/// By their disk_id if both have one, and else by their device.
+bool same_disk(const ExportSpec &a, const ExportSpec &b);
+
 /// The device that holds the disk of `spec` now. With a disk_id, that may be another than the
 /// spec's own. Throws Error if the disk is not there, or if several claim to be it.
 std::string locate_disk(const System &system, const ExportSpec &spec);
