@@ -10,6 +10,7 @@ from lab.sysfs import Folder
 from support import blockio
 from support.blockio import MIB
 from support.events import Trace
+from support.paths import disconnect_all, reconnect_all, wait_live_paths
 from support.refusals import assert_refused, errno_of
 from support.symptoms import Containing, log_lines
 
@@ -48,6 +49,23 @@ def test_sessions_stay_within_the_budget_and_an_addresss_share(lab, limit, backi
         blockio.assert_works(disk, rng)
         disk.unmap()
     wait_until(lambda: listener(lab).read("memory_used") == "0", "all of it to be given back")
+
+
+@pytest.mark.long
+def test_newcomers_cannot_keep_a_session_from_reconnecting(lab, backing, request, rng):
+    lab.server.modprobe("ibtrs_server", memory_limit_mb=64, address_limit_mb=1024)
+    server, client = map(request.getfixturevalue, ("server", "client"))
+    server.export("disk", backing, shared=True)
+    disk = client.map("disk", lab.links)
+    disk.session.wait_connected()
+    disconnect_all(disk.session)
+    wait_live_paths(server, 0)
+    words = f"export=disk path={lab.links[0].path}"
+    assert any(errno_of(client, "map_device", f"session=s{count} {words}") for count in range(64))
+
+    reconnect_all(disk.session)
+    disk.session.wait_connected(timeout=20)
+    blockio.assert_works(disk, rng)
 
 
 @pytest.mark.long

@@ -108,6 +108,21 @@ def test_disks_and_partitions_get_their_links_whatever_the_wwid(client, server):
     server.run("ibtrsctl export remove a@b:c")
 
 
+def test_the_servers_udev_does_not_see_what_a_client_has_put_on_its_disk(client, server):
+    def properties(device):
+        server.run(f"udevadm trigger --settle {device}")
+        lines = server.run(f"udevadm info --query=property {device}").splitlines()
+        found = dict(line.split("=", 1) for line in lines)
+        return [found.get(key) or None for key in ("ID_FS_TYPE", "SYSTEMD_READY", "nompath")]
+
+    luks_header = b"LUKS\xba\xbe\x00\x01".ljust(4096, b"\0")
+    for guest, device in ((client, SPARE), (server, "/dev/nvme0n3")):
+        blockio.write(guest, device, 0, luks_header)
+    assert properties("/dev/nvme0n3") == ["crypto_LUKS", None, None]
+    assert properties("/dev/nvme0n2") == [None, "0", "1"]
+    blockio.write(client, SPARE, 0, bytes(4096))
+
+
 def test_a_client_reboots_with_its_files_and_settings(cluster, client, files):
     follow(cluster, "Multipath and timeouts")
     follow(cluster, "Access control")

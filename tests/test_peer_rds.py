@@ -53,6 +53,14 @@ def test_replies_that_a_peer_never_acknowledges_are_bounded(far, stranger):
     assert (far.counter("protocol_errors"), far.counter("rdma_refused")) == (1, 2048)
 
 
+@pytest.mark.long
+def test_an_operation_does_not_wait_for_requests_that_never_come(b, stranger):
+    """With two under way, a server leaves a third for the frame of its next response."""
+    for key in (1, 2, 3):
+        b("s.send(b'', there, rds.rdma_args(key, rds.Buffer(8), flags=rds.SILENT))", key=key)
+        assert stranger.hear("ask", verb=READ).key == key
+
+
 VIOLATIONS = {
     "a record past its message": lambda it: [b"\x04\x00\x09\x00" + bytes(8)],
     "a short record": lambda it: [b"\x04\x00\x01\x00\x00"],

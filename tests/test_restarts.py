@@ -172,6 +172,7 @@ def test_an_orderly_shutdown_loses_no_unflushed_writes(lab, server, attach, rng)
 @pytest.mark.long
 def test_a_rebooted_client_gets_its_exclusive_export_back(lab, short_lease, server, export, disk,
                                                           seed):
+    export.write("takeover", "never")  # so that only its identity can win it back
     verified_io(lab.client, disk.device, seed)
     old, = server.sessions()
     lab.reboot(lab.client)
