@@ -10,7 +10,6 @@ import pytest
 
 from bench import datagrams
 from bench.contenders import RDS_CONTENDERS
-from bench.results import Table
 from bench.workloads import RDS_ROWS, ROUND_TRIP
 from lab import disks
 from support.configs import MLX5
@@ -49,16 +48,17 @@ def test_the_benchmark_leaves_a_host_in_use_alone(lab, disk):
 @pytest.mark.parametrize("contender", RDS_CONTENDERS)
 def test_each_kind_of_rds_load_crosses_the_wire_and_leaves_no_module(lab, contender):
     rows = [ROUND_TRIP, "1k-send-128", "64k-rdma-read-8", "64k-rdma-write-8-by-server"]
-    table, runtime_ms = Table("RDS"), 200
+    loads, runtime_ms = [RDS_ROWS[row] for row in rows], 200
 
     def wire_bytes():
         return sum(end.counter("rx_bytes") for end in lab.links[0].ends)
 
-    for row in rows:
-        before = wire_bytes()
-        datagrams.measure(table, lab, contender, [row], 1, runtime_ms)
-        claimed = table.median(row, contender) * RDS_ROWS[row].size * runtime_ms / 1000
-        assert wire_bytes() - before > claimed > 0
+    for by_server in (False, True):
+        with datagrams.responding(lab, contender, by_server) as responder:
+            for load in (load for load in loads if load.by_server == by_server):
+                before = wire_bytes()
+                rate = datagrams.drive(lab, responder, load, runtime_ms)
+                assert wire_bytes() - before > rate * load.size * runtime_ms / 1000 > 0
     assert "rds" not in lab.client.read("/proc/modules")
 
 

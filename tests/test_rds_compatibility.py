@@ -51,6 +51,7 @@ def in_tree(lab):
 
 
 @pytest.mark.long
+@pytest.mark.runs_on(DEFAULT)  # the kernel of the recording
 def test_in_tree_rds_gives_the_recorded_results(lab):
     rds.InTree(lab.client).load()
     try:

@@ -38,16 +38,16 @@ def measure(table: Table, lab: Lab, name: str, rows: list[str], repeats: int,
             runtime_ms: int) -> None:
     for by_server in (False, True):
         if chosen := [row for row in rows if RDS_ROWS[row].by_server == by_server]:
-            with _responding(lab, name, by_server) as responder:
+            with responding(lab, name, by_server) as responder:
                 for row in chosen:
                     for _ in range(repeats):
-                        table.add(row, name, _drive(lab, responder, RDS_ROWS[row], runtime_ms))
+                        table.add(row, name, drive(lab, responder, RDS_ROWS[row], runtime_ms))
                     host.progress(f"{name} {row}: " + " ".join(
                         f"{value:,.0f}" for value in table.samples[row][name]))
 
 
 @contextmanager
-def _responding(lab: Lab, name: str, by_server: bool) -> Iterator[Job]:
+def responding(lab: Lab, name: str, by_server: bool) -> Iterator[Job]:
     """Fresh modules, because the end that sends first becomes the session's client."""
     near, far = lab.links[0].client.ipv4, lab.links[0].server.ipv4
     modules: list[rds.Service | rds.InTree] = [
@@ -74,7 +74,7 @@ def _responding(lab: Lab, name: str, by_server: bool) -> Iterator[Job]:
     lab.reset()
 
 
-def _drive(lab: Lab, responder: Job, load: RdsLoad, runtime_ms: int) -> float:
+def drive(lab: Lab, responder: Job, load: RdsLoad, runtime_ms: int) -> float:
     link = lab.links[0]
     driver = lab.client.start(f"exec {PROGRAM} {load.kind} {link.client.ipv4} {link.server.ipv4} "
                               f"{load.size} {load.depth} {runtime_ms}")
