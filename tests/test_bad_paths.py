@@ -75,11 +75,14 @@ def test_a_path_that_flaps_is_used_only_when_it_is_the_last(lab, disk, symptoms,
     session = disk.session
     session.write("mp_policy", "round-robin")
     path, io = session.path(bad), verified_io(lab.client, disk.device, seed)
+    stalled = []
     for _ in range(3):
         bad.silence()
         path.wait_disconnected()
         bad.heal()
         path.wait_connected()
+        stalled.append(path.rdma().failed_over)
+    assert stalled[0] and stalled[2] == stalled[1]
     symptoms.of_path("flapping", "keeps failing", session, bad)
     assert_unused(path, io)
 

@@ -190,6 +190,7 @@ def test_a_bad_handshake_or_description_fails_the_map_and_says_why(lab, served):
         (accept(credits=1025), "EPROTO", "a malformed answer"),
         (accept(verdict=999), "ECONNREFUSED", "with code 999"),
         (welcome(verdict=4), "EUSERS", "max_sessions"),
+        (welcome(verdict=7), "EAGAIN", "has yet to drop an earlier path"),  # it has no twin
         (accept(verdict=10), "EDQUOT", "memory_limit_mb"),
         (welcome(verdict=11), "EDQUOT", "address_limit_mb"),
         (welcome(verdict=not_allowed, reason=HOSTILE), "EACCES", f"is not allowed: {SHOWN}"),

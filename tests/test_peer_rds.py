@@ -117,7 +117,7 @@ def test_a_greeting_needs_a_path_between_the_two_addresses_that_it_claims(lab, f
     for stranger in strangers:
         stranger.path.wait_closed()
         assert not stranger.path.seen("message")
-    assert far.service.peers() == []
+    assert (far.service.peers(), far.counter("sessions_refused")) == ([], 2)
     assert "no path from the address that it claims" in lab.server.kernel_log()
 
     stranger = Stranger(peer, own)

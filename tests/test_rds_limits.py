@@ -32,6 +32,16 @@ def test_an_idle_session_is_closed_and_the_next_goes_on_where_it_ended(lab):
         wait_until(lambda: not ibtrs.client_sessions(lab.client), "the session to be closed")
 
 
+@pytest.mark.long
+def test_a_session_that_is_given_a_path_later_stays_open(lab):
+    near, far = load(lab, idle_timeout_s=2)
+    near.program()("s = opened(me); ping(s, other)")
+    near.add_path(lab.links[1])
+    resets = near.counter("conn_reset")
+    lab.client.run("sleep 6")  # the server waits twice as long
+    assert (near.counter("conn_reset"), near.peer.connected) == (resets, True)
+
+
 @fault
 @pytest.mark.long
 def test_a_peer_cannot_queue_past_its_cap_on_many_sockets(lab):

@@ -39,6 +39,7 @@ struct ibtrs_clt_link {
 	u32 lease_s;				/* 0 if the session ends with its last link */
 	u32 size_passed;			/* of the largest probe that has been answered */
 	u32 size_tried;				/* of the one that has not, or 0 */
+	unsigned long tried_at;
 	bool session_gone;
 	bool dialled;
 	struct completion dialler_done;

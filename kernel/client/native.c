@@ -205,6 +205,7 @@ static int prove(struct ibtrs_conn *conn)
 	unsigned int i = conn->index ? ARRAY_SIZE(sizes) - 1 : 0;
 
 	for (; i < ARRAY_SIZE(sizes) && !conn->caller_polls; i++) {
+		WRITE_ONCE(link->tried_at, jiffies);
 		WRITE_ONCE(link->size_tried, sizes[i]);
 		ibtrs_link_await(&link->base, link->step_ms, "the answer to a probe");
 		ibtrs_channel_probe(ibtrs_conn_channel(conn), sizes[i]);
@@ -234,7 +235,9 @@ static void report(struct ibtrs_clt_link *link, const struct ibtrs_report *repor
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
 
 	spin_lock_bh(&conn->lock);
-	if (memcmp(&channel->report, report, sizeof(*report))) {
+	/* Even an empty first one goes, since the server may still have another link's. */
+	if (!channel->has_report || memcmp(&channel->report, report, sizeof(*report))) {
+		channel->has_report = true;
 		channel->report = *report;
 		__set_bit(IBTRS_REC_REPORT, &channel->records_due);
 		ibtrs_channel_flush(&channel->base);

@@ -14,6 +14,7 @@ struct ibtrs_clt_channel {
 	unsigned long records_due;		/* a bit for each type of control record */
 	struct ibtrs_timers timers;
 	struct ibtrs_report report;		/* the last, sent or due */
+	bool has_report;
 	struct list_head inline_queue;
 	struct list_head registered_queue;	/* apart, so that small requests can pass */
 	struct list_head to_invalidate;

@@ -96,16 +96,24 @@ static void note_failure(struct ibtrs_clt_path *path, int err, const char *reaso
 		kobject_uevent(&path->kobj, KOBJ_CHANGE);
 }
 
+/* An adapter repeats a frame before it gives up, so a quick end has another cause. */
+static bool has_lost_a_probe(const struct ibtrs_clt_link *link)
+{
+	unsigned long repeated = READ_ONCE(link->tried_at) + msecs_to_jiffies(link->timeout_ms / 6);
+
+	return (link->base.error == -ETIMEDOUT || link->base.error == -ECONNRESET) &&
+	       time_after(jiffies, repeated);
+}
+
 static void note_link_failure(struct ibtrs_clt_link *link)
 {
 	u32 passed = READ_ONCE(link->size_passed), tried = READ_ONCE(link->size_tried);
-	int err = link->base.error;
 	char reason[IBTRS_REASON_SIZE];
 
 	if (link->joined)
 		ibtrs_clt_count_failure(link);
-	if (!passed || !tried || (err != -ETIMEDOUT && err != -ECONNRESET)) {
-		note_failure(link->path, err, link->base.reason);
+	if (!passed || !tried || !has_lost_a_probe(link)) {
+		note_failure(link->path, link->base.error, link->base.reason);
 		return;
 	}
 	if (tried > passed)

@@ -49,8 +49,17 @@ static bool has_demand(struct irds_peer *peer)
 	return READ_ONCE(peer->out.nr_charged) || READ_ONCE(peer->out.nr_congested);
 }
 
+/* Paths may have been added since the greeting. */
+static bool has_further_paths(struct irds_peer *peer, struct irds_session *session)
+{
+	if (session->client_has_paths)
+		return true;
+	return session->is_client ? READ_ONCE(peer->routes.count) :
+				    irds_sees_further_paths(session);
+}
+
 /* Returns in how many jiffies the session should be looked at again, or 0 if it has been idle. */
-static unsigned long until_idle(struct irds_peer *peer, const struct irds_session *session)
+static unsigned long until_idle(struct irds_peer *peer, struct irds_session *session)
 {
 	/* The client goes first, because its goodbye is no failure at the other end. */
 	unsigned long timeout = irds_params.idle_timeout_s.value * HZ *
@@ -58,7 +67,7 @@ static unsigned long until_idle(struct irds_peer *peer, const struct irds_sessio
 	u64 traffic;
 
 	/* The server could not dial the client's further paths, of which one may be the last. */
-	if (!timeout || session->client_has_paths)
+	if (!timeout || has_further_paths(peer, session))
 		return MAX_JIFFY_OFFSET;
 	spin_lock_bh(&peer->lock);
 	traffic = peer->in.taken + peer->out.last_sequence;

@@ -40,6 +40,21 @@ static bool has_reverse_of(struct irds_session *session, const struct ibtrs_rout
 	return ibtrs_srv_has_route(session->server.transport, &theirs);
 }
 
+static bool is_other(const union ibtrs_addr *src, const void *first)
+{
+	return !ibtrs_addr_equal(src, first);
+}
+
+/* For a server's session that has a peer. */
+bool irds_sees_further_paths(struct irds_session *session)
+{
+	struct ibtrs_route first;
+
+	irds_first_route(&session->peer->pair, &first);
+	return !has_reverse_of(session, &first) ||
+	       ibtrs_srv_has_path(session->server.transport, is_other, &first.dst);
+}
+
 /* It needs a path between the two addresses that it claims, or must be known in some other way. */
 static bool is_vouched_for(struct irds_session *session, const struct irds_pair *pair)
 {
@@ -138,6 +153,7 @@ static void screen(struct work_struct *work)
 			queue_delayed_work(irds_wq, &session->server.screening, RETRY_JIFFIES);
 			return;
 		}
+		irds_count(irds_init_net, IRDS_SESSIONS_REFUSED, 1);
 		pr_warn_ratelimited("%s is refused: %s\n", irds_session_name(session), objection);
 	}
 	irds_dismiss(session);

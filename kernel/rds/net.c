@@ -35,6 +35,7 @@ const char *const irds_counter_names[IRDS_NR_COUNTERS] = {
 	[IRDS_PAGES_UNPINNED]		= "pages_unpinned",
 	[IRDS_CONNECT_RACES]		= "connect_races",
 	[IRDS_PROTOCOL_ERRORS]		= "protocol_errors",
+	[IRDS_SESSIONS_REFUSED]		= "sessions_refused",
 };
 
 struct irds_net *irds_init_net;

@@ -95,6 +95,7 @@ void irds_dial_update_paths(struct irds_session *session);
 void irds_hang_up(struct irds_session *session);
 
 /* listen.c */
+bool irds_sees_further_paths(struct irds_session *session);
 void irds_dismiss(struct irds_session *session);
 bool irds_is_drained(const struct irds_session *session);
 void irds_let_go(struct irds_session *session);

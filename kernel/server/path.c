@@ -149,6 +149,14 @@ static struct ibtrs_srv_path *find_path(struct ibtrs_srv_listener *listener,
 	return NULL;
 }
 
+/* A session counts once its first path is up. Until then it is a newcomer's. */
+static bool is_known(struct ibtrs_srv_listener *listener, const struct ibtrs_connect *connect)
+{
+	struct ibtrs_srv_session *session = ibtrs_srv_find_session(listener, connect->session_id);
+
+	return session && READ_ONCE(session->used);
+}
+
 /* Neither one address nor any number of strangers can keep a session from reconnecting. */
 static bool has_room_for(struct ibtrs_srv_listener *listener, const struct ibtrs_route *route,
 			 const struct ibtrs_connect *connect)
@@ -175,7 +183,7 @@ static enum ibtrs_verdict begin_path(struct ibtrs_srv_listener *listener,
 	if (!has_room_for(listener, &route, connect))
 		return IBTRS_TRY_AGAIN;
 	verdict = ibtrs_srv_charge(&charge, &route.src, sizeof(**result) + protocol->conn_bytes(),
-				   ibtrs_srv_find_session(listener, connect->session_id));
+				   is_known(listener, connect));
 	if (verdict != IBTRS_ACCEPTED)
 		return verdict;
 	*result = new_path(listener, protocol, cm_id, connect);
@@ -208,7 +216,7 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 	}
 	*result = path;
 	return ibtrs_srv_charge(&path->charge, &route.src, protocol->conn_bytes(),
-				ibtrs_srv_find_session(listener, connect->session_id));
+				is_known(listener, connect));
 }
 
 /* Connection 0 makes a path, and the others join it. Under the listener's mutex. */

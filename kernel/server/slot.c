@@ -385,7 +385,7 @@ static bool is_awaited(const struct ibtrs_srv_attempt *attempt)
 	       !ibtrs_link_is_quiet(attempt->conn->link);
 }
 
-/* Whether the service has a request that its client may have given up. */
+/* Whether a request that its client may have given up is with the service, or waits for it. */
 bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session)
 {
 	bool found = false;
@@ -395,7 +395,8 @@ bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session)
 		struct ibtrs_srv_slot *slot = ibtrs_srv_slot_at(session, i);
 
 		spin_lock_irq(&slot->lock);
-		found = slot->state == IBTRS_SRV_RUNNING && !is_awaited(&slot->now);
+		found = (slot->state == IBTRS_SRV_RUNNING || slot->state == IBTRS_SRV_PREPARING) &&
+			!is_awaited(&slot->now);
 		spin_unlock_irq(&slot->lock);
 	}
 	return found;
