@@ -98,6 +98,13 @@ def test_the_wwid_comes_from_the_disk_and_tells_partitions_apart(lab, server):
     assert len({export.read("wwid") for export in exports} - {""}) == 3
 
 
+@pytest.mark.long
+def test_a_volume_does_not_get_the_wwid_of_the_disk_below(lab, server):
+    below = disks.scsi_debug(lab.server, 16)
+    volume = disks.device_mapper(lab.server, f"0 2048 linear {below} 0")
+    assert server.export("disk", volume.device).read("wwid_source") == "none"
+
+
 def test_an_export_in_use_is_removed_only_by_force(lab, export, disk, rng):
     with nothing_changes(lab.server):
         assert_refused(export, "remove", 1, "EBUSY")

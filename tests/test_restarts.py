@@ -7,7 +7,7 @@ from lab import disks, ibnbd, wait_until
 from support import blockio
 from support.blockio import KIB
 from support.configs import both_drivers, fault, two_guests
-from support.paths import disconnect_all, live_paths, reconnect_all
+from support.paths import disconnect_all, reconnect_all
 from support.special_disks import TwoSpeedDisk
 from support.traffic import verified_io
 
@@ -170,18 +170,16 @@ def test_an_orderly_shutdown_loses_no_unflushed_writes(lab, server, attach, rng)
 
 @two_guests
 @pytest.mark.long
-def test_a_rebooted_client_gets_its_exclusive_export_back(lab, short_lease, server, export, disk,
-                                                          seed):
+def test_a_rebooted_client_gets_its_exclusive_export_back(lab, server, export, disk, seed):
     export.write("takeover", "never")  # so that only its identity can win it back
+    disk.session.write("path_timeout_ms", 600000)  # and so that its old paths stay
     verified_io(lab.client, disk.device, seed)
     old, = server.sessions()
     lab.reboot(lab.client)
     client = ibnbd.Client(lab.client)
     client.load()
-    wait_until(lambda: not live_paths(server), "the old session's paths to time out")
 
     disk = client.map("disk", lab.links)
     verified_io(lab.client, disk.device, seed + 1).finish()
-    wait_until(lambda: not old.exists(), "the old session to be freed")
-    new, = server.sessions()
-    assert export.read("sessions") == f"{new.name} rw"
+    new, = (session for session in server.sessions() if session.name != old.name)
+    assert (export.read("sessions"), export.read("state")) == (f"{new.name} rw", "running")

@@ -123,6 +123,71 @@ def test_an_export_follows_its_disk_to_another_name(lab, server, attach, ctl, sy
 
 
 @pytest.mark.long
+def test_a_disk_with_no_id_returns_only_when_the_operator_vouches_for_it(lab, attach, ctl, rng):
+    loop = disks.loop(lab.server, 8)
+    disk = attach(loop.device, wwid="named")
+    loop.resize(0)
+    disk.wait_state("waiting: ")
+    lab.server.run(f"losetup -d {loop.device}; truncate -s 8M {loop.file}; "
+                   f"until losetup {loop.device} {loop.file}; do sleep 0.1; done")
+    assert "use force" in lab.server.attempt("ibtrsctl export rescan disk").stderr
+    ctl("export rescan disk --force")
+    blockio.assert_works(disk, rng)
+
+
+@pytest.mark.long
+def test_a_reload_does_not_hide_that_the_disk_was_away(lab, server, attach, rng):
+    loop = disks.loop(lab.server, 8)
+    disk = attach(loop.device)
+    blockio.write(lab.client, disk.device, 0, rng.randbytes(4 * KIB))
+    loop.resize(0)
+    disk.wait_state("waiting: ")
+    lab.server.run("rmmod ibnbd_server")
+    server.load()
+    server.export("disk", loop.device)
+    wait_until(lambda: "has no size yet" in disk.state, "the client to find the export")
+    loop.resize(8)
+    assert "has been away, and may have lost" in disk.wait_state("failed: ")
+
+
+@pytest.mark.long
+def test_a_flush_at_the_shutdown_does_not_cover_a_cache_that_was_lost(lab, server, attach, ctl, rng):
+    first = disks.scsi_debug(lab.server, 16)
+    disk, export = attach(first), export_of(server)
+    blockio.write(lab.client, disk.device, 0, rng.randbytes(4 * KIB))
+    export.write("allow", "203.0.113.1")
+    disk.wait_state("waiting: ")
+    pull(lab.server, first)
+    wait_until(lambda: export.read("cause") == "missing", "the disk to be missed")
+    second = put_back(lab.server)
+    ctl("export rescan")
+    lab.server.run("rmmod ibnbd_server")
+    server.load()
+    server.export("disk", second)
+    assert "unflushed writes" in disk.wait_state("failed: ")
+
+
+@pytest.mark.long
+def test_a_write_that_waits_for_a_hung_disks_pages_locks_nobody_out(lab, backing, hanging, request):
+    lab.server.modprobe("ibtrs_server", pool_limit_mb=0, lease_s=1)
+    server, client = map(request.getfixturevalue, ("server", "client"))
+    server.export("sick", hanging.device, shared=True)
+    server.export("well", backing)
+    first, second = (client.map("sick", lab.links[:1], session=name) for name in "ab")
+    well = client.map("well", [], session="b")
+    hanging.suspend()
+    for disk in (first, second):
+        blockio.start_write(lab.client, disk.device, 0, bytes(64 * KIB))
+        wait_until(lambda: disk.session.paths()[0].rdma().in_flight, "the write")
+    disconnect_all(second.session)
+    lab.server.run("sleep 3")  # nothing shows that the lease has passed
+    reconnect_all(second.session)
+    second.session.wait_connected(timeout=20)
+    blockio.read(lab.client, well.device, 0, 4 * KIB)
+    hanging.resume()
+
+
+@pytest.mark.long
 def test_a_disk_that_was_pulled_with_unflushed_writes_fails_until_it_is_revived(lab, attach, ctl,
                                                                                 symptoms, rng):
     first = disks.scsi_debug(lab.server, 16)

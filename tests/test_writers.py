@@ -87,7 +87,7 @@ def test_another_host_gets_the_export_when_the_lease_has_ended(lab, short_lease,
     blockio.assert_works(clients.map("b"), rng)
     assert log_lines(lab.server, f"{session.name}.*lease|lease.*{session.name}|its lease ends in")
     reconnect_all(holder.session)
-    symptoms.of_disks("another_writer", "another writer", disk=holder)
+    symptoms.of_disks("another_writer", "another writer", export=export, disk=holder)
 
 
 @pytest.mark.long
@@ -122,7 +122,7 @@ def test_an_export_that_is_never_taken_over_yields_only_to_force(short_lease, se
 @pytest.mark.long
 def test_force_takes_an_export_from_a_live_holder_after_its_writes(lab, server, clients, rng):
     slow, data = TwoSpeedDisk(lab.server, 2000), rng.randbytes(4 * KIB)
-    server.export("disk", slow.device)
+    export = server.export("disk", slow.device)
     holder = clients.map("a")
     blockio.start_write(lab.client, holder.device, slow.SLOW, rng.randbytes(4 * KIB))
     slow.wait_holding()
@@ -130,6 +130,7 @@ def test_force_takes_an_export_from_a_live_holder_after_its_writes(lab, server, 
     slow.wait_idle()
     blockio.assert_holds(lab.server, slow.below, 0, data)
     assert "another writer" in holder.wait_state("failed: ")
+    wait_until(lambda: export.read("state").endswith(" by force"), "the server to say so")
 
 
 @fault
@@ -161,6 +162,19 @@ def test_a_restart_does_not_free_an_export_for_another_host(restart, clients, rn
 
 
 @pytest.mark.long
+def test_a_holder_that_was_away_cannot_resume_after_its_export_was_removed(short_lease, server,
+                                                                           restart, clients):
+    export = restart()
+    holder = clients.map("a")
+    clients.send_away(holder)
+    wait_until(lambda: not server.sessions(), "the lease to run out")
+    export.remove()
+    restart()
+    reconnect_all(holder.session)
+    assert "another writer" in holder.wait_state("failed: ")
+
+
+@pytest.mark.long
 def test_a_record_outlives_one_torn_slot_and_says_when_both_are(restart, clients, symptoms):
     def tear(*slots):
         return ";".join(f"printf torn | dd of={RECORD} seek={slot * SLOT_SIZE + 40} bs=1 "
@@ -186,7 +200,15 @@ def test_no_writer_is_admitted_whom_the_record_cannot_hold(lab, server, client, 
                                       "ibnbd_client")
     symptoms.of_disks("record", "cannot be written", export=export)
     lab.server.run("rm /tmp/full/filler")
-    blockio.assert_works(clients.map("a"), rng)
+    holder = clients.map("a")
+
+    # The eviction of a reader is a change that fails, and costs the holder nothing.
+    clients.map("reader", access="ro")
+    lab.server.run("truncate -s 0 /tmp/full/record; fallocate -l 16k /tmp/full/filler")
+    reader, = (line.split()[0] for line in export.read("sessions").splitlines() if " ro" in line)
+    assert "cannot be written" in assert_refused(export, "evict", reader, "ENOSPC")
+    assert_refused(client, "map_device", clients.words("b") + " force=1", "EIO", "ibnbd_client")
+    blockio.assert_works(holder, rng)
 
 
 @fault
@@ -203,5 +225,5 @@ def test_evicting_a_client_returns_when_its_writes_have_ended(lab, server, clien
 
     ctl(f"export evict disk {lab.links[0].client.ipv4}")
     assert not slow.holding
-    symptoms.of_disks("evicted", "has evicted", disk=holder)
+    symptoms.of_disks("evicted", "has evicted", export=export, disk=holder)
     blockio.assert_works(clients.map("b"), rng)

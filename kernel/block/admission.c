@@ -144,6 +144,11 @@ int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *exp
 		return ibnbd_blame(-EBUSY, &call->refusal, EVICTED,
 				   "the server's operator has evicted this client");
 	ibnbd_health_review(export);
+	/* To a device of an earlier export, a disk that is not ready would seem to have shrunk. */
+	if (!export->backing.info.sectors && call->wish.instance &&
+	    call->wish.instance != export->instance)
+		return ibnbd_blame(-ENOENT, &call->refusal, MISSING,
+				   "the server's disk %s has no size yet", export->device);
 	if (export->backing.presence != IBNBD_PRESENT)
 		err = -ENOENT;
 	/* A new map would hang in its partition scan. Older clients know no such refusal. */

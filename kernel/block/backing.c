@@ -43,6 +43,9 @@ static bool read_id(struct block_device *bdev, enum blk_unique_id type, const ch
 
 static bool read_wwid(struct block_device *bdev, char *wwid)
 {
+	/* Newer kernels answer for such a volume with the id of the disk below, which it shares. */
+	if (str_has_prefix(bdev->bd_disk->disk_name, "dm-"))
+		return false;
 	return read_id(bdev, BLK_UID_NAA, "naa", wwid) || read_id(bdev, BLK_UID_EUI64, "eui", wwid);
 }
 
@@ -141,7 +144,7 @@ int ibnbd_backing_open(struct ibnbd_export *export)
 }
 
 static bool is_same_disk(const struct ibnbd_export *export, struct block_device *bdev,
-			 bool has_its_wwid, const char *disk_id)
+			 bool has_its_wwid, const struct ibnbd_attach_options *options)
 {
 	const struct ibnbd_identity *was = &export->backing.info.identity;
 
@@ -149,7 +152,7 @@ static bool is_same_disk(const struct ibnbd_export *export, struct block_device 
 		return has_its_wwid;
 	return (bdev->bd_disk->diskseq == was->diskseq &&
 		get_start_sect(bdev) == was->start_sector) ||
-	       (*export->disk_id && !strcmp(disk_id, export->disk_id));
+	       (*export->disk_id ? !strcmp(options->disk_id, export->disk_id) : options->force);
 }
 
 static int check_vacant(const struct ibnbd_export *export)
@@ -166,10 +169,11 @@ static int check_vacant(const struct ibnbd_export *export)
 	return 0;
 }
 
-/* Give an export its disk back. @disk_id is what user space has read from @device, or empty. */
-int ibnbd_backing_attach(struct ibnbd_export *export, const char *device, const char *disk_id)
+/* Give an export its disk back. */
+int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_options *options)
 {
 	struct ibnbd_backing *backing = &export->backing;
+	const char *device = options->device;
 	char wwid[IBNBD_WWID_SIZE];
 	struct ibtrs_bdev disk;
 	bool has_its_wwid;
@@ -188,16 +192,19 @@ int ibnbd_backing_attach(struct ibnbd_export *export, const char *device, const 
 
 	mutex_lock(&ibnbd_srv_mutex);
 	err = check_vacant(export);
-	if (!err && !is_same_disk(export, disk.bdev, has_its_wwid, disk_id))
+	if (!err && !is_same_disk(export, disk.bdev, has_its_wwid, options))
 		err = ibtrs_refuse(-EMEDIUMTYPE,
-				   "attach: %s cannot prove that it is the disk of export %s; to serve it, remove the export and add it again",
-				   device, export->name);
+				   "attach: %s cannot prove that it is the disk of export %s; %s",
+				   device, export->name, export->wwid_is_disks || *export->disk_id ?
+				   "to serve it, remove the export and add it again" :
+				   "if you are sure of that, use force");
 	if (!err && !bdev_nr_sectors(disk.bdev))
 		err = ibtrs_refuse(-ENOMEDIUM, "attach: %s has no size yet; try again", device);
 	if (!err) {
 		install(export, &disk);
 		/* Even the same gendisk may have lost its cache, so clients must see a change. */
 		generate_random_uuid(backing->info.identity.boot_id);
+		ibnbd_srv_note_lost_cache(export);
 		ibnbd_writer_start_lease(export, NULL);
 		ibnbd_health_review(export);
 	}

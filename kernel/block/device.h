@@ -138,6 +138,7 @@ struct ibnbd_device {
 	unsigned long retry_at;
 	unsigned int retry_ms;
 	struct ibnbd_fault told;	/* the server's last refusal, or word on its disk */
+	bool disk_was_away;		/* since its last handle */
 	bool disk_read_only;
 	bool made_read_only;		/* what the gendisk was last told of that */
 	bool timed_out;			/* its I/O fails until it has a new handle */

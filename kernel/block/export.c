@@ -99,7 +99,7 @@ static void watch(struct work_struct *work)
 
 	/* In each of the cases below, no further open can come. */
 	idle = list_empty(&export->opens);
-	ends = idle && export->removed;
+	ends = idle && export->unlisted;
 	if ((ends || (idle && ibnbd_srv_shutting_down)) && !export->settled)
 		settle(export);
 	if (backing->is_open && (ends || (idle && backing->presence != IBNBD_PRESENT)))
@@ -259,14 +259,11 @@ int ibnbd_export_claim(struct ibnbd_export *export, bool force)
 				   export->name, user->session);
 	} else {
 		kobject_get(&export->kobj);
-		ibnbd_export_kick(export);
 		export->removed = true;
 		ibnbd_srv_revoke_all(export, "it is being removed");
-		/* A later export of its name is not the holder's, unless this is only a restart. */
-		if (export->ownership.held && !ibnbd_srv_shutting_down) {
-			export->ownership.held = false;
-			ibnbd_record_note_change(export);
-		}
+		/* Anybody may write to the disk from now on, unless this is only a restart. */
+		if (export->ownership.sole_writer && !ibnbd_srv_shutting_down)
+			ibnbd_writer_depose(export);
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
 	wake_up_all(&ibnbd_srv_changed);
@@ -279,6 +276,7 @@ void ibnbd_export_remove(struct ibnbd_export *export, bool force)
 	kobject_del(&export->kobj);
 	mutex_lock(&ibnbd_srv_mutex);
 	export->unlisted = true;
+	ibnbd_export_kick(export);
 	if (!ibnbd_srv_wait(export->retired, force ? FORCED_REMOVAL_JIFFIES : MAX_SCHEDULE_TIMEOUT,
 			    true))
 		pr_warn("export %s is removed, but %s stays claimed until its I/O has ended\n",

@@ -23,6 +23,7 @@
 
 #define IBNBD_SESSION_NAME_SIZE	(IBTRS_NAME_SIZE + sizeof("@12345678"))
 #define IBNBD_MAX_OPENS		4096	/* in a session */
+#define IBNBD_SHOWN_JIFFIES	(60 * HZ)	/* how long a past event stays in the state */
 
 enum ibnbd_presence {
 	IBNBD_PRESENT,
@@ -113,6 +114,14 @@ struct ibnbd_export {
 	u64 held_until;			/* for a holder that has no open */
 	struct ibnbd_fault cut_off;	/* a client that waits to be allowed again */
 	u64 cut_off_until;
+	struct ibnbd_fault ousted;	/* the last client that was made to give it up */
+	u64 ousted_until;
+};
+
+struct ibnbd_attach_options {
+	const char *device;
+	const char *disk_id;		/* as user space has read it from the device, or empty */
+	bool force;			/* the operator vouches for a disk that has no id */
 };
 
 /* A session's private area. */
@@ -125,6 +134,7 @@ struct ibnbd_peer {
 	struct list_head entry;
 	unsigned int nr_opens;
 	u64 written;			/* see ibnbd_export_mark() */
+	u64 lost;			/* those of them whose disk has been away since */
 	u64 refused[8];			/* tells a device that is only trying again */
 	unsigned int nr_sources;
 	union ibtrs_addr sources[IBTRS_MAX_PATHS];	/* of the paths that last tried to join */
@@ -211,7 +221,7 @@ static inline u64 ibnbd_export_mark(const struct ibnbd_export *export)
 	return BIT_ULL(export->instance >> 58);
 }
 
-/* Have the watcher run now. From any context, while the export has an open or is not removed. */
+/* Have the watcher run now. From any context, while the export has an open or is not unlisted. */
 static inline void ibnbd_export_kick(struct ibnbd_export *export)
 {
 	mod_delayed_work(ibnbd_srv_wq, &export->watcher, 0);
@@ -233,7 +243,7 @@ void ibnbd_export_describe(const struct ibnbd_export *export, struct ibnbd_info 
 /* backing.c */
 void ibnbd_backing_module_init(void);
 int ibnbd_backing_open(struct ibnbd_export *export);
-int ibnbd_backing_attach(struct ibnbd_export *export, const char *device, const char *disk_id);
+int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_options *options);
 bool ibnbd_backing_is_gone(const struct ibnbd_backing *backing);
 void ibnbd_backing_check_wwid(struct ibnbd_export *export);
 void ibnbd_backing_look(struct ibnbd_export *export);
@@ -273,6 +283,7 @@ void ibnbd_srv_close_handle(struct ibnbd_peer *peer, u64 handle);
 int ibnbd_srv_announce(struct ibnbd_export *export);
 int ibnbd_srv_peer_begin(struct ibtrs_srv_session *session);
 void ibnbd_srv_peer_end(struct ibtrs_srv_session *session);
+void ibnbd_srv_note_lost_cache(const struct ibnbd_export *export);
 void ibnbd_srv_shut_down(void);
 
 /* admission.c */
@@ -288,6 +299,7 @@ int ibnbd_srv_show_refusals(char *buf);
 
 /* writer.c, all but the last under the mutex. */
 int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *export);
+void ibnbd_writer_depose(struct ibnbd_export *export);
 void ibnbd_writer_note(const struct ibnbd_srv_open *open);
 void ibnbd_writer_release(const struct ibnbd_peer *peer, u64 handle);
 void ibnbd_writer_start_lease(struct ibnbd_export *export, const struct ibnbd_peer *peer);

@@ -8,7 +8,7 @@
 #include "access.h"
 #include "export.h"
 
-#define ATTACH_USAGE "device=/dev/X [disk_id=ID]"
+#define ATTACH_USAGE "device=/dev/X [disk_id=ID] [force=0|1]"
 #define MOST_STALL_TIMEOUT_S 86400
 
 IBTRS_SHOW(device, "%s", export_of(kobj)->device)
@@ -182,21 +182,21 @@ int ibnbd_check_absolute(const char *key, const char *value)
 	return 0;
 }
 
-struct attach_options {
-	const char *device;
-	const char *disk_id;
-};
-
 static int parse_attached_device(char *value, void *result)
 {
-	((struct attach_options *)result)->device = value;
+	((struct ibnbd_attach_options *)result)->device = value;
 	return ibnbd_check_absolute("device", value);
 }
 
 static int parse_attached_id(char *value, void *result)
 {
-	((struct attach_options *)result)->disk_id = value;
+	((struct ibnbd_attach_options *)result)->disk_id = value;
 	return 0;
+}
+
+static int parse_force(char *value, void *result)
+{
+	return ibtrs_parse_switch("force", value, &((struct ibnbd_attach_options *)result)->force);
 }
 
 static int attach_take(struct kobject *kobj, char *text)
@@ -204,12 +204,13 @@ static int attach_take(struct kobject *kobj, char *text)
 	static const struct ibtrs_option keys[] = {
 		{ .key = "device", .parse = parse_attached_device, .required = true },
 		{ .key = "disk_id", .parse = parse_attached_id },
+		{ .key = "force", .parse = parse_force },
 		{}
 	};
-	struct attach_options options = { .disk_id = "" };
+	struct ibnbd_attach_options options = { .disk_id = "" };
 
 	return ibtrs_parse_options("attach", text, keys, ATTACH_USAGE, &options) ?:
-	       ibnbd_backing_attach(export_of(kobj), options.device, options.disk_id);
+	       ibnbd_backing_attach(export_of(kobj), &options);
 }
 
 IBTRS_STORE_TEXT(attach)

@@ -9,9 +9,6 @@
 
 #include "export.h"
 
-/* For how long an error stays in the state. */
-#define ERROR_SHOWN_JIFFIES (60 * HZ)
-
 static bool has_drained(const struct ibnbd_backing *backing, unsigned int epoch)
 {
 	long in_flight = 0;
@@ -42,7 +39,7 @@ void ibnbd_health_tick(struct ibnbd_export *export)
 		if (errors == backing->errors_seen[kind])
 			continue;
 		backing->errors_seen[kind] = errors;
-		backing->error_shown_until[kind] = now + ERROR_SHOWN_JIFFIES;
+		backing->error_shown_until[kind] = now + IBNBD_SHOWN_JIFFIES;
 	}
 }
 
@@ -114,6 +111,10 @@ static bool find_own_fault(const struct ibnbd_export *export, struct ibnbd_fault
 		*fault = export->cut_off;
 		return true;
 	}
+	if (time_before64(get_jiffies_64(), export->ousted_until)) {
+		*fault = export->ousted;
+		return true;
+	}
 	if (record->was_damaged)
 		return ibnbd_blame(true, fault, RECORD,
 				   "%s was damaged, so who wrote before the export was made is unknown",
@@ -178,6 +179,7 @@ void ibnbd_health_forgive(struct ibnbd_export *export)
 	ibnbd_backing_look(export);
 	backing->usual = backing->info;
 	memset(backing->error_shown_until, 0, sizeof(backing->error_shown_until));
+	export->ousted_until = 0;
 	export->record.was_damaged = false;
 	if (export->record.error)
 		ibnbd_record_note_change(export);

@@ -78,6 +78,7 @@ static void take_refusal(struct ibnbd_device *device, int err, struct ibnbd_faul
 		err = infer_fault(err, fault);
 	if (fault->cause)
 		device->told = *fault;
+	device->disk_was_away |= fault->cause == IBNBD_CAUSE_MISSING;
 	/* The path that is allowed may be a moment behind one that is not. */
 	retry_later(device, err == -EACCES ? LAST_RETRY_MS : FIRST_RETRY_MS);
 	if (err == -EAGAIN || (err == -EACCES && !doubted) ||
@@ -148,6 +149,7 @@ static void take_handle(struct ibnbd_device *device, const struct ibnbd_answer *
 	WRITE_ONCE(device->ever_opened, true);
 	device->info = answer->info;
 	follow_disk(device, answer);
+	device->disk_was_away = false;
 	device->retry_ms = 0;
 
 	spin_lock_bh(&session->lock);

@@ -98,6 +98,7 @@ static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
 	bool unflushed = !device->server_flushed && atomic64_read(&device->written_epoch) >
 						    atomic64_read(&device->flushed_epoch);
 	const struct ibnbd_info *known = &device->info;
+	bool has_left = device->disk_was_away || !never_left(&known->identity, &offer->identity);
 
 	if (device->opened_in == device->session->resets && offer->instance != known->instance &&
 	    !ibnbd_is_excused(device, IBNBD_CAUSE_REMOVED))
@@ -105,10 +106,9 @@ static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
 	if (doubts_disk(device, &offer->identity, why) ||
 	    ibnbd_geometry_objects(device, offer, why))
 		return true;
-	if (unflushed && !never_left(&known->identity, &offer->identity) &&
-	    !ibnbd_is_excused(device, IBNBD_CAUSE_LOST_WRITES))
+	if (unflushed && has_left && !ibnbd_is_excused(device, IBNBD_CAUSE_LOST_WRITES))
 		return ibnbd_blame(true, why, LOST_WRITES, "%s, and may have lost unflushed writes",
-				   offer->instance == known->instance ?
+				   device->disk_was_away || offer->instance == known->instance ?
 				   "the server's disk has been away" : "the server has restarted");
 	return doubts_writers(device, offer, why);
 }

@@ -203,8 +203,14 @@ static int try_to_open(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 	       check_drained(call, export) ?: add_open(call, export);
 }
 
+static int blame_record(struct ibnbd_srv_call *call, int err)
+{
+	return ibnbd_blame(-EIO, &call->refusal, RECORD,
+			   "the server cannot write the export's record: %pe", ERR_PTR(err));
+}
+
 /* A writer's handle counts only once a restart of the server could not forget whose it is. */
-static int confirm_writer(struct ibnbd_srv_call *call, struct ibnbd_export *export)
+static int confirm_writer(struct ibnbd_srv_call *call, struct ibnbd_export *export, bool is_new)
 {
 	int err = ibnbd_record_wait(export);
 	struct ibnbd_srv_open *open = xa_load(&call->peer->opens, call->head.handle);
@@ -216,9 +222,9 @@ static int confirm_writer(struct ibnbd_srv_call *call, struct ibnbd_export *expo
 		return 0;
 	}
 	ibnbd_srv_close_open(open);
-	export->ownership.held = false;
-	return ibnbd_blame(-EIO, &call->refusal, RECORD,
-			   "the server cannot write the export's record: %pe", ERR_PTR(err));
+	if (is_new)
+		export->ownership.held = false;
+	return blame_record(call, err);
 }
 
 /*
@@ -227,9 +233,16 @@ static int confirm_writer(struct ibnbd_srv_call *call, struct ibnbd_export *expo
  */
 int ibnbd_srv_open_export(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
-	int err = try_to_open(call, export);
+	bool is_new = call->wish.writer != export->ownership.sole_writer;
+	int err;
 
-	return err || !wants_to_write(call) ? err : confirm_writer(call, export);
+	/* A writer that the record could not hold must not displace the one that it has. */
+	if (wants_to_write(call) && is_new && export->record.error) {
+		err = ibnbd_record_wait(export);
+		return err ? blame_record(call, err) : -EAGAIN;
+	}
+	err = try_to_open(call, export);
+	return err || !wants_to_write(call) ? err : confirm_writer(call, export, is_new);
 }
 
 /* A client of version 1.0 gives up for good on these errors, and waits on EAGAIN. */
@@ -323,19 +336,30 @@ void ibnbd_srv_peer_end(struct ibtrs_srv_session *session)
 	xa_destroy(&peer->opens);
 }
 
+/* No flush at a later shutdown can vouch for what was written until now. */
+void ibnbd_srv_note_lost_cache(const struct ibnbd_export *export)
+{
+	struct ibnbd_peer *peer;
+
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	list_for_each_entry(peer, &peers, entry)
+		peer->lost |= peer->written & ibnbd_export_mark(export);
+}
+
 /* One disk that could not be flushed must not cost a session its others. */
 static void tell_of_shutdown(struct ibnbd_peer *peer, u64 unflushed)
 {
 	struct ibnbd_export *export = NULL;
 
-	if (!(peer->written & unflushed)) {
+	if (!(peer->written & unflushed) && !peer->lost) {
 		notify(peer, IBNBD_NOTICE_SHUTDOWN, 0, IBNBD_NOTICE_FLUSHED);
 		return;
 	}
 	while ((export = ibnbd_export_after(export))) {
 		/* A client of version 1.0 names no host, and would ignore the handle. */
 		if (export->holder_peer == peer->token && export->ownership.host &&
-		    export->settled && !export->flush_failed)
+		    export->settled && !export->flush_failed &&
+		    !(peer->lost & ibnbd_export_mark(export)))
 			notify(peer, IBNBD_NOTICE_SHUTDOWN, export->holder_handle,
 			       IBNBD_NOTICE_FLUSHED);
 	}

@@ -11,12 +11,26 @@
 
 #include "export.h"
 
+static bool forces(const struct ibnbd_srv_call *call)
+{
+	return call->caller.flags & IBNBD_CALLER_FORCES;
+}
+
 /* A client of version 1.0 has only its name to show. */
 static bool is_same_host(const struct ibnbd_srv_call *call, u64 host, const char *hostname)
 {
 	if (call->caller.host && host)
 		return call->caller.host == host;
 	return !strcmp(ibtrs_srv_hostname(call->peer->session), hostname);
+}
+
+static void note_takeover(const struct ibnbd_srv_call *call, struct ibnbd_export *export,
+			  const char *loser)
+{
+	ibnbd_blame(0, &export->ousted, ANOTHER_WRITER,
+		    "another writer, host %s, has taken the export from host %s%s",
+		    ibtrs_srv_hostname(call->peer->session), loser, forces(call) ? " by force" : "");
+	export->ousted_until = get_jiffies_64() + IBNBD_SHOWN_JIFFIES;
 }
 
 static int wait_for_lease(struct ibnbd_srv_call *call, const struct ibnbd_export *export,
@@ -41,7 +55,7 @@ static int challenge(struct ibnbd_srv_call *call, const struct ibnbd_srv_open *h
 	bool rebooted = same_host && holder->caller.host && call->caller.host &&
 			holder->caller.boot != call->caller.boot;
 
-	if (call->caller.flags & IBNBD_CALLER_FORCES)
+	if (forces(call))
 		return 0;
 	if (liveness == IBTRS_SRV_ALIVE)
 		return ibnbd_blame(-EBUSY, &call->refusal, HELD,
@@ -55,16 +69,20 @@ static int challenge(struct ibnbd_srv_call *call, const struct ibnbd_srv_open *h
 }
 
 /* The holder has no open: it is cut off, its session has ended, or the server has restarted. */
-static int challenge_record(struct ibnbd_srv_call *call, const struct ibnbd_export *export)
+static int challenge_record(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
 	const struct ibnbd_ownership *ownership = &export->ownership;
 	u64 left = max_t(s64, export->held_until - get_jiffies_64(), 0);
+	int err = 0;
 
-	if (!ownership->held || export->shared || call->caller.flags & IBNBD_CALLER_FORCES ||
-	    ownership->sole_writer == call->wish.writer ||
+	if (!ownership->held || export->shared || ownership->sole_writer == call->wish.writer ||
 	    is_same_host(call, ownership->host, ownership->hostname))
 		return 0;
-	return wait_for_lease(call, export, ownership->hostname, DIV_ROUND_UP_ULL(left, HZ));
+	if (!forces(call))
+		err = wait_for_lease(call, export, ownership->hostname, DIV_ROUND_UP_ULL(left, HZ));
+	if (!err)
+		note_takeover(call, export, ownership->hostname);
+	return err;
 }
 
 static bool is_rival(const struct ibnbd_srv_call *call, const struct ibnbd_srv_open *other)
@@ -86,6 +104,15 @@ static int make_way_in_shared(struct ibnbd_srv_open *other)
 	return 0;
 }
 
+/* The last writer no longer holds the export, and cannot resume on it. */
+void ibnbd_writer_depose(struct ibnbd_export *export)
+{
+	export->ownership.generation++;
+	export->ownership.sole_writer = 0;
+	export->ownership.held = false;
+	ibnbd_record_note_change(export);
+}
+
 /* Revoke the writers that must go before the caller may write, or say why one stays. */
 int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
@@ -102,14 +129,14 @@ int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *expo
 		if (export->shared)
 			continue;
 		snprintf(why, sizeof(why), "host %s takes it over%s",
-			 ibtrs_srv_hostname(call->peer->session),
-			 call->caller.flags & IBNBD_CALLER_FORCES ? " by force" : "");
+			 ibtrs_srv_hostname(call->peer->session), forces(call) ? " by force" : "");
+		/* An RNBD writer may be this very client, and that is no fault. */
+		if (forces(call) || (ibnbd_speaks_native(other->peer) &&
+				     !is_same_host(call, other->caller.host, other->hostname)))
+			note_takeover(call, export, other->hostname);
 		ibnbd_srv_revoke(other, why);
 		/* The loser must not win it back while its writes drain. */
-		export->ownership.generation++;
-		export->ownership.sole_writer = 0;
-		export->ownership.held = false;
-		ibnbd_record_note_change(export);
+		ibnbd_writer_depose(export);
 	}
 	return challenge_record(call, export);
 }
@@ -123,6 +150,7 @@ void ibnbd_writer_note(const struct ibnbd_srv_open *open)
 	const struct ibnbd_srv_open *other;
 
 	open->peer->written |= ibnbd_export_mark(export);
+	open->peer->lost &= ~ibnbd_export_mark(export);
 	export->holder_peer = open->peer->token;
 	export->holder_handle = open->handle;
 	if (ownership->sole_writer == open->token && ownership->held == held)
@@ -181,11 +209,8 @@ static void ban(struct ibnbd_export *export, u64 token)
 			sizeof(ownership->evicted) - sizeof(*ownership->evicted));
 		ownership->evicted[0] = token;
 	}
-	if (ownership->sole_writer == token) {
-		ownership->generation++;
-		ownership->sole_writer = 0;
-		ownership->held = false;
-	}
+	if (ownership->sole_writer == token)
+		ibnbd_writer_depose(export);
 }
 
 static bool ban_client(struct ibnbd_export *export, const char *client)
@@ -225,6 +250,8 @@ static int fence(struct ibnbd_export *export, const char *client)
 		return ibtrs_refuse(-ENOENT,
 				    "evict: \"%.80s\" has no hold on export %s; give a session or a host that has",
 				    client, export->name);
+	ibnbd_blame(0, &export->ousted, EVICTED, "the operator has evicted %s", client);
+	export->ousted_until = get_jiffies_64() + IBNBD_SHOWN_JIFFIES;
 	ibnbd_record_note_change(export);
 	err = ibnbd_record_wait(export);
 	ibnbd_srv_wait(!has_evicted_writes(export) || export->removed, MAX_SCHEDULE_TIMEOUT, true);
