@@ -69,6 +69,7 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
         "IbtrsProtocolErrors": (f'ibtrs_path_transport_total{{{path},name="protocol_errors"}}',
                                 "0x10 1x20"),
         "IbtrsRdsPeerConnecting": ('ibtrs_rds_peer_state{state="connecting"}', "0x10 1x20"),
+        "IbtrsRdsPeerRefused": ('ibtrs_rds_statistics_total{name="sessions_refused"}', "0x10 1x20"),
         "IbtrsMetricsStale": ('node_textfile_mtime_seconds{file="/a/ibtrs.prom"}',
                               "0+60x10 600x20")}
     assert list(faults) == re.findall(r"alert: (\w+)", ALERTS.read_text())

@@ -93,7 +93,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "the client of {{ $labels.session }} shuns one of its paths"
+          summary: "the client of {{ $labels.session }} shuns a path: {{ $labels.cause }}"
 
       - alert: IbtrsProtocolErrors
         expr: increase(ibtrs_path_transport_total{name="protocol_errors"}[15m]) > 0
@@ -109,6 +109,13 @@ groups:
           severity: warning
         annotations:
           summary: "RDS cannot reach {{ $labels.peer }} from {{ $labels.local }}"
+
+      - alert: IbtrsRdsPeerRefused
+        expr: increase(ibtrs_rds_statistics_total{name="sessions_refused"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "RDS has refused a host's greeting; the kernel's log says why"
 
       - alert: IbtrsMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~".*ibtrs.prom"} > 300

@@ -52,14 +52,15 @@ class Symptoms:
         served = f"/sys/kernel/ibtrs_server/{session.name}@*/path_fault"
         wait_until(lambda: words in self.guest.run(f"cat {served}"), "the server to be told")
         assert log_lines(self.guest, f"ibtrs_client: .*{name}.*{words}")
-        assert log_lines(self.guest, f"ibtrs_server: .*{name}.*{words}")
+        wait_until(lambda: log_lines(self.guest, f"ibtrs_server: .*{name}.*{words}"),
+                   "the server's log, which is a second behind")
         for module in ("ibtrs_client", "ibtrs_server"):
             self.uevents.expect(SUBSYSTEM=module, IBTRS_REASON=Containing(words))
         status, found, metrics = self.reports()
         assert status.count(words) >= 2, status
         assert len([line for line in found if name in line and words in line]) >= 2, found
         assert re.search(f'\nibtrs_path_fault{{cause="{cause}".*"{name}".* 1', metrics)
-        assert re.search(r"\nibtrs_session_path_fault{.*} 1", metrics)
+        assert re.search(f'\nibtrs_session_path_fault{{cause="{cause}".* 1', metrics)
 
     def reports(self):
         ctl = Ibtrsctl(self.guest)

@@ -79,7 +79,7 @@ _ibtrsctl_options() {
 	'export add') options+=(--shared --rtrs) valued+=(--allow --access --wwid --takeover --stall-timeout-s --port) ;;
 	'export list') options+=() valued+=() ;;
 	'export set') options+=(--dry-run) valued+=(--allow --allow-add --allow-remove --takeover --stall-timeout-s) ;;
-	'export rescan') options+=() valued+=() ;;
+	'export rescan') options+=(--force) valued+=() ;;
 	'export evict') options+=() valued+=() ;;
 	'export owner') options+=() valued+=(--config) ;;
 	'export remove') options+=(--force) valued+=() ;;

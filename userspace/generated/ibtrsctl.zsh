@@ -206,6 +206,7 @@ _ibtrsctl_top_export_set() {
 _ibtrsctl_top_export_rescan() {
 	_arguments -S '--help[Describe the command]' \
 		':NAME:{_ibtrsctl_objects exports}' \
+		'--force[Vouch that a disk with no id is the missing one]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

@@ -146,12 +146,24 @@ void collect_stats(Collector &to, const PathStats &stats) {
                     stats.transport);
 }
 
+/// The modules give these causes only in words, and a server has them from its client.
+std::string path_cause(std::string_view words) {
+    constexpr auto keywords = std::to_array<std::pair<std::string_view, const char *>>(
+        {{"check the MTU", "mtu"}, {"keeps failing", "flapping"}, {"loses packets", "lossy"}});
+    for (const auto &[keyword, cause] : keywords) {
+        if (words.find(keyword) != std::string::npos) {
+            return cause;
+        }
+    }
+    return "other";
+}
+
 void collect_path_faults(Collector &to, const Snapshot &snapshot) {
     for (const ClientSession &session : snapshot.client_sessions) {
         for (const ClientPath &path : session.paths) {
             const Labels labels{{"side", "client"}, {"session", session.name}, {"path", path.name}};
             const bool too_narrow =
-                !path.connected() && path.last_failure.value_or("").ends_with("check the MTU");
+                !path.connected() && path_cause(path.last_failure.value_or("")) == "mtu";
             to.add_fault("ibtrs_path_fault", "1 if the path is kept out of use, with the cause.",
                          labels,
                          too_narrow       ? "mtu"
@@ -160,8 +172,10 @@ void collect_path_faults(Collector &to, const Snapshot &snapshot) {
         }
     }
     for (const ServerSession &session : snapshot.server_sessions) {
-        to.add("ibtrs_session_path_fault", "Whether the client reports a path that it shuns.",
-               {{"side", "server"}, {"session", session.name}}, session.path_fault.has_value());
+        to.add_fault("ibtrs_session_path_fault",
+                     "1 if the client reports a path that it shuns, with the cause.",
+                     {{"side", "server"}, {"session", session.name}},
+                     session.path_fault ? path_cause(*session.path_fault) : "none");
     }
 }
 

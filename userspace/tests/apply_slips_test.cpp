@@ -80,6 +80,8 @@ TEST_F(ApplyingSlips, AListedDiskThatHasFailedIsNotNothingToChange) {
     EXPECT_THAT(outcomes("", static_cast<int>(Failure::unhealthy)),
                 ElementsAre("failed check_device"));
     EXPECT_THAT(run({"apply", file}).out, HasSubstr("ibnbd0 has failed: another writer"));
+    tree.put("block/ibnbd0/ibnbd/state", "unreachable");
+    EXPECT_THAT(run({"apply", file}).out, HasSubstr("ibnbd0 is unreachable"));
     EXPECT_THAT(writes, IsEmpty());
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "host_with_disks.h"
+#include "ibtrs/disks.h"
 
 #include <cerrno>
 
@@ -77,6 +78,50 @@ TEST_F(DiskIdentity, LetsAMissingExportFindItsDiskUnderAnyName) {
     text("export rescan a");
     const std::string attach = "attach device=/dev/dm-7 disk_id=LVM-old";
     EXPECT_THAT(writes, ElementsAre(attach, attach, attach, "rescan 1"));
+}
+
+TEST_F(DiskIdentity, IsVouchedForOnlyByName) {
+    go_missing();
+    tree.put(folder + "/disk_id", "");
+    tree.put(folder + "/wwid_source", "operator");
+    expect_failure("export rescan --force", Failure::invalid, "needs the name of an export");
+    text("export rescan a --force");
+    EXPECT_EQ(writes.at(0), "attach device=/dev/vg/a force=1");
+}
+
+TEST_F(DiskIdentity, OfAPartitionOfAVolumeIsItsUuid) {
+    plug("dm-1", "part1-mpath-36001", "/dev/mapper/one");
+    plug("dm-2", "part1-free-text", "/dev/mapper/two");
+    EXPECT_EQ(disk_id(tree.root(), "dm-1"), "part1-mpath-36001");
+    EXPECT_EQ(disk_id(tree.root(), "dm-2"), std::nullopt);
+}
+
+TEST_F(DiskIdentity, ShowsASavedExportWhoseDiskWasAwayAtTheBoot) {
+    adjust = [this, others = adjust](System &host) {
+        others(host);
+        host.config_file = file;
+    };
+    lose_exports();
+    EXPECT_THAT(text("status"), Not(HasSubstr("export a")));
+    unplug("dm-0");
+    const std::string reason = "it is saved in " + file + ", but cannot find its disk, LVM-old";
+    EXPECT_THAT(text("status"), HasSubstr(reason));
+    EXPECT_EQ(json("status").at("exports").at(0).at("state"), "missing");
+    EXPECT_THAT(run({"doctor"}).out, testing::AllOf(HasSubstr(reason), HasSubstr("restart ibtrs")));
+    EXPECT_THAT(
+        text("metrics"),
+        HasSubstr(R"(ibnbd_export_fault{cause="not_started",device="/dev/vg/a",export="a"} 1)"));
+}
+
+TEST_F(DiskIdentity, IsNotDroppedFromAFileWhoseNamesDoNotResolve) {
+    Json config = Json::parse(tree.get("config.json"));
+    config["exports"][0]["allow"] = "nowhere";
+    tree.put("config.json", config.dump());
+    lose_exports();
+    expect_failure("save " + file, Failure::bad_config, "nowhere");
+    EXPECT_EQ(Json::parse(tree.get("config.json")), config);
+    warning("save --prune " + file);
+    EXPECT_THAT(Json::parse(tree.get("config.json")).at("exports"), IsEmpty());
 }
 
 TEST_F(DiskIdentity, LetsApplyStopAClientsArrayAndSaySo) {

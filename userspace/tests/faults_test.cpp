@@ -80,6 +80,8 @@ TEST_F(Faults, OfAnExport) {
              {"running", "no_space", "^problem export.*Grow its pool"},
              {"running", "not_allowed", "^problem export.*--allow-add"},
              {"running", "record", "^problem export.*its record"},
+             {"running", "another_writer", "^warning export.*that lost it must unmount"},
+             {"running", "evicted", "^warning export.*that lost it must unmount"},
              {"running", "of_a_later_release", "^problem export.*dmesg"}}) {
         set_fault(export_folder, state, cause);
         expect_shown(
@@ -144,8 +146,9 @@ TEST_F(Faults, OfAPath) {
 
 TEST_F(Faults, OfAPathAsItsServerHearsOfIt) {
     tree.put(served_folder + "/path_fault", words);
-    expect_shown(words, "^problem path: the client of session store@0123abcd",
-                 R"(ibtrs_session_path_fault{session="store@0123abcd",side="server"} 1)");
+    expect_shown(
+        words, "^problem path: the client of session store@0123abcd",
+        R"(ibtrs_session_path_fault{cause="other",session="store@0123abcd",side="server"} 1)");
 }
 
 TEST_F(Faults, OfAnMtuAreMeasuredUnlessNothingAnswers) {

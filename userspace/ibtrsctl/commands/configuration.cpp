@@ -59,7 +59,14 @@ struct Earlier {
     std::string loss{}; ///< what writing it anew would lose, if anything
 };
 
-Earlier read_earlier(const std::string &file, const Resolver &resolve) {
+Earlier read_earlier(const Context &context, const std::string &file) {
+    bool unresolved = false;
+    const auto resolve = [&](const std::string &host) {
+        unresolved = true;
+        auto addresses = context.system.resolve(host);
+        unresolved = false;
+        return addresses;
+    };
     std::error_code ignored;
     Earlier earlier{std::filesystem::is_regular_file(file, ignored) ? bytes_of(file) : ""};
     try {
@@ -68,6 +75,11 @@ Earlier read_earlier(const std::string &file, const Resolver &resolve) {
             earlier.loss = has_comments(earlier.bytes) ? "its comments" : "";
         }
     } catch (const Error &error) {
+        // A name server that is away must not cost the file what is only away too.
+        if (unresolved && !context.arguments.has("--prune")) {
+            throw Error(error.failure, error.object, error.cause,
+                        "Mend the name, or save only what runs now, with --prune.");
+        }
         earlier.loss = fmt::format("what it held, which cannot be read ({})", error.what());
     }
     return earlier;
@@ -91,7 +103,7 @@ void run_save(Context &context) {
         context.write(format_config(plan_save(context.system, running, {}).config));
         return;
     }
-    const Earlier earlier = read_earlier(file, context.system.resolve);
+    const Earlier earlier = read_earlier(context, file);
     Saving saving = plan_save(context.system, running, earlier.config);
     if (context.arguments.has("--prune")) {
         saving.config = plan_save(context.system, running, {}).config;

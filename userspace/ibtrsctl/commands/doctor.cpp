@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/saving.h"
 #include "ibtrsctl/command.h"
 
 namespace ibtrsctl {
@@ -18,7 +19,8 @@ Lines finding_lines(const DoctorReport &report) {
 void run_doctor(Context &context) {
     const auto planned = context.arguments.paths(context.system.resolve);
     DoctorReport report;
-    for (Finding &finding : diagnose(context.system, context.reader.snapshot(), planned)) {
+    const Snapshot snapshot = with_absent_exports(context.system, context.reader.snapshot());
+    for (Finding &finding : diagnose(context.system, snapshot, planned)) {
         report.healthy = report.healthy && finding.severity != "problem";
         report.findings.push_back({std::move(finding)});
     }

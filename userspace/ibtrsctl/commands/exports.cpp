@@ -177,9 +177,16 @@ void run_export_set(Context &context) {
 
 void run_export_rescan(Context &context) {
     if (const auto name = context.arguments.find("NAME")) {
+        if (context.arguments.has("--force")) {
+            context.control.reattach_export(*name, Force::yes);
+        }
         context.control.rescan_export(*name);
         confirm_export(context, *name);
         return;
+    }
+    if (context.arguments.has("--force")) {
+        throw Error(Failure::invalid, "--force", "needs the name of an export",
+                    "See those that are missing: ibtrsctl export list");
     }
     for (const Export &exported : context.reader.exports()) {
         try {
@@ -206,7 +213,8 @@ std::vector<ExportSpec> known_exports(Context &context) {
             specs.back().device = node_of(*exported.disk);
         }
     }
-    const std::string file = context.arguments.find("--config").value_or("/etc/ibtrs/config.json");
+    const std::string file =
+        context.arguments.find("--config").value_or(context.system.config_file);
     try {
         std::ranges::move(exported_disks(read_file(file, max_config_bytes + 1), file),
                           std::back_inserter(specs));
@@ -249,8 +257,8 @@ Commands export_upkeep_commands(const Parameter &name) {
          .summary = "Find a missing disk again, or accept a changed one.",
          .description = "Without a name, it only looks for the disks of missing exports, as udev "
                         "has it do. With one, that export's state also forgets a shrinking, a "
-                        "refused operation, past errors and a damaged record.",
-         .parameters = {name},
+                        "refused operation, past errors, a takeover and a damaged record.",
+         .parameters = {name, flag("--force", "Vouch that a disk with no id is the missing one.")},
          .example = "vol0",
          .kind = "export_list",
          .run = run_export_rescan},

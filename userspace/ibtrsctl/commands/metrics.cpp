@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/files.h"
+#include "ibtrs/saving.h"
 #include "ibtrsctl/command.h"
 #include "ibtrsctl/prometheus.h"
 #include "ibtrsctl/selection.h"
@@ -8,7 +9,7 @@ namespace ibtrsctl {
 namespace {
 
 void run_metrics(Context &context) {
-    const Snapshot snapshot = context.reader.snapshot();
+    const Snapshot snapshot = with_absent_exports(context.system, context.reader.snapshot());
     const auto stats =
         stats_of(context.reader, paths_of({snapshot.client_sessions, snapshot.server_sessions}));
     const MetricsReport report = metrics_of(snapshot, stats, context.reader.warnings().size());

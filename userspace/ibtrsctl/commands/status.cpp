@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/saving.h"
 #include "ibtrsctl/command.h"
 #include "ibtrsctl/units.h"
 
@@ -85,7 +86,10 @@ std::vector<Branch> server_branches(const Snapshot &snapshot) {
                        fmt::format("{}, {}{}, {}", exported.device, exported.access,
                                    exported.shared ? " shared" : "",
                                    format_bytes(static_cast<double>(exported.size_bytes)))},
-                      {{fmt::format("allows {}", fmt::join(exported.allow, ", "))}}};
+                      {}};
+        if (!exported.allow.empty()) {
+            branch.leaves.push_back({fmt::format("allows {}", fmt::join(exported.allow, ", "))});
+        }
         if (exported.reason) {
             branch.leaves.push_back({Text(*exported.reason, Tone::bad)});
         }
@@ -158,9 +162,10 @@ Lines status_tree(const Snapshot &snapshot, bool unicode) {
 }
 
 void run_status(Context &context) {
-    context.show(StatusReport{context.reader.snapshot()}, [&](const Snapshot &snapshot) {
-        return status_tree(snapshot, context.environment.unicode);
-    });
+    context.show(StatusReport{with_absent_exports(context.system, context.reader.snapshot())},
+                 [&](const Snapshot &snapshot) {
+                     return status_tree(snapshot, context.environment.unicode);
+                 });
 }
 
 } // namespace

@@ -260,8 +260,8 @@ constexpr auto rows = std::to_array<Attribute>({
      "Write a session's or a host's name to fence its devices for good. It returns when their "
      "writes have ended, or with EINPROGRESS after a signal. ENOENT if it has no hold."}),
     since_0_2({block_export, "attach", rw, action,
-     "Write ``device=/dev/X [disk_id=ID]`` to give a missing export its disk back. EMEDIUMTYPE "
-     "unless its wwid, its diskseq or the id shows it to be the same."}),
+     "Write ``device=/dev/X [disk_id=ID] [force=1]`` to give a missing export its disk back. EMEDIUMTYPE "
+     "unless its wwid, its diskseq or the id shows it to be the same. force=1 vouches for a disk that has no id."}),
     {block_export, "rescan", rw, action,
      "Write 1 to look at the disk now, and to accept it as it is: the state forgets a shrinking, "
      "a refused operation, past errors and a damaged record."},

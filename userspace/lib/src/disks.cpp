@@ -48,11 +48,17 @@ std::optional<Folder> block_folder(const std::string &sysfs_root, const std::str
     return Folder::open(sysfs_root + "/class/block/" + name);
 }
 
+/// kpartx gives a partition the uuid of its volume, after "part1-".
+std::string_view without_partition(std::string_view id) {
+    const auto end = id.starts_with("part") ? id.find_first_not_of("0123456789", 4) : id.npos;
+    return end != id.npos && id[end] == '-' ? id.substr(end + 1) : id;
+}
+
 std::optional<std::string> id_of(const Folder &disk, std::span<const IdSource> sources) {
     for (const IdSource &source : sources) {
         try {
             const std::string id(trim(disk.read(source.file).value_or("")));
-            if (id.starts_with(source.required_start) &&
+            if (without_partition(id).starts_with(source.required_start) &&
                 id.find_first_not_of("0-") != std::string::npos) {
                 return std::string(source.label) + id;
             }

@@ -21,12 +21,17 @@ struct Remedy {
 
 constexpr std::string_view revive_or_remap =
     "Unmount it and check its file system. See what may be lost: ibtrsctl device revive {1}";
+constexpr std::string_view tell_the_loser =
+    "The host that lost it must unmount and unmap it. This passes in a minute, or after: ibtrsctl "
+    "export rescan {0}";
 
 constexpr auto remedies = std::to_array<Remedy>({
     {"stalled",
      "Look at the disk, and at dmesg. To give it up: ibtrsctl export remove {0} --force"},
     {"missing", "Bring the disk back, and the export follows it. If it does not: ibtrsctl export "
                 "rescan {0}"},
+    {"not_started", "Bring the disk back. Then: systemctl restart ibtrs. To forget the export: "
+                    "ibtrsctl save --prune /etc/ibtrs/config.json"},
     {"another_disk",
      "Bring the right disk back. To serve this one, remove export {0} and add it again.",
      "Check which disk the server exports under this name before you map it again."},
@@ -44,9 +49,11 @@ constexpr auto remedies = std::to_array<Remedy>({
     {"record", "Mend the file system of its record, then: ibtrsctl export rescan {0}"},
     {"lease", "Wait for the holder's lease to end, or fence it: ibtrsctl export evict {0} CLIENT"},
     {"draining", "Earlier I/O is still in the disk of export {0}. Look at the disk, and at dmesg."},
-    {"another_writer", "", "Another client wrote to it meanwhile. Unmount it, then map it again."},
+    {"another_writer", tell_the_loser,
+     "Another client wrote to it meanwhile. Unmount it, then map it again.", true},
     {"held", "", "Another client has it now. Unmount it, and unmap it."},
-    {"evicted", "", "The server's operator has fenced this host. Unmount it, and unmap it."},
+    {"evicted", tell_the_loser,
+     "The server's operator has fenced this host. Unmount it, and unmap it.", true},
     {"lost_writes", "", revive_or_remap},
 });
 
@@ -80,8 +87,8 @@ Finding finding_on(const Device &device) {
         : device.reason ? fmt::format("device {}, of export {}, is {}: {}", device.name,
                                       device.export_name, device.state, *device.reason)
                         : fmt::format("device {} is {}", device.name, device.state);
-    return {"device", remedy != nullptr && remedy->is_minor ? "warning" : "problem", message,
-            next_step_for(device)};
+    const bool is_minor = remedy != nullptr && remedy->is_minor && device.state == "running";
+    return {"device", is_minor ? "warning" : "problem", message, next_step_for(device)};
 }
 
 Finding finding_on(const Export &exported) {

@@ -107,7 +107,7 @@ void Control::rescan_export(std::string_view name) const {
     write_or_throw(layout::exported(name) + "/rescan", "1", fmt::format("export {}", name));
 }
 
-void Control::reattach_export(std::string_view name) const {
+void Control::reattach_export(std::string_view name, Force force) const {
     const Export found = Reader(system_.root).export_named(name);
     if (found.state != "missing") {
         return;
@@ -118,6 +118,7 @@ void Control::reattach_export(std::string_view name) const {
     const std::string device = locate_disk(system_, spec);
     std::string options = checked_option(Place::block_export, "device", device).substr(1);
     options += found.disk_id ? checked_option(Place::block_export, "disk_id", *found.disk_id) : "";
+    options += force == Force::yes ? " force=1" : "";
     // udev and an operator may both be at it.
     if (const Refusal refusal = write(layout::exported(name) + "/attach", options);
         refusal && refusal.error_number != EEXIST) {

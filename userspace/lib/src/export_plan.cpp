@@ -32,7 +32,8 @@ public:
         for (const Export &running : running_.exports) {
             const auto spec = std::ranges::find(wanted_, running.name, &ExportSpec::name);
             // One whose successor has no disk is better left as it is.
-            if (spec != wanted_.end() && (!needs_replacing(running, *spec) || absence_of(*spec))) {
+            if (spec != wanted_.end() &&
+                (!needs_replacing(running, *spec) || absence_of(system_, *spec))) {
                 staying[running.name] = &running;
             } else {
                 plan_removal(running, unmapped.count(running.name));
@@ -42,7 +43,7 @@ public:
             const auto running = staying.find(spec.name);
             if (running != staying.end() && !needs_replacing(*running->second, spec)) {
                 plan_changes(*running->second, spec);
-            } else if (const auto error = absence_of(spec)) {
+            } else if (const auto error = absence_of(system_, spec)) {
                 steps_.push_back(doomed_step("add_export", object_of(spec), spec.device, *error));
             } else {
                 plan_addition(spec);
@@ -53,20 +54,6 @@ public:
 
 private:
     static std::string object_of(const ExportSpec &spec) { return "export " + spec.name; }
-
-    /// At boot nothing is judged beforehand, since a disk may be late.
-    std::optional<Error> absence_of(const ExportSpec &spec) const {
-        try {
-            if (system_.is_block_device && !system_.is_block_device(locate_disk(system_, spec))) {
-                return Error(Failure::not_found, object_of(spec),
-                             fmt::format("cannot use {}, which is no block device", spec.device),
-                             "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
-            }
-        } catch (const Error &error) {
-            return error;
-        }
-        return std::nullopt;
-    }
 
     void plan_removal(const Export &running, std::size_t users_that_leave) {
         if (force_ == Force::no && running.sessions.size() > users_that_leave) {
@@ -108,7 +95,7 @@ private:
             steps_.push_back(
                 {"rescan_export", object_of(spec), spec.device,
                  [name = spec.name](const Control &control) { control.reattach_export(name); }});
-            steps_.back().foreseen = absence_of(current);
+            steps_.back().foreseen = absence_of(system_, current);
         }
     }
 

@@ -63,6 +63,20 @@ std::string locate_disk(const System &system, const ExportSpec &spec) {
                 "disk_id from the file.");
 }
 
+std::optional<Error> absence_of(const System &system, const ExportSpec &spec) {
+    try {
+        // A plan for the boot has no way to ask, since a disk may be late.
+        if (system.is_block_device && !system.is_block_device(locate_disk(system, spec))) {
+            return Error(Failure::not_found, "export " + spec.name,
+                         fmt::format("cannot use {}, which is no block device", spec.device),
+                         "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
+        }
+    } catch (const Error &error) {
+        return error;
+    }
+    return std::nullopt;
+}
+
 bool is_disk_of(const System &system, const ExportSpec &spec, const std::string &name,
                 const std::vector<std::string> &links) {
     const auto matches = [&](const std::string &candidate) {

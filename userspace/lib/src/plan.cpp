@@ -142,7 +142,7 @@ private:
                 plan_map(wanted, device);
             }
             plan_timeouts(wanted.name, device, mapped);
-            if (mapped != nullptr && mapped->failure) {
+            if (mapped != nullptr && (mapped->failure || mapped->state == "unreachable")) {
                 plan_complaint(*mapped);
             }
         }
@@ -305,11 +305,12 @@ private:
 
     /// Reviving or mapping it again may cost data, which only a person can accept.
     void plan_complaint(const Device &device) {
-        steps_.push_back(
-            doomed_step("check_device", "session " + device.session,
-                        fmt::format("{} ({})", device.export_name, device.node),
-                        Error(Failure::unhealthy, "device " + device.name,
-                              "has failed: " + *device.failure, next_step_for(device))));
+        steps_.push_back(doomed_step("check_device", "session " + device.session,
+                                     fmt::format("{} ({})", device.export_name, device.node),
+                                     Error(Failure::unhealthy, "device " + device.name,
+                                           device.failure ? "has failed: " + *device.failure
+                                                          : "is unreachable, and fails its I/O",
+                                           next_step_for(device))));
         steps_.back().part = device.export_name;
     }
 

@@ -279,7 +279,10 @@ Error explain_evict(const Export &exported, std::string_view client, const Refus
         return explain_refusal("export " + exported.name, "evict", refusal);
     }
     return {Failure::not_found, "export " + exported.name, "has no client " + in_quotes(client),
-            "See those that it has: ibtrsctl export list " + exported.name, ENOENT};
+            "One that is away goes only by its host name. See those that it has: ibtrsctl export "
+            "list " +
+                exported.name,
+            ENOENT};
 }
 
 Error explain_revive(const Device &device, const Refusal &refusal) {

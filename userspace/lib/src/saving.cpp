@@ -134,6 +134,34 @@ void forget_removals(const System &system, const Config &wanted) {
     }
 }
 
+Snapshot with_absent_exports(const System &system, Snapshot running) {
+    const std::string &file = system.config_file;
+    std::vector<ExportSpec> saved;
+    try {
+        saved = exported_disks(read_file(file, max_config_bytes + 1), file);
+    } catch (const Error &) {
+        return running; // there is none, or `apply` names the mistake
+    }
+    for (const ExportSpec &spec : saved) {
+        if (std::ranges::count(running.exports, spec.name, &Export::name) > 0 ||
+            was_removed(system, export_entry(spec.name))) {
+            continue;
+        }
+        if (const auto error = absence_of(system, spec)) {
+            Export &absent = running.exports.emplace_back();
+            absent.name = spec.name;
+            absent.device = spec.device;
+            absent.access = spec.access;
+            absent.wwid_source = "none";
+            absent.disk_id = spec.disk_id;
+            absent.state = "missing";
+            absent.cause = "not_started";
+            absent.reason = fmt::format("it is saved in {}, but {}", file, error->cause);
+        }
+    }
+    return running;
+}
+
 Saving plan_save(const System &system, const Snapshot &running, const Config &earlier) {
     Saving saving{config_of(running)};
     Config &config = saving.config;

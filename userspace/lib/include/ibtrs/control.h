@@ -91,7 +91,8 @@ public:
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
     void set_export(std::string_view name, const Settings &settings) const;
     /// Finds the disk of an export that is missing, under any name. Any other is left alone.
-    void reattach_export(std::string_view name) const;
+    /// With force, an export whose disk has no id takes whatever is at its device's path.
+    void reattach_export(std::string_view name, Force force = Force::no) const;
     /// The same, and then the export takes its disk as it is now.
     void rescan_export(std::string_view name) const;
     /// Returns when the writes of `client`, as users_named() takes it, have ended.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ibtrs/control.h"
+#include "ibtrs/error.h"
 
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ bool same_disk(const ExportSpec &a, const ExportSpec &b);
 /// The device that holds the disk of `spec` now. With a disk_id, that may be another than the
 /// spec's own. Throws Error if the disk is not there, or if several claim to be it.
 std::string locate_disk(const System &system, const ExportSpec &spec);
+
+/// Why the disk of `spec` cannot be exported just now, if it is away or not to be told apart.
+std::optional<Error> absence_of(const System &system, const ExportSpec &spec);
 
 /// Whether a block device, or the disk that it is a partition of, is the one that `spec` means.
 /// `links` are paths that udev is about to give it.

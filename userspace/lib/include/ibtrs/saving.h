@@ -18,6 +18,9 @@ struct Saving {
 /// What runs, and whatever of `earlier` is only away: Control has not removed it since the boot.
 Saving plan_save(const System &system, const Snapshot &running, const Config &earlier);
 
+/// `running`, and as missing the exports that the boot could not make because their disks are away.
+Snapshot with_absent_exports(const System &system, Snapshot running);
+
 /// What `wanted` lists counts as only away from now on, even if it has been removed before.
 void forget_removals(const System &system, const Config &wanted);
 

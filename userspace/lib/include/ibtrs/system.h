@@ -50,6 +50,7 @@ struct System {
 
     std::string state_folder; ///< for the exports' records; empty for none
     std::string run_folder;   ///< for what lasts until the next boot; empty for none
+    std::string config_file;  ///< that the boot applies; empty for none
     std::function<std::optional<std::string>()> host_id;
     /// The errno that a writable export of a block device would meet, or 0.
     std::function<int(const std::string &path)> refusal_to_claim;
