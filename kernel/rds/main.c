@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 
-#include "region.h"
-#include "session.h"
+#include "rds/peer/session.h"
+#include "rds/remote_memory/region.h"
 
 /* By default, peers cannot take all of the sessions that the server has for every service. */
 struct irds_params irds_params = {

@@ -2,7 +2,7 @@
 /* /sys/kernel/ibtrs_rds/. A peer's files must not take the peers' mutex, under which they go. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include "session.h"
+#include "rds/peer/session.h"
 
 #define PATH_USAGE "local=<address> peer=<address> path=[<source>,]<destination>"
 

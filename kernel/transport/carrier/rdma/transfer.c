@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include <ibtrs/gather.h>
+
+#include "mr.h"
+#include "transfer.h"
+
+#define CHUNK_PAGES	(SZ_128K >= PAGE_SIZE ? SZ_128K / PAGE_SIZE : 1)
+#define FULL_WINDOW	SZ_1M
+#define LEAST_WINDOW	((u32)max_t(size_t, SZ_32K, PAGE_SIZE))
+/* A chunk that takes this much longer than the quickest has stood in a queue. */
+#define QUEUED_JIFFIES	(HZ / 25)
+
+struct ibtrs_srv_chunk {
+	struct ib_cqe cqe;
+	struct ibtrs_srv_mover *mover;
+	struct ibtrs_srv_slot *completes;	/* the write whose last data it fetches */
+	unsigned long started;
+	u32 size;
+	enum dma_data_direction direction;
+
+	/* Pages on their way to the client outlive their request, so the chunk takes them over. */
+	struct list_head pages;
+	bool from_reserve;
+	struct ibtrs_srv_loan *loan;		/* goes with a read's last chunk */
+
+	unsigned int nr_sg;			/* 0 unless mapped */
+	struct scatterlist sg[CHUNK_PAGES];
+	struct ib_sge sges[CHUNK_PAGES];
+	struct ib_mr *sink;			/* iWARP reads only into a registration */
+	struct ib_reg_wr reg_wr;
+	struct ib_rdma_wr wrs[];
+};
+
+static struct ibtrs_link *link_of(const struct ibtrs_srv_mover *mover)
+{
+	return mover->channel->conn.link;
+}
+
+static void empty_chunk(struct ibtrs_srv_chunk *chunk)
+{
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&chunk->mover->channel->conn);
+
+	if (chunk->nr_sg)
+		ib_dma_unmap_sg(path->link.device, chunk->sg, chunk->nr_sg, chunk->direction);
+	chunk->nr_sg = 0;
+	if (!list_empty(&chunk->pages))
+		ibtrs_srv_pages_put(&path->session->reserve, &chunk->pages, chunk->from_reserve);
+	ibtrs_srv_return_loan(&chunk->loan);
+}
+
+static void adapt_window(struct ibtrs_srv_mover *mover, const struct ibtrs_srv_chunk *chunk)
+{
+	unsigned long took = jiffies - chunk->started;
+	u32 window = took > mover->quickest && took - mover->quickest > QUEUED_JIFFIES ?
+		     mover->window / 2 : mover->window + chunk->size / 2;
+
+	mover->quickest = min(mover->quickest, took);
+	WRITE_ONCE(mover->window, clamp_t(u32, window, LEAST_WINDOW, FULL_WINDOW));
+}
+
+static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct ibtrs_srv_chunk *chunk = container_of(wc->wr_cqe, struct ibtrs_srv_chunk, cqe);
+	struct ibtrs_srv_mover *mover = chunk->mover;
+
+	/* iWARP completes a write as soon as TCP has it, which says nothing of the client. */
+	if (chunk->direction == DMA_FROM_DEVICE)
+		ibtrs_conn_note(&mover->channel->conn, IBTRS_CONN_HEARD);
+	ibtrs_conn_note_sent(&mover->channel->conn);
+	empty_chunk(chunk);
+	if (chunk->completes)
+		ibtrs_srv_slot_fetched(chunk->completes);
+
+	adapt_window(mover, chunk);
+	WRITE_ONCE(mover->bytes_done, mover->bytes_done + chunk->size);
+	/* The chunk may be filled again as soon as this is seen. */
+	smp_store_release(&mover->chunks_done, mover->chunks_done + 1);
+}
+
+/* After an error the link has failed, and the mover must still be freed. */
+int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel)
+{
+	struct ibtrs_link *link = channel->conn.link;
+	const struct ib_device_attr *attrs = &link->device->attrs;
+	unsigned int i;
+
+	mover->channel = channel;
+	mover->window = LEAST_WINDOW;
+	mover->quickest = ULONG_MAX;
+	mover->chunk_pages = link->iwarp ? min_t(u32, CHUNK_PAGES, link->max_mr_pages) :
+					   CHUNK_PAGES;
+	mover->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
+	mover->read_sges = clamp_t(int, attrs->max_sge_rd, 1, mover->write_sges);
+	if (link->iwarp)
+		mover->wrs_per_chunk = max(2UL, DIV_ROUND_UP(CHUNK_PAGES, mover->write_sges));
+	else
+		mover->wrs_per_chunk = DIV_ROUND_UP(CHUNK_PAGES, mover->read_sges);
+
+	for (i = 0; i < IBTRS_SRV_CHUNKS; i++) {
+		struct ibtrs_srv_chunk *chunk;
+
+		chunk = kzalloc(struct_size(chunk, wrs, mover->wrs_per_chunk), GFP_KERNEL);
+		if (!chunk)
+			return ibtrs_link_fail(link, -ENOMEM, "out of memory");
+		chunk->cqe.done = on_moved;
+		chunk->mover = mover;
+		INIT_LIST_HEAD(&chunk->pages);
+		mover->chunks[i] = chunk;
+
+		if (!link->iwarp)
+			continue;
+		chunk->sink = ibtrs_alloc_mr(link, mover->chunk_pages);
+		if (!chunk->sink)
+			return READ_ONCE(link->error);
+	}
+	return 0;
+}
+
+/* The link must be fenced. */
+void ibtrs_srv_mover_unmap(struct ibtrs_srv_mover *mover)
+{
+	unsigned int i;
+
+	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++)
+		empty_chunk(mover->chunks[i]);
+}
+
+void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover)
+{
+	unsigned int i;
+
+	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++) {
+		if (mover->chunks[i]->sink)
+			ib_dereg_mr(mover->chunks[i]->sink);
+		kfree(mover->chunks[i]);
+	}
+}
+
+static bool needs_sink(const struct ibtrs_srv_chunk *chunk)
+{
+	return chunk->sink && chunk->direction == DMA_FROM_DEVICE;
+}
+
+/* Put the slot's next chunk->size bytes in the scatterlist, and return its length. */
+static unsigned int gather_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	struct page *page = list_first_entry(&slot->request.pages, struct page, lru);
+	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
+
+	sg_init_table(chunk->sg, nr_sg);
+	for (i = 0; i < nr_sg; i++, page = list_next_entry(page, lru))
+		sg_set_page(&chunk->sg[i], page, min(chunk->size - i * PAGE_SIZE, PAGE_SIZE), 0);
+	return nr_sg;
+}
+
+/* The same for a loan, whose pieces may make the chunk smaller. */
+static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	struct bvec_iter iter = slot->loan->iter;
+	struct scatterlist *last;
+	unsigned int nr_sg;
+
+	nr_sg = ibtrs_gather(chunk->sg, chunk->mover->chunk_pages, slot->loan->vecs, &iter,
+			     &chunk->size, needs_sink(chunk));
+	/* Two mappings must not share a cache line, so a page is not split between two chunks. */
+	last = &chunk->sg[nr_sg - 1];
+	if (iter.bi_size && nr_sg > 1 && offset_in_page(last->offset + last->length)) {
+		chunk->size -= last->length;
+		sg_init_marker(chunk->sg, --nr_sg);
+	}
+	return nr_sg;
+}
+
+/*
+ * Returns the number of pieces, or 0 if there is no room to map them now. Bounce buffers may leave
+ * a gap that the pages do not have, and a sink then ends there.
+ */
+static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	struct ibtrs_link *link = link_of(chunk->mover);
+
+	while (chunk->size) {
+		unsigned int nr_sg = slot->loan ? gather_loan(chunk, slot) :
+						  gather_pages(chunk, slot);
+		int mapped = ib_dma_map_sg(link->device, chunk->sg, nr_sg, chunk->direction);
+		u32 covered = chunk->size;
+
+		if (mapped <= 0)
+			break;
+		if (needs_sink(chunk))
+			covered = ibtrs_map_mr(link, chunk->sink, chunk->sg, mapped);
+		if (likely(covered == chunk->size)) {
+			chunk->nr_sg = nr_sg;
+			return mapped;
+		}
+		ib_dma_unmap_sg(link->device, chunk->sg, nr_sg, chunk->direction);
+		chunk->size = covered;
+	}
+	return 0;
+}
+
+static void advance_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	bvec_iter_advance(slot->loan->vecs, &slot->loan->iter, chunk->size);
+	if (chunk->direction == DMA_TO_DEVICE && !slot->loan->iter.bi_size)
+		swap(chunk->loan, slot->loan);
+}
+
+/* A write keeps its pages. They go round, and are in order again after the last chunk. */
+static void advance_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+{
+	struct list_head *pages = &slot->request.pages;
+	struct list_head *keeper = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
+	unsigned int i;
+
+	for (i = 0; i < chunk->nr_sg; i++)
+		list_move_tail(pages->next, keeper);
+	chunk->from_reserve = slot->claim.from_reserve;
+}
+
+/* The key admits only the response to this read, which also invalidates it. */
+static int describe_sink(struct ibtrs_srv_chunk *chunk)
+{
+	struct ib_mr *sink = chunk->sink;
+
+	ib_update_fast_reg_key(sink, ib_inc_rkey(sink->rkey));
+	chunk->reg_wr = (struct ib_reg_wr){
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = sink,
+		.key = sink->rkey,
+		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
+	};
+	ibtrs_channel_chain(chunk->mover->channel, &chunk->reg_wr.wr);
+	chunk->sges[0] = (struct ib_sge){ sink->iova, chunk->size, sink->lkey };
+	return 1;
+}
+
+static int describe_pages(struct ibtrs_srv_chunk *chunk, int mapped)
+{
+	u32 lkey = link_of(chunk->mover)->pd->local_dma_lkey;
+	int i;
+
+	for (i = 0; i < mapped; i++)
+		chunk->sges[i] = (struct ib_sge){ sg_dma_address(&chunk->sg[i]),
+						  sg_dma_len(&chunk->sg[i]), lkey };
+	return mapped;
+}
+
+static void chain_chunk(struct ibtrs_srv_chunk *chunk, unsigned int nr_sges, u64 address, u32 key)
+{
+	struct ibtrs_srv_mover *mover = chunk->mover;
+	bool fetch = chunk->direction == DMA_FROM_DEVICE;
+	unsigned int most = fetch ? mover->read_sges : mover->write_sges;
+	enum ib_wr_opcode read = chunk->sink ? IB_WR_RDMA_READ_WITH_INV : IB_WR_RDMA_READ;
+	struct ib_sge *sge = chunk->sges;
+	struct ib_rdma_wr *wr;
+
+	for (wr = chunk->wrs; nr_sges; wr++) {
+		unsigned int n = min(nr_sges, most);
+
+		nr_sges -= n;
+		*wr = (struct ib_rdma_wr){
+			.wr.wr_cqe = nr_sges ? NULL : &chunk->cqe,
+			.wr.sg_list = sge,
+			.wr.num_sge = n,
+			.wr.opcode = fetch ? read : IB_WR_RDMA_WRITE,
+			/* siw lends unsignalled pages to TCP, which may read them much later. */
+			.wr.send_flags = !nr_sges || link_of(mover)->iwarp ? IB_SEND_SIGNALED : 0,
+			.remote_addr = address,
+			.rkey = key,
+		};
+		for (; n; n--)
+			address += sge++->length;
+		ibtrs_channel_chain(mover->channel, &wr->wr);
+	}
+}
+
+static bool has_room(const struct ibtrs_srv_mover *mover)
+{
+	/* Pairs with on_moved(). */
+	return mover->chunks_started - smp_load_acquire(&mover->chunks_done) < IBTRS_SRV_CHUNKS &&
+	       mover->bytes_started - READ_ONCE(mover->bytes_done) < READ_ONCE(mover->window);
+}
+
+/* Chain as much of the slot's data as there is room for. Returns whether that was all of it. */
+bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
+{
+	bool fetch = slot->state == IBTRS_SRV_FETCHING;
+	u32 total = fetch ? slot->request.size : slot->result_size;
+
+	while (slot->moved < total) {
+		struct ibtrs_srv_chunk *chunk;
+		int n;
+
+		if (!has_room(mover))
+			return false;
+		chunk = mover->chunks[mover->chunks_started % IBTRS_SRV_CHUNKS];
+		chunk->size = min3(total - slot->moved, (u32)(mover->chunk_pages * PAGE_SIZE),
+				   (u32)round_down(READ_ONCE(mover->window), PAGE_SIZE));
+		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
+		chunk->started = jiffies;
+
+		n = map_chunk(chunk, slot);
+		if (unlikely(!n)) {
+			ibtrs_link_note_unmapped(link_of(mover));
+			return false;
+		}
+		if (slot->loan)
+			advance_loan(chunk, slot);
+		else
+			advance_pages(chunk, slot);
+		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
+		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
+		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
+		ibtrs_conn_note_posted(&mover->channel->conn);
+		mover->chunks_started++;
+		mover->bytes_started += chunk->size;
+		slot->moved += chunk->size;
+	}
+	return true;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Moves the data of registered requests, in chunks that are set up with the connection. The
+ * kernel's rdma_rw would do the same, but allocates for every transfer.
+ *
+ * A window bounds what is in flight, because heartbeats queue up behind it.
+ */
+#ifndef IBTRS_RDMA_TRANSFER_H
+#define IBTRS_RDMA_TRANSFER_H
+
+#include "transport/proto/channel.h"
+#include "transport/server/slot.h"
+
+#define IBTRS_SRV_CHUNKS 16
+
+struct ibtrs_srv_chunk;
+
+struct ibtrs_srv_mover {
+	struct ibtrs_channel *channel;
+	struct ibtrs_srv_chunk *chunks[IBTRS_SRV_CHUNKS];
+	unsigned int chunk_pages;
+	unsigned int write_sges;
+	unsigned int read_sges;
+	unsigned int wrs_per_chunk;
+
+	/* Under the connection's lock. */
+	unsigned int chunks_started;
+	u32 bytes_started;
+
+	/* Written by the poll alone. Chunks complete in order. */
+	unsigned int chunks_done;
+	u32 bytes_done;
+	u32 window;
+	unsigned long quickest;
+};
+
+int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel);
+void ibtrs_srv_mover_unmap(struct ibtrs_srv_mover *mover);
+void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover);
+bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot);
+
+/* Whether a completion is still to come. Under the connection's lock. */
+static inline bool ibtrs_srv_mover_is_busy(const struct ibtrs_srv_mover *mover)
+{
+	return mover->chunks_started != READ_ONCE(mover->chunks_done);
+}
+
+#endif

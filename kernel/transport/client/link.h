@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The client's side of a link, and the table of operations that a wire protocol provides. */
+#ifndef IBTRS_CLIENT_LINK_H
+#define IBTRS_CLIENT_LINK_H
+
+#include "session.h"
+#include "transport/carrier/rdma/conn.h"
+
+#define IBTRS_CLT_PRIVATE_DATA_SIZE 56
+
+/* standby.c says what these mean. Those after IBTRS_CLT_RECOVERING are faults. */
+enum ibtrs_clt_standby {
+	IBTRS_CLT_IN_USE,
+	IBTRS_CLT_RECOVERING,
+	IBTRS_CLT_FLAPPING,
+	IBTRS_CLT_LOSSY,
+};
+
+/* Freed after an RCU grace period, like its connections. */
+struct ibtrs_clt_link {
+	struct rcu_head rcu;
+	struct ibtrs_link base;
+	struct ibtrs_clt_session *session;
+	struct ibtrs_clt_path *path;
+
+	/* Fixed before it dials. */
+	u8 session_id[IBTRS_ID_SIZE];
+	u64 generation;
+	struct ibtrs_terms asked;
+	unsigned int timeout_ms;
+	unsigned int step_ms;
+	unsigned int first_queue;		/* the connections before it carry no requests */
+
+	/* The handshake's results, each complete before the step that reads it. */
+	struct completion step;			/* also completed by a failure */
+	unsigned int max_pages;			/* in one registration */
+	struct ibtrs_terms granted;
+	unsigned int nr_polled;
+	u32 lease_s;				/* 0 if the session ends with its last link */
+	u32 size_passed;			/* of the largest probe that has been answered */
+	u32 size_tried;				/* of the one that has not, or 0 */
+	unsigned long tried_at;
+	bool session_gone;
+	bool dialled;
+	struct completion dialler_done;
+
+	/* The path's work item's own. Others read the last three once it has joined. */
+	bool joined;
+	enum ibtrs_clt_standby standby;
+	enum ibtrs_clt_standby probation;	/* what it is until it is trusted */
+	u64 trusted_from;			/* in jiffies */
+};
+
+struct ibtrs_clt_protocol {
+	const char *name;
+	unsigned int max_header;
+	unsigned int least_step_ms;		/* for each step of the handshake */
+	unsigned int control_conns;		/* which come first, beyond those of the terms */
+	u8 rnr_retry_count;
+	bool dials_in_turn;
+	bool has_messages;
+	bool has_cancel;
+
+	/* Setting up, in the dialler's thread. An error means that the link has failed. */
+	struct ibtrs_conn *(*new_conn)(struct ibtrs_clt_link *link, unsigned int index);
+	int (*prepare)(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE]);
+	void (*answered)(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size);
+	/* Optional, once a connection is up: see that it carries the largest frames. */
+	int (*prove)(struct ibtrs_conn *conn);
+	/* Optional, once connection 0 is up. Afterwards link->granted must be set. */
+	int (*greet)(struct ibtrs_clt_link *link);
+	/* Optional, once every connection is up. */
+	int (*conclude)(struct ibtrs_clt_link *link);
+
+	void (*set_timers)(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers);
+	/* Optional. It sends only what differs from the link's last report. */
+	void (*report)(struct ibtrs_clt_link *link, const struct ibtrs_report *report);
+	void (*say_goodbye)(struct ibtrs_clt_link *link);
+
+	/* Queue a request for the next commit. Returns false if the link has failed. */
+	bool (*submit)(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
+	void (*commit)(struct ibtrs_conn *conn);
+
+	/* The link is fenced: take its requests' pages back from the device. It must be quick. */
+	void (*unmap_requests)(struct ibtrs_conn *conn);
+	/* Free all but the connection itself. */
+	void (*release_conn)(struct ibtrs_conn *conn);
+};
+
+extern const struct ibtrs_clt_protocol ibtrs_clt_native;
+extern const struct ibtrs_clt_protocol ibtrs_clt_rtrs;
+
+static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *conn)
+{
+	return container_of(conn->link, struct ibtrs_clt_link, base);
+}
+
+/* On a link that has no polled connection, a polled queue gets an ordinary one. */
+static inline struct ibtrs_conn *ibtrs_clt_conn_for(struct ibtrs_clt_link *link, unsigned int queue)
+{
+	unsigned int nr_conns = link->granted.connections - link->nr_polled;
+	struct ibtrs_conn **conns = link->base.conns + link->first_queue;
+
+	if (queue & IBTRS_POLLED_QUEUE && link->nr_polled)
+		return conns[nr_conns + queue % link->nr_polled];
+	return conns[likely(queue < nr_conns) ? queue : queue % nr_conns];
+}
+
+/* The link at @index if it works. Under RCU, or either of the session's locks. */
+static inline struct ibtrs_clt_link *ibtrs_clt_link_at(struct ibtrs_clt_session *session,
+						       unsigned int index)
+{
+	struct ibtrs_clt_link *link;
+
+	link = rcu_dereference_check(session->links[index],
+				     lockdep_is_held(&session->mutex) ||
+				     lockdep_is_held(&session->lock));
+	return link && !ibtrs_link_failed(&link->base) ? link : NULL;
+}
+
+/* The next link that works, from index @next on. */
+static inline struct ibtrs_clt_link *ibtrs_clt_next_link(struct ibtrs_clt_session *session,
+							 unsigned int *next)
+{
+	struct ibtrs_clt_link *link = NULL;
+
+	while (!link && *next < READ_ONCE(session->nr_indexes))
+		link = ibtrs_clt_link_at(session, (*next)++);
+	return link;
+}
+
+#define ibtrs_clt_for_each_link(link, session) \
+	for (unsigned int next_ = 0; ((link) = ibtrs_clt_next_link(session, &next_));)
+
+/* link.c */
+struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);
+void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
+
+/* standby.c */
+const char *ibtrs_clt_standby_name(enum ibtrs_clt_standby standby);
+const char *ibtrs_clt_standby_why(enum ibtrs_clt_standby standby);
+void ibtrs_clt_count_failure(struct ibtrs_clt_link *link);
+void ibtrs_clt_start_probation(struct ibtrs_clt_link *link);
+enum ibtrs_clt_standby ibtrs_clt_standby_due(struct ibtrs_clt_link *link);
+void ibtrs_clt_review_standby(struct ibtrs_clt_path *path);
+
+/* dial.c */
+int ibtrs_clt_dialler_start(struct ibtrs_clt_path *path);
+void ibtrs_clt_dialler_stop(struct ibtrs_clt_path *path);
+void ibtrs_clt_dial(struct ibtrs_clt_link *link);
+void ibtrs_clt_stop_dialling(struct ibtrs_clt_link *link);
+int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link);
+
+#endif

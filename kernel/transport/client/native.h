@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The client's end of the native protocol. */
+#ifndef IBTRS_CLIENT_NATIVE_H
+#define IBTRS_CLIENT_NATIVE_H
+
+#include "transport/carrier/rdma/registration.h"
+#include "transport/proto/channel.h"
+
+struct ibtrs_clt_channel {
+	struct ibtrs_channel base;
+	bool awaits_welcome;
+
+	/* Under the connection's lock. */
+	unsigned long records_due;		/* a bit for each type of control record */
+	struct ibtrs_timers timers;
+	struct ibtrs_report report;		/* the last, sent or due */
+	bool has_report;
+	struct list_head inline_queue;
+	struct list_head registered_queue;	/* apart, so that small requests can pass */
+	struct list_head to_invalidate;
+	struct ibtrs_clt_mr_pools pools;
+
+	/* The poll's own: requests that have had their reply. */
+	struct list_head answered;
+	struct list_head to_resend;
+};
+
+static_assert(offsetof(struct ibtrs_clt_channel, base.conn) == 0);
+
+static inline struct ibtrs_clt_channel *ibtrs_clt_channel_of(struct ibtrs_conn *conn)
+{
+	return container_of(conn, struct ibtrs_clt_channel, base.conn);
+}
+
+/* native_io.c */
+bool ibtrs_clt_native_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
+void ibtrs_clt_native_commit(struct ibtrs_conn *conn);
+void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft);
+int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
+			   struct ibtrs_record *record);
+void ibtrs_clt_native_polled(struct ibtrs_channel *base);
+
+#endif

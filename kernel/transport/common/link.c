@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+#define pr_fmt(fmt) "ibtrs: " fmt
+
+#include <linux/export.h>
+
+#include "link.h"
+#include "transport/carrier/rdma/conn.h"
+
+void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
+		     struct ibtrs_stats __percpu *stats)
+{
+	link->ops = ops;
+	link->stats = stats;
+	link->rtt_us = IBTRS_RTT_UNKNOWN;
+	spin_lock_init(&link->lock);
+	timer_setup(&link->watchdog, ibtrs_watchdog_tick, 0);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_init);
+
+/* The first failure is the one that is kept. Returns @err. */
+int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...)
+{
+	unsigned long flags;
+	va_list args;
+
+	spin_lock_irqsave(&link->lock, flags);
+	if (!link->error) {
+		va_start(args, fmt);
+		vsnprintf(link->reason, sizeof(link->reason), fmt, args);
+		va_end(args);
+		/* Whoever sees the error may read the reason. */
+		smp_store_release(&link->error, err);
+		link->ops->failed(link);
+	}
+	spin_unlock_irqrestore(&link->lock, flags);
+	return err;
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_fail);
+
+int ibtrs_link_violation(struct ibtrs_link *link, const char *what)
+{
+	ibtrs_link_count(link, IBTRS_STAT_PROTOCOL_ERRORS, 1);
+	return ibtrs_link_fail(link, -EPROTO, "protocol error: %s", what);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_violation);
+
+static const char *mapping_advice(const struct ibtrs_link *link)
+{
+	return link->bounces ? "; give the host more bounce buffers, with swiotlb=" : "";
+}
+
+/* For the buffers that a link cannot start without. */
+int ibtrs_link_unmappable(struct ibtrs_link *link)
+{
+	ibtrs_link_count(link, IBTRS_STAT_MAPPING_FAILURES, 1);
+	return ibtrs_link_fail(link, -ENOMEM, "could not map memory for the RDMA device%s",
+			       mapping_advice(link));
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_unmappable);
+
+/* For a request's data. It waits, and each poll tries again, so at least each heartbeat's. */
+void ibtrs_link_note_unmapped(struct ibtrs_link *link)
+{
+	static DEFINE_RATELIMIT_STATE(limit, 10 * HZ, 1);
+
+	ibtrs_link_count(link, IBTRS_STAT_MAPPING_FAILURES, 1);
+	if (__ratelimit(&limit))
+		pr_warn("I/O waits for room to map its data for %s%s\n", link->device->name,
+			mapping_advice(link));
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_note_unmapped);
+
+/* From here on, taking the link apart takes the connection apart. Callers take turns. */
+void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn)
+{
+	/* The watchdog may already be walking the array. */
+	smp_store_release(&link->conns[conn->index], conn);
+	if (conn->index >= link->nr_conns)
+		WRITE_ONCE(link->nr_conns, conn->index + 1);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_add_conn);
+
+unsigned int ibtrs_link_outstanding(struct ibtrs_link *link)
+{
+	unsigned int i, total = 0;
+
+	for (i = 0; i < READ_ONCE(link->nr_conns); i++) {
+		/* Pairs with ibtrs_link_add_conn(). */
+		struct ibtrs_conn *conn = smp_load_acquire(&link->conns[i]);
+
+		if (conn)
+			total += atomic_read(&conn->outstanding);
+	}
+	return total;
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_outstanding);
+
+/* The link must have failed. Afterwards no completion is handled, and nothing is posted. */
+void ibtrs_link_stop(struct ibtrs_link *link)
+{
+	/* Taking the lock also waits for whoever failed the link to leave its callback. */
+	spin_lock_irq(&link->lock);
+	link->awaited = NULL;
+	spin_unlock_irq(&link->lock);
+	timer_delete_sync(&link->watchdog);
+	ibtrs_link_each_conn(link, ibtrs_conn_stop);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_stop);
+
+/* All are disconnected first, because destroying one may wait for its disconnect to end. */
+void ibtrs_link_fence(struct ibtrs_link *link)
+{
+	ibtrs_link_each_conn(link, ibtrs_conn_disconnect);
+	ibtrs_link_each_conn(link, ibtrs_conn_destroy_qp);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_fence);
+
+void ibtrs_link_release(struct ibtrs_link *link)
+{
+	ibtrs_link_each_conn(link, ibtrs_conn_destroy_cq);
+	ibtrs_link_leave_device(link);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_release);
+
+void ibtrs_link_free_conns(struct ibtrs_link *link)
+{
+	ibtrs_link_each_conn(link, ibtrs_conn_free);
+}
+EXPORT_SYMBOL_GPL(ibtrs_link_free_conns);

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A link is one life of a path: a protection domain and its connections, from the first connect
+ * to the first failure. It never recovers. A path that reconnects makes a new one.
+ *
+ * Anything may fail a link, from any context. Its owner then takes it apart in this order:
+ *
+ *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
+ *   2. ibtrs_link_fence(): the queue pairs are gone, so no device touches memory for it.
+ *   3. The protocol unmaps its requests and takes them back. Failover waits for no more than this.
+ *   4. The protocol frees registrations and buffers.
+ *   5. ibtrs_link_release() and ibtrs_link_free_conns().
+ */
+#ifndef IBTRS_COMMON_LINK_H
+#define IBTRS_COMMON_LINK_H
+
+#include <linux/spinlock.h>
+#include <linux/timer.h>
+#include <rdma/ib_verbs.h>
+
+#include "address.h"
+#include "compat/kernel.h"
+#include "stats.h"
+#include "wire/records.h"
+
+#define IBTRS_REASON_SIZE	IBTRS_WIRE_WHY_SIZE
+#define IBTRS_LOCAL_STEP_MS	30000	/* for a step of the handshake that no peer is part of */
+#define IBTRS_MAX_RDMA_READS	16	/* in flight on a connection */
+#define IBTRS_LINK_MAX_CONNS	768	/* a mainline client makes one for each possible CPU */
+#define IBTRS_RTT_SAMPLES	4
+#define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
+#define IBTRS_ONE_LOSS		1024
+
+struct ibtrs_conn;
+struct ibtrs_link;
+struct ibtrs_mailbox;
+
+struct ibtrs_link_ops {
+	/* Called once, with interrupts off. */
+	void (*failed)(struct ibtrs_link *link);
+	/* Whether no other link of the session works. Called from a timer. */
+	bool (*is_last)(struct ibtrs_link *link);
+	/* Optional. Ends each tick of the heartbeat. */
+	void (*ticked)(struct ibtrs_link *link);
+};
+
+struct ibtrs_link {
+	const struct ibtrs_link_ops *ops;
+	struct ibtrs_stats __percpu *stats;
+	struct ibtrs_mailbox *mailbox;		/* set before the link carries traffic */
+
+	struct ib_device *device;
+	struct ib_pd *pd;
+	struct list_head device_entry;		/* under the domains' mutex */
+	bool iwarp;
+	bool bounces;				/* its mappings may be copies, as with swiotlb */
+	bool fixed_mrs_only;			/* no local invalidation, and mapping sleeps */
+	u32 mr_page_size;
+	unsigned int max_mr_pages;		/* of the kernel's size */
+
+	unsigned int nr_conns;			/* one past the highest index in use */
+	struct ibtrs_conn *conns[IBTRS_LINK_MAX_CONNS];
+
+	/* Written by connection 0's poll. */
+	u32 rtt_us;
+	u32 rtt_samples[IBTRS_RTT_SAMPLES];
+	unsigned int nr_rtt_samples;
+
+	bool was_late;				/* something was, since the watchdog's last tick */
+	u32 loss;				/* IBTRS_ONE_LOSS for each such tick, fading */
+
+	spinlock_t lock;			/* guards everything below */
+	int error;				/* also read without the lock */
+	char reason[IBTRS_REASON_SIZE];
+	struct timer_list watchdog;
+	const char *awaited;			/* during the handshake only */
+	unsigned long deadline;
+	struct ibtrs_timers timers;
+};
+
+static inline bool ibtrs_link_failed(const struct ibtrs_link *link)
+{
+	return READ_ONCE(link->error);
+}
+
+static inline void ibtrs_link_count(struct ibtrs_link *link, enum ibtrs_stat stat, u64 n)
+{
+	ibtrs_stats_add(link->stats, stat, n);
+}
+
+/* For taking a link apart, when it gets no further connection. */
+static inline void ibtrs_link_each_conn(struct ibtrs_link *link,
+					void (*step)(struct ibtrs_conn *conn))
+{
+	unsigned int i;
+
+	for (i = 0; i < link->nr_conns; i++) {
+		if (link->conns[i])
+			step(link->conns[i]);
+	}
+}
+
+void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
+		     struct ibtrs_stats __percpu *stats);
+__printf(3, 4) int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...);
+int ibtrs_link_violation(struct ibtrs_link *link, const char *what);
+int ibtrs_link_unmappable(struct ibtrs_link *link);
+void ibtrs_link_note_unmapped(struct ibtrs_link *link);
+void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
+unsigned int ibtrs_link_outstanding(struct ibtrs_link *link);
+void ibtrs_link_stop(struct ibtrs_link *link);
+void ibtrs_link_fence(struct ibtrs_link *link);
+void ibtrs_link_release(struct ibtrs_link *link);
+void ibtrs_link_free_conns(struct ibtrs_link *link);
+
+/* watchdog.c */
+void ibtrs_watchdog_tick(struct timer_list *timer);
+void ibtrs_link_await(struct ibtrs_link *link, unsigned int ms, const char *what);
+void ibtrs_link_watch(struct ibtrs_link *link, const struct ibtrs_timers *timers);
+bool ibtrs_link_is_quiet(struct ibtrs_link *link);
+void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us);
+
+/* domain.c */
+bool ibtrs_has_fixed_mrs_only(const struct ib_device *device);
+int ibtrs_link_join_device(struct ibtrs_link *link, struct rdma_cm_id *cm_id);
+void ibtrs_link_leave_device(struct ibtrs_link *link);
+int ibtrs_domain_module_init(void);
+void ibtrs_domain_module_exit(void);
+
+#endif

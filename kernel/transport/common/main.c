@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/module.h>
+#include <linux/sizes.h>
+
+#include "link.h"
+#include "params.h"
+#include "refusal.h"
+#include "transport/proto/msgq.h"
+
+static_assert(IBTRS_NAME_SIZE == IBTRS_WIRE_NAME_SIZE);
+static_assert(IBTRS_MAX_HEADER == IBTRS_WIRE_MAX_HEADER);
+static_assert(IBTRS_MAX_MESSAGE == IBTRS_WIRE_MAX_MESSAGE);
+
+struct ibtrs_params ibtrs_params = {
+	.recv_ring		= { 12, IBTRS_MIN_CREDITS, IBTRS_MAX_CREDITS },
+	.send_ring		= { 8, 4, 1024 },
+	.inline_size		= { SZ_8K, 0, IBTRS_MAX_INLINE },
+	.unsignalled_count	= { 31, 0, 512 },
+	.unsignalled_bytes	= { SZ_256K, 0, SZ_16M },
+	.retry_count		= { 7, 0, 7 },
+};
+EXPORT_SYMBOL_GPL(ibtrs_params);
+
+ibtrs_module_param(recv_ring, ibtrs_params.recv_ring);
+MODULE_PARM_DESC(recv_ring, "32 KiB receive buffers in a connection (4 to 1024, default 12)");
+ibtrs_module_param(send_ring, ibtrs_params.send_ring);
+MODULE_PARM_DESC(send_ring, "32 KiB send buffers in a connection (4 to 1024, default 8)");
+ibtrs_module_param(inline_size, ibtrs_params.inline_size);
+MODULE_PARM_DESC(inline_size, "Largest I/O that travels inside a frame (0 to 16384, default 8192)");
+ibtrs_module_param(unsignalled_count, ibtrs_params.unsignalled_count);
+MODULE_PARM_DESC(unsignalled_count, "Most frames in a row without a completion (0 to 512, default 31)");
+ibtrs_module_param(unsignalled_bytes, ibtrs_params.unsignalled_bytes);
+MODULE_PARM_DESC(unsignalled_bytes, "Most bytes in a row without a completion (0 to 16777216, default 262144)");
+ibtrs_module_param(retry_count, ibtrs_params.retry_count);
+MODULE_PARM_DESC(retry_count, "Times that the adapter sends a lost packet again (0 to 7, default 7)");
+
+static int __init ibtrs_core_init(void)
+{
+	int err = ibtrs_conn_module_init();
+
+	if (err)
+		return err;
+	err = ibtrs_mailbox_module_init();
+	if (err)
+		goto exit_conn;
+	err = ibtrs_domain_module_init();
+	if (err)
+		goto exit_mailbox;
+	err = ibtrs_refusal_module_init();
+	if (err)
+		goto exit_domain;
+	return 0;
+
+exit_domain:
+	ibtrs_domain_module_exit();
+exit_mailbox:
+	ibtrs_mailbox_module_exit();
+exit_conn:
+	ibtrs_conn_module_exit();
+	return err;
+}
+
+static void __exit ibtrs_core_exit(void)
+{
+	ibtrs_refusal_module_exit();
+	ibtrs_domain_module_exit();
+	ibtrs_mailbox_module_exit();
+	ibtrs_conn_module_exit();
+}
+
+module_init(ibtrs_core_init);
+module_exit(ibtrs_core_exit);
+
+MODULE_DESCRIPTION("IBTRS multipath RDMA transport: what client and server share");
+MODULE_VERSION(IBTRS_RELEASE);
+MODULE_LICENSE("GPL");

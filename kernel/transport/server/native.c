@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The native protocol's handshake and control records. */
+#include <linux/sizes.h>
+#include <linux/slab.h>
+#include <linux/utsname.h>
+#include <rdma/ib_cm.h>
+
+#include "native.h"
+#include "transport/common/params.h"
+
+static void grant_terms(struct ibtrs_srv_path *path)
+{
+	struct ibtrs_terms *terms = &path->hello.terms;
+
+	terms->max_io_size = min_t(u32, terms->max_io_size, IBTRS_MAX_IO_SIZE);
+	terms->inline_size = min(terms->inline_size, ibtrs_params.inline_size.value);
+	terms->queue_depth = min_t(u32, terms->queue_depth, ibtrs_srv_params.queue_depth.value);
+	terms->connections = min_t(u32, terms->connections,
+				   ibtrs_srv_params.connections_per_path.value);
+}
+
+static int take_hello(struct ibtrs_srv_channel *channel, struct ibtrs_record *record)
+{
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&channel->base.conn);
+
+	if (channel->base.conn.index || channel->greeted ||
+	    !ibtrs_decode_hello(record, &path->hello) || !ibtrs_name_valid(path->hello.name))
+		return ibtrs_link_violation(&path->link, "a malformed or misplaced HELLO");
+	channel->greeted = true;
+	ibtrs_make_printable(path->hello.terms.hostname);
+	grant_terms(path);
+	queue_work(ibtrs_srv_path_wq, &path->admission);
+	return 0;
+}
+
+static int take_timers(struct ibtrs_srv_path *path, struct ibtrs_record *record)
+{
+	struct ibtrs_timers timers;
+
+	if (!ibtrs_decode_timers(record, &timers))
+		return ibtrs_link_violation(&path->link, "timers out of range");
+	ibtrs_srv_path_ready(path, &timers);
+	return 0;
+}
+
+static void take_report(struct ibtrs_srv_path *path, struct ibtrs_record *record)
+{
+	struct ibtrs_report report;
+
+	if (!ibtrs_decode_report(record, &report))
+		return;
+	ibtrs_make_printable(report.text);
+	ibtrs_srv_path_report(path, &report);
+}
+
+/* A record of a later version is passed over. */
+static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
+		       struct ibtrs_record *record)
+{
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&base->conn);
+	struct ibtrs_srv_session *session = ibtrs_srv_served_by(path);
+
+	if (record->type == IBTRS_REC_HELLO)
+		return take_hello(ibtrs_srv_channel_of(&base->conn), record);
+	if (record->type == IBTRS_REC_REPORT && session)
+		take_report(path, record);
+	if (record->type > IBTRS_REC_LAST)
+		return 0;
+	if (!session)
+		return ibtrs_link_violation(&path->link, "a record before the WELCOME");
+
+	switch (record->type) {
+	case IBTRS_REC_REQUEST:
+		return ibtrs_srv_native_request(&base->conn, frame, record);
+	case IBTRS_REC_TIMERS:
+		return take_timers(path, record);
+	case IBTRS_REC_GOODBYE:
+		WRITE_ONCE(session->dismissed, true);
+		return ibtrs_link_fail(&path->link, -ESHUTDOWN,
+				       "the client has closed the session");
+	default:
+		return ibtrs_link_violation(&path->link, "a record that only a server may send");
+	}
+}
+
+static void put_welcome(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
+{
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&channel->base.conn);
+	struct ibtrs_welcome welcome = { .verdict = channel->verdict };
+
+	if (!ibtrs_draft_fits(draft, IBTRS_WELCOME_SIZE + sizeof(welcome), 0))
+		return;
+	strscpy(welcome.why, path->refusal, sizeof(welcome.why));
+	if (welcome.verdict == IBTRS_ACCEPTED) {
+		welcome.lease_s = ibtrs_srv_params.lease_s.value;
+		welcome.terms = path->hello.terms;
+		strscpy(welcome.terms.hostname, init_utsname()->nodename, IBTRS_WIRE_HOSTNAME_SIZE);
+	}
+	ibtrs_encode_welcome(&draft->records, &welcome);
+	channel->welcome_due = false;
+}
+
+static void fill(struct ibtrs_channel *base, struct ibtrs_draft *draft)
+{
+	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(&base->conn);
+
+	if (unlikely(channel->welcome_due))
+		put_welcome(channel, draft);
+	ibtrs_srv_native_fill(channel, draft);
+}
+
+static const struct ibtrs_channel_ops channel_ops = {
+	.fill = fill,
+	.record = take_record,
+};
+
+static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
+{
+	struct ibtrs_conn *conn = path->link.conns[0];
+	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
+
+	spin_lock_bh(&conn->lock);
+	channel->verdict = verdict;
+	channel->welcome_due = true;
+	ibtrs_channel_flush(&channel->base);
+	spin_unlock_bh(&conn->lock);
+}
+
+/* @why is for the log, and may be NULL. */
+static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict, const char *why)
+{
+	u8 answer[IBTRS_ANSWER_SIZE];
+	union ibtrs_addr src;
+
+	ibtrs_remote_addr(&src, cm_id);
+	ibtrs_srv_note_refusal(&src, verdict, why);
+	ibtrs_encode_answer(answer, 0, verdict);
+	rdma_reject(cm_id, answer, sizeof(answer), IB_CM_REJ_CONSUMER_DEFINED);
+	return -ECONNREFUSED;
+}
+
+/* Whatever goes wrong fails the link. */
+static void take_in(struct ibtrs_srv_channel *channel, unsigned int credits, unsigned int reads)
+{
+	struct ibtrs_conn *conn = &channel->base.conn;
+	struct ibtrs_srv_mover *mover = &channel->mover;
+	u8 answer[IBTRS_ANSWER_SIZE];
+	struct rdma_conn_param param = {
+		.private_data = answer,
+		.private_data_len = sizeof(answer),
+		.initiator_depth = min3((int)reads, conn->link->device->attrs.max_qp_init_rd_atom,
+					IBTRS_MAX_RDMA_READS),
+		.flow_control = 1,
+	};
+	int err;
+
+	if (ibtrs_srv_mover_init(mover, &channel->base) ||
+	    ibtrs_channel_create(&channel->base, IBTRS_SRV_CHUNKS * mover->wrs_per_chunk,
+				 mover->write_sges)) {
+		reject(conn->cm_id, IBTRS_TRY_AGAIN, NULL);
+		return;
+	}
+	ibtrs_channel_set_credits(&channel->base, credits, false);
+	ibtrs_encode_answer(answer, channel->base.recv_ring.size, IBTRS_ACCEPTED);
+	err = rdma_accept(conn->cm_id, &param);
+	if (err)
+		ibtrs_link_fail(conn->link, -ECONNRESET, "could not accept: %pe", ERR_PTR(err));
+}
+
+static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+		      const struct rdma_conn_param *param)
+{
+	struct ibtrs_srv_channel *channel;
+	struct ibtrs_connect connect = {};
+	struct ibtrs_srv_path *path;
+	enum ibtrs_verdict verdict;
+	int err;
+
+	err = ibtrs_decode_connect(param->private_data, param->private_data_len, &connect);
+	if (err == -EPROTONOSUPPORT) {
+		char why[48];
+
+		snprintf(why, sizeof(why), "it speaks version %u.%u", connect.version.major,
+			 connect.version.minor);
+		return reject(cm_id, IBTRS_BAD_VERSION, why);
+	}
+	if (err || !param->initiator_depth)
+		return reject(cm_id, IBTRS_MALFORMED, NULL);
+
+	channel = kzalloc(sizeof(*channel), GFP_KERNEL);
+	if (!channel)
+		return reject(cm_id, IBTRS_TRY_AGAIN, NULL);
+	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_native, cm_id, &connect, &path);
+	if (verdict != IBTRS_ACCEPTED) {
+		kfree(channel);
+		return reject(cm_id, verdict, NULL);
+	}
+
+	ibtrs_channel_init(&channel->base, &path->link, connect.index, &channel_ops);
+	INIT_LIST_HEAD(&channel->to_move);
+	INIT_LIST_HEAD(&channel->to_reply);
+	ibtrs_srv_path_adopt(path, &channel->base.conn, cm_id);
+	take_in(channel, connect.credits, param->initiator_depth);
+	return 0;
+}
+
+static void unmap_requests(struct ibtrs_conn *conn)
+{
+	ibtrs_srv_mover_unmap(&ibtrs_srv_channel_of(conn)->mover);
+}
+
+static void release_conn(struct ibtrs_conn *conn)
+{
+	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
+
+	ibtrs_srv_mover_free(&channel->mover);
+	ibtrs_channel_free(&channel->base);
+}
+
+/* The rings, and a round figure for the chunks and the device's queues. */
+static size_t conn_bytes(void)
+{
+	size_t buffers = ibtrs_params.recv_ring.value + ibtrs_params.send_ring.value;
+
+	return buffers * IBTRS_FRAME_SIZE + SZ_64K;
+}
+
+const struct ibtrs_srv_protocol ibtrs_srv_native = {
+	.name = "native",
+	.id = IBTRS_PROTOCOL_NATIVE,
+	.magic = IBTRS_MAGIC,
+	.longest_lease_s = UINT_MAX,
+	.has_messages = true,
+	.conn_bytes = conn_bytes,
+	.connect = on_request,
+	.welcome = welcome,
+	.take = ibtrs_srv_native_take,
+	.unmap_requests = unmap_requests,
+	.release_conn = release_conn,
+};

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The server's end of the native protocol. */
+#ifndef IBTRS_SERVER_NATIVE_H
+#define IBTRS_SERVER_NATIVE_H
+
+#include "transport/carrier/rdma/transfer.h"
+
+struct ibtrs_srv_channel {
+	struct ibtrs_channel base;
+	struct llist_head handed;	/* slots from any CPU, which the next sender takes */
+	bool greeted;			/* the poll's own */
+
+	/* Under the connection's lock. */
+	bool welcome_due;
+	enum ibtrs_verdict verdict;
+	struct list_head to_move;
+	struct list_head to_reply;
+	struct ibtrs_srv_mover mover;
+};
+
+static_assert(offsetof(struct ibtrs_srv_channel, base.conn) == 0);
+
+static inline struct ibtrs_srv_channel *ibtrs_srv_channel_of(struct ibtrs_conn *conn)
+{
+	return container_of(conn, struct ibtrs_srv_channel, base.conn);
+}
+
+/* native_io.c */
+int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *frame,
+			     struct ibtrs_record *record);
+void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
+void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft);
+
+#endif

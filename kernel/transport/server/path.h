@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* On the server a path lives exactly as long as one link. The client makes the next one. */
+#ifndef IBTRS_SERVER_PATH_H
+#define IBTRS_SERVER_PATH_H
+
+#include "session.h"
+#include "transport/carrier/rdma/conn.h"
+
+struct ibtrs_srv_slot;
+
+/* What a wire protocol provides. */
+struct ibtrs_srv_protocol {
+	const char *name;
+	enum ibtrs_protocol id;
+	u16 magic;
+	unsigned int longest_lease_s;
+	bool has_messages;
+	size_t chunk_size;			/* of the pages that each slot keeps for life */
+	/* What a connection sets aside, roughly. */
+	size_t (*conn_bytes)(void);
+	/* Under the listener's mutex. After an error the id is still the connection manager's. */
+	int (*connect)(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+		       const struct rdma_conn_param *param);
+	void (*welcome)(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict);
+	/* Fetch the slot's data or send its reply, as its state says. Under the slot's lock. */
+	void (*take)(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
+	/* Optional. The link is fenced: take its requests' pages back from the device, quickly. */
+	void (*unmap_requests)(struct ibtrs_conn *conn);
+	/* Free all but the connection itself. */
+	void (*release_conn)(struct ibtrs_conn *conn);
+	/* Optional. The session has no path and no request any more. */
+	void (*release_session)(struct ibtrs_srv_session *session);
+};
+
+struct ibtrs_srv_path {
+	struct rcu_head rcu;
+	struct ibtrs_link link;
+	struct kobject kobj;
+	struct ibtrs_srv_listener *listener;
+	const struct ibtrs_srv_protocol *protocol;
+	struct ibtrs_connect connect;		/* as connection 0 presented it */
+	struct ibtrs_route route;
+	char name[IBTRS_PATH_NAME_SIZE];
+	char hca_name[IB_DEVICE_NAME_MAX];
+	u32 hca_port;
+
+	struct work_struct admission;		/* queued once, by the client's greeting */
+	struct work_struct end;			/* queued once, by the link's failure */
+	struct ibtrs_hello hello;		/* as granted, once it is admitted */
+	char refusal[IBTRS_SRV_WHY_SIZE];	/* the service's words, if it is not */
+	struct ibtrs_srv_charge charge;
+
+	/* Under listener->mutex. */
+	struct list_head listener_entry;
+	struct ibtrs_srv_session *session;
+	unsigned int nr_expected;		/* connections; 0 while no further one may come */
+	bool admitted;				/* also read by the polls */
+
+	/* Under session->lock. */
+	struct list_head session_entry;
+	bool ready;				/* the client uses it */
+	bool on_standby;			/* but only if no other works */
+};
+
+extern const struct ibtrs_srv_protocol ibtrs_srv_native;
+extern const struct ibtrs_srv_protocol ibtrs_srv_rtrs;
+
+static inline struct ibtrs_srv_path *ibtrs_srv_path_of(const struct ibtrs_conn *conn)
+{
+	return container_of(conn->link, struct ibtrs_srv_path, link);
+}
+
+/* The session whose requests the path may carry, or NULL. */
+static inline struct ibtrs_srv_session *ibtrs_srv_served_by(const struct ibtrs_srv_path *path)
+{
+	/* Pairs with the end of the admission. */
+	return smp_load_acquire(&path->admitted) ? path->session : NULL;
+}
+
+/* endpoint.c */
+int ibtrs_srv_endpoints_open(struct ibtrs_srv_listener *listener);
+void ibtrs_srv_endpoints_close(struct ibtrs_srv_listener *listener);
+int ibtrs_srv_endpoint_module_init(void);
+void ibtrs_srv_endpoint_module_exit(void);
+
+/* listener.c */
+int ibtrs_srv_take_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+			   const struct rdma_conn_param *param);
+
+/* path.c */
+enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
+				      const struct ibtrs_srv_protocol *protocol,
+				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				      struct ibtrs_srv_path **result);
+void ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
+			  struct rdma_cm_id *cm_id);
+void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers *timers);
+void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_report *report);
+void ibtrs_srv_path_release(struct kobject *kobj);
+
+/* membership.c */
+struct ibtrs_srv_session *ibtrs_srv_find_session(struct ibtrs_srv_listener *listener, const u8 *id);
+void ibtrs_srv_admit(struct work_struct *work);
+void ibtrs_srv_leave(struct ibtrs_srv_path *path);
+void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session);
+
+#endif
