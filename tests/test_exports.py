@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from lab import disks
 from support import blockio, special_disks
 from support.blockio import MIB
