@@ -4,6 +4,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
 
 
 def test_every_command_of_the_guide_and_the_readme_is_run_by_a_test():
-    tests = "".join(file.read_text() for file in (host.REPOSITORY / "tests").glob("test_*.py"))
+    tests = "".join(file.read_text() for file in Path(__file__).parent.glob("test_*.py"))
     with_commands = {heading: found for heading, found in guide.sections().items() if found}
     assert set(with_commands) == set(re.findall(r'follow\(cluster, "(.*?)"', tests))
     readme = guide.COMMAND.findall((host.REPOSITORY / "README.md").read_text())
