@@ -5,5 +5,5 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.guests", "support.ibtrsctl", "support.mainline", "support.peer",
-                  "support.regions", "support.seeds", "support.services", "support.sockets",
-                  "support.symptoms"]
+                  "support.regions", "support.seeds", "support.services", "support.shards",
+                  "support.sockets", "support.symptoms"]
