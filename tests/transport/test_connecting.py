@@ -76,7 +76,7 @@ def test_a_gid_path_looks_for_its_own_partition(lab, disk):
         path, = (path for path in disk.session.paths() if path.name == gid + name)
         wait_until(lambda: ": " in path.read("detail"), "an attempt")
         path.remove()
-        assert {line[-4:] for line in trace.lines("pkey") if "ibtrs_dial" in line} == {pkey}
+        assert {line[-4:] for line in trace.lines("pkey") if "ibtrs_connect" in line} == {pkey}
 
     disk.session.add_path("gid:fe80::1%8012")
     assert_all_refused(disk.session, "add_path", {
@@ -95,7 +95,7 @@ def test_reconnecting_makes_no_thread(lab, disk):
     lab.client.run("true")
     named = re.findall(r"(?: |new)comm=(\S+)",
                        " ".join(trace.lines("task_newtask") + trace.lines("task_rename")))
-    assert "bash" in named and "ibtrs_dial" not in named
+    assert "bash" in named and "ibtrs_connect" not in named
 
 
 @both_drivers

@@ -14,29 +14,29 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 	ibtrs_clt_put_tag(tag);
 	spin_lock_bh(&session->lock);
 	device->call.result = err ?: size;
-	ibnbd_poke(device);
+	ibnbd_kick(device);
 	spin_unlock_bh(&session->lock);
 }
 
 static void fill_tag(struct ibtrs_clt_tag *tag, struct ibnbd_device *device)
 {
-	const struct ibnbd_dialect *dialect = device->session->dialect;
+	const struct ibnbd_protocol_ops *ops = device->session->ops;
 	struct ibnbd_call *call = &device->call;
 	bool has_answer = call->head.op != IBNBD_OP_CLOSE;
 
-	dialect->put_call(tag, device);
-	sg_init_one(&call->sg, call->answer, dialect->answer_size);
+	ops->put_call(tag, device);
+	sg_init_one(&call->sg, call->answer, ops->answer_size);
 	*(struct ibnbd_device **)tag->priv = device;
 	tag->dir = has_answer ? IBTRS_READ : IBTRS_WRITE;
 	tag->sg = &call->sg;
 	tag->nr_sg = has_answer;
-	tag->size = has_answer ? dialect->answer_size : 0;
+	tag->size = has_answer ? ops->answer_size : 0;
 	tag->queue = 0;
 	tag->group = &device->session->calls;
 	tag->done = on_done;
 }
 
-/* Make a call if there is a tag for it. Either way, the keeper is poked when it can go on. */
+/* Make a call if there is a tag for it. Either way, the state work is kicked when it can go on. */
 void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle)
 {
 	struct ibnbd_session *session = device->session;
@@ -88,5 +88,5 @@ int ibnbd_call_finish(struct ibnbd_device *device)
 	if (op == IBNBD_OP_CLOSE)
 		return result;
 	memset(&call->decoded, 0, sizeof(call->decoded));
-	return device->session->dialect->take_answer(device, result, &call->decoded);
+	return device->session->ops->take_answer(device, result, &call->decoded);
 }

@@ -18,7 +18,7 @@
 #include "wire/rnbd.h"
 
 #define IBNBD_REMOVED		"the export was removed"
-#define IBNBD_SLOW_JIFFIES	HZ	/* I/O that is this old has the keeper look at it */
+#define IBNBD_SLOW_JIFFIES	HZ	/* I/O that is this old has the state work look at it */
 
 struct ibnbd_device;
 
@@ -29,7 +29,7 @@ struct ibnbd_answer {
 };
 
 /* What devices say to a server, which follows from their session's protocol. */
-struct ibnbd_dialect {
+struct ibnbd_protocol_ops {
 	const char *name;
 	enum ibtrs_protocol protocol;
 	u32 answer_size;
@@ -46,7 +46,7 @@ struct ibnbd_dialect {
 
 struct ibnbd_session {
 	char name[IBTRS_NAME_SIZE];
-	const struct ibnbd_dialect *dialect;
+	const struct ibnbd_protocol_ops *ops;
 	u16 port;
 	unsigned int poll_queues;
 	struct ibtrs_clt_session *transport;
@@ -125,8 +125,8 @@ struct ibnbd_device {
 	atomic64_t written_epoch;
 	atomic64_t flushed_epoch;
 
-	struct mutex mutex;		/* guards the group below; the keeper runs under it */
-	struct delayed_work keeper;
+	struct mutex mutex;		/* guards the group below; the state work runs under it */
+	struct delayed_work state_work;
 	struct ibnbd_call call;
 	struct ibnbd_info info;		/* as last opened */
 	struct ibnbd_info offer;	/* as last queried */
@@ -166,20 +166,20 @@ struct ibnbd_device {
 	bool claimed;			/* by whoever unmaps it */
 };
 
-extern const struct ibnbd_dialect ibnbd_native_dialect;
-extern const struct ibnbd_dialect ibnbd_rnbd_dialect;
+extern const struct ibnbd_protocol_ops ibnbd_native_ops;
+extern const struct ibnbd_protocol_ops ibnbd_rnbd_ops;
 extern struct workqueue_struct *ibnbd_clt_wq;
 extern struct kset *ibnbd_clt_kset;
 extern struct kobject *ibnbd_devices_dir;
 
-static inline void ibnbd_poke(struct ibnbd_device *device)
+static inline void ibnbd_kick(struct ibnbd_device *device)
 {
-	mod_delayed_work(ibnbd_clt_wq, &device->keeper, 0);
+	mod_delayed_work(ibnbd_clt_wq, &device->state_work, 0);
 }
 
-static inline bool ibnbd_has_waited(const struct ibnbd_device *device, unsigned long patience)
+static inline bool ibnbd_has_waited(const struct ibnbd_device *device, unsigned long timeout)
 {
-	return time_after_eq(jiffies, device->since + patience);
+	return time_after_eq(jiffies, device->since + timeout);
 }
 
 static inline bool ibnbd_is_excused(const struct ibnbd_device *device, enum ibnbd_cause cause)
@@ -195,7 +195,7 @@ struct ibnbd_map_options {
 	unsigned int nr_routes;
 	bool writable;
 	bool force;
-	const struct ibnbd_dialect *dialect;	/* NULL if it was left out */
+	const struct ibnbd_protocol_ops *ops;	/* NULL if it was left out */
 	int port;			/* 0 if it was */
 	int tos;			/* -1 if it was */
 	int poll_queues;		/* likewise */
@@ -208,8 +208,8 @@ void ibnbd_session_put(struct ibnbd_session *session);
 void ibnbd_session_count_devices(struct ibnbd_session *session);
 struct ibnbd_device *ibnbd_claim_any_device(void);
 
-/* keeper.c */
-void ibnbd_keeper_run(struct work_struct *work);
+/* handle.c */
+void ibnbd_state_work(struct work_struct *work);
 
 /* device_state.c */
 void ibnbd_init_state(struct ibnbd_device *device);
@@ -221,7 +221,7 @@ void ibnbd_forget_failure(struct ibnbd_device *device);
 /* revive.c */
 int ibnbd_revive(struct ibnbd_device *device);
 
-/* client_main.c */
+/* main.c */
 void ibnbd_identify_host(struct ibnbd_caller *caller);
 
 /* call.c */

@@ -47,7 +47,7 @@ static ssize_t store_timeout(struct ibnbd_device *device, struct kobj_attribute 
 	if (err)
 		return err;
 	WRITE_ONCE(*timeout, seconds);
-	ibnbd_poke(device);
+	ibnbd_kick(device);
 	return count;
 }
 
@@ -192,10 +192,10 @@ static int parse_protocol(char *value, void *result)
 {
 	struct ibnbd_map_options *options = result;
 
-	if (!strcmp(value, ibnbd_native_dialect.name))
-		options->dialect = &ibnbd_native_dialect;
-	else if (!strcmp(value, ibnbd_rnbd_dialect.name))
-		options->dialect = &ibnbd_rnbd_dialect;
+	if (!strcmp(value, ibnbd_native_ops.name))
+		options->ops = &ibnbd_native_ops;
+	else if (!strcmp(value, ibnbd_rnbd_ops.name))
+		options->ops = &ibnbd_rnbd_ops;
 	else
 		return ibtrs_refuse(-EINVAL, "protocol: \"%.64s\" is unknown; use native or rtrs",
 				    value);
@@ -232,7 +232,7 @@ IBTRS_SHOW(map_device, "Usage: echo \"" MAP_USAGE "\" > map_device")
 
 static int check_names(const struct ibnbd_map_options *options)
 {
-	bool rtrs = options->dialect == &ibnbd_rnbd_dialect;
+	bool rtrs = options->ops == &ibnbd_rnbd_ops;
 
 	if (!rtrs && *options->export == '/')
 		return ibtrs_refuse(-EINVAL,

@@ -205,7 +205,7 @@ static int publish(struct ibnbd_device *device)
 	kobject_uevent(&device->kobj, KOBJ_ADD);
 	/* udev has seen the disk and its partitions before this folder said what they are. */
 	disk_uevent(device->disk, KOBJ_CHANGE);
-	ibnbd_poke(device);
+	ibnbd_kick(device);
 	return 0;
 }
 
@@ -227,7 +227,7 @@ int ibnbd_disk_add(struct ibnbd_device *device)
 	if (err)
 		return err;
 
-	/* The disk is in use, so reclaim may wait for its keeper. */
+	/* The disk is in use, so reclaim may wait for its state work. */
 	noio = memalloc_noio_save();
 	mutex_lock(&device->mutex);
 	err = publish(device);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A device's keeper gets it a handle, gets another whenever that is lost, and closes the last.
+ * A device's state work gets it a handle, gets another whenever that is lost, and closes the last.
  * Each run looks at how things stand and makes at most one call, so it never waits for the server.
  */
 #include <linux/sched/mm.h>
@@ -64,7 +64,7 @@ static bool may_outwait(const struct ibnbd_device *device, const struct ibnbd_fa
 		return !same_server_session(device);
 	case IBNBD_CAUSE_NOT_ALLOWED:
 		/* RNBD could not say afterwards whether somebody else has written. */
-		return device->session->dialect == &ibnbd_native_dialect;
+		return device->session->ops == &ibnbd_native_ops;
 	default:
 		return fault->cause == IBNBD_CAUSE_MISSING || fault->cause == IBNBD_CAUSE_RECORD;
 	}
@@ -111,7 +111,7 @@ static void take_offer(struct ibnbd_device *device, struct ibnbd_answer *answer)
 	spin_lock_bh(&device->session->lock);
 	has_handle = device->handle;
 	if (device->ever_opened && !has_handle)
-		refused = device->session->dialect->objects(device, offer, &objection);
+		refused = device->session->ops->objects(device, offer, &objection);
 	else if (has_handle && offer->instance == device->info.instance)
 		refused = ibnbd_geometry_objects(device, offer, &objection);
 	spin_unlock_bh(&device->session->lock);
@@ -219,16 +219,16 @@ static bool leave(struct ibnbd_device *device)
 		list_del_init(&device->entry);
 		list_del_init(&device->caller_entry);
 		ibnbd_session_count_devices(session);
-		cancel_delayed_work(&device->keeper);
+		cancel_delayed_work(&device->state_work);
 		wake_up_all(&session->changed);
 	}
 	spin_unlock_bh(&session->lock);
 	return done;
 }
 
-void ibnbd_keeper_run(struct work_struct *work)
+void ibnbd_state_work(struct work_struct *work)
 {
-	struct ibnbd_device *device = container_of(work, struct ibnbd_device, keeper.work);
+	struct ibnbd_device *device = container_of(work, struct ibnbd_device, state_work.work);
 	unsigned int noio = memalloc_noio_save();
 	long delay;
 	bool gone;
@@ -245,7 +245,7 @@ void ibnbd_keeper_run(struct work_struct *work)
 	if (device->pausing && !device->error)
 		delay = min_t(long, delay, max_t(long, device->retry_at - jiffies, 1));
 	if (delay < MAX_JIFFY_OFFSET)
-		queue_delayed_work(ibnbd_clt_wq, &device->keeper, delay);
+		queue_delayed_work(ibnbd_clt_wq, &device->state_work, delay);
 	wake_up_all(&device->session->changed);
 	gone = device->unmapped && leave(device);
 	mutex_unlock(&device->mutex);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A mapped device's I/O. The transport sees a request through any loss of paths. It comes back
- * here only if its handle has become worthless, and is then held until the keeper has a new one.
+ * here only if its handle has become worthless, and is then held until there is a new one.
  *
  * A request that gets no tag goes back to the block layer, which tries it again on its own CPU.
  */
@@ -66,7 +66,7 @@ void ibnbd_lose_handle(struct ibnbd_device *device, u64 handle)
 	lockdep_assert_held(&device->session->lock);
 	if (device->handle && device->handle == handle) {
 		WRITE_ONCE(device->handle, 0);
-		ibnbd_poke(device);
+		ibnbd_kick(device);
 	}
 }
 
@@ -217,7 +217,7 @@ static void put_header(struct ibtrs_clt_tag *tag, struct request *request, u64 h
 		range.sector = blk_rq_pos(request);
 		range.sectors = blk_rq_sectors(request);
 	}
-	device->session->dialect->put_io(&out, &head, &range);
+	device->session->ops->put_io(&out, &head, &range);
 	tag->header_size = sizeof(tag->header) - out.left;
 }
 
@@ -296,13 +296,13 @@ static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_m
 	return BLK_STS_OK;
 }
 
-/* The keeper judges slow I/O, because it also knows whether there was a path. */
+/* The state work judges slow I/O, because it also knows whether there was a path. */
 static enum blk_eh_timer_return on_timeout(struct request *request)
 {
 	struct ibnbd_device *device = request->q->queuedata;
 
 	if (READ_ONCE(device->handle) && READ_ONCE(device->session->up))
-		ibnbd_poke(device);
+		ibnbd_kick(device);
 	return BLK_EH_RESET_TIMER;
 }
 

@@ -9,7 +9,7 @@
 
 #define DEFAULT_NO_PATH_TIMEOUT_S	600
 #define DEFAULT_STALL_TIMEOUT_S		30
-#define CLOSE_PATIENCE_JIFFIES		HZ
+#define CLOSE_TIMEOUT_JIFFIES		HZ
 
 /* Why a map fails: a word for programs, and a sentence. */
 struct refusal {
@@ -56,7 +56,7 @@ static struct ibnbd_device *new_device(struct ibnbd_session *session,
 	device->caller.flags = options->force ? IBNBD_CALLER_FORCES : 0;
 	ibnbd_init_state(device);
 	mutex_init(&device->mutex);
-	INIT_DELAYED_WORK(&device->keeper, ibnbd_keeper_run);
+	INIT_DELAYED_WORK(&device->state_work, ibnbd_state_work);
 	INIT_LIST_HEAD(&device->caller_entry);
 	INIT_LIST_HEAD(&device->held);
 	return device;
@@ -77,7 +77,7 @@ static int enlist(struct ibnbd_device *device)
 		kobject_get(&device->kobj);
 		list_add_tail(&device->entry, &session->devices);
 		ibnbd_session_count_devices(session);
-		ibnbd_poke(device);
+		ibnbd_kick(device);
 	}
 	spin_unlock_bh(&session->lock);
 	return err;
@@ -102,13 +102,13 @@ void ibnbd_unmap(struct ibnbd_device *device)
 	ibnbd_disk_remove(device);
 	mutex_lock(&device->mutex);
 	WRITE_ONCE(device->unmapped, true);
-	ibnbd_poke(device);
+	ibnbd_kick(device);
 	mutex_unlock(&device->mutex);
 
 	/* So that the export is free when this returns, unless the server is not answering. */
 	wait_event_timeout(session->changed,
 			   list_empty_careful(&device->entry) || !READ_ONCE(session->up),
-			   CLOSE_PATIENCE_JIFFIES);
+			   CLOSE_TIMEOUT_JIFFIES);
 	kobject_put(&device->kobj);
 	ibnbd_session_put(session);
 }
@@ -187,9 +187,9 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 
 	if (options->port && options->port != session->port)
 		return refuse(-EINVAL, why, "other", "the session uses port %u", session->port);
-	if (options->dialect && options->dialect != session->dialect)
+	if (options->ops && options->ops != session->ops)
 		return refuse(-EINVAL, why, "other", "the session has protocol=%s",
-			      session->dialect->name);
+			      session->ops->name);
 	if (options->poll_queues >= 0 && options->poll_queues != session->poll_queues)
 		return refuse(-EINVAL, why, "other", "the session has poll_queues=%u",
 			      session->poll_queues);

@@ -113,7 +113,7 @@ static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
 	return doubts_writers(device, offer, why);
 }
 
-const struct ibnbd_dialect ibnbd_native_dialect = {
+const struct ibnbd_protocol_ops ibnbd_native_ops = {
 	.name = "native",
 	.protocol = IBTRS_PROTOCOL_NATIVE,
 	.answer_size = IBNBD_INFO_MAX_SIZE,

@@ -9,7 +9,7 @@
 
 #include "device.h"
 
-#define PATIENCE_JIFFIES (5 * HZ)
+#define TIMEOUT_JIFFIES (5 * HZ)
 
 static int begin(struct ibnbd_device *device)
 {
@@ -29,7 +29,7 @@ static int begin(struct ibnbd_device *device)
 	if (cause == IBNBD_CAUSE_EVICTED || cause == IBNBD_CAUSE_HELD)
 		__set_bit(IBNBD_CAUSE_ANOTHER_WRITER, &device->excused);
 	ibnbd_forget_failure(device);
-	ibnbd_poke(device);
+	ibnbd_kick(device);
 	return 0;
 }
 
@@ -53,7 +53,7 @@ int ibnbd_revive(struct ibnbd_device *device)
 		return err;
 
 	wait_event_interruptible_timeout(device->session->changed, has_outcome(device),
-					 PATIENCE_JIFFIES);
+					 TIMEOUT_JIFFIES);
 	mutex_lock(&device->mutex);
 	if (device->error)
 		err = ibtrs_refuse_as(-EIO, ibnbd_cause_name(device->failure.cause),

@@ -23,7 +23,7 @@ static void on_event(void *priv, enum ibtrs_clt_event event)
 	list_for_each_entry(device, &session->devices, entry) {
 		if (event == IBTRS_CLT_RESET)
 			ibnbd_lose_handle(device, device->handle);
-		ibnbd_poke(device);
+		ibnbd_kick(device);
 	}
 	spin_unlock_bh(&session->lock);
 	wake_up_all(&session->changed);
@@ -37,7 +37,7 @@ static void take_notice(struct ibnbd_device *device, const struct ibnbd_notice *
 		if (device->handle && device->handle != notice->handle)
 			break;
 		WRITE_ONCE(device->changes, device->changes + 1);
-		ibnbd_poke(device);
+		ibnbd_kick(device);
 		break;
 	case IBNBD_NOTICE_REVOKED:
 		ibnbd_lose_handle(device, notice->handle);
@@ -77,7 +77,7 @@ static void on_tag_freed(void *priv)
 	spin_lock_bh(&session->lock);
 	list_for_each_entry_safe(caller, next, &session->callers, caller_entry) {
 		list_del_init(&caller->caller_entry);
-		ibnbd_poke(caller);
+		ibnbd_kick(caller);
 	}
 	spin_unlock_bh(&session->lock);
 }
@@ -95,7 +95,7 @@ static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_
 		.routes = options->routes,
 		.nr_routes = options->nr_routes,
 		.port = session->port,
-		.protocol = session->dialect->protocol,
+		.protocol = session->ops->protocol,
 		.tos = max(options->tos, 0),
 		.nr_poll_queues = session->poll_queues,
 		.tag_private_size = sizeof(void *),
@@ -115,7 +115,7 @@ static struct ibnbd_session *new_session(const struct ibnbd_map_options *options
 	if (!session)
 		return ERR_PTR(-ENOMEM);
 	strscpy(session->name, options->session, sizeof(session->name));
-	session->dialect = options->dialect ?: &ibnbd_native_dialect;
+	session->ops = options->ops ?: &ibnbd_native_ops;
 	session->port = options->port ?: IBNBD_DEFAULT_PORT;
 	session->poll_queues = max(options->poll_queues, 0);
 	session->users = 1;
@@ -209,7 +209,7 @@ static void dismiss_devices(struct ibnbd_session *session)
 	spin_lock_bh(&session->lock);
 	session->closing = true;
 	list_for_each_entry(device, &session->devices, entry)
-		ibnbd_poke(device);
+		ibnbd_kick(device);
 	spin_unlock_bh(&session->lock);
 
 	if (has_devices(session))

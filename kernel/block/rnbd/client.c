@@ -109,7 +109,7 @@ static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_ans
 	return 0;
 }
 
-const struct ibnbd_dialect ibnbd_rnbd_dialect = {
+const struct ibnbd_protocol_ops ibnbd_rnbd_ops = {
 	.name = "rtrs",
 	.protocol = IBTRS_PROTOCOL_RTRS,
 	.answer_size = RNBD_OPENED_SIZE,

@@ -7,7 +7,7 @@
 #include "wire/rnbd.h"
 
 /* RNBD never repeats an open, so it waits for as long as a dead holder's session can last. */
-#define OPEN_PATIENCE_JIFFIES	(40 * HZ)
+#define OPEN_TIMEOUT_JIFFIES	(40 * HZ)
 #define OPEN_RETRY_JIFFIES	(HZ / 20)
 
 /* One count for the server, from a random start, so that a client's old id names no other disk. */
@@ -121,7 +121,7 @@ static int open_once(struct ibnbd_srv_call *call, const struct rnbd_open *wish,
 static int serve_open(struct ibnbd_peer *peer, struct ibtrs_cursor *in, struct ibtrs_cursor *out)
 {
 	struct ibnbd_srv_call call = { .peer = peer, .wish.writer = peer->token };
-	unsigned long deadline = jiffies + OPEN_PATIENCE_JIFFIES;
+	unsigned long deadline = jiffies + OPEN_TIMEOUT_JIFFIES;
 	struct ibnbd_info info;
 	struct rnbd_open wish;
 	int err = rnbd_get_open(in, &wish);

@@ -6,7 +6,7 @@
 
 #include "export.h"
 
-#define RELEASE_PATIENCE_JIFFIES (5 * HZ)
+#define RELEASE_TIMEOUT_JIFFIES (5 * HZ)
 
 static uuid_t boot_id;
 
@@ -182,7 +182,7 @@ int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_
 	mutex_lock(&ibnbd_srv_mutex);
 	ibnbd_health_review(export);
 	ibnbd_srv_wait(!backing->is_open || backing->presence == IBNBD_PRESENT || export->removed,
-		       RELEASE_PATIENCE_JIFFIES, true);
+		       RELEASE_TIMEOUT_JIFFIES, true);
 	err = check_vacant(export);
 	mutex_unlock(&ibnbd_srv_mutex);
 	err = err ?: open_disk(export, "attach", device, &disk);

@@ -267,7 +267,7 @@ extern const struct kobj_type ibnbd_export_type;
 int ibnbd_check_absolute(const char *key, const char *value);
 int ibnbd_parse_takeover(char *value, void *result);
 
-/* server_sysfs.c */
+/* sysfs.c */
 int ibnbd_srv_sysfs_init(void);
 void ibnbd_srv_sysfs_stop(void);
 void ibnbd_srv_sysfs_exit(void);
@@ -313,7 +313,7 @@ void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *reque
 struct ibtrs_srv_account *ibnbd_srv_account(struct ibtrs_srv_session *session,
 					    const struct ibtrs_srv_request *request);
 
-/* rnbd_serve.c */
+/* block/rnbd/server.c */
 int ibnbd_srv_admit_rtrs(const union ibtrs_addr *src);
 void ibnbd_srv_serve_rnbd(struct ibnbd_peer *peer, struct ibtrs_srv_request *request);
 

@@ -13,7 +13,7 @@
 
 #define CHECKED_SIZE		(IBNBD_RECORD_SLOT_SIZE - sizeof(u32))
 #define FILE_SIZE		(IBNBD_RECORD_SLOTS * IBNBD_RECORD_SLOT_SIZE)
-#define PATIENCE_JIFFIES	(10 * HZ)
+#define TIMEOUT_JIFFIES		(10 * HZ)
 
 struct slot {
 	u8 bytes[IBNBD_RECORD_SLOT_SIZE];
@@ -196,7 +196,7 @@ int ibnbd_record_wait(struct ibnbd_export *export)
 		ibnbd_record_note_change(export);
 		sequence++;
 	}
-	if (!ibnbd_srv_wait(record->tried >= sequence || export->removed, PATIENCE_JIFFIES, false))
+	if (!ibnbd_srv_wait(record->tried >= sequence || export->removed, TIMEOUT_JIFFIES, false))
 		record->error = -ETIMEDOUT;
 	return record->saved >= sequence ? 0 : record->error;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The sessions that this end opens. All but the event runs in the peer's keeper. */
+/* The sessions that this end opens. All but the event runs in the peer's state work. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/jhash.h>
@@ -33,7 +33,7 @@ static void make_name(const struct irds_pair *pair, char name[IBTRS_NAME_SIZE])
 }
 
 /* Logs why if it returns NULL. */
-struct irds_session *irds_dial(struct irds_peer *peer)
+struct irds_session *irds_open_session(struct irds_peer *peer)
 {
 	struct irds_session *session = kzalloc(sizeof(*session), GFP_KERNEL);
 	struct ibtrs_route first;
@@ -83,7 +83,7 @@ static bool is_wanted(struct irds_peer *peer, const struct ibtrs_route *route)
 }
 
 /* Give the session the further paths that its peer has now. */
-void irds_dial_update_paths(struct irds_session *session)
+void irds_update_paths(struct irds_session *session)
 {
 	struct irds_routes *present = &session->client.routes;
 	struct ibtrs_route route;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The sessions that other hosts open. Each is screened, and then offered to its peer's keeper. */
+/* The sessions that other hosts open. Each is screened, and then offered to its peer. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include "rds/remote_memory/op.h"
@@ -86,7 +86,7 @@ static bool offer(struct irds_session *session, struct irds_peer *peer)
 		session->client_has_paths = session->theirs.has_paths;
 		WRITE_ONCE(session->peer, peer);
 		peer->offer = session;
-		irds_peer_poke(peer);
+		irds_peer_kick(peer);
 	}
 	spin_unlock_bh(&peer->lock);
 	return vacant;
@@ -127,7 +127,7 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 	return "its peer is busy with another session";
 }
 
-/* A keeper that knows of it is poked when it has drained. */
+/* A peer that knows of it is kicked when it has drained. */
 void irds_dismiss(struct irds_session *session)
 {
 	WRITE_ONCE(session->broken, true);
@@ -142,7 +142,7 @@ static void screen(struct work_struct *work)
 
 	/* This run was asked for just before the session was offered. */
 	if (session->peer) {
-		irds_peer_poke(session->peer);
+		irds_peer_kick(session->peer);
 		return;
 	}
 	if (!READ_ONCE(session->broken)) {
@@ -166,7 +166,7 @@ bool irds_is_drained(const struct irds_session *session)
 	return smp_load_acquire(&session->server.drained);
 }
 
-/* The keeper's last use of an offered session, which it has dismissed. */
+/* The state work's last use of an offered session, which it has dismissed. */
 void irds_let_go(struct irds_session *session)
 {
 	complete(&session->server.released);

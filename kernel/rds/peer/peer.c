@@ -84,7 +84,7 @@ void irds_peer_release(struct kobject *kobj)
 	kvfree_rcu(peer, rcu);
 }
 
-/* It has no user left. Its keeper frees it. */
+/* It has no user left. Its state work frees it. */
 static void forget(struct irds_peer *peer)
 {
 	hash_del_rcu(&peer->node);
@@ -105,7 +105,7 @@ static bool make_room(void)
 		if (!peer->awake && !READ_ONCE(peer->routes.count) &&
 		    refcount_dec_if_one(&peer->users)) {
 			forget(peer);
-			irds_peer_poke(peer);
+			irds_peer_kick(peer);
 			return true;
 		}
 	}
@@ -150,7 +150,7 @@ static struct irds_peer *create(const struct irds_pair *pair)
 	refcount_set(&peer->users, 1);
 	peer->allowed = irds_allows_peer(pair);
 	peer->needed_since = jiffies;
-	INIT_DELAYED_WORK(&peer->keeper, irds_keep);
+	INIT_DELAYED_WORK(&peer->state_work, irds_peer_state_work);
 	spin_lock_init(&peer->lock);
 	irds_outbound_init(&peer->out);
 	irds_inbound_init(&peer->in);
@@ -181,9 +181,9 @@ static struct irds_peer *find_or_wake(const struct irds_pair *pair, kuid_t payer
 		return peer;
 
 	peer->payer = payer;
-	WRITE_ONCE(peer->next_dial, jiffies);
+	WRITE_ONCE(peer->next_connect, jiffies);
 	WRITE_ONCE(peer->awake, true);
-	irds_peer_poke(peer);
+	irds_peer_kick(peer);
 	return peer;
 }
 
@@ -226,7 +226,7 @@ static bool try_to_rest(struct irds_peer *peer)
 	return true;
 }
 
-/* For the keeper of a peer with no session. If it returns true, the peer may have been freed. */
+/* For the state work of a peer with no session. After true, the peer may have been freed. */
 bool irds_peer_rest(struct irds_peer *peer)
 {
 	bool rests, gone;
@@ -239,7 +239,7 @@ bool irds_peer_rest(struct irds_peer *peer)
 		return rests;
 
 	timer_delete_sync(&peer->in.delay);
-	cancel_delayed_work(&peer->keeper);
+	cancel_delayed_work(&peer->state_work);
 	spin_lock_bh(&peer->lock);
 	irds_outbound_forget(peer);
 	spin_unlock_bh(&peer->lock);
@@ -254,7 +254,7 @@ void irds_peers_apply_allow(void)
 	mutex_lock(&peers_mutex);
 	list_for_each_entry(peer, &irds_peers, entry) {
 		WRITE_ONCE(peer->allowed, irds_allows_peer(&peer->pair));
-		irds_peer_poke(peer);
+		irds_peer_kick(peer);
 	}
 	mutex_unlock(&peers_mutex);
 }
@@ -272,7 +272,7 @@ void irds_peers_begin_to_close(void)
 	mutex_lock(&peers_mutex);
 	WRITE_ONCE(closing, true);
 	list_for_each_entry(peer, &irds_peers, entry)
-		irds_peer_poke(peer);
+		irds_peer_kick(peer);
 	mutex_unlock(&peers_mutex);
 }
 

@@ -91,7 +91,7 @@ struct irds_peer {
 	struct rcu_head rcu;
 	struct irds_pair pair;
 	u64 incarnation;
-	refcount_t users;			/* one is the table's; the keeper frees it */
+	refcount_t users;			/* one is the table's; the state work frees it */
 	atomic_t nr_queued;			/* datagrams in sockets, which hold its kobject */
 
 	/* Under the peers' mutex. The first two are also read under RCU. */
@@ -102,11 +102,11 @@ struct irds_peer {
 	bool gone;
 	kuid_t payer;				/* who woke it, or invalid */
 
-	/* The keeper's own. */
-	struct delayed_work keeper;
+	/* The state work's own. */
+	struct delayed_work state_work;
 	struct irds_session *own;		/* the session that this end has opened */
 	struct irds_session *leaving;		/* the last, if it may still have loans */
-	unsigned long next_dial;
+	unsigned long next_connect;
 	u64 traffic_seen;			/* the sum of both sequences */
 	unsigned long idle_since;
 
@@ -136,9 +136,9 @@ static inline void irds_peer_put(struct irds_peer *peer)
 	refcount_dec(&peer->users);
 }
 
-static inline void irds_peer_poke(struct irds_peer *peer)
+static inline void irds_peer_kick(struct irds_peer *peer)
 {
-	mod_delayed_work(irds_wq, &peer->keeper, 0);
+	mod_delayed_work(irds_wq, &peer->state_work, 0);
 }
 
 /* peer.c */
@@ -152,8 +152,8 @@ bool irds_peers_closing(void);
 void irds_peers_begin_to_close(void);
 void irds_peers_wait_closed(void);
 
-/* keeper.c */
-void irds_keep(struct work_struct *work);
+/* state.c */
+void irds_peer_state_work(struct work_struct *work);
 
 /* route.c */
 bool irds_routes_contain(const struct irds_routes *routes, const struct ibtrs_route *route);

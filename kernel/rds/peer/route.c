@@ -91,8 +91,8 @@ int irds_change_route(const struct irds_pair *pair, const struct ibtrs_route *ro
 	else
 		err = irds_routes_remove(&peer->routes, route);
 	spin_unlock_bh(&peer->lock);
-	irds_peer_poke(peer);
-	flush_delayed_work(&peer->keeper);
+	irds_peer_kick(peer);
+	flush_delayed_work(&peer->state_work);
 	irds_peer_put(peer);
 	return err;
 }

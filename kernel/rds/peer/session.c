@@ -19,7 +19,7 @@ static void poke(struct irds_session *session)
 	struct irds_peer *peer = READ_ONCE(session->peer);
 
 	if (peer)
-		irds_peer_poke(peer);
+		irds_peer_kick(peer);
 	else
 		mod_delayed_work(irds_wq, &session->server.screening, 0);
 }

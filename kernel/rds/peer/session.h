@@ -2,8 +2,8 @@
 /*
  * A session of the transport, of which this end is either the client or the server.
  *
- * It carries nothing but greetings until its peer's keeper has made it peer->session. Only the
- * keeper ends one that a peer knows of, so it can be used under RCU or the peer's lock.
+ * It carries nothing but greetings until its peer's state work has made it peer->session. Only the
+ * state work ends one that a peer knows of, so it can be used under RCU or the peer's lock.
  */
 #ifndef IRDS_SESSION_H
 #define IRDS_SESSION_H
@@ -47,7 +47,7 @@ struct irds_session {
 			struct delayed_work screening;
 			unsigned long deadline;
 			bool drained;			/* the transport is done with it */
-			struct completion released;	/* and so is the keeper */
+			struct completion released;	/* and so is the state work */
 		} server;
 	};
 };
@@ -89,9 +89,9 @@ void irds_session_prompt(struct irds_session *session, bool now);
 void irds_unlock_and_push(struct irds_peer *peer, bool now) __releases(&peer->lock);
 void irds_unlock_and_offer(struct irds_peer *peer) __releases(&peer->lock);
 
-/* dial.c */
-struct irds_session *irds_dial(struct irds_peer *peer);
-void irds_dial_update_paths(struct irds_session *session);
+/* connect.c */
+struct irds_session *irds_open_session(struct irds_peer *peer);
+void irds_update_paths(struct irds_session *session);
 void irds_hang_up(struct irds_session *session);
 
 /* listen.c */

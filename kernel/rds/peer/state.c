@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A peer's keeper decides which session it has. One work item does it all, so nothing here races
+ * A peer's state work decides which session it has. It is one work item, so nothing here races
  * with anything else here, and each run starts from how things stand.
  *
- * Whichever end has something to send dials. If both do, each finds an offer beside its own
+ * Whichever end has something to send connects. If both do, each finds an offer beside its own
  * session, and both keep the one whose client outranks. An end whose own session is down takes any
- * offer. Should both give way, both dial again after a random pause.
+ * offer. Should both give way, both connect again after a random pause.
  *
- * The closing of a server's session waits for the keeper, so the keeper never waits for that: with
+ * The closing of a server's session waits for this work, which must never wait for that: with
  * enough peers, each kind of worker would hold all the places that the other needs.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -20,21 +20,21 @@
 #define LEAST_PAUSE_JIFFIES	(HZ / 2)
 
 /* A client that is alive comes back by itself, but one that has restarted knows nothing of us. */
-#define SERVER_PATIENCE_JIFFIES	(3 * HZ)
+#define SERVER_TIMEOUT_JIFFIES	(3 * HZ)
 
 /* How long a client with nothing to send goes on trying to reconnect. */
-#define CLIENT_PATIENCE_JIFFIES	(60 * HZ)
+#define CLIENT_TIMEOUT_JIFFIES	(60 * HZ)
 
 static struct irds_session *current_session(struct irds_peer *peer)
 {
-	/* Only the keeper changes it. */
+	/* Only the state work changes it. */
 	return rcu_dereference_protected(peer->session, true);
 }
 
-static bool is_down_for(const struct irds_session *session, unsigned long patience)
+static bool is_down_for(const struct irds_session *session, unsigned long timeout)
 {
 	return !READ_ONCE(session->up) &&
-	       time_after(jiffies, READ_ONCE(session->down_since) + patience);
+	       time_after(jiffies, READ_ONCE(session->down_since) + timeout);
 }
 
 static bool is_usable(const struct irds_session *session)
@@ -66,7 +66,7 @@ static unsigned long until_idle(struct irds_peer *peer, struct irds_session *ses
 				(session->is_client ? 1 : 2);
 	u64 traffic;
 
-	/* The server could not dial the client's further paths, of which one may be the last. */
+	/* The server could not reopen the client's further paths, of which one may be the last. */
 	if (!timeout || has_further_paths(peer, session))
 		return MAX_JIFFY_OFFSET;
 	spin_lock_bh(&peer->lock);
@@ -222,10 +222,10 @@ static bool wants_own(struct irds_peer *peer)
 	if (!session)
 		return has_demand(peer);
 	if (session->is_client)
-		return has_demand(peer) || !is_down_for(session, CLIENT_PATIENCE_JIFFIES);
+		return has_demand(peer) || !is_down_for(session, CLIENT_TIMEOUT_JIFFIES);
 	if (READ_ONCE(peer->routes.count) && !session->client_has_paths && READ_ONCE(session->up))
 		return true;
-	return has_demand(peer) && is_down_for(session, SERVER_PATIENCE_JIFFIES);
+	return has_demand(peer) && is_down_for(session, SERVER_TIMEOUT_JIFFIES);
 }
 
 /* It would keep the other end from using its paths, and a greeting cannot be taken back. */
@@ -240,20 +240,20 @@ static void tend_own(struct irds_peer *peer)
 
 	if (own && (!is_usable(own) || !wants_own(peer) || has_outlived_its_paths(own)))
 		close_own(peer);
-	if (!peer->own && wants_own(peer) && time_after_eq(jiffies, peer->next_dial)) {
-		peer->own = irds_dial(peer);
-		peer->next_dial = jiffies + LEAST_PAUSE_JIFFIES +
+	if (!peer->own && wants_own(peer) && time_after_eq(jiffies, peer->next_connect)) {
+		peer->own = irds_open_session(peer);
+		peer->next_connect = jiffies + LEAST_PAUSE_JIFFIES +
 				  get_random_u32() % LEAST_PAUSE_JIFFIES;
 	}
 	if (peer->own)
-		irds_dial_update_paths(peer->own);
+		irds_update_paths(peer->own);
 }
 
 static void tend_sessions(struct irds_peer *peer)
 {
 	struct irds_session *session = current_session(peer), *own = peer->own;
 
-	/* Whichever end has something to send next will dial, and go on where this one ends. */
+	/* Whichever end has something to send next will connect, and go on where this one ends. */
 	if (session && (!is_usable(session) || !until_idle(peer, session)))
 		detach(peer);
 	see_off(peer);
@@ -288,18 +288,18 @@ static bool is_settled(struct irds_peer *peer)
 	       (session->is_client || (!peer->own && !wants_own(peer)));
 }
 
-void irds_keep(struct work_struct *work)
+void irds_peer_state_work(struct work_struct *work)
 {
-	struct irds_peer *peer = container_of(work, struct irds_peer, keeper.work);
+	struct irds_peer *peer = container_of(work, struct irds_peer, state_work.work);
 
 	tend_sessions(peer);
 	start_held_ops(peer);
 	if (is_settled(peer)) {
 		if (irds_params.idle_timeout_s.value)
-			queue_delayed_work(irds_wq, &peer->keeper,
+			queue_delayed_work(irds_wq, &peer->state_work,
 					   until_idle(peer, current_session(peer)));
 		return;
 	}
 	if (current_session(peer) || peer->own || !irds_peer_rest(peer))
-		queue_delayed_work(irds_wq, &peer->keeper, TICK_JIFFIES);
+		queue_delayed_work(irds_wq, &peer->state_work, TICK_JIFFIES);
 }

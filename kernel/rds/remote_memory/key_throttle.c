@@ -20,7 +20,7 @@ static atomic64_t *bucket_of(struct irds_sock *rs)
 	return &paid_at[hash_32(__kuid_val(rs->user), BUCKET_BITS)];
 }
 
-void irds_note_wrong_guess(struct irds_sock *rs)
+void irds_note_bad_key(struct irds_sock *rs)
 {
 	atomic64_t *bucket = bucket_of(rs);
 	s64 old = atomic64_read(bucket), now = get_jiffies_64();
@@ -30,7 +30,7 @@ void irds_note_wrong_guess(struct irds_sock *rs)
 }
 
 /* It sleeps even on a socket that does not block, which would otherwise just try again. */
-int irds_pay_for_wrong_guesses(struct irds_sock *rs)
+int irds_throttle_bad_keys(struct irds_sock *rs)
 {
 	s64 debt;
 

@@ -33,7 +33,7 @@ void irds_op_end(struct irds_op *op, const struct irds_answer *answer)
 	const struct bio_vec *result = op->memory->vecs;
 
 	if (answer->outcome == IRDS_REFUSED) {
-		irds_note_wrong_guess(op->rs);
+		irds_note_bad_key(op->rs);
 		end_with(op, RDS_RDMA_REMOTE_ERROR);
 		return;
 	}

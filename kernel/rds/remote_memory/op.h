@@ -58,9 +58,9 @@ void irds_ops_answer(struct irds_peer *peer, const struct irds_answer *answer);
 void irds_ops_suspend(struct irds_peer *peer);
 void irds_ops_forget(struct irds_peer *peer);
 
-/* guess.c */
-void irds_note_wrong_guess(struct irds_sock *rs);
-int irds_pay_for_wrong_guesses(struct irds_sock *rs);
+/* key_throttle.c */
+void irds_note_bad_key(struct irds_sock *rs);
+int irds_throttle_bad_keys(struct irds_sock *rs);
 
 /* transfer.c */
 extern const size_t irds_tag_private_size;

@@ -190,7 +190,7 @@ static int add_operations(struct sending *sending, struct irds_message *first,
 			  struct irds_message *last)
 {
 	const struct irds_controls *controls = &sending->controls;
-	int err = irds_pay_for_wrong_guesses(sending->rs);
+	int err = irds_throttle_bad_keys(sending->rs);
 
 	if (!err && controls->rdma)
 		err = attach_op(first, irds_op_for_rdma(sending->rs, controls->rdma));
@@ -256,7 +256,7 @@ static void queue_for_peer(struct sending *sending)
 	spin_lock_bh(&peer->lock);
 	if (!peer->out.nr_charged && !irds_session_of(peer)) {
 		WRITE_ONCE(peer->needed_since, jiffies);
-		irds_peer_poke(peer);
+		irds_peer_kick(peer);
 	}
 	list_for_each_entry_safe(message, next, &sending->messages, entry)
 		irds_outbound_add(peer, message);

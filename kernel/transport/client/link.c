@@ -10,7 +10,7 @@ static void on_failed(struct ibtrs_link *base)
 	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
 
 	complete_all(&link->step);
-	ibtrs_clt_path_poke(link->path);
+	ibtrs_clt_path_kick(link->path);
 }
 
 static bool is_last(struct ibtrs_link *base)
@@ -29,7 +29,7 @@ static void on_ticked(struct ibtrs_link *base)
 	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
 
 	if (ibtrs_clt_standby_due(link) != READ_ONCE(link->standby))
-		ibtrs_clt_path_poke(link->path);
+		ibtrs_clt_path_kick(link->path);
 }
 
 static const struct ibtrs_link_ops link_ops = {
@@ -38,7 +38,7 @@ static const struct ibtrs_link_ops link_ops = {
 	.ticked = on_ticked,
 };
 
-/* The path is poked when the link has been dialled or has failed. NULL means no memory. */
+/* The path is kicked when the link is established or has failed. NULL means no memory. */
 struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
@@ -47,12 +47,12 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 		return NULL;
 	ibtrs_link_init(&link->base, &link_ops, path->stats);
 	init_completion(&link->step);
-	init_completion(&link->dialler_done);
+	init_completion(&link->connector_done);
 	link->session = path->session;
 	link->path = path;
 	link->generation = ++path->generation;
 	ibtrs_clt_introduce(link);
-	ibtrs_clt_dial(link);
+	ibtrs_clt_connect(link);
 	return link;
 }
 
@@ -62,7 +62,7 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
 	struct ibtrs_link *base = &link->base;
 
-	ibtrs_clt_stop_dialling(link);
+	ibtrs_clt_stop_connecting(link);
 	if (link->joined)
 		ibtrs_clt_withdraw(link);
 	ibtrs_link_stop(base);

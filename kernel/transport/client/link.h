@@ -23,7 +23,7 @@ struct ibtrs_clt_link {
 	struct ibtrs_clt_session *session;
 	struct ibtrs_clt_path *path;
 
-	/* Fixed before it dials. */
+	/* Fixed before it connects. */
 	u8 session_id[IBTRS_ID_SIZE];
 	u64 generation;
 	struct ibtrs_terms asked;
@@ -41,8 +41,8 @@ struct ibtrs_clt_link {
 	u32 size_tried;				/* of the one that has not, or 0 */
 	unsigned long tried_at;
 	bool session_gone;
-	bool dialled;
-	struct completion dialler_done;
+	bool established;
+	struct completion connector_done;
 
 	/* The path's work item's own. Others read the last three once it has joined. */
 	bool joined;
@@ -57,11 +57,11 @@ struct ibtrs_clt_protocol {
 	unsigned int least_step_ms;		/* for each step of the handshake */
 	unsigned int control_conns;		/* which come first, beyond those of the terms */
 	u8 rnr_retry_count;
-	bool dials_in_turn;
+	bool serialises_connects;
 	bool has_messages;
 	bool has_cancel;
 
-	/* Setting up, in the dialler's thread. An error means that the link has failed. */
+	/* Setting up, in the connector's thread. An error means that the link has failed. */
 	struct ibtrs_conn *(*new_conn)(struct ibtrs_clt_link *link, unsigned int index);
 	int (*prepare)(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE]);
 	void (*answered)(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size);
@@ -144,11 +144,11 @@ void ibtrs_clt_start_probation(struct ibtrs_clt_link *link);
 enum ibtrs_clt_standby ibtrs_clt_standby_due(struct ibtrs_clt_link *link);
 void ibtrs_clt_review_standby(struct ibtrs_clt_path *path);
 
-/* dial.c */
-int ibtrs_clt_dialler_start(struct ibtrs_clt_path *path);
-void ibtrs_clt_dialler_stop(struct ibtrs_clt_path *path);
-void ibtrs_clt_dial(struct ibtrs_clt_link *link);
-void ibtrs_clt_stop_dialling(struct ibtrs_clt_link *link);
+/* connect.c */
+int ibtrs_clt_connector_start(struct ibtrs_clt_path *path);
+void ibtrs_clt_connector_stop(struct ibtrs_clt_path *path);
+void ibtrs_clt_connect(struct ibtrs_clt_link *link);
+void ibtrs_clt_stop_connecting(struct ibtrs_clt_link *link);
 int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link);
 
 #endif

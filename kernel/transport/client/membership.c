@@ -20,7 +20,7 @@ static void tell_service(struct ibtrs_clt_session *session, enum ibtrs_clt_event
 		session->ops->event(session->priv, event);
 }
 
-/* Give a link that is about to dial what it will present to the server. */
+/* Before a link connects, give it what it will present to the server. */
 void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_session *session = link->session;
@@ -79,9 +79,9 @@ static int accept_terms(struct ibtrs_clt_link *link)
 	return 0;
 }
 
-static void fail_if_spoilt(struct ibtrs_clt_link *link)
+static void fail_if_reset_due(struct ibtrs_clt_link *link)
 {
-	if (link->session->spoilt)
+	if (link->session->reset_due)
 		ibtrs_link_fail(&link->base, -ECANCELED, "a request of its session was given up");
 }
 
@@ -89,14 +89,14 @@ static void fail_if_spoilt(struct ibtrs_clt_link *link)
  * The server may still be using a slot, and the protocol cannot ask when it is done. Only a new
  * session makes the slot safe again, and the last link to leave starts one.
  */
-void ibtrs_clt_spoil(struct ibtrs_clt_session *session)
+void ibtrs_clt_force_reset(struct ibtrs_clt_session *session)
 {
 	struct ibtrs_clt_link *link;
 
 	spin_lock_bh(&session->lock);
-	session->spoilt = true;
+	session->reset_due = true;
 	ibtrs_clt_for_each_link(link, session)
-		fail_if_spoilt(link);
+		fail_if_reset_due(link);
 	spin_unlock_bh(&session->lock);
 }
 
@@ -105,7 +105,7 @@ static void set_link(struct ibtrs_clt_session *session, unsigned int index,
 {
 	spin_lock_bh(&session->lock);
 	if (link)
-		fail_if_spoilt(link);
+		fail_if_reset_due(link);
 	rcu_assign_pointer(session->links[index], link);
 	spin_unlock_bh(&session->lock);
 }
@@ -116,7 +116,7 @@ static void apply_timers(struct ibtrs_clt_link *link)
 	link->session->protocol->set_timers(link, &link->session->timers);
 }
 
-/* Put a link that has been dialled to work. On an error it has failed. */
+/* Put a link that is established to work. On an error it has failed. */
 int ibtrs_clt_join(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_session *session = link->session;
@@ -128,12 +128,12 @@ int ibtrs_clt_join(struct ibtrs_clt_link *link)
 		link->joined = true;
 		ibtrs_clt_start_probation(link);
 		link->path->incarnation = link->granted.incarnation;
-		WRITE_ONCE(link->base.mailbox, &session->mailbox);
+		WRITE_ONCE(link->base.msgq, &session->msgq);
 		apply_timers(link);
 		set_link(session, link->path->index, link);
 		WRITE_ONCE(session->nr_joined, session->nr_joined + 1);
-		if (!ibtrs_mailbox_carrier(&session->mailbox)) {
-			ibtrs_mailbox_set_carrier(&session->mailbox, &link->base);
+		if (!ibtrs_msgq_link(&session->msgq)) {
+			ibtrs_msgq_set_link(&session->msgq, &link->base);
 			WRITE_ONCE(session->was_up, true);
 			tell_service(session, IBTRS_CLT_UP);
 		}
@@ -151,9 +151,9 @@ void ibtrs_clt_withdraw(struct ibtrs_clt_link *link)
 
 	mutex_lock(&session->mutex);
 	set_link(session, link->path->index, NULL);
-	if (ibtrs_mailbox_carrier(&session->mailbox) == &link->base) {
+	if (ibtrs_msgq_link(&session->msgq) == &link->base) {
 		heir = ibtrs_clt_working_link(session, NULL);
-		ibtrs_mailbox_set_carrier(&session->mailbox, heir ? &heir->base : NULL);
+		ibtrs_msgq_set_link(&session->msgq, heir ? &heir->base : NULL);
 		if (!heir)
 			tell_service(session, IBTRS_CLT_DOWN);
 	}
@@ -163,13 +163,13 @@ void ibtrs_clt_withdraw(struct ibtrs_clt_link *link)
 /* Move the messages to the link that is least on standby, unless theirs is as good. */
 void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session)
 {
-	struct ibtrs_link *carrier = ibtrs_mailbox_carrier(&session->mailbox);
+	struct ibtrs_link *link = ibtrs_msgq_link(&session->msgq);
 	struct ibtrs_clt_link *heir = ibtrs_clt_working_link(session, NULL);
 
 	lockdep_assert_held(&session->mutex);
-	if (carrier && heir && READ_ONCE(heir->standby) <
-	    READ_ONCE(container_of(carrier, struct ibtrs_clt_link, base)->standby))
-		ibtrs_mailbox_set_carrier(&session->mailbox, &heir->base);
+	if (link && heir && READ_ONCE(heir->standby) <
+	    READ_ONCE(container_of(link, struct ibtrs_clt_link, base)->standby))
+		ibtrs_msgq_set_link(&session->msgq, &heir->base);
 }
 
 static void reset(struct ibtrs_clt_session *session)
@@ -178,14 +178,14 @@ static void reset(struct ibtrs_clt_session *session)
 			    ibtrs_clt_name(session));
 	get_random_bytes(session->id, sizeof(session->id));
 	session->terms.incarnation = 0;
-	ibtrs_mailbox_close(&session->mailbox);
+	ibtrs_msgq_close(&session->msgq);
 	tell_service(session, IBTRS_CLT_RESET);
-	ibtrs_mailbox_reopen(&session->mailbox);
+	ibtrs_msgq_reopen(&session->msgq);
 	/* What was being submitted for the old session must not reach the new one. */
 	synchronize_rcu();
 	ibtrs_clt_fail_parked(session);
 	spin_lock_bh(&session->lock);
-	session->spoilt = false;
+	session->reset_due = false;
 	spin_unlock_bh(&session->lock);
 }
 

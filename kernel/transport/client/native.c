@@ -118,41 +118,41 @@ static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *fra
 	return 0;
 }
 
-static bool goes_now(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
+static bool goes_now(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx,
 		     enum ibtrs_record_type type, u32 most_size)
 {
-	return test_bit(type, &channel->records_due) && ibtrs_draft_fits(draft, most_size, 0) &&
+	return test_bit(type, &channel->records_due) && ibtrs_tx_fits(tx, most_size, 0) &&
 	       __test_and_clear_bit(type, &channel->records_due);
 }
 
-static void fill_control(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
+static void fill_control(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(&channel->base.conn);
 
-	if (goes_now(channel, draft, IBTRS_REC_HELLO,
+	if (goes_now(channel, tx, IBTRS_REC_HELLO,
 		     IBTRS_HELLO_SIZE + IBTRS_WIRE_HOSTNAME_SIZE + IBTRS_WIRE_NAME_SIZE)) {
 		struct ibtrs_hello hello = { .terms = link->asked };
 
 		strscpy(hello.terms.hostname, init_utsname()->nodename, IBTRS_WIRE_HOSTNAME_SIZE);
 		strscpy(hello.name, ibtrs_clt_name(link->session), IBTRS_WIRE_NAME_SIZE);
-		ibtrs_encode_hello(&draft->records, &hello);
+		ibtrs_encode_hello(&tx->records, &hello);
 		WRITE_ONCE(channel->awaits_welcome, true);
 	}
-	if (goes_now(channel, draft, IBTRS_REC_TIMERS, IBTRS_TIMERS_SIZE))
-		ibtrs_encode_timers(&draft->records, &channel->timers);
-	if (goes_now(channel, draft, IBTRS_REC_REPORT, IBTRS_REPORT_SIZE + IBTRS_WIRE_WHY_SIZE))
-		ibtrs_encode_report(&draft->records, &channel->report);
-	if (goes_now(channel, draft, IBTRS_REC_GOODBYE, IBTRS_GOODBYE_SIZE))
-		ibtrs_encode_goodbye(&draft->records);
+	if (goes_now(channel, tx, IBTRS_REC_TIMERS, IBTRS_TIMERS_SIZE))
+		ibtrs_encode_timers(&tx->records, &channel->timers);
+	if (goes_now(channel, tx, IBTRS_REC_REPORT, IBTRS_REPORT_SIZE + IBTRS_WIRE_WHY_SIZE))
+		ibtrs_encode_report(&tx->records, &channel->report);
+	if (goes_now(channel, tx, IBTRS_REC_GOODBYE, IBTRS_GOODBYE_SIZE))
+		ibtrs_encode_goodbye(&tx->records);
 }
 
-static void fill(struct ibtrs_channel *base, struct ibtrs_draft *draft)
+static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
 
 	if (unlikely(channel->records_due))
-		fill_control(channel, draft);
-	ibtrs_clt_native_fill(channel, draft);
+		fill_control(channel, tx);
+	ibtrs_clt_native_fill(channel, tx);
 }
 
 static void on_probed(struct ibtrs_channel *channel)

@@ -35,7 +35,7 @@ static inline struct ibtrs_clt_channel *ibtrs_clt_channel_of(struct ibtrs_conn *
 /* native_io.c */
 bool ibtrs_clt_native_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
 void ibtrs_clt_native_commit(struct ibtrs_conn *conn);
-void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft);
+void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx);
 int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
 			   struct ibtrs_record *record);
 void ibtrs_clt_native_polled(struct ibtrs_channel *base);

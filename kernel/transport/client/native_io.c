@@ -31,7 +31,7 @@ void ibtrs_clt_native_commit(struct ibtrs_conn *conn)
 }
 
 /* @record says where the data is, and the rest is filled in here. */
-static void put_request(struct ibtrs_draft *draft, struct ibtrs_clt_request *request,
+static void put_request(struct ibtrs_tx_frame *tx, struct ibtrs_clt_request *request,
 			struct ibtrs_request *record)
 {
 	const struct ibtrs_clt_tag *tag = &request->tag;
@@ -45,52 +45,52 @@ static void put_request(struct ibtrs_draft *draft, struct ibtrs_clt_request *req
 		record->op = IBTRS_OP_CANCEL;
 	else
 		record->op = tag->dir == IBTRS_WRITE ? IBTRS_OP_WRITE : IBTRS_OP_READ;
-	ibtrs_encode_request(&draft->records, record, tag->header);
+	ibtrs_encode_request(&tx->records, record, tag->header);
 	ibtrs_clt_await_reply(request);
 }
 
-static bool put_inline(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
+static bool put_inline(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx,
 		       struct ibtrs_clt_request *request)
 {
 	const struct ibtrs_clt_tag *tag = &request->tag;
 	u32 size = tag->dir == IBTRS_WRITE ? tag->size : 0;
 	struct ibtrs_request record = {};
 
-	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + tag->header_size, size))
+	if (!ibtrs_tx_fits(tx, IBTRS_REQUEST_SIZE + tag->header_size, size))
 		return false;
 	if (size) {
-		record.address = ibtrs_draft_add_payload(draft, size, IBTRS_PAYLOAD_ALIGN);
-		sg_copy_to_buffer(tag->sg, tag->nr_sg, draft->payload + record.address, size);
+		record.address = ibtrs_tx_add_payload(tx, size, IBTRS_PAYLOAD_ALIGN);
+		sg_copy_to_buffer(tag->sg, tag->nr_sg, tx->payload + record.address, size);
 		ibtrs_link_count(channel->base.conn.link, IBTRS_STAT_COPIED_BYTES, size);
 	}
-	put_request(draft, request, &record);
+	put_request(tx, request, &record);
 	return true;
 }
 
-static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft,
+static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx,
 			   struct ibtrs_clt_request *request)
 {
 	struct ibtrs_request record = { .registered = true };
 	bool write = request->tag.dir == IBTRS_WRITE;
 	struct ib_send_wr *wr;
 
-	if (!ibtrs_draft_fits(draft, IBTRS_REQUEST_SIZE + request->tag.header_size, 0) ||
+	if (!ibtrs_tx_fits(tx, IBTRS_REQUEST_SIZE + request->tag.header_size, 0) ||
 	    !ibtrs_clt_register(&channel->pools, request))
 		return false;
 	wr = ibtrs_clt_open_key(request->registration,
 				write ? IBTRS_CLT_WRITE_ACCESS : IBTRS_CLT_READ_ACCESS);
 	if (wr)
 		ibtrs_channel_chain(&channel->base, wr);
-	draft->signalled = true;
-	request->registration->frame = draft->number;
+	tx->signalled = true;
+	request->registration->frame = tx->number;
 
 	record.address = request->registration->address;
 	record.key = request->registration->mr->rkey;
-	put_request(draft, request, &record);
+	put_request(tx, request, &record);
 	return true;
 }
 
-static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
+static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx)
 {
 	const struct ibtrs_clt_group *passed_over = NULL;
 	struct ibtrs_clt_request *request, *next;
@@ -100,12 +100,12 @@ static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_d
 			continue;
 		if (ibtrs_clt_has_its_share(&channel->pools, request))
 			passed_over = request->tag.group;
-		else if (!put_registered(channel, draft, request))
+		else if (!put_registered(channel, tx, request))
 			break;
 	}
 }
 
-void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft *draft)
+void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_clt_registration *registration, *earlier = NULL;
 	struct ibtrs_clt_request *request, *next;
@@ -117,9 +117,9 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_draft
 	INIT_LIST_HEAD(&channel->to_invalidate);
 
 	/* These first: they need little room, which inline data could otherwise always fill. */
-	put_all_registered(channel, draft);
+	put_all_registered(channel, tx);
 	list_for_each_entry_safe(request, next, &channel->inline_queue, entry) {
-		if (!put_inline(channel, draft, request))
+		if (!put_inline(channel, tx, request))
 			break;
 	}
 }

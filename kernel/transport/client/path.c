@@ -36,7 +36,7 @@ static struct ibtrs_clt_path *new_path(struct ibtrs_clt_session *session,
 
 	path->stats = alloc_percpu(struct ibtrs_stats);
 	path->io_stats = alloc_percpu(struct ibtrs_clt_stats);
-	if (!path->stats || !path->io_stats || ibtrs_clt_dialler_start(path)) {
+	if (!path->stats || !path->io_stats || ibtrs_clt_connector_start(path)) {
 		kobject_put(&path->kobj);
 		return NULL;
 	}
@@ -97,7 +97,7 @@ static int insert(struct ibtrs_clt_path *path)
 		return err;
 	kobject_uevent(&path->kobj, KOBJ_ADD);
 	set_path(session, index, path);
-	ibtrs_clt_path_poke(path);
+	ibtrs_clt_path_kick(path);
 	return 0;
 }
 
@@ -123,7 +123,7 @@ int ibtrs_clt_add_path(struct ibtrs_clt_session *session, const struct ibtrs_rou
 	mutex_unlock(&session->mutex);
 	memalloc_noio_restore(noio);
 	if (err) {
-		ibtrs_clt_dialler_stop(path);
+		ibtrs_clt_connector_stop(path);
 		kobject_put(&path->kobj);
 	}
 	return err;
@@ -217,7 +217,7 @@ void ibtrs_clt_path_remove(struct ibtrs_clt_path *path)
 
 	/* Only now can nobody give it another order. */
 	cancel_work_sync(&path->work);
-	ibtrs_clt_dialler_stop(path);
+	ibtrs_clt_connector_stop(path);
 	kobject_put(&path->kobj);
 }
 

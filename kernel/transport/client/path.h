@@ -45,9 +45,9 @@ struct ibtrs_clt_path {
 	atomic_t reconnects;
 	atomic_t failed_reconnects;
 
-	struct task_struct *dialler;
-	wait_queue_head_t dial_wanted;
-	struct ibtrs_clt_link *to_dial;
+	struct task_struct *connector;
+	wait_queue_head_t connect_wanted;
+	struct ibtrs_clt_link *to_connect;
 
 	/* The state machine's own. Others only read the state and the standby. */
 	struct work_struct work;
@@ -62,7 +62,7 @@ struct ibtrs_clt_path {
 
 	/* Under session->lock. */
 	enum ibtrs_clt_path_event order;
-	bool wants_turn;
+	bool waits_to_connect;
 	bool claimed;				/* by whoever removes it */
 	unsigned int failures;			/* counted like retries */
 	struct ibtrs_clt_path_report report;
@@ -79,13 +79,13 @@ void ibtrs_clt_remove_paths(struct ibtrs_clt_session *session);
 
 /* path_state.c */
 void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path);
-void ibtrs_clt_path_poke(struct ibtrs_clt_path *path);
+void ibtrs_clt_path_kick(struct ibtrs_clt_path *path);
 void ibtrs_clt_path_order(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event order);
 const char *ibtrs_clt_path_state_name(enum ibtrs_clt_path_state state);
 
-/* turn.c */
-bool ibtrs_clt_take_turn(struct ibtrs_clt_path *path);
-void ibtrs_clt_pass_turn(struct ibtrs_clt_path *path);
+/* serialise.c */
+bool ibtrs_clt_lock_connect(struct ibtrs_clt_path *path);
+void ibtrs_clt_unlock_connect(struct ibtrs_clt_path *path);
 
 /* path_sysfs.c */
 extern const struct kobj_type ibtrs_clt_path_type;

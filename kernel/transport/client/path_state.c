@@ -2,7 +2,7 @@
 /*
  * A path's state machine. One work item drives it, so nothing here races with anything else here.
  *
- *   connecting     it has never been up, and is dialling or pausing between attempts
+ *   connecting     it has never been up, and is trying or pausing between attempts
  *   connected      its link carries requests
  *   reconnecting   like connecting, after it has been up or was told to reconnect
  *   disconnected   told to stay down, or out of attempts
@@ -151,7 +151,7 @@ static enum ibtrs_clt_path_event lost_or_gave_up(const struct ibtrs_clt_path *pa
 	return most >= 0 && path->retries >= most ? IBTRS_CLT_GAVE_UP : IBTRS_CLT_LINK_LOST;
 }
 
-/* Returns whether to dial again at once: the session has been renewed, and so may now succeed. */
+/* Returns whether to try again at once: the session has been renewed, and so may now succeed. */
 static bool end_link(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_link *link = path->link;
@@ -227,7 +227,7 @@ static enum ibtrs_clt_path_event take_order(struct ibtrs_clt_path *path)
 	return order;
 }
 
-static bool should_dial(struct ibtrs_clt_path *path)
+static bool should_connect(struct ibtrs_clt_path *path)
 {
 	return ibtrs_clt_path_is_trying(path) && !path->link && !timer_pending(&path->pause) &&
 	       !READ_ONCE(path->session->closing);
@@ -241,7 +241,7 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 
 	if (order)
 		return order;
-	if (should_dial(path) && ibtrs_clt_take_turn(path)) {
+	if (should_connect(path) && ibtrs_clt_lock_connect(path)) {
 		path->link = ibtrs_clt_link_start(path);
 		if (!path->link) {
 			note_failure(path, -ENOMEM, "out of memory");
@@ -253,8 +253,8 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 	if (!link)
 		return IBTRS_CLT_NOTHING;
 	/* Pairs with the end of connect_link(). */
-	if (!link->joined && smp_load_acquire(&link->dialled) && !ibtrs_link_failed(&link->base) &&
-	    !ibtrs_clt_join(link))
+	if (!link->joined && smp_load_acquire(&link->established) &&
+	    !ibtrs_link_failed(&link->base) && !ibtrs_clt_join(link))
 		return IBTRS_CLT_LINK_UP;
 	/* Pairs with ibtrs_link_fail(), which wrote the reason first. */
 	if (!smp_load_acquire(&link->base.error))
@@ -272,19 +272,19 @@ static void run(struct work_struct *work)
 	while ((event = next_event(path)))
 		handle(path, event);
 	ibtrs_clt_review_standby(path);
-	if (path->link ? path->link->joined : !should_dial(path))
-		ibtrs_clt_pass_turn(path);
+	if (path->link ? path->link->joined : !should_connect(path))
+		ibtrs_clt_unlock_connect(path);
 	memalloc_noio_restore(noio);
 }
 
-void ibtrs_clt_path_poke(struct ibtrs_clt_path *path)
+void ibtrs_clt_path_kick(struct ibtrs_clt_path *path)
 {
 	queue_work(ibtrs_clt_wq, &path->work);
 }
 
 static void end_of_pause(struct timer_list *timer)
 {
-	ibtrs_clt_path_poke(container_of(timer, struct ibtrs_clt_path, pause));
+	ibtrs_clt_path_kick(container_of(timer, struct ibtrs_clt_path, pause));
 }
 
 /* The last order counts, but none overrides a removal. Flush the work to wait for it. */
@@ -294,7 +294,7 @@ void ibtrs_clt_path_order(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event
 	if (path->order != IBTRS_CLT_ORDER_REMOVE)
 		path->order = order;
 	spin_unlock_bh(&path->session->lock);
-	ibtrs_clt_path_poke(path);
+	ibtrs_clt_path_kick(path);
 }
 
 void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path)

@@ -40,7 +40,7 @@ static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int
 {
 	enum ibtrs_clt_policy policy = READ_ONCE(session->policy);
 	unsigned int nr_indexes = READ_ONCE(session->nr_indexes);
-	unsigned int index = this_cpu_read(*session->turn);
+	unsigned int index = this_cpu_read(*session->last_path);
 	unsigned int least = UINT_MAX;
 	struct ibtrs_conn *best = NULL;
 	u32 max_rtt = U32_MAX;
@@ -65,7 +65,7 @@ static struct ibtrs_conn *search(struct ibtrs_clt_session *session, unsigned int
 		if (load < least) {
 			least = load;
 			best = conn;
-			this_cpu_write(*session->turn, index);
+			this_cpu_write(*session->last_path, index);
 		}
 	}
 	return best;

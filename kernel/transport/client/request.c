@@ -227,7 +227,7 @@ void ibtrs_clt_fail(struct ibtrs_clt_request *request, int err)
 	if (request->session->protocol->has_cancel)
 		request->abandoned = server_may_hold;
 	else if (server_may_hold)
-		ibtrs_clt_spoil(request->session);
+		ibtrs_clt_force_reset(request->session);
 	local_bh_disable();
 	finish(request, err, 0);
 	local_bh_enable();

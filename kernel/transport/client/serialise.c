@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
-/* For a protocol whose paths must dial one at a time. The turn goes round, so none is starved. */
+/* For a protocol whose paths must connect one at a time. The lock goes round them fairly. */
 #include "link.h"
 #include "path.h"
 
-/* If it returns false, the path is poked when its turn has come. */
-bool ibtrs_clt_take_turn(struct ibtrs_clt_path *path)
+/* If it returns false, the path is kicked once it has the lock. */
+bool ibtrs_clt_lock_connect(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_session *session = path->session;
-	bool has_turn;
+	bool may_connect;
 
-	if (!session->protocol->dials_in_turn)
+	if (!session->protocol->serialises_connects)
 		return true;
 	spin_lock_bh(&session->lock);
-	if (!session->dialling)
-		session->dialling = path;
-	has_turn = session->dialling == path;
-	path->wants_turn = !has_turn;
+	if (!session->connecting)
+		session->connecting = path;
+	may_connect = session->connecting == path;
+	path->waits_to_connect = !may_connect;
 	spin_unlock_bh(&session->lock);
-	return has_turn;
+	return may_connect;
 }
 
 static struct ibtrs_clt_path *next_in_line(const struct ibtrs_clt_path *path)
@@ -28,23 +28,23 @@ static struct ibtrs_clt_path *next_in_line(const struct ibtrs_clt_path *path)
 		struct ibtrs_clt_path *next;
 
 		next = path->session->paths[(path->index + i) % IBTRS_MAX_PATHS];
-		if (next && next->wants_turn)
+		if (next && next->waits_to_connect)
 			return next;
 	}
 	return NULL;
 }
 
-/* The path neither dials nor wants to. */
-void ibtrs_clt_pass_turn(struct ibtrs_clt_path *path)
+/* The path neither connects nor wants to. */
+void ibtrs_clt_unlock_connect(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_session *session = path->session;
 
 	spin_lock_bh(&session->lock);
-	path->wants_turn = false;
-	if (session->dialling == path) {
-		session->dialling = next_in_line(path);
-		if (session->dialling)
-			ibtrs_clt_path_poke(session->dialling);
+	path->waits_to_connect = false;
+	if (session->connecting == path) {
+		session->connecting = next_in_line(path);
+		if (session->connecting)
+			ibtrs_clt_path_kick(session->connecting);
 	}
 	spin_unlock_bh(&session->lock);
 }

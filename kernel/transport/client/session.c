@@ -16,9 +16,9 @@
 /* Makes the check for a free name and its use one step. */
 static DEFINE_MUTEX(names_mutex);
 
-static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, size_t size)
+static void deliver_message(struct ibtrs_msgq *msgq, const void *data, size_t size)
 {
-	struct ibtrs_clt_session *session = container_of(mailbox, typeof(*session), mailbox);
+	struct ibtrs_clt_session *session = container_of(msgq, typeof(*session), msgq);
 
 	if (session->stream)
 		session->stream->consume(session->priv, data, size);
@@ -26,14 +26,14 @@ static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, siz
 		session->ops->message(session->priv, data, size);
 }
 
-static size_t compose_message(struct ibtrs_mailbox *mailbox, void *to, size_t room)
+static size_t compose_message(struct ibtrs_msgq *msgq, void *to, size_t room)
 {
-	struct ibtrs_clt_session *session = container_of(mailbox, typeof(*session), mailbox);
+	struct ibtrs_clt_session *session = container_of(msgq, typeof(*session), msgq);
 
 	return session->stream->compose(session->priv, to, room);
 }
 
-static const struct ibtrs_mailbox_ops mailbox_ops = {
+static const struct ibtrs_msgq_ops msgq_ops = {
 	.deliver = deliver_message,
 	.compose = compose_message,
 };
@@ -42,9 +42,9 @@ void ibtrs_clt_session_release(struct kobject *kobj)
 {
 	struct ibtrs_clt_session *session = container_of(kobj, struct ibtrs_clt_session, kobj);
 
-	ibtrs_mailbox_free(&session->mailbox);
+	ibtrs_msgq_free(&session->msgq);
 	ibtrs_clt_tags_free(session);
-	free_percpu(session->turn);
+	free_percpu(session->last_path);
 	mutex_destroy(&session->mutex);
 	kfree(session);
 }
@@ -77,7 +77,7 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 	init_waitqueue_head(&session->changed);
 	init_waitqueue_head(&session->tag_freed);
 	INIT_LIST_HEAD(&session->parked);
-	ibtrs_mailbox_init(&session->mailbox, &mailbox_ops);
+	ibtrs_msgq_init(&session->msgq, &msgq_ops);
 	session->announced_state = ibtrs_clt_session_state(session);
 }
 
@@ -121,10 +121,10 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 
 	/* Until it is complete, sysfs must not add a path. */
 	mutex_lock(&session->mutex);
-	session->turn = alloc_percpu(unsigned int);
-	err = session->turn ? ibtrs_clt_tags_init(session, config->tag_private_size) : -ENOMEM;
+	session->last_path = alloc_percpu(unsigned int);
+	err = session->last_path ? ibtrs_clt_tags_init(session, config->tag_private_size) : -ENOMEM;
 	if (!err && session->stream)
-		err = ibtrs_mailbox_add_spool(&session->mailbox);
+		err = ibtrs_msgq_add_ring(&session->msgq);
 	if (!err)
 		err = publish(session, config->name);
 	if (!err)
@@ -259,7 +259,7 @@ int ibtrs_clt_send(struct ibtrs_clt_session *session, const void *data, size_t s
 {
 	if (!session->protocol->has_messages)
 		return -EOPNOTSUPP;
-	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
+	return ibtrs_msgq_send(&session->msgq, data, size, wait);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_send);
 
@@ -273,7 +273,7 @@ EXPORT_SYMBOL_GPL(ibtrs_clt_send);
  */
 void ibtrs_clt_prompt(struct ibtrs_clt_session *session, bool now)
 {
-	ibtrs_mailbox_prompt(&session->mailbox, now);
+	ibtrs_msgq_prompt(&session->msgq, now);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_prompt);
 
@@ -284,7 +284,7 @@ static void say_goodbye(struct ibtrs_clt_session *session)
 	unsigned int told = 0;
 
 	if (READ_ONCE(session->nr_joined))
-		ibtrs_mailbox_wait_sent(&session->mailbox, FAREWELL_JIFFIES);
+		ibtrs_msgq_wait_sent(&session->msgq, FAREWELL_JIFFIES);
 
 	mutex_lock(&session->mutex);
 	WRITE_ONCE(session->closing, true);
@@ -308,7 +308,7 @@ void ibtrs_clt_close(struct ibtrs_clt_session *session)
 {
 	say_goodbye(session);
 	ibtrs_clt_remove_paths(session);
-	ibtrs_mailbox_close(&session->mailbox);
+	ibtrs_msgq_close(&session->msgq);
 	kobject_put(session->paths_dir);
 	if (session->kobj.state_in_sysfs)
 		kobject_del(&session->kobj);

@@ -3,7 +3,7 @@
  * A session: its paths, the links that work now, its tags and the requests that wait for a link.
  *
  * Lock order: session->mutex, a connection's poll_lock, the inbox's lock, session->lock, a
- * connection's lock, the mailbox's, a link's.
+ * connection's lock, the message queue's, a link's.
  * The data path reads session->links under RCU, and takes only its connection's lock.
  */
 #ifndef IBTRS_CLIENT_SESSION_H
@@ -49,7 +49,7 @@ struct ibtrs_clt_session {
 	unsigned int max_queues;
 	unsigned int nr_poll_queues;
 	wait_queue_head_t changed;		/* a path's state did, or the list of paths */
-	struct ibtrs_mailbox mailbox;
+	struct ibtrs_msgq msgq;
 
 	/* Settings, each read and written whole. */
 	enum ibtrs_clt_policy policy;
@@ -64,7 +64,7 @@ struct ibtrs_clt_session {
 	atomic_t nr_limited;
 	bool tag_wanted;
 	wait_queue_head_t tag_freed;
-	unsigned int __percpu *turn;
+	unsigned int __percpu *last_path;
 
 	struct mutex mutex;			/* guards the group below, and orders events */
 	bool closing;
@@ -80,8 +80,8 @@ struct ibtrs_clt_session {
 
 	spinlock_t lock;			/* guards the rest; the arrays need both locks */
 	struct list_head parked;
-	bool spoilt;				/* no link may work until it has been reset */
-	struct ibtrs_clt_path *dialling;	/* whose turn it is, if they dial in turn */
+	bool reset_due;				/* no link may work until it has been reset */
+	struct ibtrs_clt_path *connecting;	/* if only one may at a time */
 	unsigned int nr_indexes;		/* one past the highest ever used */
 	struct ibtrs_clt_path *paths[IBTRS_MAX_PATHS];
 	struct ibtrs_clt_link __rcu *links[IBTRS_MAX_PATHS];
@@ -114,7 +114,7 @@ int ibtrs_clt_join(struct ibtrs_clt_link *link);
 void ibtrs_clt_withdraw(struct ibtrs_clt_link *link);
 void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session);
 void ibtrs_clt_leave(struct ibtrs_clt_link *link);
-void ibtrs_clt_spoil(struct ibtrs_clt_session *session);
+void ibtrs_clt_force_reset(struct ibtrs_clt_session *session);
 bool ibtrs_clt_start_over(struct ibtrs_clt_link *link);
 int ibtrs_clt_set_timers(struct ibtrs_clt_session *session, u32 heartbeat_ms, u32 timeout_ms);
 

@@ -14,7 +14,7 @@
 
 static const struct {
 	const char *name;
-	const char *letters;
+	const char *entries;
 } policies[IBTRS_CLT_NR_POLICIES] = {
 	[IBTRS_CLT_ROUND_ROBIN] = { "round-robin", "RR" },
 	[IBTRS_CLT_MIN_INFLIGHT] = { "min-inflight", "MI" },
@@ -125,7 +125,7 @@ static ssize_t mp_policy_show(struct kobject *kobj, struct kobj_attribute *attri
 {
 	enum ibtrs_clt_policy policy = READ_ONCE(session_of(kobj)->policy);
 
-	return sysfs_emit(buf, "%s (%s: %d)\n", policies[policy].name, policies[policy].letters,
+	return sysfs_emit(buf, "%s (%s: %d)\n", policies[policy].name, policies[policy].entries,
 			  policy);
 }
 
@@ -135,9 +135,9 @@ static bool names_policy(const char *text, enum ibtrs_clt_policy policy)
 	char shown[32];
 
 	snprintf(shown, sizeof(shown), "%s (%s: %d)", policies[policy].name,
-		 policies[policy].letters, policy);
+		 policies[policy].entries, policy);
 	return !strcasecmp(text, policies[policy].name) ||
-	       !strcasecmp(text, policies[policy].letters) || !strcmp(text, shown) ||
+	       !strcasecmp(text, policies[policy].entries) || !strcmp(text, shown) ||
 	       (text[0] == '0' + policy && !text[1]);
 }
 

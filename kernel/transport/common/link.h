@@ -33,7 +33,7 @@
 
 struct ibtrs_conn;
 struct ibtrs_link;
-struct ibtrs_mailbox;
+struct ibtrs_msgq;
 
 struct ibtrs_link_ops {
 	/* Called once, with interrupts off. */
@@ -47,7 +47,7 @@ struct ibtrs_link_ops {
 struct ibtrs_link {
 	const struct ibtrs_link_ops *ops;
 	struct ibtrs_stats __percpu *stats;
-	struct ibtrs_mailbox *mailbox;		/* set before the link carries traffic */
+	struct ibtrs_msgq *msgq;		/* set before the link carries traffic */
 
 	struct ib_device *device;
 	struct ib_pd *pd;

@@ -40,12 +40,12 @@ static int __init ibtrs_core_init(void)
 
 	if (err)
 		return err;
-	err = ibtrs_mailbox_module_init();
+	err = ibtrs_msgq_module_init();
 	if (err)
 		goto exit_conn;
 	err = ibtrs_domain_module_init();
 	if (err)
-		goto exit_mailbox;
+		goto exit_msgq;
 	err = ibtrs_refusal_module_init();
 	if (err)
 		goto exit_domain;
@@ -53,8 +53,8 @@ static int __init ibtrs_core_init(void)
 
 exit_domain:
 	ibtrs_domain_module_exit();
-exit_mailbox:
-	ibtrs_mailbox_module_exit();
+exit_msgq:
+	ibtrs_msgq_module_exit();
 exit_conn:
 	ibtrs_conn_module_exit();
 	return err;
@@ -64,7 +64,7 @@ static void __exit ibtrs_core_exit(void)
 {
 	ibtrs_refusal_module_exit();
 	ibtrs_domain_module_exit();
-	ibtrs_mailbox_module_exit();
+	ibtrs_msgq_module_exit();
 	ibtrs_conn_module_exit();
 }
 

@@ -13,8 +13,8 @@
 #include "link.h"
 #include "transport/carrier/rdma/conn.h"
 
-/* Failing over from the last link gains nothing, so it gets this much more patience. */
-#define LAST_LINK_PATIENCE	10
+/* Failing over from the last link gains nothing, so it gets this many timeouts. */
+#define LAST_LINK_TIMEOUTS	10
 #define LOSS_FADES_MS		13000
 #define MOST_LOSS		(4 * IBTRS_ONE_LOSS)
 
@@ -135,7 +135,7 @@ static void count_loss(struct ibtrs_link *link, u32 tick_ms)
 static bool is_overdue(struct ibtrs_link *link, u32 ms, u32 timeout_ms)
 {
 	return ms >= timeout_ms &&
-	       (ms >= LAST_LINK_PATIENCE * timeout_ms || !link->ops->is_last(link));
+	       (ms >= LAST_LINK_TIMEOUTS * timeout_ms || !link->ops->is_last(link));
 }
 
 static void watch_conns(struct ibtrs_link *link, const struct ibtrs_timers *timers)

@@ -17,7 +17,7 @@ static int read_records(struct ibtrs_channel *channel, struct ibtrs_frame *frame
 		if (!ibtrs_next_record(frame, &record))
 			return ibtrs_link_violation(link, "a record runs past its frame");
 		if (record.type == IBTRS_REC_MESSAGE)
-			err = ibtrs_mailbox_receive(link, frame, &record);
+			err = ibtrs_msgq_receive(link, frame, &record);
 		else
 			err = channel->ops->record(channel, frame, &record);
 	}
@@ -41,7 +41,7 @@ static void read_frame(struct ibtrs_channel *channel, const u8 *data, const stru
 	channel->key_invalidated = wc->wc_flags & IB_WC_WITH_INVALIDATE;
 	channel->invalidated_key = wc->ex.invalidate_rkey;
 
-	if (ibtrs_mailbox_acknowledge(link, frame.trailer.message_ack) ||
+	if (ibtrs_msgq_acknowledge(link, frame.trailer.message_ack) ||
 	    read_records(channel, &frame))
 		return;
 	if (channel->key_invalidated)
@@ -166,8 +166,8 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 	int err;
 
 	channel->records = kmalloc(IBTRS_RECORDS_SIZE, GFP_KERNEL);
-	channel->receipts = kcalloc(frames, sizeof(*channel->receipts), GFP_KERNEL);
-	if (!channel->records || !channel->receipts)
+	channel->tx_completions = kcalloc(frames, sizeof(*channel->tx_completions), GFP_KERNEL);
+	if (!channel->records || !channel->tx_completions)
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 	err = ibtrs_ring_init(&channel->recv_ring, link, ibtrs_params.recv_ring.value,
 			      DMA_FROM_DEVICE) ?:
@@ -209,7 +209,7 @@ void ibtrs_channel_free(struct ibtrs_channel *channel)
 
 	ibtrs_ring_free(&channel->send_ring, device);
 	ibtrs_ring_free(&channel->recv_ring, device);
-	kfree(channel->receipts);
+	kfree(channel->tx_completions);
 	kfree(channel->records);
 }
 EXPORT_SYMBOL_GPL(ibtrs_channel_free);

@@ -19,7 +19,7 @@
 struct ibtrs_channel;
 
 /* The frame that is being built. */
-struct ibtrs_draft {
+struct ibtrs_tx_frame {
 	u8 *payload;			/* NULL if no record may be sent now */
 	u32 payload_size;
 	struct ibtrs_cursor records;
@@ -31,14 +31,14 @@ struct ibtrs_draft {
 };
 
 /* Apart from the frame's buffer, which may carry a later frame by the time that this completes. */
-struct ibtrs_receipt {
+struct ibtrs_tx_completion {
 	struct ib_cqe cqe;
 	u32 frame;
 };
 
 struct ibtrs_channel_ops {
-	/* Add records to the draft, and work requests to the chain. Under the lock. */
-	void (*fill)(struct ibtrs_channel *channel, struct ibtrs_draft *draft);
+	/* Add records to the frame, and work requests to the chain. Under the lock. */
+	void (*fill)(struct ibtrs_channel *channel, struct ibtrs_tx_frame *tx);
 	/* Take a record that is no message. On an error the link has failed. */
 	int (*record)(struct ibtrs_channel *channel, const struct ibtrs_frame *frame,
 		      struct ibtrs_record *record);
@@ -79,8 +79,8 @@ struct ibtrs_channel {
 	u32 frames_posted;
 	u32 frames_completed;		/* written by the poll alone, without the lock */
 	unsigned int max_uncompleted;
-	struct ibtrs_receipt *receipts;	/* that many */
-	unsigned int next_receipt;
+	struct ibtrs_tx_completion *tx_completions;	/* that many */
+	unsigned int next_completion;
 	unsigned int next_buffer;
 	unsigned int unsignalled_frames;
 	unsigned int unsignalled_bytes;
@@ -108,7 +108,7 @@ static inline struct ibtrs_channel *ibtrs_conn_channel(struct ibtrs_conn *conn)
 	return container_of(conn, struct ibtrs_channel, conn);
 }
 
-/* Post @wr ahead of the draft, with the same doorbell. Only for ops->fill(). */
+/* Post @wr ahead of the frame, with the same doorbell. Only for ops->fill(). */
 static inline void ibtrs_channel_chain(struct ibtrs_channel *channel, struct ib_send_wr *wr)
 {
 	wr->next = NULL;
@@ -131,40 +131,40 @@ static inline bool ibtrs_channel_take_invalidation(struct ibtrs_channel *channel
 	return true;
 }
 
-static inline u32 ibtrs_draft_records_size(const struct ibtrs_draft *draft)
+static inline u32 ibtrs_tx_records_size(const struct ibtrs_tx_frame *tx)
 {
-	return IBTRS_RECORDS_SIZE - draft->records.left;
+	return IBTRS_RECORDS_SIZE - tx->records.left;
 }
 
 /* Whether a record and its payload fit. If not, the caller is asked again for the next frame. */
-static inline bool ibtrs_draft_fits(struct ibtrs_draft *draft, u32 record_size, u32 payload_size)
+static inline bool ibtrs_tx_fits(struct ibtrs_tx_frame *tx, u32 record_size, u32 payload_size)
 {
-	u32 payloads = payload_size ? ALIGN(draft->payload_size, IBTRS_PAYLOAD_ALIGN) + payload_size
-				    : draft->payload_size;
+	u32 payloads = payload_size ? ALIGN(tx->payload_size, IBTRS_PAYLOAD_ALIGN) + payload_size
+				    : tx->payload_size;
 
-	if (draft->payload && record_size <= draft->records.left &&
-	    payloads + ibtrs_draft_records_size(draft) + record_size + IBTRS_TRAILER_SIZE <=
+	if (tx->payload && record_size <= tx->records.left &&
+	    payloads + ibtrs_tx_records_size(tx) + record_size + IBTRS_TRAILER_SIZE <=
 	    IBTRS_FRAME_SIZE)
 		return true;
-	draft->wanted = true;
+	tx->wanted = true;
 	return false;
 }
 
 /* The largest payload that fits beside a record, once some payload is known to. */
-static inline u32 ibtrs_draft_room(const struct ibtrs_draft *draft, u32 record_size)
+static inline u32 ibtrs_tx_room(const struct ibtrs_tx_frame *tx, u32 record_size)
 {
-	return IBTRS_FRAME_SIZE - IBTRS_TRAILER_SIZE - ibtrs_draft_records_size(draft) -
-	       record_size - ALIGN(draft->payload_size, IBTRS_PAYLOAD_ALIGN);
+	return IBTRS_FRAME_SIZE - IBTRS_TRAILER_SIZE - ibtrs_tx_records_size(tx) -
+	       record_size - ALIGN(tx->payload_size, IBTRS_PAYLOAD_ALIGN);
 }
 
 /* Returns the offset of room for a payload that fits. */
-static inline u32 ibtrs_draft_add_payload(struct ibtrs_draft *draft, u32 size, u32 alignment)
+static inline u32 ibtrs_tx_add_payload(struct ibtrs_tx_frame *tx, u32 size, u32 alignment)
 {
-	u32 offset = ALIGN(draft->payload_size, alignment);
+	u32 offset = ALIGN(tx->payload_size, alignment);
 
 	if (!size)
 		return 0;
-	draft->payload_size = offset + size;
+	tx->payload_size = offset + size;
 	return offset;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A mailbox's life, and the messages that it sends. */
+/* A message queue's life, and the messages that it sends. */
 #include <linux/export.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
@@ -8,175 +8,175 @@
 #include "msgq_entry.h"
 
 #define MESSAGE_ALIGN	8
-#define LARGEST_LETTER	(sizeof(struct ibtrs_letter) + IBTRS_MAX_MESSAGE)
+#define LARGEST_ENTRY	(sizeof(struct ibtrs_msgq_entry) + IBTRS_MAX_MESSAGE)
 
-static void kick_carrier(struct ibtrs_mailbox *mailbox)
+static void kick_conn(struct ibtrs_msgq *msgq)
 {
-	lockdep_assert_held(&mailbox->lock);
-	if (mailbox->carrier)
-		ibtrs_conn_kick(mailbox->carrier);
+	lockdep_assert_held(&msgq->lock);
+	if (msgq->conn)
+		ibtrs_conn_kick(msgq->conn);
 }
 
-void ibtrs_mailbox_kick(struct ibtrs_mailbox *mailbox)
+void ibtrs_msgq_kick(struct ibtrs_msgq *msgq)
 {
-	spin_lock_bh(&mailbox->lock);
-	kick_carrier(mailbox);
-	spin_unlock_bh(&mailbox->lock);
+	spin_lock_bh(&msgq->lock);
+	kick_conn(msgq);
+	spin_unlock_bh(&msgq->lock);
 }
 
-void ibtrs_mailbox_init(struct ibtrs_mailbox *mailbox, const struct ibtrs_mailbox_ops *ops)
+void ibtrs_msgq_init(struct ibtrs_msgq *msgq, const struct ibtrs_msgq_ops *ops)
 {
-	mailbox->ops = ops;
-	INIT_WORK(&mailbox->delivery, ibtrs_mailbox_deliver);
-	init_waitqueue_head(&mailbox->room);
-	spin_lock_init(&mailbox->lock);
-	spin_lock_init(&mailbox->inbox_lock);
-	INIT_LIST_HEAD(&mailbox->outbox);
-	INIT_LIST_HEAD(&mailbox->inbox);
+	msgq->ops = ops;
+	INIT_WORK(&msgq->delivery, ibtrs_msgq_deliver);
+	init_waitqueue_head(&msgq->room);
+	spin_lock_init(&msgq->lock);
+	spin_lock_init(&msgq->inbox_lock);
+	INIT_LIST_HEAD(&msgq->outbox);
+	INIT_LIST_HEAD(&msgq->inbox);
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_init);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_init);
 
 /* Before its first link. */
-int ibtrs_mailbox_add_spool(struct ibtrs_mailbox *mailbox)
+int ibtrs_msgq_add_ring(struct ibtrs_msgq *msgq)
 {
-	mailbox->spool = kvmalloc(IBTRS_OUTBOX_BYTES, GFP_KERNEL);
-	return mailbox->spool ? 0 : -ENOMEM;
+	msgq->ring = kvmalloc(IBTRS_OUTBOX_BYTES, GFP_KERNEL);
+	return msgq->ring ? 0 : -ENOMEM;
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_add_spool);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_add_ring);
 
-static struct ibtrs_letter *letter_after(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
+static struct ibtrs_msgq_entry *entry_after(struct ibtrs_msgq *msgq, struct ibtrs_msgq_entry *msg)
 {
-	if (list_is_last(&letter->entry, &mailbox->outbox))
+	if (list_is_last(&msg->entry, &msgq->outbox))
 		return NULL;
-	return list_next_entry(letter, entry);
+	return list_next_entry(msg, entry);
 }
 
-static void drop_outbox_to(struct ibtrs_mailbox *mailbox, u64 sequence)
+static void drop_outbox_to(struct ibtrs_msgq *msgq, u64 sequence)
 {
-	struct ibtrs_letter *letter, *next;
+	struct ibtrs_msgq_entry *msg, *next;
 
-	list_for_each_entry_safe(letter, next, &mailbox->outbox, entry) {
-		if (letter->sequence > sequence)
+	list_for_each_entry_safe(msg, next, &msgq->outbox, entry) {
+		if (msg->sequence > sequence)
 			break;
-		if (mailbox->unsent == letter)
-			mailbox->unsent = letter_after(mailbox, letter);
-		mailbox->outbox_bytes -= ibtrs_letter_cost(letter);
-		list_del(&letter->entry);
-		if (!mailbox->spool)
-			kfree(letter);
+		if (msgq->unsent == msg)
+			msgq->unsent = entry_after(msgq, msg);
+		msgq->outbox_bytes -= ibtrs_msgq_entry_cost(msg);
+		list_del(&msg->entry);
+		if (!msgq->ring)
+			kfree(msg);
 	}
-	wake_up_all(&mailbox->room);
+	wake_up_all(&msgq->room);
 }
 
 /* No link may be in use. Delivers what has arrived, and drops what was not acknowledged. */
-void ibtrs_mailbox_close(struct ibtrs_mailbox *mailbox)
+void ibtrs_msgq_close(struct ibtrs_msgq *msgq)
 {
-	spin_lock_bh(&mailbox->lock);
-	mailbox->closed = true;
-	drop_outbox_to(mailbox, U64_MAX);
-	spin_unlock_bh(&mailbox->lock);
-	flush_work(&mailbox->delivery);
+	spin_lock_bh(&msgq->lock);
+	msgq->closed = true;
+	drop_outbox_to(msgq, U64_MAX);
+	spin_unlock_bh(&msgq->lock);
+	flush_work(&msgq->delivery);
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_close);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_close);
 
-/* Start a closed mailbox afresh, for a new server-side session. No link may be in use. */
-void ibtrs_mailbox_reopen(struct ibtrs_mailbox *mailbox)
+/* Start a closed message queue afresh, for a new server-side session. No link may be in use. */
+void ibtrs_msgq_reopen(struct ibtrs_msgq *msgq)
 {
-	spin_lock_bh(&mailbox->lock);
-	mailbox->closed = false;
-	mailbox->last_queued = 0;
-	mailbox->last_sent = 0;
-	atomic64_set(&mailbox->last_acked, 0);
-	mailbox->last_received = 0;
-	atomic64_set(&mailbox->last_delivered, 0);
-	atomic64_set(&mailbox->last_reported, 0);
-	spin_unlock_bh(&mailbox->lock);
+	spin_lock_bh(&msgq->lock);
+	msgq->closed = false;
+	msgq->last_queued = 0;
+	msgq->last_sent = 0;
+	atomic64_set(&msgq->last_acked, 0);
+	msgq->last_received = 0;
+	atomic64_set(&msgq->last_delivered, 0);
+	atomic64_set(&msgq->last_reported, 0);
+	spin_unlock_bh(&msgq->lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_reopen);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_reopen);
 
-/* @link may be NULL. A link must stop being the carrier before it is freed. */
-void ibtrs_mailbox_set_carrier(struct ibtrs_mailbox *mailbox, struct ibtrs_link *link)
+/* @link may be NULL. A link must stop carrying messages before it is freed. */
+void ibtrs_msgq_set_link(struct ibtrs_msgq *msgq, struct ibtrs_link *link)
 {
-	spin_lock_bh(&mailbox->lock);
-	WRITE_ONCE(mailbox->carrier, link ? link->conns[0] : NULL);
-	mailbox->unsent = list_first_entry_or_null(&mailbox->outbox, struct ibtrs_letter, entry);
-	kick_carrier(mailbox);
-	spin_unlock_bh(&mailbox->lock);
+	spin_lock_bh(&msgq->lock);
+	WRITE_ONCE(msgq->conn, link ? link->conns[0] : NULL);
+	msgq->unsent = list_first_entry_or_null(&msgq->outbox, struct ibtrs_msgq_entry, entry);
+	kick_conn(msgq);
+	spin_unlock_bh(&msgq->lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_set_carrier);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_set_link);
 
-static void queue(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
+static void queue(struct ibtrs_msgq *msgq, struct ibtrs_msgq_entry *msg)
 {
-	letter->sequence = ++mailbox->last_queued;
-	list_add_tail(&letter->entry, &mailbox->outbox);
-	mailbox->outbox_bytes += ibtrs_letter_cost(letter);
-	if (!mailbox->unsent)
-		WRITE_ONCE(mailbox->unsent, letter);
+	msg->sequence = ++msgq->last_queued;
+	list_add_tail(&msg->entry, &msgq->outbox);
+	msgq->outbox_bytes += ibtrs_msgq_entry_cost(msg);
+	if (!msgq->unsent)
+		WRITE_ONCE(msgq->unsent, msg);
 }
 
-static int try_to_queue(struct ibtrs_mailbox *mailbox, struct ibtrs_letter *letter)
+static int try_to_queue(struct ibtrs_msgq *msgq, struct ibtrs_msgq_entry *msg)
 {
 	int err = 0;
 
-	spin_lock_bh(&mailbox->lock);
-	if (mailbox->closed) {
+	spin_lock_bh(&msgq->lock);
+	if (msgq->closed) {
 		err = -ECONNRESET;
-	} else if (mailbox->outbox_bytes + ibtrs_letter_cost(letter) > IBTRS_OUTBOX_BYTES) {
+	} else if (msgq->outbox_bytes + ibtrs_msgq_entry_cost(msg) > IBTRS_OUTBOX_BYTES) {
 		err = -EAGAIN;
 	} else {
-		queue(mailbox, letter);
-		kick_carrier(mailbox);
+		queue(msgq, msg);
+		kick_conn(msgq);
 	}
-	spin_unlock_bh(&mailbox->lock);
+	spin_unlock_bh(&msgq->lock);
 	return err;
 }
 
-int ibtrs_mailbox_send(struct ibtrs_mailbox *mailbox, const void *data, size_t size, bool wait)
+int ibtrs_msgq_send(struct ibtrs_msgq *msgq, const void *data, size_t size, bool wait)
 {
-	struct ibtrs_letter *letter;
+	struct ibtrs_msgq_entry *msg;
 	int err;
 
-	if (mailbox->spool)
+	if (msgq->ring)
 		return -EOPNOTSUPP;
 	if (size > IBTRS_MAX_MESSAGE)
 		return -EMSGSIZE;
-	letter = ibtrs_letter_new(data, size, GFP_NOIO);
-	if (!letter)
+	msg = ibtrs_msgq_entry_new(data, size, GFP_NOIO);
+	if (!msg)
 		return -ENOMEM;
 
-	err = try_to_queue(mailbox, letter);
+	err = try_to_queue(msgq, msg);
 	while (wait && err == -EAGAIN) {
-		if (wait_event_interruptible(mailbox->room,
-					     READ_ONCE(mailbox->outbox_bytes) <=
+		if (wait_event_interruptible(msgq->room,
+					     READ_ONCE(msgq->outbox_bytes) <=
 					     IBTRS_OUTBOX_BYTES / 2))
 			err = -EINTR;
 		else
-			err = try_to_queue(mailbox, letter);
+			err = try_to_queue(msgq, msg);
 	}
 	if (err)
-		kfree(letter);
+		kfree(msg);
 	return err;
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_send);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_send);
 
-bool ibtrs_mailbox_wait_sent(struct ibtrs_mailbox *mailbox, unsigned long timeout)
+bool ibtrs_msgq_wait_sent(struct ibtrs_msgq *msgq, unsigned long timeout)
 {
-	return wait_event_timeout(mailbox->room, !READ_ONCE(mailbox->outbox_bytes), timeout);
+	return wait_event_timeout(msgq->room, !READ_ONCE(msgq->outbox_bytes), timeout);
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_wait_sent);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_wait_sent);
 
 /* Takes no lock unless @now, so that a service may call it under those that it composes under. */
-void ibtrs_mailbox_prompt(struct ibtrs_mailbox *mailbox, bool now)
+void ibtrs_msgq_prompt(struct ibtrs_msgq *msgq, bool now)
 {
 	struct ibtrs_conn *conn;
 
 	/* Whatever holds an earlier prompt back ends in a poll or a kick. */
-	if (!mailbox->spool || xchg(&mailbox->prompted, true))
+	if (!msgq->ring || xchg(&msgq->prompted, true))
 		return;
 
 	/* With softirqs off a kick queues no work, which a connection might not outlive. */
 	rcu_read_lock_bh();
-	conn = READ_ONCE(mailbox->carrier);
+	conn = READ_ONCE(msgq->conn);
 	if (conn && now) {
 		spin_lock(&conn->lock);
 		if (!ibtrs_channel_is_busy(ibtrs_conn_channel(conn)))
@@ -187,108 +187,108 @@ void ibtrs_mailbox_prompt(struct ibtrs_mailbox *mailbox, bool now)
 	}
 	rcu_read_unlock_bh();
 }
-EXPORT_SYMBOL_GPL(ibtrs_mailbox_prompt);
+EXPORT_SYMBOL_GPL(ibtrs_msgq_prompt);
 
-/* Where the largest letter would fit, or NULL. */
-static struct ibtrs_letter *place_in_spool(struct ibtrs_mailbox *mailbox)
+/* Where the largest message would fit, or NULL. */
+static struct ibtrs_msgq_entry *place_in_ring(struct ibtrs_msgq *msgq)
 {
-	struct ibtrs_letter *newest;
+	struct ibtrs_msgq_entry *newest;
 	void *oldest, *next;
 
-	if (list_empty(&mailbox->outbox))
-		return mailbox->spool;
-	oldest = list_first_entry(&mailbox->outbox, struct ibtrs_letter, entry);
-	newest = list_last_entry(&mailbox->outbox, struct ibtrs_letter, entry);
-	next = (void *)newest + ibtrs_letter_cost(newest);
+	if (list_empty(&msgq->outbox))
+		return msgq->ring;
+	oldest = list_first_entry(&msgq->outbox, struct ibtrs_msgq_entry, entry);
+	newest = list_last_entry(&msgq->outbox, struct ibtrs_msgq_entry, entry);
+	next = (void *)newest + ibtrs_msgq_entry_cost(newest);
 	if (next > oldest) {
-		if (next + LARGEST_LETTER <= mailbox->spool + IBTRS_OUTBOX_BYTES)
+		if (next + LARGEST_ENTRY <= msgq->ring + IBTRS_OUTBOX_BYTES)
 			return next;
-		next = mailbox->spool;
+		next = msgq->ring;
 	}
-	return next + LARGEST_LETTER <= oldest ? next : NULL;
+	return next + LARGEST_ENTRY <= oldest ? next : NULL;
 }
 
-static bool has_offer_for(struct ibtrs_mailbox *mailbox, const struct ibtrs_draft *draft)
+static bool has_offer_for(struct ibtrs_msgq *msgq, const struct ibtrs_tx_frame *tx)
 {
-	return READ_ONCE(mailbox->offered) && ibtrs_draft_records_size(draft);
+	return READ_ONCE(msgq->offered) && ibtrs_tx_records_size(tx);
 }
 
-/* Have the service write a letter that can go in @draft. */
-static struct ibtrs_letter *compose(struct ibtrs_mailbox *mailbox, struct ibtrs_draft *draft)
+/* Have the service write a message that can go in @tx. */
+static struct ibtrs_msgq_entry *compose(struct ibtrs_msgq *msgq, struct ibtrs_tx_frame *tx)
 {
-	struct ibtrs_letter *letter;
+	struct ibtrs_msgq_entry *msg;
 	u32 room;
 
-	if (!(READ_ONCE(mailbox->prompted) || has_offer_for(mailbox, draft)) ||
-	    mailbox->last_queued - atomic64_read(&mailbox->last_acked) >= IBTRS_MESSAGE_WINDOW)
+	if (!(READ_ONCE(msgq->prompted) || has_offer_for(msgq, tx)) ||
+	    msgq->last_queued - atomic64_read(&msgq->last_acked) >= IBTRS_MESSAGE_WINDOW)
 		return NULL;
-	letter = place_in_spool(mailbox);
-	if (!letter || !ibtrs_draft_fits(draft, IBTRS_MESSAGE_SIZE, IBTRS_MIN_STREAM_ROOM))
+	msg = place_in_ring(msgq);
+	if (!msg || !ibtrs_tx_fits(tx, IBTRS_MESSAGE_SIZE, IBTRS_MIN_STREAM_ROOM))
 		return NULL;
-	room = min_t(u32, ibtrs_draft_room(draft, IBTRS_MESSAGE_SIZE), IBTRS_MAX_MESSAGE);
+	room = min_t(u32, ibtrs_tx_room(tx, IBTRS_MESSAGE_SIZE), IBTRS_MAX_MESSAGE);
 
-	WRITE_ONCE(mailbox->offered, false);
+	WRITE_ONCE(msgq->offered, false);
 	/* Either the service is found to have more, or its next prompt or offer counts. */
-	smp_store_mb(mailbox->prompted, false);
-	letter->size = mailbox->ops->compose(mailbox, letter->data, room);
-	if (!letter->size)
+	smp_store_mb(msgq->prompted, false);
+	msg->size = msgq->ops->compose(msgq, msg->data, room);
+	if (!msg->size)
 		return NULL;
-	if (room - letter->size < IBTRS_MIN_STREAM_ROOM)
-		WRITE_ONCE(mailbox->prompted, true);
-	queue(mailbox, letter);
-	return letter;
+	if (room - msg->size < IBTRS_MIN_STREAM_ROOM)
+		WRITE_ONCE(msgq->prompted, true);
+	queue(msgq, msg);
+	return msg;
 }
 
-static bool has_mail(struct ibtrs_mailbox *mailbox)
+static bool has_mail(struct ibtrs_msgq *msgq)
 {
-	return READ_ONCE(mailbox->unsent) || READ_ONCE(mailbox->prompted);
+	return READ_ONCE(msgq->unsent) || READ_ONCE(msgq->prompted);
 }
 
-void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft)
+void ibtrs_msgq_fill(struct ibtrs_conn *conn, struct ibtrs_tx_frame *tx)
 {
-	struct ibtrs_mailbox *mailbox = ibtrs_mailbox_carried_by(conn);
-	struct ibtrs_letter *letter;
+	struct ibtrs_msgq *msgq = ibtrs_msgq_on(conn);
+	struct ibtrs_msgq_entry *msg;
 
-	/* Whoever brings some afterwards kicks the carrier. */
-	if (!mailbox || !(has_mail(mailbox) || has_offer_for(mailbox, draft)))
+	/* Whoever brings some afterwards kicks the connection. */
+	if (!msgq || !(has_mail(msgq) || has_offer_for(msgq, tx)))
 		return;
 
-	spin_lock(&mailbox->lock);
-	while (mailbox->carrier == conn && (letter = mailbox->unsent ?: compose(mailbox, draft))) {
-		struct ibtrs_message message = { letter->sequence, letter->size };
+	spin_lock(&msgq->lock);
+	while (msgq->conn == conn && (msg = msgq->unsent ?: compose(msgq, tx))) {
+		struct ibtrs_message message = { msg->sequence, msg->size };
 
-		if (letter->sequence - atomic64_read(&mailbox->last_acked) > IBTRS_MESSAGE_WINDOW ||
-		    !ibtrs_draft_fits(draft, IBTRS_MESSAGE_SIZE, letter->size))
+		if (msg->sequence - atomic64_read(&msgq->last_acked) > IBTRS_MESSAGE_WINDOW ||
+		    !ibtrs_tx_fits(tx, IBTRS_MESSAGE_SIZE, msg->size))
 			break;
-		message.offset = ibtrs_draft_add_payload(draft, letter->size, MESSAGE_ALIGN);
-		memcpy(draft->payload + message.offset, letter->data, letter->size);
-		ibtrs_encode_message(&draft->records, &message);
+		message.offset = ibtrs_tx_add_payload(tx, msg->size, MESSAGE_ALIGN);
+		memcpy(tx->payload + message.offset, msg->data, msg->size);
+		ibtrs_encode_message(&tx->records, &message);
 		ibtrs_link_count(conn->link, IBTRS_STAT_MESSAGES_SENT, 1);
-		ibtrs_link_count(conn->link, IBTRS_STAT_MESSAGE_BYTES_SENT, letter->size);
+		ibtrs_link_count(conn->link, IBTRS_STAT_MESSAGE_BYTES_SENT, msg->size);
 
-		mailbox->last_sent = max(mailbox->last_sent, letter->sequence);
-		mailbox->unsent = letter_after(mailbox, letter);
+		msgq->last_sent = max(msgq->last_sent, msg->sequence);
+		msgq->unsent = entry_after(msgq, msg);
 	}
-	spin_unlock(&mailbox->lock);
+	spin_unlock(&msgq->lock);
 }
 
-int ibtrs_mailbox_acknowledge(struct ibtrs_link *link, u64 ack)
+int ibtrs_msgq_acknowledge(struct ibtrs_link *link, u64 ack)
 {
-	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);
+	struct ibtrs_msgq *msgq = READ_ONCE(link->msgq);
 	int err = 0;
 
-	if (!mailbox || ack <= (u64)atomic64_read(&mailbox->last_acked))
+	if (!msgq || ack <= (u64)atomic64_read(&msgq->last_acked))
 		return 0;
 
-	spin_lock(&mailbox->lock);
-	if (ack > mailbox->last_sent) {
+	spin_lock(&msgq->lock);
+	if (ack > msgq->last_sent) {
 		err = ibtrs_link_violation(link, "a message that was never sent was acknowledged");
-	} else if (ack > atomic64_read(&mailbox->last_acked)) {
-		atomic64_set(&mailbox->last_acked, ack);
-		drop_outbox_to(mailbox, ack);
-		if (has_mail(mailbox))
-			kick_carrier(mailbox);
+	} else if (ack > atomic64_read(&msgq->last_acked)) {
+		atomic64_set(&msgq->last_acked, ack);
+		drop_outbox_to(msgq, ack);
+		if (has_mail(msgq))
+			kick_conn(msgq);
 	}
-	spin_unlock(&mailbox->lock);
+	spin_unlock(&msgq->lock);
 	return err;
 }

@@ -2,11 +2,11 @@
 /*
  * A session's messages, in both directions, once and in order.
  *
- * One connection at a time carries them. When the carrier changes, all that is unacknowledged is
+ * One connection at a time carries them. When that changes, all that is unacknowledged is
  * sent again and the receiver drops what it has had. A message is acknowledged only after its
  * delivery, so the window also bounds what a receiver holds for a slow service.
  *
- * A mailbox with a spool streams: see &struct ibtrs_stream_ops. It needs no allocation and no
+ * A queue with a ring streams: see &struct ibtrs_stream_ops. It needs no allocation and no
  * worker, and an acknowledgment may wait for a frame that goes anyway.
  */
 #ifndef IBTRS_PROTO_MSGQ_H
@@ -20,17 +20,17 @@
 
 #define IBTRS_OUTBOX_BYTES SZ_512K
 
-struct ibtrs_letter;
-struct ibtrs_mailbox;
+struct ibtrs_msgq_entry;
+struct ibtrs_msgq;
 
-struct ibtrs_mailbox_ops {
-	void (*deliver)(struct ibtrs_mailbox *mailbox, const void *data, size_t size);
-	size_t (*compose)(struct ibtrs_mailbox *mailbox, void *to, size_t room);
+struct ibtrs_msgq_ops {
+	void (*deliver)(struct ibtrs_msgq *msgq, const void *data, size_t size);
+	size_t (*compose)(struct ibtrs_msgq *msgq, void *to, size_t room);
 };
 
-struct ibtrs_mailbox {
-	const struct ibtrs_mailbox_ops *ops;
-	void *spool;			/* a ring that holds the outbox's letters, or NULL */
+struct ibtrs_msgq {
+	const struct ibtrs_msgq_ops *ops;
+	void *ring;			/* holds the outbox's entries, or is NULL */
 	unsigned long prompted;		/* the service may have something to compose */
 	bool offered;			/* the same, but it is not worth a frame of its own */
 	struct work_struct delivery;
@@ -38,9 +38,9 @@ struct ibtrs_mailbox {
 
 	spinlock_t lock;		/* guards the group below; nests inside a connection's */
 	bool closed;
-	struct ibtrs_conn *carrier;	/* also read under RCU */
+	struct ibtrs_conn *conn;	/* also read under RCU */
 	struct list_head outbox;
-	struct ibtrs_letter *unsent;
+	struct ibtrs_msgq_entry *unsent;
 	size_t outbox_bytes;
 	u64 last_queued;
 	u64 last_sent;
@@ -53,44 +53,44 @@ struct ibtrs_mailbox {
 	atomic64_t last_reported;
 };
 
-/* mailbox.c */
-void ibtrs_mailbox_init(struct ibtrs_mailbox *mailbox, const struct ibtrs_mailbox_ops *ops);
-int ibtrs_mailbox_add_spool(struct ibtrs_mailbox *mailbox);
-void ibtrs_mailbox_close(struct ibtrs_mailbox *mailbox);
-void ibtrs_mailbox_reopen(struct ibtrs_mailbox *mailbox);
-void ibtrs_mailbox_set_carrier(struct ibtrs_mailbox *mailbox, struct ibtrs_link *link);
-int ibtrs_mailbox_send(struct ibtrs_mailbox *mailbox, const void *data, size_t size, bool wait);
-bool ibtrs_mailbox_wait_sent(struct ibtrs_mailbox *mailbox, unsigned long timeout);
-void ibtrs_mailbox_prompt(struct ibtrs_mailbox *mailbox, bool now);
-void ibtrs_mailbox_kick(struct ibtrs_mailbox *mailbox);
-void ibtrs_mailbox_fill(struct ibtrs_conn *conn, struct ibtrs_draft *draft);
-int ibtrs_mailbox_acknowledge(struct ibtrs_link *link, u64 ack);
+/* msgq.c */
+void ibtrs_msgq_init(struct ibtrs_msgq *msgq, const struct ibtrs_msgq_ops *ops);
+int ibtrs_msgq_add_ring(struct ibtrs_msgq *msgq);
+void ibtrs_msgq_close(struct ibtrs_msgq *msgq);
+void ibtrs_msgq_reopen(struct ibtrs_msgq *msgq);
+void ibtrs_msgq_set_link(struct ibtrs_msgq *msgq, struct ibtrs_link *link);
+int ibtrs_msgq_send(struct ibtrs_msgq *msgq, const void *data, size_t size, bool wait);
+bool ibtrs_msgq_wait_sent(struct ibtrs_msgq *msgq, unsigned long timeout);
+void ibtrs_msgq_prompt(struct ibtrs_msgq *msgq, bool now);
+void ibtrs_msgq_kick(struct ibtrs_msgq *msgq);
+void ibtrs_msgq_fill(struct ibtrs_conn *conn, struct ibtrs_tx_frame *tx);
+int ibtrs_msgq_acknowledge(struct ibtrs_link *link, u64 ack);
 
-/* inbox.c */
-void ibtrs_mailbox_deliver(struct work_struct *work);
-bool ibtrs_mailbox_ack_due(struct ibtrs_conn *conn);
-u64 ibtrs_mailbox_take_ack(struct ibtrs_link *link, bool alone);
-int ibtrs_mailbox_receive(struct ibtrs_link *link, const struct ibtrs_frame *frame,
-			  struct ibtrs_record *record);
-int ibtrs_mailbox_module_init(void);
-void ibtrs_mailbox_module_exit(void);
+/* msgq_receive.c */
+void ibtrs_msgq_deliver(struct work_struct *work);
+bool ibtrs_msgq_ack_due(struct ibtrs_conn *conn);
+u64 ibtrs_msgq_take_ack(struct ibtrs_link *link, bool alone);
+int ibtrs_msgq_receive(struct ibtrs_link *link, const struct ibtrs_frame *frame,
+		       struct ibtrs_record *record);
+int ibtrs_msgq_module_init(void);
+void ibtrs_msgq_module_exit(void);
 
-/* The link whose connection 0 carries the messages. Stable for whoever sets the carrier. */
-static inline struct ibtrs_link *ibtrs_mailbox_carrier(struct ibtrs_mailbox *mailbox)
+/* The link whose connection 0 carries the messages. Stable for whoever sets it. */
+static inline struct ibtrs_link *ibtrs_msgq_link(struct ibtrs_msgq *msgq)
 {
-	return mailbox->carrier ? mailbox->carrier->link : NULL;
+	return msgq->conn ? msgq->conn->link : NULL;
 }
 
-static inline struct ibtrs_mailbox *ibtrs_mailbox_carried_by(struct ibtrs_conn *conn)
+static inline struct ibtrs_msgq *ibtrs_msgq_on(struct ibtrs_conn *conn)
 {
-	struct ibtrs_mailbox *mailbox = READ_ONCE(conn->link->mailbox);
+	struct ibtrs_msgq *msgq = READ_ONCE(conn->link->msgq);
 
-	return mailbox && READ_ONCE(mailbox->carrier) == conn ? mailbox : NULL;
+	return msgq && READ_ONCE(msgq->conn) == conn ? msgq : NULL;
 }
 
-static inline void ibtrs_mailbox_free(struct ibtrs_mailbox *mailbox)
+static inline void ibtrs_msgq_free(struct ibtrs_msgq *msgq)
 {
-	kvfree(mailbox->spool);
+	kvfree(msgq->ring);
 }
 
 #endif

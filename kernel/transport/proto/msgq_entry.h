@@ -1,32 +1,33 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A message that a mailbox keeps. */
+/* A message, as its queue keeps it. */
 #ifndef IBTRS_PROTO_MSGQ_ENTRY_H
 #define IBTRS_PROTO_MSGQ_ENTRY_H
 
 #include <linux/list.h>
 #include <linux/slab.h>
 
-struct ibtrs_letter {
+struct ibtrs_msgq_entry {
 	struct list_head entry;
 	u64 sequence;
 	u32 size;
 	u8 data[] __aligned(sizeof(u64));
 };
 
-static inline struct ibtrs_letter *ibtrs_letter_new(const void *data, size_t size, gfp_t gfp)
+static inline struct ibtrs_msgq_entry *ibtrs_msgq_entry_new(const void *data, size_t size,
+							    gfp_t gfp)
 {
-	struct ibtrs_letter *letter = kmalloc(struct_size(letter, data, size), gfp | __GFP_NOWARN);
+	struct ibtrs_msgq_entry *msg = kmalloc(struct_size(msg, data, size), gfp | __GFP_NOWARN);
 
-	if (letter) {
-		letter->size = size;
-		memcpy(letter->data, data, size);
+	if (msg) {
+		msg->size = size;
+		memcpy(msg->data, data, size);
 	}
-	return letter;
+	return msg;
 }
 
-static inline size_t ibtrs_letter_cost(const struct ibtrs_letter *letter)
+static inline size_t ibtrs_msgq_entry_cost(const struct ibtrs_msgq_entry *msg)
 {
-	return ALIGN(struct_size(letter, data, letter->size), sizeof(u64));
+	return ALIGN(struct_size(msg, data, msg->size), sizeof(u64));
 }
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The messages that a mailbox receives, and their acknowledgment. */
+/* The messages that a queue receives, and their acknowledgment. */
 #include <linux/slab.h>
 
 #include "msgq.h"
@@ -10,116 +10,116 @@
 
 static struct workqueue_struct *delivery_wq;
 
-void ibtrs_mailbox_deliver(struct work_struct *work)
+void ibtrs_msgq_deliver(struct work_struct *work)
 {
-	struct ibtrs_mailbox *mailbox = container_of(work, struct ibtrs_mailbox, delivery);
-	struct ibtrs_letter *letter, *next;
-	LIST_HEAD(letters);
+	struct ibtrs_msgq *msgq = container_of(work, struct ibtrs_msgq, delivery);
+	struct ibtrs_msgq_entry *msg, *next;
+	LIST_HEAD(entries);
 
-	spin_lock_bh(&mailbox->inbox_lock);
-	list_splice_init(&mailbox->inbox, &letters);
-	spin_unlock_bh(&mailbox->inbox_lock);
+	spin_lock_bh(&msgq->inbox_lock);
+	list_splice_init(&msgq->inbox, &entries);
+	spin_unlock_bh(&msgq->inbox_lock);
 
-	list_for_each_entry_safe(letter, next, &letters, entry) {
-		mailbox->ops->deliver(mailbox, letter->data, letter->size);
-		atomic64_set(&mailbox->last_delivered, letter->sequence);
-		kfree(letter);
+	list_for_each_entry_safe(msg, next, &entries, entry) {
+		msgq->ops->deliver(msgq, msg->data, msg->size);
+		atomic64_set(&msgq->last_delivered, msg->sequence);
+		kfree(msg);
 	}
-	ibtrs_mailbox_kick(mailbox);
+	ibtrs_msgq_kick(msgq);
 }
 
-static bool ack_due(struct ibtrs_mailbox *mailbox)
+static bool ack_due(struct ibtrs_msgq *msgq)
 {
-	s64 unreported = atomic64_read(&mailbox->last_delivered) -
-			 atomic64_read(&mailbox->last_reported);
+	s64 unreported = atomic64_read(&msgq->last_delivered) -
+			 atomic64_read(&msgq->last_reported);
 
-	return unreported >= (mailbox->spool ? STREAM_ACK_INTERVAL : 1);
+	return unreported >= (msgq->ring ? STREAM_ACK_INTERVAL : 1);
 }
 
-bool ibtrs_mailbox_ack_due(struct ibtrs_conn *conn)
+bool ibtrs_msgq_ack_due(struct ibtrs_conn *conn)
 {
-	struct ibtrs_mailbox *mailbox = ibtrs_mailbox_carried_by(conn);
+	struct ibtrs_msgq *msgq = ibtrs_msgq_on(conn);
 
-	return mailbox && ack_due(mailbox);
+	return msgq && ack_due(msgq);
 }
 
 /* Every frame repeats the acknowledgment, so one that is lost with its link does no harm. */
-u64 ibtrs_mailbox_take_ack(struct ibtrs_link *link, bool alone)
+u64 ibtrs_msgq_take_ack(struct ibtrs_link *link, bool alone)
 {
-	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);
+	struct ibtrs_msgq *msgq = READ_ONCE(link->msgq);
 	u64 ack;
 
-	if (!mailbox)
+	if (!msgq)
 		return 0;
-	ack = atomic64_read(&mailbox->last_delivered);
-	if (ack != atomic64_read(&mailbox->last_reported)) {
-		atomic64_set(&mailbox->last_reported, ack);
+	ack = atomic64_read(&msgq->last_delivered);
+	if (ack != atomic64_read(&msgq->last_reported)) {
+		atomic64_set(&msgq->last_reported, ack);
 		ibtrs_link_count(link, alone ? IBTRS_STAT_ACKS_ALONE : IBTRS_STAT_ACKS_PIGGYBACKED,
 				 1);
 	}
 	return ack;
 }
 
-static int accept_message(struct ibtrs_mailbox *mailbox, struct ibtrs_link *link,
+static int accept_message(struct ibtrs_msgq *msgq, struct ibtrs_link *link,
 			  const struct ibtrs_message *message, const void *data)
 {
-	struct ibtrs_letter *letter;
+	struct ibtrs_msgq_entry *msg;
 
-	if (message->sequence <= mailbox->last_received) {
+	if (message->sequence <= msgq->last_received) {
 		ibtrs_link_count(link, IBTRS_STAT_DUPLICATES, 1);
 		return 0;
 	}
-	if (message->sequence != mailbox->last_received + 1 ||
-	    message->sequence - atomic64_read(&mailbox->last_delivered) > IBTRS_MESSAGE_WINDOW)
+	if (message->sequence != msgq->last_received + 1 ||
+	    message->sequence - atomic64_read(&msgq->last_delivered) > IBTRS_MESSAGE_WINDOW)
 		return ibtrs_link_violation(link, "a message is out of order or past the window");
 
-	if (mailbox->spool) {
-		mailbox->ops->deliver(mailbox, data, message->size);
-		atomic64_set(&mailbox->last_delivered, message->sequence);
-		if (ack_due(mailbox))
-			ibtrs_mailbox_kick(mailbox);
+	if (msgq->ring) {
+		msgq->ops->deliver(msgq, data, message->size);
+		atomic64_set(&msgq->last_delivered, message->sequence);
+		if (ack_due(msgq))
+			ibtrs_msgq_kick(msgq);
 	} else {
-		/* The sender still has the message, and repeats it on its next carrier. */
-		letter = ibtrs_letter_new(data, message->size, GFP_ATOMIC);
-		if (!letter)
+		/* The sender still has the message, and repeats it on its next link. */
+		msg = ibtrs_msgq_entry_new(data, message->size, GFP_ATOMIC);
+		if (!msg)
 			return ibtrs_link_fail(link, -ENOMEM, "no memory for a message");
-		letter->sequence = message->sequence;
-		list_add_tail(&letter->entry, &mailbox->inbox);
-		queue_work(delivery_wq, &mailbox->delivery);
+		msg->sequence = message->sequence;
+		list_add_tail(&msg->entry, &msgq->inbox);
+		queue_work(delivery_wq, &msgq->delivery);
 	}
-	mailbox->last_received = message->sequence;
+	msgq->last_received = message->sequence;
 	ibtrs_link_count(link, IBTRS_STAT_MESSAGES_RECEIVED, 1);
 	ibtrs_link_count(link, IBTRS_STAT_MESSAGE_BYTES_RECEIVED, message->size);
 	return 0;
 }
 
-int ibtrs_mailbox_receive(struct ibtrs_link *link, const struct ibtrs_frame *frame,
-			  struct ibtrs_record *record)
+int ibtrs_msgq_receive(struct ibtrs_link *link, const struct ibtrs_frame *frame,
+		       struct ibtrs_record *record)
 {
-	struct ibtrs_mailbox *mailbox = READ_ONCE(link->mailbox);
+	struct ibtrs_msgq *msgq = READ_ONCE(link->msgq);
 	struct ibtrs_message message;
 	const void *data = NULL;
 	int err;
 
-	if (mailbox && ibtrs_decode_message(record, &message))
+	if (msgq && ibtrs_decode_message(record, &message))
 		data = ibtrs_frame_payload(frame, message.offset, message.size);
 	if (!data)
 		return ibtrs_link_violation(link, "a malformed or early message");
 
-	spin_lock(&mailbox->inbox_lock);
-	err = accept_message(mailbox, link, &message, data);
-	spin_unlock(&mailbox->inbox_lock);
+	spin_lock(&msgq->inbox_lock);
+	err = accept_message(msgq, link, &message, data);
+	spin_unlock(&msgq->inbox_lock);
 	return err;
 }
 
-int ibtrs_mailbox_module_init(void)
+int ibtrs_msgq_module_init(void)
 {
 	/* A client that lost its session flushes this on the way to resuming I/O. */
 	delivery_wq = alloc_workqueue("ibtrs_messages", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	return delivery_wq ? 0 : -ENOMEM;
 }
 
-void ibtrs_mailbox_module_exit(void)
+void ibtrs_msgq_module_exit(void)
 {
 	destroy_workqueue(delivery_wq);
 }

@@ -8,11 +8,11 @@
 
 static void on_sent(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct ibtrs_receipt *receipt = container_of(wc->wr_cqe, struct ibtrs_receipt, cqe);
+	struct ibtrs_tx_completion *completion = container_of(wc->wr_cqe, typeof(*completion), cqe);
 	struct ibtrs_channel *channel = ibtrs_conn_channel(cq->cq_context);
 
 	/* Sends complete in order, so this one stands for the unsignalled ones before it. */
-	WRITE_ONCE(channel->frames_completed, receipt->frame + 1);
+	WRITE_ONCE(channel->frames_completed, completion->frame + 1);
 	ibtrs_conn_note_sent(&channel->conn);
 }
 
@@ -61,7 +61,7 @@ static bool empty_frame_due(struct ibtrs_channel *channel)
 		return false;
 	return grant_due(channel) || channel->pong_due || channel->reminder_due ||
 	       test_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags) ||
-	       ibtrs_mailbox_ack_due(&channel->conn);
+	       ibtrs_msgq_ack_due(&channel->conn);
 }
 
 static u32 take_frame_flags(struct ibtrs_channel *channel)
@@ -80,7 +80,7 @@ static u32 take_frame_flags(struct ibtrs_channel *channel)
 	return flags;
 }
 
-static bool must_signal(struct ibtrs_channel *channel, const struct ibtrs_draft *draft, u32 size)
+static bool must_signal(struct ibtrs_channel *channel, const struct ibtrs_tx_frame *tx, u32 size)
 {
 	/* A ring that fills up must end in a signalled frame, or it might never empty. */
 	bool filling = free_buffers(channel) <= 1 ||
@@ -89,7 +89,7 @@ static bool must_signal(struct ibtrs_channel *channel, const struct ibtrs_draft 
 	channel->unsignalled_frames++;
 	channel->unsignalled_bytes += size;
 	/* siw lends an unsignalled buffer to TCP, which may read it after it has been reused. */
-	if (!draft->signalled && !filling && !channel->conn.link->iwarp &&
+	if (!tx->signalled && !filling && !channel->conn.link->iwarp &&
 	    channel->unsignalled_frames <= ibtrs_params.unsignalled_count.value &&
 	    channel->unsignalled_bytes <= ibtrs_params.unsignalled_bytes.value)
 		return false;
@@ -99,17 +99,17 @@ static bool must_signal(struct ibtrs_channel *channel, const struct ibtrs_draft 
 }
 
 /* Append the records and the trailer to the payloads. Returns the frame's size. */
-static u32 finish_frame(struct ibtrs_channel *channel, const struct ibtrs_draft *draft, u8 *data)
+static u32 finish_frame(struct ibtrs_channel *channel, const struct ibtrs_tx_frame *tx, u8 *data)
 {
 	struct ibtrs_link *link = channel->conn.link;
 	struct ibtrs_trailer trailer = {
-		.records_size = ibtrs_draft_records_size(draft),
+		.records_size = ibtrs_tx_records_size(tx),
 		.credits = channel->to_grant,
 		.flags = take_frame_flags(channel),
 	};
-	u8 *records = data + draft->payload_size;
+	u8 *records = data + tx->payload_size;
 
-	trailer.message_ack = ibtrs_mailbox_take_ack(link, !trailer.records_size);
+	trailer.message_ack = ibtrs_msgq_take_ack(link, !trailer.records_size);
 	if (!trailer.records_size && grant_due(channel))
 		ibtrs_link_count(link, IBTRS_STAT_CREDIT_UPDATES, 1);
 	channel->peer_credits += channel->to_grant;
@@ -117,7 +117,7 @@ static u32 finish_frame(struct ibtrs_channel *channel, const struct ibtrs_draft 
 
 	memcpy(records, channel->records, trailer.records_size);
 	ibtrs_encode_trailer(records + trailer.records_size, &trailer);
-	return draft->payload_size + trailer.records_size + IBTRS_TRAILER_SIZE;
+	return tx->payload_size + trailer.records_size + IBTRS_TRAILER_SIZE;
 }
 
 static void post_chain(struct ibtrs_channel *channel)
@@ -133,30 +133,30 @@ static void post_chain(struct ibtrs_channel *channel)
 	channel->chain_length = 0;
 }
 
-static void post_frame(struct ibtrs_channel *channel, const struct ibtrs_draft *draft)
+static void post_frame(struct ibtrs_channel *channel, const struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_buffer *buffer = &channel->send_ring.buffers[channel->next_buffer];
-	struct ibtrs_receipt *receipt = &channel->receipts[channel->next_receipt];
+	struct ibtrs_tx_completion *completion = &channel->tx_completions[channel->next_completion];
 	struct ibtrs_link *link = channel->conn.link;
 	struct ib_send_wr wr = {
-		.wr_cqe = &receipt->cqe,
+		.wr_cqe = &completion->cqe,
 		.sg_list = &buffer->sge,
 		.num_sge = 1,
-		.opcode = draft->invalidates ? IB_WR_SEND_WITH_INV : IB_WR_SEND,
-		.ex.invalidate_rkey = draft->invalidate_key,
+		.opcode = tx->invalidates ? IB_WR_SEND_WITH_INV : IB_WR_SEND,
+		.ex.invalidate_rkey = tx->invalidate_key,
 	};
 
-	buffer->sge.length = finish_frame(channel, draft, buffer->data);
-	*receipt = (struct ibtrs_receipt){ { on_sent }, channel->frames_posted++ };
+	buffer->sge.length = finish_frame(channel, tx, buffer->data);
+	*completion = (struct ibtrs_tx_completion){ { on_sent }, channel->frames_posted++ };
 	channel->credits--;
-	if (must_signal(channel, draft, buffer->sge.length)) {
+	if (must_signal(channel, tx, buffer->sge.length)) {
 		wr.send_flags = IB_SEND_SIGNALED;
 		ibtrs_conn_note_posted(&channel->conn);
 	}
 	if (++channel->next_buffer == channel->send_ring.size)
 		channel->next_buffer = 0;
-	if (++channel->next_receipt == channel->max_uncompleted)
-		channel->next_receipt = 0;
+	if (++channel->next_completion == channel->max_uncompleted)
+		channel->next_completion = 0;
 
 	ib_dma_sync_single_for_device(link->device, buffer->sge.addr, buffer->sge.length,
 				      DMA_TO_DEVICE);
@@ -175,41 +175,41 @@ static void note_stall(struct ibtrs_channel *channel, bool stalled)
 }
 
 /* The padding is whatever earlier frames of this connection have left in the buffer. */
-static void send_padded(struct ibtrs_channel *channel, struct ibtrs_draft *draft)
+static void send_padded(struct ibtrs_channel *channel, struct ibtrs_tx_frame *tx)
 {
-	draft->payload_size = channel->padded_size - IBTRS_TRAILER_SIZE;
+	tx->payload_size = channel->padded_size - IBTRS_TRAILER_SIZE;
 	channel->padded_size = 0;
 	if (channel->probing)
 		set_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags);
-	post_frame(channel, draft);
+	post_frame(channel, tx);
 }
 
 /* Returns whether to go on with another frame. */
 static bool send_frame(struct ibtrs_channel *channel)
 {
-	struct ibtrs_draft draft = {
+	struct ibtrs_tx_frame tx = {
 		.records = ibtrs_cursor(channel->records, IBTRS_RECORDS_SIZE),
 		.number = channel->frames_posted,
 	};
 
 	if (channel->credits > 1 && free_buffers(channel) > 1)
-		draft.payload = channel->send_ring.buffers[channel->next_buffer].data;
-	if (unlikely(channel->padded_size) && draft.payload) {
-		send_padded(channel, &draft);
+		tx.payload = channel->send_ring.buffers[channel->next_buffer].data;
+	if (unlikely(channel->padded_size) && tx.payload) {
+		send_padded(channel, &tx);
 		return true;
 	}
 	/* Messages and requests take turns to go first, so that neither starves the other. */
-	if (draft.number % 2)
-		ibtrs_mailbox_fill(&channel->conn, &draft);
-	channel->ops->fill(channel, &draft);
-	ibtrs_mailbox_fill(&channel->conn, &draft);
-	note_stall(channel, draft.wanted && !draft.payload);
+	if (tx.number % 2)
+		ibtrs_msgq_fill(&channel->conn, &tx);
+	channel->ops->fill(channel, &tx);
+	ibtrs_msgq_fill(&channel->conn, &tx);
+	note_stall(channel, tx.wanted && !tx.payload);
 
-	if (ibtrs_draft_records_size(&draft) || empty_frame_due(channel))
-		post_frame(channel, &draft);
+	if (ibtrs_tx_records_size(&tx) || empty_frame_due(channel))
+		post_frame(channel, &tx);
 	else if (channel->chain)
 		post_chain(channel);
-	return draft.wanted && draft.payload;
+	return tx.wanted && tx.payload;
 }
 
 /* Send all that is ready. What has no credit or buffer stays queued, and each poll tries again. */

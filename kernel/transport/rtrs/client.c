@@ -268,7 +268,7 @@ const struct ibtrs_clt_protocol ibtrs_clt_rtrs = {
 	.control_conns = 1,
 	.rnr_retry_count = IBTRS_RTRS_RNR_FOR_EVER,
 	/* Two first paths at once would make two sessions of one name there. */
-	.dials_in_turn = true,
+	.serialises_connects = true,
 	.new_conn = new_conn,
 	.prepare = prepare,
 	.answered = answered,

@@ -35,7 +35,7 @@ static inline struct ibtrs_clt_rtrs *ibtrs_clt_rtrs_of(struct ibtrs_conn *conn)
 	return container_of(conn, struct ibtrs_clt_rtrs, base.conn);
 }
 
-/* rtrs_io.c */
+/* client_io.c */
 bool ibtrs_clt_rtrs_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
 void ibtrs_clt_rtrs_commit(struct ibtrs_conn *conn);
 void ibtrs_clt_rtrs_fill(struct ibtrs_rtrs_conn *base);

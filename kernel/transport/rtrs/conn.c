@@ -127,7 +127,8 @@ static void on_sent(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_rtrs_conn *rtrs = ibtrs_conn_rtrs(cq->cq_context);
 
-	WRITE_ONCE(rtrs->completed, container_of(wc->wr_cqe, struct ibtrs_rtrs_receipt, cqe)->mark);
+	WRITE_ONCE(rtrs->completed,
+		   container_of(wc->wr_cqe, struct ibtrs_rtrs_tx_completion, cqe)->mark);
 	/* Connection 0 must hear the peer's kernel, which its device may outlive. */
 	if (rtrs->conn.index)
 		ibtrs_conn_note(&rtrs->conn, IBTRS_CONN_HEARD);
@@ -145,7 +146,7 @@ bool ibtrs_rtrs_has_room(struct ibtrs_rtrs_conn *rtrs, unsigned int wrs)
 }
 EXPORT_SYMBOL_GPL(ibtrs_rtrs_has_room);
 
-/* A chain owns the payload and the receipt of its first place in the send queue. */
+/* A chain owns the payload and the completion of its first place in the send queue. */
 static unsigned int next_place(const struct ibtrs_rtrs_conn *rtrs)
 {
 	return rtrs->posted & (rtrs->shape.send_wrs - 1);
@@ -167,7 +168,7 @@ EXPORT_SYMBOL_GPL(ibtrs_rtrs_seal_payload);
 /* There must be room for the chain. Returns its mark. */
 u32 ibtrs_rtrs_post(struct ibtrs_rtrs_conn *rtrs, struct ib_send_wr *chain)
 {
-	struct ibtrs_rtrs_receipt *receipt = &rtrs->receipts[next_place(rtrs)];
+	struct ibtrs_rtrs_tx_completion *completion = &rtrs->tx_completions[next_place(rtrs)];
 	struct ibtrs_link *link = rtrs->conn.link;
 	struct ib_send_wr *last;
 	unsigned int length = 1;
@@ -176,8 +177,8 @@ u32 ibtrs_rtrs_post(struct ibtrs_rtrs_conn *rtrs, struct ib_send_wr *chain)
 	for (last = chain; last->next; last = last->next)
 		length++;
 	rtrs->posted += length;
-	*receipt = (struct ibtrs_rtrs_receipt){ { on_sent }, rtrs->posted };
-	last->wr_cqe = &receipt->cqe;
+	*completion = (struct ibtrs_rtrs_tx_completion){ { on_sent }, rtrs->posted };
+	last->wr_cqe = &completion->cqe;
 	last->send_flags |= IB_SEND_SIGNALED;
 
 	ibtrs_conn_note(&rtrs->conn, IBTRS_CONN_SPOKE);
@@ -266,8 +267,8 @@ int ibtrs_rtrs_create(struct ibtrs_rtrs_conn *rtrs, const struct ibtrs_rtrs_shap
 	};
 
 	rtrs->shape = *shape;
-	rtrs->receipts = kcalloc(shape->send_wrs, sizeof(*rtrs->receipts), GFP_KERNEL);
-	if (!rtrs->receipts)
+	rtrs->tx_completions = kcalloc(shape->send_wrs, sizeof(*rtrs->tx_completions), GFP_KERNEL);
+	if (!rtrs->tx_completions)
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 	return init_buffer(&rtrs->inbox, link, shape->receives * shape->receive_size,
 			   DMA_FROM_DEVICE) ?:
@@ -308,6 +309,6 @@ void ibtrs_rtrs_free(struct ibtrs_rtrs_conn *rtrs)
 	free_buffer(&rtrs->own_greeting, rtrs->conn.link);
 	free_buffer(&rtrs->outbox, rtrs->conn.link);
 	free_buffer(&rtrs->inbox, rtrs->conn.link);
-	kfree(rtrs->receipts);
+	kfree(rtrs->tx_completions);
 }
 EXPORT_SYMBOL_GPL(ibtrs_rtrs_free);

@@ -45,7 +45,7 @@ struct ibtrs_rtrs_buffer {
 	enum dma_data_direction direction;
 };
 
-struct ibtrs_rtrs_receipt {
+struct ibtrs_rtrs_tx_completion {
 	struct ib_cqe cqe;
 	u32 mark;
 };
@@ -66,7 +66,7 @@ struct ibtrs_rtrs_conn {
 	u32 completed;			/* also read under the lock */
 
 	/* Under conn.lock. */
-	struct ibtrs_rtrs_receipt *receipts;
+	struct ibtrs_rtrs_tx_completion *tx_completions;
 	u32 posted;
 	bool stalled;
 	bool pong_due;

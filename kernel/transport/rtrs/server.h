@@ -38,7 +38,7 @@ static inline struct ibtrs_srv_rtrs *ibtrs_srv_rtrs_of(struct ibtrs_conn *conn)
 	return container_of(conn, struct ibtrs_srv_rtrs, base.conn);
 }
 
-/* rtrs_io.c */
+/* server_io.c */
 void ibtrs_srv_rtrs_received(struct ibtrs_rtrs_conn *base, const struct ib_wc *wc,
 			     const void *data);
 void ibtrs_srv_rtrs_start_invalidated(struct ibtrs_srv_rtrs *rtrs);

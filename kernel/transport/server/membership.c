@@ -113,7 +113,7 @@ static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_s
 	ibtrs_link_count(&path->link, IBTRS_STAT_PROTOCOL_ERRORS, session->protocol_errors);
 	session->protocol_errors = 0;
 	path->nr_expected = path->hello.terms.connections;
-	WRITE_ONCE(path->link.mailbox, &session->mailbox);
+	WRITE_ONCE(path->link.msgq, &session->msgq);
 	/* Pairs with ibtrs_srv_served_by(). */
 	smp_store_release(&path->admitted, true);
 	trace_ibtrs_srv_path_state(path);
@@ -190,22 +190,22 @@ static int fitness(const struct ibtrs_srv_path *path)
 }
 
 /* Keep the messages on a path that works, if there is one, and off any that is on standby. */
-void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session)
+void ibtrs_srv_route_messages(struct ibtrs_srv_session *session)
 {
 	struct ibtrs_srv_path *path, *now = NULL, *heir;
-	struct ibtrs_link *carrier;
+	struct ibtrs_link *link;
 
 	spin_lock_bh(&session->lock);
-	carrier = ibtrs_mailbox_carrier(&session->mailbox);
-	if (carrier)
-		now = container_of(carrier, struct ibtrs_srv_path, link);
+	link = ibtrs_msgq_link(&session->msgq);
+	if (link)
+		now = container_of(link, struct ibtrs_srv_path, link);
 	heir = fitness(now) ? now : NULL;
 	list_for_each_entry_reverse(path, &session->paths, session_entry) {
 		if (fitness(path) > fitness(heir))
 			heir = path;
 	}
 	if (heir != now)
-		ibtrs_mailbox_set_carrier(&session->mailbox, heir ? &heir->link : NULL);
+		ibtrs_msgq_set_link(&session->msgq, heir ? &heir->link : NULL);
 	spin_unlock_bh(&session->lock);
 }
 

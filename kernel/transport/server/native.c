@@ -83,12 +83,12 @@ static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *fra
 	}
 }
 
-static void put_welcome(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
+static void put_welcome(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&channel->base.conn);
 	struct ibtrs_welcome welcome = { .verdict = channel->verdict };
 
-	if (!ibtrs_draft_fits(draft, IBTRS_WELCOME_SIZE + sizeof(welcome), 0))
+	if (!ibtrs_tx_fits(tx, IBTRS_WELCOME_SIZE + sizeof(welcome), 0))
 		return;
 	strscpy(welcome.why, path->refusal, sizeof(welcome.why));
 	if (welcome.verdict == IBTRS_ACCEPTED) {
@@ -96,17 +96,17 @@ static void put_welcome(struct ibtrs_srv_channel *channel, struct ibtrs_draft *d
 		welcome.terms = path->hello.terms;
 		strscpy(welcome.terms.hostname, init_utsname()->nodename, IBTRS_WIRE_HOSTNAME_SIZE);
 	}
-	ibtrs_encode_welcome(&draft->records, &welcome);
+	ibtrs_encode_welcome(&tx->records, &welcome);
 	channel->welcome_due = false;
 }
 
-static void fill(struct ibtrs_channel *base, struct ibtrs_draft *draft)
+static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(&base->conn);
 
 	if (unlikely(channel->welcome_due))
-		put_welcome(channel, draft);
-	ibtrs_srv_native_fill(channel, draft);
+		put_welcome(channel, tx);
+	ibtrs_srv_native_fill(channel, tx);
 }
 
 static const struct ibtrs_channel_ops channel_ops = {
@@ -143,7 +143,7 @@ static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict, const ch
 static void take_in(struct ibtrs_srv_channel *channel, unsigned int credits, unsigned int reads)
 {
 	struct ibtrs_conn *conn = &channel->base.conn;
-	struct ibtrs_srv_mover *mover = &channel->mover;
+	struct ibtrs_srv_transfer_ctx *ctx = &channel->transfer;
 	u8 answer[IBTRS_ANSWER_SIZE];
 	struct rdma_conn_param param = {
 		.private_data = answer,
@@ -154,9 +154,9 @@ static void take_in(struct ibtrs_srv_channel *channel, unsigned int credits, uns
 	};
 	int err;
 
-	if (ibtrs_srv_mover_init(mover, &channel->base) ||
-	    ibtrs_channel_create(&channel->base, IBTRS_SRV_CHUNKS * mover->wrs_per_chunk,
-				 mover->write_sges)) {
+	if (ibtrs_srv_transfer_init(ctx, &channel->base) ||
+	    ibtrs_channel_create(&channel->base, IBTRS_SRV_CHUNKS * ctx->wrs_per_chunk,
+				 ctx->write_sges)) {
 		reject(conn->cm_id, IBTRS_TRY_AGAIN, NULL);
 		return;
 	}
@@ -206,14 +206,14 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 
 static void unmap_requests(struct ibtrs_conn *conn)
 {
-	ibtrs_srv_mover_unmap(&ibtrs_srv_channel_of(conn)->mover);
+	ibtrs_srv_transfer_unmap(&ibtrs_srv_channel_of(conn)->transfer);
 }
 
 static void release_conn(struct ibtrs_conn *conn)
 {
 	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
 
-	ibtrs_srv_mover_free(&channel->mover);
+	ibtrs_srv_transfer_free(&channel->transfer);
 	ibtrs_channel_free(&channel->base);
 }
 

@@ -15,7 +15,7 @@ struct ibtrs_srv_channel {
 	enum ibtrs_verdict verdict;
 	struct list_head to_move;
 	struct list_head to_reply;
-	struct ibtrs_srv_mover mover;
+	struct ibtrs_srv_transfer_ctx transfer;
 };
 
 static_assert(offsetof(struct ibtrs_srv_channel, base.conn) == 0);
@@ -29,6 +29,6 @@ static inline struct ibtrs_srv_channel *ibtrs_srv_channel_of(struct ibtrs_conn *
 int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *frame,
 			     struct ibtrs_record *record);
 void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
-void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft);
+void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx);
 
 #endif

@@ -72,7 +72,7 @@ static void copy_out(void *to, const struct ibtrs_srv_request *request, size_t s
 	}
 }
 
-static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
+static bool put_reply(struct ibtrs_link *link, struct ibtrs_tx_frame *tx,
 		      struct ibtrs_srv_slot *slot, bool may_invalidate)
 {
 	const struct ibtrs_request *wire = &slot->now.wire;
@@ -86,22 +86,22 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
 		.resend = slot->resend,
 	};
 
-	if (!ibtrs_draft_fits(draft, IBTRS_REPLY_SIZE, inline_size))
+	if (!ibtrs_tx_fits(tx, IBTRS_REPLY_SIZE, inline_size))
 		return false;
 	if (inline_size) {
-		reply.offset = ibtrs_draft_add_payload(draft, inline_size, IBTRS_PAYLOAD_ALIGN);
+		reply.offset = ibtrs_tx_add_payload(tx, inline_size, IBTRS_PAYLOAD_ALIGN);
 		if (slot->loan)
-			ibtrs_srv_loan_read(slot->loan, draft->payload + reply.offset);
+			ibtrs_srv_loan_read(slot->loan, tx->payload + reply.offset);
 		else
-			copy_out(draft->payload + reply.offset, &slot->request, inline_size);
+			copy_out(tx->payload + reply.offset, &slot->request, inline_size);
 		ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, inline_size);
 	}
 	/* A frame can invalidate one key. The client invalidates the others itself. */
-	if (wire->registered && may_invalidate && !draft->invalidates) {
-		draft->invalidates = true;
-		draft->invalidate_key = wire->key;
+	if (wire->registered && may_invalidate && !tx->invalidates) {
+		tx->invalidates = true;
+		tx->invalidate_key = wire->key;
 	}
-	ibtrs_encode_reply(&draft->records, &reply);
+	ibtrs_encode_reply(&tx->records, &reply);
 	if (wire->op != IBTRS_OP_CANCEL && !slot->resend)
 		ibtrs_stats_add_io(link->stats, wire->op == IBTRS_OP_WRITE, wire->size);
 	return true;
@@ -111,12 +111,12 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_draft *draft,
  * Where the service lends, requests end one by one as their data moves, and each reply would cost
  * a frame. So they gather while two more are under way to keep the link busy, and a poll will come.
  */
-static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibtrs_draft *draft)
+static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibtrs_tx_frame *tx)
 {
 	unsigned int ended = 0, bytes = 0;
 	struct ibtrs_srv_slot *slot;
 
-	if (ibtrs_draft_records_size(draft) || !ibtrs_srv_mover_is_busy(&channel->mover))
+	if (ibtrs_tx_records_size(tx) || !ibtrs_srv_transfer_is_busy(&channel->transfer))
 		return false;
 	list_for_each_entry(slot, &channel->to_reply, entry) {
 		bytes += slot->request.size;
@@ -127,7 +127,7 @@ static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibt
 	return true;
 }
 
-void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft *draft)
+void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_srv_slot *slot, *next;
 	bool alone;
@@ -137,20 +137,20 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_draft
 
 	/* A read's reply may follow its data at once, because the queue pair keeps their order. */
 	list_for_each_entry_safe(slot, next, &channel->to_move, entry) {
-		if (!ibtrs_srv_move(&channel->mover, slot))
+		if (!ibtrs_srv_transfer(&channel->transfer, slot))
 			break;
 		if (slot->state == IBTRS_SRV_REPLYING)
 			list_move_tail(&slot->entry, &channel->to_reply);
 		else
 			list_del(&slot->entry);
 	}
-	if (replies_can_wait(channel, draft))
+	if (replies_can_wait(channel, tx))
 		return;
 
 	/* Replies that have gathered must also end together, so none of them gets ahead. */
 	alone = list_is_singular(&channel->to_reply);
 	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
-		if (!put_reply(channel->base.conn.link, draft, slot,
+		if (!put_reply(channel->base.conn.link, tx, slot,
 			       alone || !ibtrs_srv_lends(slot->session)))
 			break;
 		list_del(&slot->entry);

@@ -62,7 +62,7 @@ static void end_path(struct work_struct *work)
 	ibtrs_link_stop(link);
 	cancel_work_sync(&path->admission);
 	if (path->session)
-		ibtrs_srv_choose_carrier(path->session);
+		ibtrs_srv_route_messages(path->session);
 	ibtrs_link_fence(link);
 	if (path->protocol->unmap_requests)
 		ibtrs_link_each_conn(link, path->protocol->unmap_requests);
@@ -257,7 +257,7 @@ void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers
 	spin_unlock(&session->lock);
 	WRITE_ONCE(session->used, true);
 	ibtrs_link_watch(&path->link, timers);
-	ibtrs_srv_choose_carrier(session);
+	ibtrs_srv_route_messages(session);
 }
 
 /* From a poll. */
@@ -272,5 +272,5 @@ void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_repor
 		ibtrs_srv_announce_path_fault(session);
 	}
 	spin_unlock(&session->lock);
-	ibtrs_srv_choose_carrier(session);
+	ibtrs_srv_route_messages(session);
 }

@@ -102,6 +102,6 @@ void ibtrs_srv_path_release(struct kobject *kobj);
 struct ibtrs_srv_session *ibtrs_srv_find_session(struct ibtrs_srv_listener *listener, const u8 *id);
 void ibtrs_srv_admit(struct work_struct *work);
 void ibtrs_srv_leave(struct ibtrs_srv_path *path);
-void ibtrs_srv_choose_carrier(struct ibtrs_srv_session *session);
+void ibtrs_srv_route_messages(struct ibtrs_srv_session *session);
 
 #endif

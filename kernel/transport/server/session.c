@@ -15,9 +15,9 @@
 static atomic_t nr_sessions;
 static atomic_t next_short_id;
 
-static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, size_t size)
+static void deliver_message(struct ibtrs_msgq *msgq, const void *data, size_t size)
 {
-	struct ibtrs_srv_session *session = container_of(mailbox, typeof(*session), mailbox);
+	struct ibtrs_srv_session *session = container_of(msgq, typeof(*session), msgq);
 	const struct ibtrs_srv_config *config = &session->listener->config;
 
 	if (config->stream)
@@ -26,14 +26,14 @@ static void deliver_message(struct ibtrs_mailbox *mailbox, const void *data, siz
 		config->ops->message(session, data, size);
 }
 
-static size_t compose_message(struct ibtrs_mailbox *mailbox, void *to, size_t room)
+static size_t compose_message(struct ibtrs_msgq *msgq, void *to, size_t room)
 {
-	struct ibtrs_srv_session *session = container_of(mailbox, typeof(*session), mailbox);
+	struct ibtrs_srv_session *session = container_of(msgq, typeof(*session), msgq);
 
 	return session->listener->config.stream->compose(session->priv, to, room);
 }
 
-static const struct ibtrs_mailbox_ops mailbox_ops = {
+static const struct ibtrs_msgq_ops msgq_ops = {
 	.deliver = deliver_message,
 	.compose = compose_message,
 };
@@ -44,7 +44,7 @@ void ibtrs_srv_session_release(struct kobject *kobj)
 
 	if (session->protocol->release_session)
 		session->protocol->release_session(session);
-	ibtrs_mailbox_free(&session->mailbox);
+	ibtrs_msgq_free(&session->msgq);
 	ibtrs_srv_reserve_free(&session->reserve);
 	free_percpu(session->dispatchers);
 	kvfree(session->slots);
@@ -102,7 +102,7 @@ static void expire(struct work_struct *work)
 		pr_info_ratelimited("%s: the session has expired\n", ibtrs_srv_name(session));
 
 	cancel_delayed_work_sync(&session->reporter);
-	ibtrs_mailbox_close(&session->mailbox);
+	ibtrs_msgq_close(&session->msgq);
 	ibtrs_srv_slots_drain(session);
 	if (listener->config.ops->close)
 		listener->config.ops->close(session);
@@ -167,7 +167,7 @@ static int set_up(struct ibtrs_srv_session *session)
 	const struct ibtrs_srv_config *config = &session->listener->config;
 	int err;
 
-	if (config->stream && ibtrs_mailbox_add_spool(&session->mailbox))
+	if (config->stream && ibtrs_msgq_add_ring(&session->msgq))
 		return -ENOMEM;
 	err = ibtrs_srv_slots_init(session) ?:
 	      ibtrs_srv_reserve_fill(&session->reserve, reserve_size(session)) ?:
@@ -213,7 +213,7 @@ enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
 	memcpy(session->id, path->connect.session_id, IBTRS_ID_SIZE);
 	session->hello = path->hello;
 	session->hello.terms.incarnation = get_random_u64() | 1;
-	ibtrs_mailbox_init(&session->mailbox, &mailbox_ops);
+	ibtrs_msgq_init(&session->msgq, &msgq_ops);
 	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
 	init_waitqueue_head(&session->slot_idle);
 	INIT_DELAYED_WORK(&session->expiry, expire);
@@ -325,7 +325,7 @@ int ibtrs_srv_send(struct ibtrs_srv_session *session, const void *data, size_t s
 {
 	if (!session->protocol->has_messages)
 		return -EOPNOTSUPP;
-	return ibtrs_mailbox_send(&session->mailbox, data, size, wait);
+	return ibtrs_msgq_send(&session->msgq, data, size, wait);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_send);
 
@@ -338,7 +338,7 @@ EXPORT_SYMBOL_GPL(ibtrs_srv_send);
  */
 bool ibtrs_srv_wait_sent(struct ibtrs_srv_session *session, unsigned long timeout)
 {
-	return ibtrs_mailbox_wait_sent(&session->mailbox, timeout);
+	return ibtrs_msgq_wait_sent(&session->msgq, timeout);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_wait_sent);
 
@@ -351,7 +351,7 @@ EXPORT_SYMBOL_GPL(ibtrs_srv_wait_sent);
  */
 void ibtrs_srv_prompt(struct ibtrs_srv_session *session, bool now)
 {
-	ibtrs_mailbox_prompt(&session->mailbox, now);
+	ibtrs_msgq_prompt(&session->msgq, now);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_prompt);
 
@@ -366,8 +366,8 @@ EXPORT_SYMBOL_GPL(ibtrs_srv_prompt);
  */
 void ibtrs_srv_offer(struct ibtrs_srv_session *session)
 {
-	if (session->mailbox.spool)
-		WRITE_ONCE(session->mailbox.offered, true);
+	if (session->msgq.ring)
+		WRITE_ONCE(session->msgq.offered, true);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_offer);
 

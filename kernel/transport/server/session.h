@@ -3,7 +3,7 @@
  * Listeners and their sessions.
  *
  * Lock order: the endpoints' mutex, listener->mutex, the inbox's lock, session->lock, a
- * connection's lock, a slot's, an account's, the reserve's or the mailbox's, a link's. Small
+ * connection's lock, a slot's, an account's, the reserve's or the message queue's, a link's. Small
  * requests take only their connection's and their slot's.
  */
 #ifndef IBTRS_SERVER_SESSION_H
@@ -54,7 +54,7 @@ struct ibtrs_srv_session {
 	const struct ibtrs_srv_protocol *protocol;
 	u8 id[IBTRS_ID_SIZE];
 	struct ibtrs_hello hello;		/* its terms as granted */
-	struct ibtrs_mailbox mailbox;
+	struct ibtrs_msgq msgq;
 	struct ibtrs_srv_charge charge;
 	struct delayed_work reporter;		/* announces a new path_fault */
 
@@ -78,7 +78,7 @@ struct ibtrs_srv_session {
 	unsigned int nr_paths;
 	u64 protocol_errors;			/* of paths that they ended, for the next to show */
 
-	spinlock_t lock;			/* guards the rest and the carrier */
+	spinlock_t lock;			/* guards the rest, and the messages' link */
 	struct list_head paths;			/* changes under both */
 	char path_fault[IBTRS_WIRE_WHY_SIZE];	/* as the client reports it, or empty */
 

@@ -7,7 +7,7 @@
 #include "trace.h"
 
 /* An inline write's data, copied out of its frame. */
-struct parcel {
+struct inline_data {
 	struct list_head pages;
 	bool from_reserve;
 };
@@ -55,10 +55,10 @@ static void lend_chunk(struct ibtrs_srv_slot *slot)
 }
 
 /*
- * Start on slot->now. An inline write without @parcel has lost its data, and must come again.
+ * Start on slot->now. An inline write without @copy has lost its data, and must come again.
  * Returns whether the slot is the caller's to hand on, because it has no answer yet.
  */
-static bool begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel *parcel)
+static bool begin(struct ibtrs_srv_slot *slot, const void *header, struct inline_data *copy)
 {
 	const struct ibtrs_request *wire = &slot->now.wire;
 	bool write = wire->op == IBTRS_OP_WRITE;
@@ -81,9 +81,9 @@ static bool begin(struct ibtrs_srv_slot *slot, const void *header, struct parcel
 	} else if (wire->registered) {
 		slot->state = ibtrs_srv_lends(slot->session) ? IBTRS_SRV_RUNNING :
 							       IBTRS_SRV_PREPARING;
-	} else if (likely(parcel && !list_empty(&parcel->pages))) {
-		list_splice_init(&parcel->pages, &slot->request.pages);
-		slot->claim.from_reserve = parcel->from_reserve;
+	} else if (likely(copy && !list_empty(&copy->pages))) {
+		list_splice_init(&copy->pages, &slot->request.pages);
+		slot->claim.from_reserve = copy->from_reserve;
 		slot->state = IBTRS_SRV_RUNNING;
 	} else {
 		reply(slot, 0, 0, true);
@@ -148,7 +148,7 @@ static int arrive_at_busy(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_at
 
 /* Returns a negative errno, or else what begin() does. */
 static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
-		  const void *header, struct parcel *parcel)
+		  const void *header, struct inline_data *copy)
 {
 	const struct ibtrs_request *new = &attempt->wire;
 
@@ -164,20 +164,20 @@ static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *a
 	if (unlikely(slot->state != IBTRS_SRV_IDLE))
 		return arrive_at_busy(slot, attempt, header);
 	slot->now = *attempt;
-	return begin(slot, header, parcel);
+	return begin(slot, header, copy);
 }
 
-static void pack(struct ibtrs_srv_reserve *reserve, struct parcel *parcel, const void *data,
-		 size_t size)
+static void copy_in(struct ibtrs_srv_reserve *reserve, struct inline_data *copy, const void *data,
+		    size_t size)
 {
-	struct ibtrs_srv_claim claim = { &parcel->pages, DIV_ROUND_UP(size, PAGE_SIZE) };
+	struct ibtrs_srv_claim claim = { &copy->pages, DIV_ROUND_UP(size, PAGE_SIZE) };
 	struct page *page;
 
 	if (!ibtrs_srv_pages_get(reserve, &claim, false))
 		return;
-	parcel->from_reserve = claim.from_reserve;
-	ibtrs_srv_pages_prepare(reserve, &parcel->pages, false);
-	list_for_each_entry(page, &parcel->pages, lru) {
+	copy->from_reserve = claim.from_reserve;
+	ibtrs_srv_pages_prepare(reserve, &copy->pages, false);
+	list_for_each_entry(page, &copy->pages, lru) {
 		size_t part = min(size, PAGE_SIZE);
 
 		memcpy_to_page(page, 0, data, part);
@@ -191,20 +191,20 @@ int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_a
 			   const void *header, const void *data)
 {
 	struct ibtrs_srv_reserve *reserve = &slot->session->reserve;
-	struct parcel parcel = { LIST_HEAD_INIT(parcel.pages) };
+	struct inline_data copy = { LIST_HEAD_INIT(copy.pages) };
 	unsigned long flags;
 	int begun;
 
 	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
 	if (data)
-		pack(reserve, &parcel, data, attempt->wire.size);
+		copy_in(reserve, &copy, data, attempt->wire.size);
 	spin_lock_irqsave(&slot->lock, flags);
-	begun = arrive(slot, attempt, header, &parcel);
+	begun = arrive(slot, attempt, header, &copy);
 	spin_unlock_irqrestore(&slot->lock, flags);
 	if (begun > 0 && !ibtrs_srv_lend_in_poll(slot))
 		ibtrs_srv_dispatch(slot);
-	if (unlikely(!list_empty(&parcel.pages)))
-		ibtrs_srv_pages_put(reserve, &parcel.pages, parcel.from_reserve);
+	if (unlikely(!list_empty(&copy.pages)))
+		ibtrs_srv_pages_put(reserve, &copy.pages, copy.from_reserve);
 	return min(begun, 0);
 }
 

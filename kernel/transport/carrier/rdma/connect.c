@@ -216,12 +216,12 @@ static void connect_link(struct ibtrs_clt_link *link)
 		err = protocol->conclude(link);
 	if (!err) {
 		/* Pairs with the state machine, which then reads all that was set up here. */
-		smp_store_release(&link->dialled, true);
-		ibtrs_clt_path_poke(link->path);
+		smp_store_release(&link->established, true);
+		ibtrs_clt_path_kick(link->path);
 	}
 }
 
-static int run_dialler(void *data)
+static int run_connector(void *data)
 {
 	unsigned int noio = memalloc_noio_save();
 	struct ibtrs_clt_path *path = data;
@@ -229,46 +229,46 @@ static int run_dialler(void *data)
 
 	allow_kernel_signal(SIGINT);
 	for (;;) {
-		wait_event_idle(path->dial_wanted,
-				READ_ONCE(path->to_dial) || kthread_should_stop());
-		link = xchg(&path->to_dial, NULL);
+		wait_event_idle(path->connect_wanted,
+				READ_ONCE(path->to_connect) || kthread_should_stop());
+		link = xchg(&path->to_connect, NULL);
 		if (!link)
 			break;
 		/* If one was meant for this link, that has failed and will not get far. */
 		flush_signals(current);
 		connect_link(link);
-		complete(&link->dialler_done);
+		complete(&link->connector_done);
 	}
 	memalloc_noio_restore(noio);
 	return 0;
 }
 
-int ibtrs_clt_dialler_start(struct ibtrs_clt_path *path)
+int ibtrs_clt_connector_start(struct ibtrs_clt_path *path)
 {
-	init_waitqueue_head(&path->dial_wanted);
-	path->dialler = kthread_run(run_dialler, path, "ibtrs_dial");
-	return PTR_ERR_OR_ZERO(path->dialler);
+	init_waitqueue_head(&path->connect_wanted);
+	path->connector = kthread_run(run_connector, path, "ibtrs_connect");
+	return PTR_ERR_OR_ZERO(path->connector);
 }
 
 /* The path must have no link. */
-void ibtrs_clt_dialler_stop(struct ibtrs_clt_path *path)
+void ibtrs_clt_connector_stop(struct ibtrs_clt_path *path)
 {
-	kthread_stop(path->dialler);
+	kthread_stop(path->connector);
 }
 
-void ibtrs_clt_dial(struct ibtrs_clt_link *link)
+void ibtrs_clt_connect(struct ibtrs_clt_link *link)
 {
-	/* Pairs with the dialler, which then sees how the link was set up. */
-	smp_store_release(&link->path->to_dial, link);
-	wake_up(&link->path->dial_wanted);
+	/* Pairs with the connector, which then sees how the link was set up. */
+	smp_store_release(&link->path->to_connect, link);
+	wake_up(&link->path->connect_wanted);
 }
 
-/* Wait until the dialler has let go of a link that has failed. */
-void ibtrs_clt_stop_dialling(struct ibtrs_clt_link *link)
+/* Wait until the connector has let go of a link that has failed. */
+void ibtrs_clt_stop_connecting(struct ibtrs_clt_link *link)
 {
-	if (wait_for_completion_timeout(&link->dialler_done, GRACE_JIFFIES))
+	if (wait_for_completion_timeout(&link->connector_done, GRACE_JIFFIES))
 		return;
 	/* The last resort, since siw closes its listener if a client hangs up unaccepted. */
-	send_sig(SIGINT, link->path->dialler, 1);
-	wait_for_completion(&link->dialler_done);
+	send_sig(SIGINT, link->path->connector, 1);
+	wait_for_completion(&link->connector_done);
 }

@@ -15,7 +15,7 @@
 
 struct ibtrs_srv_chunk {
 	struct ib_cqe cqe;
-	struct ibtrs_srv_mover *mover;
+	struct ibtrs_srv_transfer_ctx *ctx;
 	struct ibtrs_srv_slot *completes;	/* the write whose last data it fetches */
 	unsigned long started;
 	u32 size;
@@ -34,14 +34,14 @@ struct ibtrs_srv_chunk {
 	struct ib_rdma_wr wrs[];
 };
 
-static struct ibtrs_link *link_of(const struct ibtrs_srv_mover *mover)
+static struct ibtrs_link *link_of(const struct ibtrs_srv_transfer_ctx *ctx)
 {
-	return mover->channel->conn.link;
+	return ctx->channel->conn.link;
 }
 
 static void empty_chunk(struct ibtrs_srv_chunk *chunk)
 {
-	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&chunk->mover->channel->conn);
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&chunk->ctx->channel->conn);
 
 	if (chunk->nr_sg)
 		ib_dma_unmap_sg(path->link.device, chunk->sg, chunk->nr_sg, chunk->direction);
@@ -51,68 +51,68 @@ static void empty_chunk(struct ibtrs_srv_chunk *chunk)
 	ibtrs_srv_return_loan(&chunk->loan);
 }
 
-static void adapt_window(struct ibtrs_srv_mover *mover, const struct ibtrs_srv_chunk *chunk)
+static void adapt_window(struct ibtrs_srv_transfer_ctx *ctx, const struct ibtrs_srv_chunk *chunk)
 {
 	unsigned long took = jiffies - chunk->started;
-	u32 window = took > mover->quickest && took - mover->quickest > QUEUED_JIFFIES ?
-		     mover->window / 2 : mover->window + chunk->size / 2;
+	u32 window = took > ctx->quickest && took - ctx->quickest > QUEUED_JIFFIES ?
+		     ctx->window / 2 : ctx->window + chunk->size / 2;
 
-	mover->quickest = min(mover->quickest, took);
-	WRITE_ONCE(mover->window, clamp_t(u32, window, LEAST_WINDOW, FULL_WINDOW));
+	ctx->quickest = min(ctx->quickest, took);
+	WRITE_ONCE(ctx->window, clamp_t(u32, window, LEAST_WINDOW, FULL_WINDOW));
 }
 
 static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_srv_chunk *chunk = container_of(wc->wr_cqe, struct ibtrs_srv_chunk, cqe);
-	struct ibtrs_srv_mover *mover = chunk->mover;
+	struct ibtrs_srv_transfer_ctx *ctx = chunk->ctx;
 
 	/* iWARP completes a write as soon as TCP has it, which says nothing of the client. */
 	if (chunk->direction == DMA_FROM_DEVICE)
-		ibtrs_conn_note(&mover->channel->conn, IBTRS_CONN_HEARD);
-	ibtrs_conn_note_sent(&mover->channel->conn);
+		ibtrs_conn_note(&ctx->channel->conn, IBTRS_CONN_HEARD);
+	ibtrs_conn_note_sent(&ctx->channel->conn);
 	empty_chunk(chunk);
 	if (chunk->completes)
 		ibtrs_srv_slot_fetched(chunk->completes);
 
-	adapt_window(mover, chunk);
-	WRITE_ONCE(mover->bytes_done, mover->bytes_done + chunk->size);
+	adapt_window(ctx, chunk);
+	WRITE_ONCE(ctx->bytes_done, ctx->bytes_done + chunk->size);
 	/* The chunk may be filled again as soon as this is seen. */
-	smp_store_release(&mover->chunks_done, mover->chunks_done + 1);
+	smp_store_release(&ctx->chunks_done, ctx->chunks_done + 1);
 }
 
-/* After an error the link has failed, and the mover must still be freed. */
-int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel)
+/* After an error the link has failed, and the context must still be freed. */
+int ibtrs_srv_transfer_init(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_channel *channel)
 {
 	struct ibtrs_link *link = channel->conn.link;
 	const struct ib_device_attr *attrs = &link->device->attrs;
 	unsigned int i;
 
-	mover->channel = channel;
-	mover->window = LEAST_WINDOW;
-	mover->quickest = ULONG_MAX;
-	mover->chunk_pages = link->iwarp ? min_t(u32, CHUNK_PAGES, link->max_mr_pages) :
+	ctx->channel = channel;
+	ctx->window = LEAST_WINDOW;
+	ctx->quickest = ULONG_MAX;
+	ctx->chunk_pages = link->iwarp ? min_t(u32, CHUNK_PAGES, link->max_mr_pages) :
 					   CHUNK_PAGES;
-	mover->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
-	mover->read_sges = clamp_t(int, attrs->max_sge_rd, 1, mover->write_sges);
+	ctx->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
+	ctx->read_sges = clamp_t(int, attrs->max_sge_rd, 1, ctx->write_sges);
 	if (link->iwarp)
-		mover->wrs_per_chunk = max(2UL, DIV_ROUND_UP(CHUNK_PAGES, mover->write_sges));
+		ctx->wrs_per_chunk = max(2UL, DIV_ROUND_UP(CHUNK_PAGES, ctx->write_sges));
 	else
-		mover->wrs_per_chunk = DIV_ROUND_UP(CHUNK_PAGES, mover->read_sges);
+		ctx->wrs_per_chunk = DIV_ROUND_UP(CHUNK_PAGES, ctx->read_sges);
 
 	for (i = 0; i < IBTRS_SRV_CHUNKS; i++) {
 		struct ibtrs_srv_chunk *chunk;
 
-		chunk = kzalloc(struct_size(chunk, wrs, mover->wrs_per_chunk), GFP_KERNEL);
+		chunk = kzalloc(struct_size(chunk, wrs, ctx->wrs_per_chunk), GFP_KERNEL);
 		if (!chunk)
 			return ibtrs_link_fail(link, -ENOMEM, "out of memory");
 		chunk->cqe.done = on_moved;
-		chunk->mover = mover;
+		chunk->ctx = ctx;
 		INIT_LIST_HEAD(&chunk->pages);
-		mover->chunks[i] = chunk;
+		ctx->chunks[i] = chunk;
 
 		if (!link->iwarp)
 			continue;
-		chunk->sink = ibtrs_alloc_mr(link, mover->chunk_pages);
+		chunk->sink = ibtrs_alloc_mr(link, ctx->chunk_pages);
 		if (!chunk->sink)
 			return READ_ONCE(link->error);
 	}
@@ -120,22 +120,22 @@ int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *ch
 }
 
 /* The link must be fenced. */
-void ibtrs_srv_mover_unmap(struct ibtrs_srv_mover *mover)
+void ibtrs_srv_transfer_unmap(struct ibtrs_srv_transfer_ctx *ctx)
 {
 	unsigned int i;
 
-	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++)
-		empty_chunk(mover->chunks[i]);
+	for (i = 0; i < IBTRS_SRV_CHUNKS && ctx->chunks[i]; i++)
+		empty_chunk(ctx->chunks[i]);
 }
 
-void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover)
+void ibtrs_srv_transfer_free(struct ibtrs_srv_transfer_ctx *ctx)
 {
 	unsigned int i;
 
-	for (i = 0; i < IBTRS_SRV_CHUNKS && mover->chunks[i]; i++) {
-		if (mover->chunks[i]->sink)
-			ib_dereg_mr(mover->chunks[i]->sink);
-		kfree(mover->chunks[i]);
+	for (i = 0; i < IBTRS_SRV_CHUNKS && ctx->chunks[i]; i++) {
+		if (ctx->chunks[i]->sink)
+			ib_dereg_mr(ctx->chunks[i]->sink);
+		kfree(ctx->chunks[i]);
 	}
 }
 
@@ -163,7 +163,7 @@ static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_
 	struct scatterlist *last;
 	unsigned int nr_sg;
 
-	nr_sg = ibtrs_gather(chunk->sg, chunk->mover->chunk_pages, slot->loan->vecs, &iter,
+	nr_sg = ibtrs_gather(chunk->sg, chunk->ctx->chunk_pages, slot->loan->vecs, &iter,
 			     &chunk->size, needs_sink(chunk));
 	/* Two mappings must not share a cache line, so a page is not split between two chunks. */
 	last = &chunk->sg[nr_sg - 1];
@@ -180,7 +180,7 @@ static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_
  */
 static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
-	struct ibtrs_link *link = link_of(chunk->mover);
+	struct ibtrs_link *link = link_of(chunk->ctx);
 
 	while (chunk->size) {
 		unsigned int nr_sg = slot->loan ? gather_loan(chunk, slot) :
@@ -213,11 +213,11 @@ static void advance_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *s
 static void advance_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 {
 	struct list_head *pages = &slot->request.pages;
-	struct list_head *keeper = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
+	struct list_head *owner = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
 	unsigned int i;
 
 	for (i = 0; i < chunk->nr_sg; i++)
-		list_move_tail(pages->next, keeper);
+		list_move_tail(pages->next, owner);
 	chunk->from_reserve = slot->claim.from_reserve;
 }
 
@@ -233,14 +233,14 @@ static int describe_sink(struct ibtrs_srv_chunk *chunk)
 		.key = sink->rkey,
 		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
 	};
-	ibtrs_channel_chain(chunk->mover->channel, &chunk->reg_wr.wr);
+	ibtrs_channel_chain(chunk->ctx->channel, &chunk->reg_wr.wr);
 	chunk->sges[0] = (struct ib_sge){ sink->iova, chunk->size, sink->lkey };
 	return 1;
 }
 
 static int describe_pages(struct ibtrs_srv_chunk *chunk, int mapped)
 {
-	u32 lkey = link_of(chunk->mover)->pd->local_dma_lkey;
+	u32 lkey = link_of(chunk->ctx)->pd->local_dma_lkey;
 	int i;
 
 	for (i = 0; i < mapped; i++)
@@ -251,9 +251,9 @@ static int describe_pages(struct ibtrs_srv_chunk *chunk, int mapped)
 
 static void chain_chunk(struct ibtrs_srv_chunk *chunk, unsigned int nr_sges, u64 address, u32 key)
 {
-	struct ibtrs_srv_mover *mover = chunk->mover;
+	struct ibtrs_srv_transfer_ctx *ctx = chunk->ctx;
 	bool fetch = chunk->direction == DMA_FROM_DEVICE;
-	unsigned int most = fetch ? mover->read_sges : mover->write_sges;
+	unsigned int most = fetch ? ctx->read_sges : ctx->write_sges;
 	enum ib_wr_opcode read = chunk->sink ? IB_WR_RDMA_READ_WITH_INV : IB_WR_RDMA_READ;
 	struct ib_sge *sge = chunk->sges;
 	struct ib_rdma_wr *wr;
@@ -268,25 +268,25 @@ static void chain_chunk(struct ibtrs_srv_chunk *chunk, unsigned int nr_sges, u64
 			.wr.num_sge = n,
 			.wr.opcode = fetch ? read : IB_WR_RDMA_WRITE,
 			/* siw lends unsignalled pages to TCP, which may read them much later. */
-			.wr.send_flags = !nr_sges || link_of(mover)->iwarp ? IB_SEND_SIGNALED : 0,
+			.wr.send_flags = !nr_sges || link_of(ctx)->iwarp ? IB_SEND_SIGNALED : 0,
 			.remote_addr = address,
 			.rkey = key,
 		};
 		for (; n; n--)
 			address += sge++->length;
-		ibtrs_channel_chain(mover->channel, &wr->wr);
+		ibtrs_channel_chain(ctx->channel, &wr->wr);
 	}
 }
 
-static bool has_room(const struct ibtrs_srv_mover *mover)
+static bool has_room(const struct ibtrs_srv_transfer_ctx *ctx)
 {
 	/* Pairs with on_moved(). */
-	return mover->chunks_started - smp_load_acquire(&mover->chunks_done) < IBTRS_SRV_CHUNKS &&
-	       mover->bytes_started - READ_ONCE(mover->bytes_done) < READ_ONCE(mover->window);
+	return ctx->chunks_started - smp_load_acquire(&ctx->chunks_done) < IBTRS_SRV_CHUNKS &&
+	       ctx->bytes_started - READ_ONCE(ctx->bytes_done) < READ_ONCE(ctx->window);
 }
 
 /* Chain as much of the slot's data as there is room for. Returns whether that was all of it. */
-bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
+bool ibtrs_srv_transfer(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_srv_slot *slot)
 {
 	bool fetch = slot->state == IBTRS_SRV_FETCHING;
 	u32 total = fetch ? slot->request.size : slot->result_size;
@@ -295,17 +295,17 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 		struct ibtrs_srv_chunk *chunk;
 		int n;
 
-		if (!has_room(mover))
+		if (!has_room(ctx))
 			return false;
-		chunk = mover->chunks[mover->chunks_started % IBTRS_SRV_CHUNKS];
-		chunk->size = min3(total - slot->moved, (u32)(mover->chunk_pages * PAGE_SIZE),
-				   (u32)round_down(READ_ONCE(mover->window), PAGE_SIZE));
+		chunk = ctx->chunks[ctx->chunks_started % IBTRS_SRV_CHUNKS];
+		chunk->size = min3(total - slot->moved, (u32)(ctx->chunk_pages * PAGE_SIZE),
+				   (u32)round_down(READ_ONCE(ctx->window), PAGE_SIZE));
 		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
 		chunk->started = jiffies;
 
 		n = map_chunk(chunk, slot);
 		if (unlikely(!n)) {
-			ibtrs_link_note_unmapped(link_of(mover));
+			ibtrs_link_note_unmapped(link_of(ctx));
 			return false;
 		}
 		if (slot->loan)
@@ -315,9 +315,9 @@ bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot)
 		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
 		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
 		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
-		ibtrs_conn_note_posted(&mover->channel->conn);
-		mover->chunks_started++;
-		mover->bytes_started += chunk->size;
+		ibtrs_conn_note_posted(&ctx->channel->conn);
+		ctx->chunks_started++;
+		ctx->bytes_started += chunk->size;
 		slot->moved += chunk->size;
 	}
 	return true;

@@ -15,7 +15,7 @@
 
 struct ibtrs_srv_chunk;
 
-struct ibtrs_srv_mover {
+struct ibtrs_srv_transfer_ctx {
 	struct ibtrs_channel *channel;
 	struct ibtrs_srv_chunk *chunks[IBTRS_SRV_CHUNKS];
 	unsigned int chunk_pages;
@@ -34,15 +34,15 @@ struct ibtrs_srv_mover {
 	unsigned long quickest;
 };
 
-int ibtrs_srv_mover_init(struct ibtrs_srv_mover *mover, struct ibtrs_channel *channel);
-void ibtrs_srv_mover_unmap(struct ibtrs_srv_mover *mover);
-void ibtrs_srv_mover_free(struct ibtrs_srv_mover *mover);
-bool ibtrs_srv_move(struct ibtrs_srv_mover *mover, struct ibtrs_srv_slot *slot);
+int ibtrs_srv_transfer_init(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_channel *channel);
+void ibtrs_srv_transfer_unmap(struct ibtrs_srv_transfer_ctx *ctx);
+void ibtrs_srv_transfer_free(struct ibtrs_srv_transfer_ctx *ctx);
+bool ibtrs_srv_transfer(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_srv_slot *slot);
 
 /* Whether a completion is still to come. Under the connection's lock. */
-static inline bool ibtrs_srv_mover_is_busy(const struct ibtrs_srv_mover *mover)
+static inline bool ibtrs_srv_transfer_is_busy(const struct ibtrs_srv_transfer_ctx *ctx)
 {
-	return mover->chunks_started != READ_ONCE(mover->chunks_done);
+	return ctx->chunks_started != READ_ONCE(ctx->chunks_done);
 }
 
 #endif
