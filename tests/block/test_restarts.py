@@ -101,6 +101,20 @@ def short_lease(lab):
     lab.server.modprobe("ibtrs_server", lease_s=15 if lab.config.topology == "pair" else 5)
 
 
+@pytest.mark.long
+def test_a_shared_export_gets_no_replay_after_the_lease(lab, short_lease, server, attach):
+    slow = TwoSpeedDisk(lab.server, 3000)
+    disk = attach(slow.device, shared=True)
+    write = blockio.start_write(lab.client, disk.device, slow.SLOW, bytes(4 * KIB))
+    slow.wait_holding()
+    disconnect_all(disk.session)
+    wait_until(lambda: not server.sessions(), "the lease to run out")
+
+    reconnect_all(disk.session)
+    assert "Input/output error" in write.wait(check=False).stderr
+    assert slow.bytes_written == 4 * KIB
+
+
 @fault
 def test_io_resumes_after_the_session_has_expired(lab, short_lease, server, export, disk, seed):
     io = verified_io(lab.client, disk.device, seed)

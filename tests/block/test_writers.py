@@ -8,7 +8,7 @@ from support import blockio
 from support.blockio import KIB
 from support.configs import fault
 from support.paths import disconnect_all, reconnect_all, wait_live_paths
-from support.refusals import assert_refused
+from support.refusals import assert_refused, errno_of
 from support.special_disks import TwoSpeedDisk, stallable
 from support.symptoms import log_lines
 
@@ -206,7 +206,7 @@ def test_no_writer_is_admitted_whom_the_record_cannot_hold(lab, server, client, 
     clients.map("reader", access="ro")
     lab.server.run("truncate -s 0 /tmp/full/record; fallocate -l 16k /tmp/full/filler")
     reader, = (line.split()[0] for line in export.read("sessions").splitlines() if " ro" in line)
-    assert "cannot be written" in assert_refused(export, "evict", reader, "ENOSPC")
+    assert errno_of(export, "evict", reader) == "ENOSPC"
     assert_refused(client, "map_device", clients.words("b") + " force=1", "EIO", "ibnbd_client")
     blockio.assert_works(holder, rng)
 

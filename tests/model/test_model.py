@@ -33,15 +33,12 @@ REACHED = {
     },
     "shared": {
         "abandoned_write_fenced", "evicted", "offer_outdated", "restart_forgets_change",
-        "resume_refused", "waits_for_other_write", "waits_for_own_write", "write_replayed",
+        "resume_refused", "waits_for_other_write", "waits_for_own_write",
     },
 }
 
 # Defects of the code that the models reproduce. Whoever mends one takes it out of this list.
-GAPS = {
-    "exclusive": {"draining_holder_ousted"},
-    "shared": {"doubt_forgotten", "replay_races_newcomer"},
-}
+GAPS = {"exclusive": {"draining_holder_ousted"}}
 
 # Each rule, the model in which it is removed, and the property that must then fail.
 RULES = {
@@ -72,14 +69,12 @@ RULES = {
     "OPEN_GENERATION": ("exclusive", "lands_late"),
     "RECORD": ("exclusive", "lands_late"),
     "RECORD_WAIT": ("exclusive", "lands_late"),
-    "DOUBT_WRITERS": ("shared", "lands_late"),
-    "DOUBT_RESTART": ("shared", "lands_late"),
+    "DOUBT": ("shared", "lands_late"),
     "BAN": ("shared", "evicted_writes"),
 }
 
 # These rules matter in one setup only, and naming it spares a search of the others.
-SETUPS = {"HEARD_HOLDER": "REBOOTED", "FORCE_ONCE": "FORCE", "NEVER_TAKEN": "NEVER_TAKEN",
-          "DOUBT_RESTART": "WITHOUT_RECORD"}
+SETUPS = {"HEARD_HOLDER": "REBOOTED", "FORCE_ONCE": "FORCE", "NEVER_TAKEN": "NEVER_TAKEN"}
 
 
 def run(folder, *command):

@@ -2,7 +2,7 @@
 /*
  * Two devices that write to one sector of one export: handles, lease, takeover, draining, the
  * writer generation and the record. The export is exclusive, or shared with -DSHARED. The names
- * are those of open.c, writer.c, keeper.c, native_dialect.c and io.c. -DNO_<RULE> removes a rule.
+ * are those of open.c, writer.c, handle.c, native.c and io.c. -DNO_<RULE> removes a rule.
  *
  * Within a session a write runs at most once, which slot.pml shows.
  *
@@ -16,31 +16,25 @@
 #define other	(1 - _pid)
 
 mtype = { two_writers, lands_late, heard_holder_ousted, lease_cut_short, loser_returns,
-	  evicted_writes, replay_races_newcomer, doubt_forgotten, draining_holder_ousted };
+	  evicted_writes, draining_holder_ousted };
 /* How device 1 stands to device 0 and to the export, or how a shared export is set up. */
 mtype = { OTHER_HOST, FORCE, NEVER_TAKEN, SAME_HOST, REBOOTED, WITH_RECORD, WITHOUT_RECORD };
 /* A session, as the server sees it. An EXPIRED one has outlasted its lease. */
 mtype = { ALIVE, QUIET, ABSENT, EXPIRED, GONE };
 mtype setup;
 
-/* Where a write is. A PARKED one has been submitted and never sent. */
+/* Where a write is. */
 #define NONE		0
 #define HELD		1
-#define PARKED		2
-#define SENT		3
-#define IN_DISK		4
-#define DONE		5
-#define STALE		6
+#define SENT		2
+#define IN_DISK		3
+#define DONE		4
+#define STALE		5
 
-/* How far the keeper has come. */
+/* How far the state work has come. */
 #define OFFERED		1
 #define RECORDING	2
 #define GRANTED		3
-
-/* When another device's write landed on top of one that has run and is not acknowledged. */
-#define SINCE_OPEN	1
-#define BEFORE_OPEN	2
-#define BEFORE_REOPEN	3
 
 typedef Device {
 	mtype session = ALIVE;
@@ -50,13 +44,13 @@ typedef Device {
 	bit has_handle, ever_opened, failed, excused, writes_in_doubt;
 	bit open;			/* the server has a handle for it */
 	bit handle_live, call_live, write_live, abandoned_live;
-	bit offer_current, same_instance;
+	bit offer_current;
 	/* The rest is for the properties alone. */
 	bit displaced;			/* the other has written since this one was mapped */
 	bit ousted;			/* the server has taken the export from it */
 	bit abandoned_overtaken;	/* its later write has landed */
-	bit has_run, resumed;		/* its write has landed, and it has had a handle since */
-	unsigned overtaken : 2
+	bit has_run;			/* its write has landed, and is not acknowledged */
+	bit overtaken			/* and the other's has landed on top of that */
 };
 Device dev[2];
 #define D	dev[me]
@@ -143,7 +137,7 @@ inline depose() {
 }
 
 inline end_write() {
-	D.write = NONE; D.write_live = 0; D.has_run = 0; D.resumed = 0; D.overtaken = 0
+	D.write = NONE; D.write_live = 0; D.has_run = 0; D.overtaken = 0
 }
 
 inline lose_handle() {
@@ -244,9 +238,7 @@ inline add_open() {
 	IF(ownership.sole_writer != me) raise_generation() FI;
 	ownership.sole_writer = (shared && O.open -> NOBODY : me);
 	ownership.held = !shared;
-#ifdef SHARED
-	IF(D.overtaken) D.overtaken = (D.resumed -> BEFORE_REOPEN : BEFORE_OPEN) FI
-#else
+#ifndef SHARED
 	note_takeover();
 	holder_peer = me;
 	/* A first map and a revival accept whatever is on the disk. */
@@ -283,18 +275,15 @@ inline try_to_open() {
 
 inline doubts_writers() {
 	IF(D.ever_opened && !D.excused)
-		IF(ownership.has_generation && ownership.sole_writer != me)
+#ifndef NO_DOUBT
+		IF(shared && D.writes_in_doubt) err = EBUSY FI;
+#endif
 #ifndef NO_RESUME_CHECK
-			IF(!shared) err = EBUSY FI;
-#endif
-#ifndef NO_DOUBT_WRITERS
-			IF(D.writes_in_doubt) err = EBUSY FI;
-#endif
-			REACH(resume_refused, err)
+		IF(!shared && ownership.has_generation && ownership.sole_writer != me)
+			err = EBUSY
 		FI;
-#ifndef NO_DOUBT_RESTART
-		IF(shared && D.writes_in_doubt && !D.same_instance) err = EBUSY FI
 #endif
+		REACH(resume_refused, err)
 	FI
 }
 
@@ -308,7 +297,7 @@ inline fail() {
 inline land() {
 	NEVER(evicted_writes, me == 0 && eviction_returned);
 #ifdef SHARED
-	IF(O.has_run && !O.overtaken) O.overtaken = SINCE_OPEN FI
+	O.overtaken = O.has_run
 #else
 	NEVER(lands_late, D.displaced);
 	O.displaced = O.ever_opened || O.call
@@ -324,13 +313,8 @@ end:	do
 	/* A write: io.c, serve.c and the disk. */
 	:: d_step { (D.write == NONE || D.write == HELD) && D.has_handle ->
 		printf("device %d: submits a write, held before %d\n", me, D.write == HELD);
-		/* Only a replay on a shared export cares whether it has been sent yet. */
-		D.write = (shared && D.has_run -> PARKED : SENT);
+		D.write = SENT;
 		D.write_live = D.handle_live
-	}
-	:: d_step { D.write == PARKED && D.session == ALIVE ->
-		printf("device %d: sends its write\n", me);
-		D.write = SENT
 	}
 	:: d_step { D.write == SENT && D.session != GONE ->
 		printf("server: has the write of device %d, handle live %d\n", me, D.write_live);
@@ -351,13 +335,10 @@ end:	do
 	:: d_step { D.write == IN_DISK ->
 		printf("disk: the write of device %d lands\n", me);
 		land();
-		REACH(write_replayed, D.has_run);
-		NEVER(lands_late, D.overtaken == BEFORE_OPEN);
-		GAP(replay_races_newcomer, D.overtaken == SINCE_OPEN);
-		GAP(doubt_forgotten, D.overtaken == BEFORE_REOPEN);
+		NEVER(lands_late, D.overtaken);
 		D.abandoned_overtaken = D.abandoned != NONE;
 		D.write = DONE; D.write_live = 0;
-		D.has_run = shared; D.resumed = 0; D.overtaken = 0
+		D.has_run = shared; D.overtaken = 0
 	}
 	:: d_step { D.abandoned == IN_DISK ->
 		printf("disk: the abandoned write of device %d lands\n", me);
@@ -383,7 +364,7 @@ end:	do
 		abort_io()
 	}
 
-	/* The keeper: keeper.c, native_dialect.c, and the server's side of each call. */
+	/* The state work: handle.c, native.c, and the server's side of each call. */
 	:: d_step { !D.call && !D.has_handle && !D.failed && D.session == ALIVE && can_abort ->
 		printf("device %d: QUERY\n", me);
 		IF(is_evicted) err = EBUSY ELSE doubts_writers() END;
@@ -419,9 +400,7 @@ end:	do
 		printf("device %d: takes its handle\n", me);
 		D.has_handle = 1; D.handle_live = D.call_live;
 		D.call = NONE; D.call_live = 0; D.offer_current = 0;
-		D.ever_opened = 1; D.excused = 0; D.writes_in_doubt = 0;
-		D.same_instance = shared;
-		D.resumed = shared && D.has_run
+		D.ever_opened = 1; D.excused = 0; D.writes_in_doubt = 0
 	}
 	:: d_step { D.ever_opened && !D.failed && !D.call && can_abort ->
 		printf("device %d: is unmapped\n", me);
@@ -483,7 +462,7 @@ end:	do
 inline lose_session(d) {
 	close_open(d);
 	dev[d].session = GONE;
-	dev[d].offer_current = 0; dev[d].same_instance = 0; dev[d].ousted = 0;
+	dev[d].offer_current = 0; dev[d].ousted = 0;
 	IF(dev[d].write == IN_DISK) dev[d].write = SENT FI;
 	dev[d].abandoned = NONE; dev[d].abandoned_overtaken = 0
 }

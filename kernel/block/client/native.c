@@ -80,15 +80,13 @@ static bool doubts_writers(const struct ibnbd_device *device, const struct ibnbd
 
 	if (!device->writable || ibnbd_is_excused(device, IBNBD_CAUSE_ANOTHER_WRITER))
 		return false;
-	/* Sharing makes other writers no surprise, but a write must not run again after theirs. */
-	if (others_wrote &&
-	    (device->writes_in_doubt || !(known->flags & offer->flags & IBNBD_INFO_SHARED)))
+	/* Another writer may come at any moment, and the write must not run again after that. */
+	if (device->writes_in_doubt && (known->flags | offer->flags) & IBNBD_INFO_SHARED)
+		return ibnbd_blame(true, why, ANOTHER_WRITER,
+				   "the server lost the session during a write, which another writer may have seen");
+	if (others_wrote && !(known->flags & offer->flags & IBNBD_INFO_SHARED))
 		return ibnbd_blame(true, why, ANOTHER_WRITER,
 				   "another writer has had the export meanwhile");
-	if (device->writes_in_doubt && known->flags & IBNBD_INFO_SHARED &&
-	    offer->instance != known->instance)
-		return ibnbd_blame(true, why, ANOTHER_WRITER,
-				   "the server restarted during a write, which another writer may have seen");
 	return false;
 }
 
