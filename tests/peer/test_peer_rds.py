@@ -56,8 +56,9 @@ def test_replies_that_a_peer_never_acknowledges_are_bounded(far, stranger):
 @pytest.mark.long
 def test_an_operation_does_not_wait_for_requests_that_never_come(b, stranger):
     """With two under way, a server leaves a third for the frame of its next response."""
+    b("local = rds.Buffer(8)")
     for key in (1, 2, 3):
-        b("s.send(b'', there, rds.rdma_args(key, rds.Buffer(8), flags=rds.SILENT))", key=key)
+        b("s.send(b'', there, rds.rdma_args(key, local, flags=rds.SILENT))", key=key)
         assert stranger.hear("ask", verb=READ).key == key
 
 
