@@ -47,10 +47,16 @@ class Faults:
     def loss(self, link):
         return self.shaped(link, f"loss {self.rng.choice([1, 5, 30])}%")
 
+    @contextmanager
     def reordering(self, link):
         # rxe itself warns if an old acknowledgement arrives amid the response to an RDMA READ.
-        disorder = "" if self.lab.config.driver == "rxe" else "15ms duplicate 2%"
-        return self.shaped(link, f"delay 20ms {disorder}")
+        in_order = self.lab.config.driver == "rxe"
+        with self.shaped(link, "delay 20ms" if in_order else "delay 20ms 15ms duplicate 2%"):
+            yield
+            if in_order:
+                # With no delay, new packets would overtake the queue. With a rate, they join it.
+                link.limit_rate(100_000)
+                time.sleep(0.1)
 
     @contextmanager
     def disconnection(self, link):
