@@ -30,6 +30,13 @@
 #define IBTRS_MODULE_ATTRIBUTE struct module_attribute
 #endif
 
+/* For what the transport's modules export only to each other. Services have include/. */
+#ifdef IBTRS_HAVE_UNQUOTED_NAMESPACE
+#define IBTRS_NAMESPACE IBTRS_PRIVATE
+#else
+#define IBTRS_NAMESPACE "IBTRS_PRIVATE"
+#endif
+
 #ifndef IBTRS_HAVE_SOCKADDR_UNSIZED
 #define sockaddr_unsized sockaddr
 #endif

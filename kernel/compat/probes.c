@@ -26,6 +26,9 @@ static inline void probe(const struct kset_uevent_ops *uevents, const struct bin
 	ASSERT_TYPE(of_module->show,
 		    ssize_t (*)(const struct module_attribute *, struct module_kobject *, char *));
 #endif
+#ifdef PROBE_UNQUOTED_NAMESPACE
+	MODULE_IMPORT_NS(IBTRS_PRIVATE);
+#endif
 #ifdef PROBE_SOCKADDR_UNSIZED
 	(void)sizeof(struct sockaddr_unsized);
 #endif

@@ -50,4 +50,5 @@ module_exit(ibtrs_clt_exit);
 
 MODULE_DESCRIPTION("IBTRS multipath RDMA transport: the client");
 MODULE_VERSION(IBTRS_RELEASE);
+MODULE_IMPORT_NS(IBTRS_NAMESPACE);
 MODULE_LICENSE("GPL");

@@ -10,6 +10,7 @@
 #include <ibtrs/text.h>
 
 #include "address.h"
+#include "compat/kernel.h"
 
 #define PREFIX_RULE		"ip:<IPv4|IPv6> or gid:<GID>"
 #define ADDRESS_RULE		PREFIX_RULE "[%<P_Key>]"
@@ -261,7 +262,7 @@ void ibtrs_addr_set_port(union ibtrs_addr *addr, u16 port)
 		break;
 	}
 }
-EXPORT_SYMBOL_GPL(ibtrs_addr_set_port);
+EXPORT_SYMBOL_NS_GPL(ibtrs_addr_set_port, IBTRS_NAMESPACE);
 
 /* A connection that has come in has its interface beside its addresses, and not in them. */
 static void copy_from_cm(union ibtrs_addr *addr, const struct sockaddr_storage *from, int interface)
@@ -279,10 +280,10 @@ void ibtrs_local_addr(union ibtrs_addr *addr, const struct rdma_cm_id *cm_id)
 {
 	copy_from_cm(addr, &cm_id->route.addr.src_addr, cm_id->route.addr.dev_addr.bound_dev_if);
 }
-EXPORT_SYMBOL_GPL(ibtrs_local_addr);
+EXPORT_SYMBOL_NS_GPL(ibtrs_local_addr, IBTRS_NAMESPACE);
 
 void ibtrs_remote_addr(union ibtrs_addr *addr, const struct rdma_cm_id *cm_id)
 {
 	copy_from_cm(addr, &cm_id->route.addr.dst_addr, cm_id->route.addr.dev_addr.bound_dev_if);
 }
-EXPORT_SYMBOL_GPL(ibtrs_remote_addr);
+EXPORT_SYMBOL_NS_GPL(ibtrs_remote_addr, IBTRS_NAMESPACE);

@@ -15,7 +15,7 @@ void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
 	spin_lock_init(&link->lock);
 	timer_setup(&link->watchdog, ibtrs_watchdog_tick, 0);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_init);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_init, IBTRS_NAMESPACE);
 
 /* The first failure is the one that is kept. Returns @err. */
 int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...)
@@ -35,14 +35,14 @@ int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...)
 	spin_unlock_irqrestore(&link->lock, flags);
 	return err;
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_fail);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_fail, IBTRS_NAMESPACE);
 
 int ibtrs_link_violation(struct ibtrs_link *link, const char *what)
 {
 	ibtrs_link_count(link, IBTRS_STAT_PROTOCOL_ERRORS, 1);
 	return ibtrs_link_fail(link, -EPROTO, "protocol error: %s", what);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_violation);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_violation, IBTRS_NAMESPACE);
 
 static const char *mapping_advice(const struct ibtrs_link *link)
 {
@@ -56,7 +56,7 @@ int ibtrs_link_unmappable(struct ibtrs_link *link)
 	return ibtrs_link_fail(link, -ENOMEM, "could not map memory for the RDMA device%s",
 			       mapping_advice(link));
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_unmappable);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_unmappable, IBTRS_NAMESPACE);
 
 /* For a request's data. It waits, and each poll tries again, so at least each heartbeat's. */
 void ibtrs_link_note_unmapped(struct ibtrs_link *link)
@@ -68,7 +68,7 @@ void ibtrs_link_note_unmapped(struct ibtrs_link *link)
 		pr_warn("I/O waits for room to map its data for %s%s\n", link->device->name,
 			mapping_advice(link));
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_note_unmapped);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_note_unmapped, IBTRS_NAMESPACE);
 
 /* From here on, taking the link apart takes the connection apart. Callers take turns. */
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn)
@@ -78,7 +78,7 @@ void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn)
 	if (conn->index >= link->nr_conns)
 		WRITE_ONCE(link->nr_conns, conn->index + 1);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_add_conn);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_add_conn, IBTRS_NAMESPACE);
 
 unsigned int ibtrs_link_outstanding(struct ibtrs_link *link)
 {
@@ -93,7 +93,7 @@ unsigned int ibtrs_link_outstanding(struct ibtrs_link *link)
 	}
 	return total;
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_outstanding);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_outstanding, IBTRS_NAMESPACE);
 
 /* The link must have failed. Afterwards no completion is handled, and nothing is posted. */
 void ibtrs_link_stop(struct ibtrs_link *link)
@@ -105,7 +105,7 @@ void ibtrs_link_stop(struct ibtrs_link *link)
 	timer_delete_sync(&link->watchdog);
 	ibtrs_link_each_conn(link, ibtrs_conn_stop);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_stop);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_stop, IBTRS_NAMESPACE);
 
 /* All are disconnected first, because destroying one may wait for its disconnect to end. */
 void ibtrs_link_fence(struct ibtrs_link *link)
@@ -113,17 +113,17 @@ void ibtrs_link_fence(struct ibtrs_link *link)
 	ibtrs_link_each_conn(link, ibtrs_conn_disconnect);
 	ibtrs_link_each_conn(link, ibtrs_conn_destroy_qp);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_fence);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_fence, IBTRS_NAMESPACE);
 
 void ibtrs_link_release(struct ibtrs_link *link)
 {
 	ibtrs_link_each_conn(link, ibtrs_conn_destroy_cq);
 	ibtrs_link_leave_device(link);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_release);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_release, IBTRS_NAMESPACE);
 
 void ibtrs_link_free_conns(struct ibtrs_link *link)
 {
 	ibtrs_link_each_conn(link, ibtrs_conn_free);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_free_conns);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_free_conns, IBTRS_NAMESPACE);

@@ -19,7 +19,7 @@ struct ibtrs_params ibtrs_params = {
 	.unsignalled_bytes	= { SZ_256K, 0, SZ_16M },
 	.retry_count		= { 7, 0, 7 },
 };
-EXPORT_SYMBOL_GPL(ibtrs_params);
+EXPORT_SYMBOL_NS_GPL(ibtrs_params, IBTRS_NAMESPACE);
 
 ibtrs_module_param(recv_ring, ibtrs_params.recv_ring);
 MODULE_PARM_DESC(recv_ring, "32 KiB receive buffers in a connection (4 to 1024, default 12)");

@@ -9,6 +9,7 @@
 
 #include <ibtrs/text.h>
 
+#include "compat/kernel.h"
 #include "refusal.h"
 
 #define NR_KEPT 64
@@ -24,7 +25,7 @@ static struct refusal refusals[NR_KEPT];
 static unsigned int oldest;
 
 struct kobject *ibtrs_core_dir;
-EXPORT_SYMBOL_GPL(ibtrs_core_dir);
+EXPORT_SYMBOL_NS_GPL(ibtrs_core_dir, IBTRS_NAMESPACE);
 
 static struct refusal *find_own(void)
 {

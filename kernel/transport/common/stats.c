@@ -3,6 +3,7 @@
 #include <linux/math64.h>
 #include <linux/sysfs.h>
 
+#include "compat/kernel.h"
 #include "stats.h"
 
 static const struct {
@@ -60,7 +61,7 @@ u64 ibtrs_stats_sum(struct ibtrs_stats __percpu *stats, enum ibtrs_stat stat)
 		sum += READ_ONCE(per_cpu_ptr(stats, cpu)->count[stat]);
 	return sum;
 }
-EXPORT_SYMBOL_GPL(ibtrs_stats_sum);
+EXPORT_SYMBOL_NS_GPL(ibtrs_stats_sum, IBTRS_NAMESPACE);
 
 static int show_four(struct ibtrs_stats __percpu *stats, enum ibtrs_stat first, const char *end,
 		     char *buf)
@@ -109,7 +110,7 @@ int ibtrs_stats_show(struct ibtrs_stats __percpu *stats, enum ibtrs_stats_file f
 		return sysfs_emit(buf, "Usage: echo 1 > reset_all\n");
 	}
 }
-EXPORT_SYMBOL_GPL(ibtrs_stats_show);
+EXPORT_SYMBOL_NS_GPL(ibtrs_stats_show, IBTRS_NAMESPACE);
 
 void ibtrs_stats_reset(struct ibtrs_stats __percpu *stats, enum ibtrs_stats_file file)
 {
@@ -121,4 +122,4 @@ void ibtrs_stats_reset(struct ibtrs_stats __percpu *stats, enum ibtrs_stats_file
 			WRITE_ONCE(per_cpu_ptr(stats, cpu)->count[stat], 0);
 	}
 }
-EXPORT_SYMBOL_GPL(ibtrs_stats_reset);
+EXPORT_SYMBOL_NS_GPL(ibtrs_stats_reset, IBTRS_NAMESPACE);

@@ -31,7 +31,7 @@ void ibtrs_link_await(struct ibtrs_link *link, unsigned int ms, const char *what
 	}
 	spin_unlock_irqrestore(&link->lock, flags);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_await);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_await, IBTRS_NAMESPACE);
 
 /* Start the heartbeat, or change its timing. */
 void ibtrs_link_watch(struct ibtrs_link *link, const struct ibtrs_timers *timers)
@@ -46,14 +46,14 @@ void ibtrs_link_watch(struct ibtrs_link *link, const struct ibtrs_timers *timers
 	}
 	spin_unlock_irqrestore(&link->lock, flags);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_watch);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_watch, IBTRS_NAMESPACE);
 
 /* Whether a link that still counts as working has missed heartbeats. */
 bool ibtrs_link_is_quiet(struct ibtrs_link *link)
 {
 	return READ_ONCE(link->conns[0]->silent_ms) > READ_ONCE(link->timers.heartbeat_ms);
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_is_quiet);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_is_quiet, IBTRS_NAMESPACE);
 
 /*
  * An adapter repeats a lost packet without a word, after a sixth to a third of the link's timeout.

@@ -145,7 +145,7 @@ void ibtrs_channel_init(struct ibtrs_channel *channel, struct ibtrs_link *link, 
 	channel->ops = ops;
 	channel->chain_end = &channel->chain;
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_init);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_init, IBTRS_NAMESPACE);
 
 /*
  * @extra_wrs is the most work requests that the caller ever has on the send queue. With the ring
@@ -189,7 +189,7 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
 	}
 	return err;
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_create);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_create, IBTRS_NAMESPACE);
 
 /* The passive side stays silent until it has received a frame, as iWARP demands. */
 void ibtrs_channel_set_credits(struct ibtrs_channel *channel, unsigned int credits, bool active)
@@ -200,7 +200,7 @@ void ibtrs_channel_set_credits(struct ibtrs_channel *channel, unsigned int credi
 	channel->may_send = active;
 	spin_unlock_bh(&channel->conn.lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_set_credits);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_set_credits, IBTRS_NAMESPACE);
 
 /* Frees the buffers of a channel whose connection is closed. */
 void ibtrs_channel_free(struct ibtrs_channel *channel)
@@ -212,4 +212,4 @@ void ibtrs_channel_free(struct ibtrs_channel *channel)
 	kfree(channel->tx_completions);
 	kfree(channel->records);
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_free);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_free, IBTRS_NAMESPACE);

@@ -34,7 +34,7 @@ void ibtrs_msgq_init(struct ibtrs_msgq *msgq, const struct ibtrs_msgq_ops *ops)
 	INIT_LIST_HEAD(&msgq->outbox);
 	INIT_LIST_HEAD(&msgq->inbox);
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_init);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_init, IBTRS_NAMESPACE);
 
 /* Before its first link. */
 int ibtrs_msgq_add_ring(struct ibtrs_msgq *msgq)
@@ -42,7 +42,7 @@ int ibtrs_msgq_add_ring(struct ibtrs_msgq *msgq)
 	msgq->ring = kvmalloc(IBTRS_OUTBOX_BYTES, GFP_KERNEL);
 	return msgq->ring ? 0 : -ENOMEM;
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_add_ring);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_add_ring, IBTRS_NAMESPACE);
 
 static struct ibtrs_msgq_entry *entry_after(struct ibtrs_msgq *msgq, struct ibtrs_msgq_entry *msg)
 {
@@ -77,7 +77,7 @@ void ibtrs_msgq_close(struct ibtrs_msgq *msgq)
 	spin_unlock_bh(&msgq->lock);
 	flush_work(&msgq->delivery);
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_close);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_close, IBTRS_NAMESPACE);
 
 /* Start a closed message queue afresh, for a new server-side session. No link may be in use. */
 void ibtrs_msgq_reopen(struct ibtrs_msgq *msgq)
@@ -92,7 +92,7 @@ void ibtrs_msgq_reopen(struct ibtrs_msgq *msgq)
 	atomic64_set(&msgq->last_reported, 0);
 	spin_unlock_bh(&msgq->lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_reopen);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_reopen, IBTRS_NAMESPACE);
 
 /* @link may be NULL. A link must stop carrying messages before it is freed. */
 void ibtrs_msgq_set_link(struct ibtrs_msgq *msgq, struct ibtrs_link *link)
@@ -103,7 +103,7 @@ void ibtrs_msgq_set_link(struct ibtrs_msgq *msgq, struct ibtrs_link *link)
 	kick_conn(msgq);
 	spin_unlock_bh(&msgq->lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_set_link);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_set_link, IBTRS_NAMESPACE);
 
 static void queue(struct ibtrs_msgq *msgq, struct ibtrs_msgq_entry *msg)
 {
@@ -157,13 +157,13 @@ int ibtrs_msgq_send(struct ibtrs_msgq *msgq, const void *data, size_t size, bool
 		kfree(msg);
 	return err;
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_send);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_send, IBTRS_NAMESPACE);
 
 bool ibtrs_msgq_wait_sent(struct ibtrs_msgq *msgq, unsigned long timeout)
 {
 	return wait_event_timeout(msgq->room, !READ_ONCE(msgq->outbox_bytes), timeout);
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_wait_sent);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_wait_sent, IBTRS_NAMESPACE);
 
 /* Takes no lock unless @now, so that a service may call it under those that it composes under. */
 void ibtrs_msgq_prompt(struct ibtrs_msgq *msgq, bool now)
@@ -187,7 +187,7 @@ void ibtrs_msgq_prompt(struct ibtrs_msgq *msgq, bool now)
 	}
 	rcu_read_unlock_bh();
 }
-EXPORT_SYMBOL_GPL(ibtrs_msgq_prompt);
+EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_prompt, IBTRS_NAMESPACE);
 
 /* Where the largest message would fit, or NULL. */
 static struct ibtrs_msgq_entry *place_in_ring(struct ibtrs_msgq *msgq)

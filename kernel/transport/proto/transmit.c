@@ -220,7 +220,7 @@ void ibtrs_channel_flush(struct ibtrs_channel *channel)
 	while (channel->may_send && ibtrs_conn_usable(&channel->conn) && send_frame(channel))
 		;
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_flush);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_flush, IBTRS_NAMESPACE);
 
 /* Send a frame of @size bytes, and ask for one back. Only before the heartbeat has started. */
 void ibtrs_channel_probe(struct ibtrs_channel *channel, u32 size)
@@ -231,7 +231,7 @@ void ibtrs_channel_probe(struct ibtrs_channel *channel, u32 size)
 	ibtrs_channel_flush(channel);
 	spin_unlock_bh(&channel->conn.lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_probe);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_probe, IBTRS_NAMESPACE);
 
 /* Send a frame, though there may be nothing to say. */
 void ibtrs_channel_remind(struct ibtrs_channel *channel)
@@ -241,7 +241,7 @@ void ibtrs_channel_remind(struct ibtrs_channel *channel)
 	ibtrs_channel_flush(channel);
 	spin_unlock_bh(&channel->conn.lock);
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_remind);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_remind, IBTRS_NAMESPACE);
 
 /*
  * Whether new work does better to wait for the next poll, and share a frame with what follows it.
@@ -256,4 +256,4 @@ bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel)
 	return test_bit(IBTRS_CONN_KICKED, &channel->conn.flags) ||
 	       (frames_under_way(channel) >= busy_frames(channel) && awaits_completion(channel));
 }
-EXPORT_SYMBOL_GPL(ibtrs_channel_is_busy);
+EXPORT_SYMBOL_NS_GPL(ibtrs_channel_is_busy, IBTRS_NAMESPACE);

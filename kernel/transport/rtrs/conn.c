@@ -144,7 +144,7 @@ bool ibtrs_rtrs_has_room(struct ibtrs_rtrs_conn *rtrs, unsigned int wrs)
 	rtrs->stalled = full;
 	return !full && ibtrs_conn_usable(&rtrs->conn);
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_has_room);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_has_room, IBTRS_NAMESPACE);
 
 /* A chain owns the payload and the completion of its first place in the send queue. */
 static unsigned int next_place(const struct ibtrs_rtrs_conn *rtrs)
@@ -157,13 +157,13 @@ u8 *ibtrs_rtrs_payload(struct ibtrs_rtrs_conn *rtrs)
 {
 	return rtrs->outbox.data + next_place(rtrs) * rtrs->shape.send_size;
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_payload);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_payload, IBTRS_NAMESPACE);
 
 struct ib_sge ibtrs_rtrs_seal_payload(struct ibtrs_rtrs_conn *rtrs, u32 size)
 {
 	return give_to_device(rtrs, &rtrs->outbox, next_place(rtrs) * rtrs->shape.send_size, size);
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_seal_payload);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_seal_payload, IBTRS_NAMESPACE);
 
 /* There must be room for the chain. Returns its mark. */
 u32 ibtrs_rtrs_post(struct ibtrs_rtrs_conn *rtrs, struct ib_send_wr *chain)
@@ -190,7 +190,7 @@ u32 ibtrs_rtrs_post(struct ibtrs_rtrs_conn *rtrs, struct ib_send_wr *chain)
 		ibtrs_link_fail(link, -ECONNRESET, "the connection broke");
 	return rtrs->posted;
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_post);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_post, IBTRS_NAMESPACE);
 
 u32 ibtrs_rtrs_post_greeting(struct ibtrs_rtrs_conn *rtrs)
 {
@@ -199,7 +199,7 @@ u32 ibtrs_rtrs_post_greeting(struct ibtrs_rtrs_conn *rtrs)
 
 	return ibtrs_rtrs_post(rtrs, &wr);
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_post_greeting);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_post_greeting, IBTRS_NAMESPACE);
 
 static void post_empty_write(struct ibtrs_rtrs_conn *rtrs, enum ib_wr_opcode opcode, u32 immediate)
 {
@@ -233,7 +233,7 @@ void ibtrs_rtrs_flush(struct ibtrs_rtrs_conn *rtrs)
 		beat(rtrs);
 	rtrs->ops->fill(rtrs);
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_flush);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_flush, IBTRS_NAMESPACE);
 
 static void on_polled(struct ibtrs_conn *conn)
 {
@@ -253,7 +253,7 @@ void ibtrs_rtrs_init(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_link *link, unsi
 	rtrs->on_greeting.done = on_greeting;
 	rtrs->on_receive.done = on_receive;
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_init);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_init, IBTRS_NAMESPACE);
 
 /* After an error from this or the next two, the link has failed. */
 int ibtrs_rtrs_create(struct ibtrs_rtrs_conn *rtrs, const struct ibtrs_rtrs_shape *shape)
@@ -276,7 +276,7 @@ int ibtrs_rtrs_create(struct ibtrs_rtrs_conn *rtrs, const struct ibtrs_rtrs_shap
 			   DMA_TO_DEVICE) ?:
 	       ibtrs_conn_create_qp(&rtrs->conn, &cap);
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_create);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_create, IBTRS_NAMESPACE);
 
 /* On connection 0, before any other receive is posted. */
 int ibtrs_rtrs_expect_greeting(struct ibtrs_rtrs_conn *rtrs, size_t own_size, size_t peer_size)
@@ -288,7 +288,7 @@ int ibtrs_rtrs_expect_greeting(struct ibtrs_rtrs_conn *rtrs, size_t own_size, si
 	       post_receive(rtrs, &rtrs->on_greeting,
 			    give_to_device(rtrs, &rtrs->peer_greeting, 0, peer_size));
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_expect_greeting);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_expect_greeting, IBTRS_NAMESPACE);
 
 /* Before the peer has reason to send. One that does all the same only confuses its own payloads. */
 int ibtrs_rtrs_post_receives(struct ibtrs_rtrs_conn *rtrs)
@@ -300,7 +300,7 @@ int ibtrs_rtrs_post_receives(struct ibtrs_rtrs_conn *rtrs)
 		err = post_inbox(rtrs, i);
 	return err;
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_post_receives);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_post_receives, IBTRS_NAMESPACE);
 
 /* Frees the buffers of a connection that is closed. */
 void ibtrs_rtrs_free(struct ibtrs_rtrs_conn *rtrs)
@@ -311,4 +311,4 @@ void ibtrs_rtrs_free(struct ibtrs_rtrs_conn *rtrs)
 	free_buffer(&rtrs->inbox, rtrs->conn.link);
 	kfree(rtrs->tx_completions);
 }
-EXPORT_SYMBOL_GPL(ibtrs_rtrs_free);
+EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_free, IBTRS_NAMESPACE);

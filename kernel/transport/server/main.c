@@ -100,4 +100,5 @@ module_exit(ibtrs_srv_exit);
 
 MODULE_DESCRIPTION("IBTRS multipath RDMA transport: the server");
 MODULE_VERSION(IBTRS_RELEASE);
+MODULE_IMPORT_NS(IBTRS_NAMESPACE);
 MODULE_LICENSE("GPL");

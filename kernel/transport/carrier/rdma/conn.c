@@ -28,7 +28,7 @@ void ibtrs_conn_kick(struct ibtrs_conn *conn)
 	else
 		queue_work(poll_wq, &conn->poll_work);
 }
-EXPORT_SYMBOL_GPL(ibtrs_conn_kick);
+EXPORT_SYMBOL_NS_GPL(ibtrs_conn_kick, IBTRS_NAMESPACE);
 
 void ibtrs_conn_heartbeat(struct ibtrs_conn *conn)
 {
@@ -38,7 +38,7 @@ void ibtrs_conn_heartbeat(struct ibtrs_conn *conn)
 	else
 		ibtrs_conn_kick(conn);
 }
-EXPORT_SYMBOL_GPL(ibtrs_conn_heartbeat);
+EXPORT_SYMBOL_NS_GPL(ibtrs_conn_heartbeat, IBTRS_NAMESPACE);
 
 static void complete_one(struct ibtrs_conn *conn, struct ib_wc *wc)
 {
@@ -87,7 +87,7 @@ unsigned int ibtrs_conn_poll(struct ibtrs_conn *conn)
 	spin_unlock_bh(&conn->poll_lock);
 	return done;
 }
-EXPORT_SYMBOL_GPL(ibtrs_conn_poll);
+EXPORT_SYMBOL_NS_GPL(ibtrs_conn_poll, IBTRS_NAMESPACE);
 
 static int poll_in_softirq(struct irq_poll *poll, int budget)
 {
@@ -235,7 +235,7 @@ void ibtrs_conn_cm_event(struct ibtrs_conn *conn, const struct rdma_cm_event *ev
 				rdma_event_msg(event->event), event->status);
 	}
 }
-EXPORT_SYMBOL_GPL(ibtrs_conn_cm_event);
+EXPORT_SYMBOL_NS_GPL(ibtrs_conn_cm_event, IBTRS_NAMESPACE);
 
 /*
  * Afterwards nothing is posted, polled or armed. The last poll may still be on its way out, so the

@@ -38,7 +38,7 @@ bool ibtrs_has_fixed_mrs_only(const struct ib_device *device)
 {
 	return device->ops.driver_id == RDMA_DRIVER_HNS;
 }
-EXPORT_SYMBOL_GPL(ibtrs_has_fixed_mrs_only);
+EXPORT_SYMBOL_NS_GPL(ibtrs_has_fixed_mrs_only, IBTRS_NAMESPACE);
 
 /* Only bounce buffers limit a mapping's size. Without coherent caches, small mappings bounce. */
 static bool may_bounce(struct device *device)
@@ -124,7 +124,7 @@ int ibtrs_link_join_device(struct ibtrs_link *link, struct rdma_cm_id *cm_id)
 	note_traits(link, cm_id->port_num);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(ibtrs_link_join_device);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_join_device, IBTRS_NAMESPACE);
 
 void ibtrs_link_leave_device(struct ibtrs_link *link)
 {

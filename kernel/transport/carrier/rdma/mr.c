@@ -14,7 +14,7 @@ struct ib_mr *ibtrs_alloc_mr(struct ibtrs_link *link, unsigned int pages)
 	ibtrs_link_fail(link, PTR_ERR(mr), "could not make a memory registration: %pe", mr);
 	return NULL;
 }
-EXPORT_SYMBOL_GPL(ibtrs_alloc_mr);
+EXPORT_SYMBOL_NS_GPL(ibtrs_alloc_mr, IBTRS_NAMESPACE);
 
 /* Returns how many bytes it covers. That is not all if the DMA addresses have a gap. */
 u64 ibtrs_map_mr(struct ibtrs_link *link, struct ib_mr *mr, struct scatterlist *sg, int count)
@@ -25,7 +25,7 @@ u64 ibtrs_map_mr(struct ibtrs_link *link, struct ib_mr *mr, struct scatterlist *
 	mr->iova &= link->mr_page_size - 1;
 	return mr->length;
 }
-EXPORT_SYMBOL_GPL(ibtrs_map_mr);
+EXPORT_SYMBOL_NS_GPL(ibtrs_map_mr, IBTRS_NAMESPACE);
 
 static dma_addr_t map_page(struct ib_device *device, struct page *page)
 {
@@ -54,7 +54,7 @@ int ibtrs_map_pages(struct ibtrs_link *link, struct scatterlist *sg, unsigned in
 	ibtrs_pages_to_device(link->device, sg, count * PAGE_SIZE);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(ibtrs_map_pages);
+EXPORT_SYMBOL_NS_GPL(ibtrs_map_pages, IBTRS_NAMESPACE);
 
 /* Nothing is copied back from a bounce buffer: the pages may have newer contents by now. */
 void ibtrs_unmap_pages(struct ib_device *device, struct scatterlist *sg, unsigned int count)
@@ -63,7 +63,7 @@ void ibtrs_unmap_pages(struct ib_device *device, struct scatterlist *sg, unsigne
 		dma_unmap_page_attrs(device->dma_device, sg_dma_address(&sg[count]), PAGE_SIZE,
 				     DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
 }
-EXPORT_SYMBOL_GPL(ibtrs_unmap_pages);
+EXPORT_SYMBOL_NS_GPL(ibtrs_unmap_pages, IBTRS_NAMESPACE);
 
 /* Take over what the device has written there, and leave every other byte as it is. */
 void ibtrs_pages_to_cpu(struct ib_device *device, struct scatterlist *sg, u32 offset, u32 size)
@@ -78,7 +78,7 @@ void ibtrs_pages_to_cpu(struct ib_device *device, struct scatterlist *sg, u32 of
 		size -= part;
 	}
 }
-EXPORT_SYMBOL_GPL(ibtrs_pages_to_cpu);
+EXPORT_SYMBOL_NS_GPL(ibtrs_pages_to_cpu, IBTRS_NAMESPACE);
 
 /* Hand the first @size bytes back. */
 void ibtrs_pages_to_device(struct ib_device *device, struct scatterlist *sg, u32 size)
@@ -91,4 +91,4 @@ void ibtrs_pages_to_device(struct ib_device *device, struct scatterlist *sg, u32
 		size -= part;
 	}
 }
-EXPORT_SYMBOL_GPL(ibtrs_pages_to_device);
+EXPORT_SYMBOL_NS_GPL(ibtrs_pages_to_device, IBTRS_NAMESPACE);
