@@ -4,6 +4,9 @@
 #include "rds/peer/session.h"
 #include "rds/remote_memory/region.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
 /* By default, peers cannot take all of the sessions that the server has for every service. */
 struct irds_params irds_params = {
 	.port			= { IRDS_DEFAULT_PORT, 1, U16_MAX },

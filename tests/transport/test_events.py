@@ -55,7 +55,7 @@ def test_sessions_paths_devices_and_exports_announce_their_changes(lab, server, 
 def test_tracepoints_follow_a_request_through_a_failover(lab, attach):
     slow = TwoSpeedDisk(lab.server, 1500)
     disk = attach(slow.device)
-    trace = Trace(lab.client, "ibtrs_client", "ibtrs_server")
+    trace = Trace(lab.client, "ibtrs_client", "ibtrs_server", "ibnbd_client", "ibnbd_server")
     job = blockio.start_write(lab.client, disk.device, slow.SLOW, bytes(512))
     slow.wait_holding()
     busy, = (path for path in disk.session.paths() if path.rdma().in_flight)
@@ -65,3 +65,8 @@ def test_tracepoints_follow_a_request_through_a_failover(lab, attach):
     for event in ("clt_submit", "clt_path_state", "clt_failover", "clt_complete",
                   "srv_request", "srv_path_state", "srv_respond"):
         trace.expect(f"ibtrs_{event}")
+    for event in ("issue", "done"):
+        place = f"sector={slow.SLOW // 512}"
+        assert f"device={disk.name} handle=1 {place} size=512 err=0" in trace.expect(
+            f"ibnbd_clt_{event}")[-1]
+        assert f"handle=1 op=write {place} err=0" in trace.expect(f"ibnbd_srv_{event}")[-1]

@@ -6,6 +6,7 @@
  * A request that gets no tag goes back to the block layer, which tries it again on its own CPU.
  */
 #include "device.h"
+#include "trace.h"
 
 #define INLINE_SG	2
 /* Each takes a new handle, so only a server that honours none of them gets this far. */
@@ -158,6 +159,7 @@ static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 
 	if (!err && tag->dir == IBTRS_READ && size != tag->size)
 		err = -EIO;
+	trace_ibnbd_clt_done(request, command->handle, err);
 	if (!err && device->sends_flushes)
 		track_cache(device, request);
 	put_tag(device, tag);
@@ -239,6 +241,7 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 	tag->group = &device->io;
 	tag->done = on_done;
 	put_header(tag, request, command->handle);
+	trace_ibnbd_clt_issue(request, command->handle, 0);
 	if (unlikely(ibtrs_clt_submit(tag))) {
 		put_tag(device, tag);
 		end_command(command, BLK_STS_IOERR);

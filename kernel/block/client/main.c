@@ -6,6 +6,9 @@
 
 #include "device.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
 static char host_id[IBTRS_NAME_SIZE];
 module_param_string(host_id, host_id, sizeof(host_id), 0644);
 MODULE_PARM_DESC(host_id, "What tells this host from others of its name, across reboots (default none)");

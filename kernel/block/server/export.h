@@ -173,6 +173,7 @@ struct ibnbd_srv_io {
 	struct ibtrs_srv_request *request;
 	struct ibnbd_srv_open *open;
 	struct llist_node node;
+	u64 sector;			/* for tracing */
 	int error;
 	u16 op;
 	u16 epoch;

@@ -4,6 +4,9 @@
 
 #include "export.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
 static struct ibtrs_param port = { IBNBD_DEFAULT_PORT, 1, U16_MAX };
 ibtrs_module_param(port, port);
 MODULE_PARM_DESC(port, "The port to listen on (1 to 65535, default 1234)");

@@ -3,6 +3,7 @@
 #include <linux/bio.h>
 
 #include "export.h"
+#include "trace.h"
 
 /* A disk that is being pulled fails I/O for a moment before the kernel lets go of it. */
 #define SUSPECT_JIFFIES	(HZ / 2)
@@ -17,6 +18,7 @@ static void respond(struct ibnbd_srv_io *io, int err)
 {
 	struct ibtrs_srv_request *request = io->request;
 
+	trace_ibnbd_srv_done(io, err);
 	percpu_ref_put(&io->open->io);
 	ibtrs_srv_respond(request, err, request->size);
 }
@@ -204,9 +206,11 @@ void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *req
 
 	io->request = request;
 	io->open = open;
+	io->sector = range->sector;
 	io->op = head->op;
 	io->epoch = READ_ONCE(backing->epoch);
 	this_cpu_inc(backing->lanes->in_flight[io->epoch]);
+	trace_ibnbd_srv_issue(io, 0);
 	submit_in_lane(raw_cpu_ptr(backing->lanes), bio);
 }
 

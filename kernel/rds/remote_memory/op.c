@@ -5,6 +5,7 @@
 #include <linux/slab.h>
 
 #include "op.h"
+#include "rds/trace.h"
 
 /* So much data is worth a frame of its own. */
 #define BATCH_BYTES	SZ_256K
@@ -25,6 +26,7 @@ static void end_with(struct irds_op *op, int status)
 {
 	op->state = IRDS_OP_ENDED;
 	op->status = status;
+	trace_ibtrs_rds_op_end(op);
 	list_del_init(&op->entry);
 }
 

@@ -3,6 +3,7 @@
 #include <linux/sched/clock.h>
 
 #include "rds/peer/peer.h"
+#include "rds/trace.h"
 #include "socket.h"
 
 /* Notices are in no buffer, so this bounds those that a program never reads. */
@@ -48,6 +49,7 @@ void irds_deliver(struct irds_sock *rs, struct irds_message *message)
 	u32 size = message->head.size;
 	bool closed;
 
+	trace_ibtrs_rds_deliver(rs, &message->in.from, message->head.from_port, size);
 	if (sock_flag(&rs->sk, SOCK_RCVTSTAMP))
 		message->in.stamp = ktime_get_real();
 	if (READ_ONCE(rs->traces.rx_traces))

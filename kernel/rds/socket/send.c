@@ -2,6 +2,7 @@
 /* sendmsg(), and the send buffer. */
 #include "rds/remote_memory/op.h"
 #include "rds/remote_memory/region.h"
+#include "rds/trace.h"
 
 #define KNOWN_FLAGS \
 	(MSG_DONTWAIT | MSG_CMSG_COMPAT | MSG_NOSIGNAL | MSG_EOR | MSG_BATCH | MSG_ZEROCOPY)
@@ -284,6 +285,7 @@ static int send(struct sending *sending)
 	}
 
 	irds_count(rs->net, IRDS_SEND_QUEUED, 1);
+	trace_ibtrs_rds_send(rs, &sending->to.addr, sending->to.port, sending->size);
 	WRITE_ONCE(rs->has_sent, true);
 	if (sending->peer)
 		queue_for_peer(sending);
