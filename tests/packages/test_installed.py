@@ -198,8 +198,8 @@ def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
     assert_promtool_accepts(metrics)
     rules = client.read("/usr/share/ibtrs/alerts.yml")
     metrics += Ibtrsctl(cluster["server"]).text("metrics")
-    of_rds = {"ibtrs_rds_peer_state", "ibtrs_rds_statistics_total"}  # which is not loaded
-    assert metrics_lacking(rules, metrics) == of_rds
+    of_rds = {"ibtrs_rds_peer_state", "ibtrs_rds_statistics_total"}  # it has no peer here
+    assert metrics_lacking(rules, metrics) <= of_rds
 
 
 def test_an_export_follows_a_disk_that_is_pulled_and_put_back(client, server, files):
