@@ -10,6 +10,7 @@
 #include <linux/kthread.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <rdma/ib_cm.h>
 
 #include "transport/client/link.h"
 #include "transport/client/path.h"
@@ -51,6 +52,13 @@ static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 	struct ibtrs_conn *conn = cm_id->context;
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
 	const struct rdma_conn_param *answer = &event->param.conn;
+
+	/* After a reboot, queue pairs have their old numbers. The refusal also ends the old one. */
+	if (event->event == RDMA_CM_EVENT_REJECTED && event->status == IB_CM_REJ_STALE_CONN) {
+		ibtrs_link_fail(&link->base, -EAGAIN,
+				"the server still had a connection from before this host's restart");
+		return 0;
+	}
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ESTABLISHED:
