@@ -151,7 +151,7 @@ def test_a_reload_does_not_hide_that_the_disk_was_away(lab, server, attach, rng)
 
 
 @pytest.mark.long
-def test_a_flush_at_the_shutdown_does_not_cover_a_cache_that_was_lost(lab, server, attach, ctl, rng):
+def test_a_flush_at_the_shutdown_does_not_cover_a_lost_cache(lab, server, attach, ctl, rng):
     first = disks.scsi_debug(lab.server, 16)
     disk, export = attach(first), export_of(server)
     blockio.write(lab.client, disk.device, 0, rng.randbytes(4 * KIB))

@@ -40,6 +40,6 @@ DEFINE_EVENT(ibnbd_clt_io, ibnbd_clt_done,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH block/client
+#define TRACE_INCLUDE_PATH .
 #define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>

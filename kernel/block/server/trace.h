@@ -44,6 +44,6 @@ DEFINE_EVENT(ibnbd_srv_io, ibnbd_srv_done,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH block/server
+#define TRACE_INCLUDE_PATH .
 #define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>

@@ -29,7 +29,8 @@ static void note_takeover(const struct ibnbd_srv_call *call, struct ibnbd_export
 {
 	ibnbd_blame(0, &export->ousted, ANOTHER_WRITER,
 		    "another writer, host %s, has taken the export from host %s%s",
-		    ibtrs_srv_hostname(call->peer->session), loser, forces(call) ? " by force" : "");
+		    ibtrs_srv_hostname(call->peer->session), loser,
+		    forces(call) ? " by force" : "");
 	export->ousted_until = get_jiffies_64() + IBNBD_SHOWN_JIFFIES;
 }
 

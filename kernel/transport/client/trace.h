@@ -60,6 +60,6 @@ DEFINE_EVENT(ibtrs_clt_request, ibtrs_clt_failover,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH transport/client
+#define TRACE_INCLUDE_PATH .
 #define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>

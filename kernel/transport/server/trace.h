@@ -63,6 +63,6 @@ DEFINE_EVENT(ibtrs_srv_slot, ibtrs_srv_respond,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH transport/server
+#define TRACE_INCLUDE_PATH .
 #define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>
