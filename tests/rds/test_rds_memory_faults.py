@@ -166,6 +166,7 @@ def test_an_atomic_does_not_fail_with_another_sockets_operation(lab, a, b, near,
     a("t = opened(me)", counter=b("word = rds.Buffer(8); s.get_mr(word)"))
     start_large(lab, a, b, flags=0, mbit_per_s=0.5)
     quick.reconnect()
+    quick.wait_connected()  # or the small write would queue behind the read
     written = near.counter("send_rdma_bytes")
     a("""
         old, first = rds.Buffer(8), rds.Buffer(8)
