@@ -83,7 +83,7 @@ TEST_F(DiskIdentity, LetsAMissingExportFindItsDiskUnderAnyName) {
 TEST_F(DiskIdentity, IsVouchedForOnlyByName) {
     go_missing();
     tree.put(folder + "/disk_id", "");
-    tree.put(folder + "/wwid_source", "operator");
+    tree.put(folder + "/wwid", "named");
     expect_failure("export rescan --force", Failure::invalid, "needs the name of an export");
     text("export rescan a --force");
     EXPECT_EQ(writes.at(0), "attach device=/dev/vg/a force=1");
