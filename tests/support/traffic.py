@@ -119,9 +119,10 @@ class Traffic:
             session.wait_connected()
 
     def finish(self):
-        """Every path must come back by itself, and carry I/O again."""
+        """Every path must come back by itself, and carry I/O again unless it has flapped."""
         self.wait_connected()
         for path in self.sessions[0].paths():
-            self.carry(path)
+            if not path.read("standby").startswith("flapping"):
+                self.carry(path)
         for stream in self.streams:
             stream.finish()
