@@ -26,7 +26,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(kmod REQUIRED IMPORTED_TARGET libkmod)
+pkg_check_modules(ibtrs_needs REQUIRED IMPORTED_TARGET devmapper libkmod mount)
 
 add_compile_options(-Wall -Wextra -Wconversion $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>
     $<$<BOOL:${IBTRS_WERROR}>:-Werror>)

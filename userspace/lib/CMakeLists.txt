@@ -44,7 +44,7 @@ target_include_directories(ibtrs PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(ibtrs PRIVATE
-    fmt::fmt PkgConfig::kmod $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    fmt::fmt PkgConfig::ibtrs_needs $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ibtrs)

@@ -5,66 +5,70 @@
 #include "ibtrs/disks.h"
 
 #include <fcntl.h>
-#include <linux/dm-ioctl.h>
+#include <libdevmapper.h>
+#include <libmount.h>
 #include <linux/major.h>
 #include <linux/raid/md_u.h>
-#include <mntent.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <memory>
 
 namespace ibtrs {
 namespace {
 
-struct Mount {
-    std::string source;
-    std::string folder;
-};
-
-/// The latest first.
-std::vector<Mount> mount_table() {
-    const std::unique_ptr<FILE, int (*)(FILE *)> file(::setmntent("/proc/self/mounts", "re"),
-                                                      ::endmntent);
-    std::vector<Mount> mounts;
-    while (const mntent *entry = file ? ::getmntent(file.get()) : nullptr) {
-        mounts.push_back({entry->mnt_fsname, entry->mnt_dir});
-    }
-    std::ranges::reverse(mounts);
-    return mounts;
-}
-
 int stop_array(const std::string &node) {
     const Descriptor array(::open(node.c_str(), O_RDONLY | O_EXCL | O_CLOEXEC));
     return array && ::ioctl(array.get(), STOP_ARRAY, nullptr) == 0 ? 0 : errno;
 }
 
+/// The caller words the error.
+void keep_quiet(int, const char *, int, int, const char *, ...) {}
+
 int remove_volume(const std::string &node) {
     struct stat status {};
-    const Descriptor control(::open("/dev/mapper/control", O_RDWR | O_CLOEXEC));
-    if (!control || ::stat(node.c_str(), &status) != 0) {
+    if (::stat(node.c_str(), &status) != 0) {
         return errno;
     }
-    dm_ioctl request{};
-    request.version[0] = DM_VERSION_MAJOR;
-    request.data_size = sizeof(request);
-    request.dev = status.st_rdev;
-    return ::ioctl(control.get(), DM_DEV_REMOVE, &request) == 0 ? 0 : errno;
+    dm_log_with_errno_init(keep_quiet);
+    const std::unique_ptr<dm_task, decltype(&dm_task_destroy)> task(
+        dm_task_create(DM_DEVICE_REMOVE), dm_task_destroy);
+    if (!task) {
+        return EPERM;
+    }
+    dm_task_set_major_minor(task.get(), static_cast<int>(major(status.st_rdev)),
+                            static_cast<int>(minor(status.st_rdev)), 0);
+    if (dm_task_run(task.get()) != 0) {
+        return 0;
+    }
+    const int error = dm_task_get_errno(task.get());
+    return error != 0 ? error : EIO;
 }
 
 } // namespace
 
 std::vector<std::string> mount_points(const std::string &name) {
+    const std::unique_ptr<libmnt_table, decltype(&mnt_unref_table)> table(
+        mnt_new_table_from_file("/proc/self/mountinfo"), mnt_unref_table);
+    const std::unique_ptr<libmnt_iter, decltype(&mnt_free_iter)> latest_first(
+        mnt_new_iter(MNT_ITER_BACKWARD), mnt_free_iter);
     std::vector<std::string> folders;
-    std::vector<std::string> covered;
-    for (const Mount &mount : mount_table()) {
-        if (!mount.source.starts_with("/dev/") || kernel_name(mount.source) != name) {
-            covered.push_back(mount.folder);
-        } else if (std::ranges::find(covered, mount.folder) == covered.end()) {
-            folders.push_back(mount.folder);
+    libmnt_fs *mount = nullptr;
+    while (mnt_table_next_fs(table.get(), latest_first.get(), &mount) == 0) {
+        // By the source and not by the device's number, which btrfs makes up.
+        const char *source = mnt_fs_get_srcpath(mount);
+        if (source == nullptr || !std::string_view(source).starts_with("/dev/") ||
+            kernel_name(source) != name) {
+            continue;
+        }
+        const char *folder = mnt_fs_get_target(mount);
+        const char *on_top =
+            mnt_fs_get_source(mnt_table_find_target(table.get(), folder, MNT_ITER_BACKWARD));
+        if (on_top != nullptr && kernel_name(on_top) == name) {
+            folders.emplace_back(folder);
         }
     }
     return folders;
