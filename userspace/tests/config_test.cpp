@@ -59,13 +59,27 @@ TEST(ConfigFile, MeansTheSameHoweverPeopleSaveIt) {
         return replaced(plain_config, old, text);
     };
     for (const std::string &variant :
-         {"\xef\xbb\xbf" + plain_config, as_utf16(plain_config, true),
-          as_utf16(plain_config, false), with("\n", "\r\n"), with("\n", " // \"gr\xfc\xdf {\r"),
-          with("\n", " # it's ]\n"), with(": ", ":\t/* \" *\n */"), with("}]", ",},]"),
-          with("true", "True"), with("true", "\"YES\""), with("true", "1"),
-          with("\"ro\"", "\" RO \""), with("round-robin", "Round-Robin"), with("round-robin", "RR"),
-          with("32,", "\"32\","), with("32,", "32.0,"), with("ip:", "IP:"),
-          with("[\"ip:192.0.2.7\"]", "\"node\""), with("192.0.2.7/32", "node")}) {
+         {"\xef\xbb\xbf" + plain_config,
+          as_utf16(plain_config, true),
+          as_utf16(plain_config, false),
+          as_utf16(plain_config, true) + "\n",
+          as_utf16(plain_config + "#", true) + "\x3d\xd8\x11\xde\x3d\xd8",
+          with("\n", "\r\n"),
+          with("\n", " // \"gr\xfc\xdf {\r"),
+          with("\n", " # it's ]\n"),
+          with(": ", ":\t/* \" *\n */"),
+          with("}]", ",},]"),
+          with("true", "True"),
+          with("true", "\"YES\""),
+          with("true", "1"),
+          with("\"ro\"", "\" RO \""),
+          with("round-robin", "Round-Robin"),
+          with("round-robin", "RR"),
+          with("32,", "\"32\","),
+          with("32,", "32.0,"),
+          with("ip:", "IP:"),
+          with("[\"ip:192.0.2.7\"]", "\"node\""),
+          with("192.0.2.7/32", "node")}) {
         ASSERT_EQ(complaint(variant), "no error") << variant;
         EXPECT_EQ(parsed(variant), parsed(plain_config)) << variant;
     }

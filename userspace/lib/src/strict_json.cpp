@@ -5,8 +5,10 @@
 #include "ibtrs/text.h"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
+#include <memory>
 #include <set>
 
 namespace ibtrs {
@@ -14,26 +16,25 @@ namespace {
 
 constexpr std::size_t most_keys = 64;
 
-/// Only comments may hold anything but ASCII, so the rest needs no faithful translation.
-std::string narrowed_utf16(std::string_view bytes, bool little_endian) {
-    std::string text;
-    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-        const char low = bytes[little_endian ? at : at + 1];
-        const char high = bytes[little_endian ? at + 1 : at];
-        if (high == 0 && static_cast<unsigned char>(low) < 0x80) {
-            text += low;
-        } else {
-            text += "\xef\xbf\xbd";
-        }
+std::string from_utf16(std::string bytes) {
+    const std::unique_ptr<void, decltype(&iconv_close)> converter(iconv_open("UTF-8", "UTF-16"),
+                                                                  iconv_close);
+    std::string text(2 * bytes.size(), '\0');
+    char *from = bytes.data();
+    char *to = text.data();
+    std::size_t left = bytes.size();
+    std::size_t room = text.size();
+    // Half of a surrogate pair is no reason to refuse a comment. The parser refuses it elsewhere.
+    while (iconv(converter.get(), &from, &left, &to, &room) != 0 && left > 1) {
+        from += 2, left -= 2, *to++ = '\xff', --room;
     }
-    return text;
+    return {text.data(), to};
 }
 
-std::string without_byte_order_mark(std::string_view bytes) {
-    if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-        return narrowed_utf16(bytes.substr(2), bytes.starts_with('\xff'));
-    }
-    return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
+std::string as_utf8(std::string_view bytes) {
+    return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")
+               ? from_utf16(std::string(bytes))
+               : std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
 }
 
 class JsonTidier {
@@ -168,11 +169,11 @@ std::string strict_json(std::string_view bytes, const std::string &origin) {
                     fmt::format("is larger than {} MiB", max_config_bytes >> 20),
                     "Check that it is the right file.");
     }
-    return JsonTidier(without_byte_order_mark(bytes), origin).tidy();
+    return JsonTidier(as_utf8(bytes), origin).tidy();
 }
 
 bool has_comments(std::string_view bytes) {
-    JsonTidier tidier(without_byte_order_mark(bytes), "");
+    JsonTidier tidier(as_utf8(bytes), "");
     tidier.tidy();
     return tidier.saw_comment;
 }
