@@ -4,13 +4,11 @@
 
 #include "path.h"
 #include "request.h"
+#include "transport/carrier/rdma/carrier.h"
 
 static void on_failed(struct ibtrs_link *base)
 {
-	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
-
-	complete_all(&link->step);
-	ibtrs_clt_path_kick(link->path);
+	ibtrs_clt_path_kick(container_of(base, struct ibtrs_clt_link, base)->path);
 }
 
 static bool is_last(struct ibtrs_link *base)
@@ -32,10 +30,17 @@ static void on_ticked(struct ibtrs_link *base)
 		ibtrs_clt_path_kick(link->path);
 }
 
+static void ibtrs_clt_link_answered(struct ibtrs_conn *conn, bool accepted, const void *data,
+				    size_t size)
+{
+	ibtrs_clt_link_of(conn)->session->protocol->answered(conn, accepted, data, size);
+}
+
 static const struct ibtrs_link_ops link_ops = {
 	.failed = on_failed,
 	.is_last = is_last,
 	.ticked = on_ticked,
+	.answered = ibtrs_clt_link_answered,
 };
 
 /* The path is kicked when the link is established or has failed. NULL means no memory. */
@@ -45,8 +50,7 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 
 	if (!link)
 		return NULL;
-	ibtrs_link_init(&link->base, &link_ops, path->stats);
-	init_completion(&link->step);
+	ibtrs_link_init(&link->base, &link_ops, &ibtrs_rdma_carrier, path->stats);
 	init_completion(&link->connector_done);
 	link->session = path->session;
 	link->path = path;
@@ -59,7 +63,6 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 /* Take a failed link apart, and move its requests on. The caller frees it after RCU. */
 void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 {
-	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
 	struct ibtrs_link *base = &link->base;
 
 	ibtrs_clt_stop_connecting(link);
@@ -68,12 +71,11 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 	ibtrs_link_stop(base);
 	ibtrs_link_fence(base);
 	if (link->joined) {
-		ibtrs_link_each_conn(base, protocol->unmap_requests);
 		ibtrs_clt_fail_over(link);
 		ibtrs_clt_leave(link);
 	}
 
-	ibtrs_link_each_conn(base, protocol->release_conn);
+	ibtrs_link_each_conn(base, link->session->protocol->release_conn);
 	ibtrs_link_release(base);
 	ibtrs_link_free_conns(base);
 }

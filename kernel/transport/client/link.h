@@ -4,7 +4,7 @@
 #define IBTRS_CLIENT_LINK_H
 
 #include "session.h"
-#include "transport/carrier/rdma/conn.h"
+#include "transport/common/conn.h"
 
 #define IBTRS_CLT_PRIVATE_DATA_SIZE 56
 
@@ -32,8 +32,6 @@ struct ibtrs_clt_link {
 	unsigned int first_queue;		/* the connections before it carry no requests */
 
 	/* The handshake's results, each complete before the step that reads it. */
-	struct completion step;			/* also completed by a failure */
-	unsigned int max_pages;			/* in one registration */
 	struct ibtrs_terms granted;
 	unsigned int nr_polled;
 	u32 lease_s;				/* 0 if the session ends with its last link */
@@ -56,7 +54,6 @@ struct ibtrs_clt_protocol {
 	unsigned int max_header;
 	unsigned int least_step_ms;		/* for each step of the handshake */
 	unsigned int control_conns;		/* which come first, beyond those of the terms */
-	u8 rnr_retry_count;
 	bool serialises_connects;
 	bool has_messages;
 	bool has_cancel;
@@ -81,9 +78,7 @@ struct ibtrs_clt_protocol {
 	bool (*submit)(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
 	void (*commit)(struct ibtrs_conn *conn);
 
-	/* The link is fenced: take its requests' pages back from the device. It must be quick. */
-	void (*unmap_requests)(struct ibtrs_conn *conn);
-	/* Free all but the connection itself. */
+	/* Free what is the protocol's own, but not the connection itself. */
 	void (*release_conn)(struct ibtrs_conn *conn);
 };
 
@@ -149,6 +144,5 @@ int ibtrs_clt_connector_start(struct ibtrs_clt_path *path);
 void ibtrs_clt_connector_stop(struct ibtrs_clt_path *path);
 void ibtrs_clt_connect(struct ibtrs_clt_link *link);
 void ibtrs_clt_stop_connecting(struct ibtrs_clt_link *link);
-int ibtrs_clt_end_of_step(struct ibtrs_clt_link *link);
 
 #endif

@@ -64,14 +64,14 @@ static int accept_terms(struct ibtrs_clt_link *link)
 				       "it offers %u requests of %u bytes, and the session has %u of %u",
 				       granted->queue_depth, granted->max_io_size,
 				       terms->queue_depth, terms->max_io_size);
-	if (link->max_pages < session->max_pages)
+	if (link->base.max_pages < session->max_pages)
 		return ibtrs_link_fail(&link->base, -ERANGE,
 				       "its RDMA device registers %u pages, and the session needs %u",
-				       link->max_pages, session->max_pages);
+				       link->base.max_pages, session->max_pages);
 
 	if (!terms->queue_depth) {
 		*terms = *granted;
-		session->max_pages = link->max_pages;
+		session->max_pages = link->base.max_pages;
 		ibtrs_clt_tags_limit(session, terms->queue_depth);
 	}
 	terms->incarnation = granted->incarnation;

@@ -98,7 +98,7 @@ static int take_welcome(struct ibtrs_clt_channel *channel, struct ibtrs_record *
 	link->granted = welcome.terms;
 	link->lease_s = max(welcome.lease_s, 1U);
 	WRITE_ONCE(channel->awaits_welcome, false);
-	complete(&link->step);
+	complete(&link->base.step);
 	return 0;
 }
 
@@ -157,7 +157,7 @@ static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 
 static void on_probed(struct ibtrs_channel *channel)
 {
-	complete(&ibtrs_clt_link_of(&channel->conn)->step);
+	complete(&channel->conn.link->step);
 }
 
 static const struct ibtrs_channel_ops channel_ops = {
@@ -185,13 +185,13 @@ static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type typ
 
 static int wait_for_server(struct ibtrs_conn *conn)
 {
-	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
+	struct ibtrs_link *link = conn->link;
 
 	/* siw overlooks a frame that arrives while it is still accepting, until another follows. */
 	while (wait_for_completion_interruptible_timeout(&link->step, REMINDER_JIFFIES) <= 0 &&
-	       !ibtrs_link_failed(&link->base))
+	       !ibtrs_link_failed(link))
 		ibtrs_channel_remind(ibtrs_conn_channel(conn));
-	return READ_ONCE(link->base.error);
+	return READ_ONCE(link->error);
 }
 
 /*
@@ -252,17 +252,16 @@ static void say_goodbye(struct ibtrs_clt_link *link)
 
 static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int index)
 {
-	struct ibtrs_clt_channel *channel = kzalloc(sizeof(*channel), GFP_KERNEL);
+	struct ibtrs_clt_channel *channel = ibtrs_conn_alloc(link->base.carrier, sizeof(*channel));
 
 	if (!channel)
 		return NULL;
 	ibtrs_channel_init(&channel->base, &link->base, index, &channel_ops);
 	INIT_LIST_HEAD(&channel->inline_queue);
 	INIT_LIST_HEAD(&channel->registered_queue);
-	INIT_LIST_HEAD(&channel->to_invalidate);
 	INIT_LIST_HEAD(&channel->answered);
 	INIT_LIST_HEAD(&channel->to_resend);
-	INIT_LIST_HEAD(&channel->pools.rejected);
+	INIT_LIST_HEAD(&channel->rejected);
 	return &channel->base.conn;
 }
 
@@ -271,31 +270,25 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
 	struct ibtrs_connect connect = { .index = conn->index, .generation = link->generation };
-	int err;
+	struct ibtrs_conn_shape shape = {
+		.small_exposures = ibtrs_clt_params.small_mr_pool.value,
+		.large_exposures = ibtrs_clt_params.large_mr_pool.value,
+	};
+	int err = ibtrs_channel_create(&channel->base, &shape);
 
-	err = ibtrs_clt_mr_pools_init(&channel->pools, link) ?:
-	      ibtrs_channel_create(&channel->base, ibtrs_clt_mr_pools_wrs(&channel->pools), 1);
 	if (err)
 		return err;
 
-	connect.credits = channel->base.recv_ring.size;
+	connect.credits = shape.recv_frames;
 	memcpy(connect.session_id, link->session_id, IBTRS_ID_SIZE);
 	memcpy(connect.path_id, link->path->id, IBTRS_ID_SIZE);
 	ibtrs_encode_connect(private_data, &connect);
 	return 0;
 }
 
-static void unmap_requests(struct ibtrs_conn *conn)
-{
-	ibtrs_clt_mr_pools_unmap(&ibtrs_clt_channel_of(conn)->pools);
-}
-
 static void release_conn(struct ibtrs_conn *conn)
 {
-	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
-
-	ibtrs_clt_mr_pools_free(&channel->pools);
-	ibtrs_channel_free(&channel->base);
+	ibtrs_channel_free(ibtrs_conn_channel(conn));
 }
 
 const struct ibtrs_clt_protocol ibtrs_clt_native = {
@@ -314,6 +307,5 @@ const struct ibtrs_clt_protocol ibtrs_clt_native = {
 	.say_goodbye = say_goodbye,
 	.submit = ibtrs_clt_native_submit,
 	.commit = ibtrs_clt_native_commit,
-	.unmap_requests = unmap_requests,
 	.release_conn = release_conn,
 };

@@ -3,7 +3,7 @@
 #ifndef IBTRS_CLIENT_NATIVE_H
 #define IBTRS_CLIENT_NATIVE_H
 
-#include "transport/carrier/rdma/registration.h"
+#include "request.h"
 #include "transport/proto/channel.h"
 
 struct ibtrs_clt_channel {
@@ -17,8 +17,7 @@ struct ibtrs_clt_channel {
 	bool has_report;
 	struct list_head inline_queue;
 	struct list_head registered_queue;	/* apart, so that small requests can pass */
-	struct list_head to_invalidate;
-	struct ibtrs_clt_mr_pools pools;
+	struct list_head rejected;
 
 	/* The poll's own: requests that have had their reply. */
 	struct list_head answered;

@@ -2,9 +2,8 @@
 /*
  * The native protocol's requests and replies.
  *
- * Inline data is copied, so such a request ends with its reply. A registered one ends when, as
- * well, its key is harmless and the frame that carried the key has completed: until then the device
- * may repeat the registration. Those end in the order of their replies.
+ * Inline data is copied, so such a request ends with its reply. A registered one ends when the
+ * carrier also says that its pages are safe. Those end in the order of their replies.
  */
 #include "native.h"
 #include "wire/status.h"
@@ -67,27 +66,23 @@ static bool put_inline(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame 
 	return true;
 }
 
-static bool put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx,
-			   struct ibtrs_clt_request *request)
+static int put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx,
+			  struct ibtrs_clt_request *request)
 {
 	struct ibtrs_request record = { .registered = true };
-	bool write = request->tag.dir == IBTRS_WRITE;
-	struct ib_send_wr *wr;
+	struct ibtrs_conn *conn = &channel->base.conn;
+	int err;
 
-	if (!ibtrs_tx_fits(tx, IBTRS_REQUEST_SIZE + request->tag.header_size, 0) ||
-	    !ibtrs_clt_register(&channel->pools, request))
-		return false;
-	wr = ibtrs_clt_open_key(request->registration,
-				write ? IBTRS_CLT_WRITE_ACCESS : IBTRS_CLT_READ_ACCESS);
-	if (wr)
-		ibtrs_channel_chain(&channel->base, wr);
-	tx->signalled = true;
-	request->registration->frame = tx->number;
-
-	record.address = request->registration->address;
-	record.key = request->registration->mr->rkey;
+	if (!ibtrs_tx_fits(tx, IBTRS_REQUEST_SIZE + request->tag.header_size, 0))
+		return -EAGAIN;
+	err = conn->carrier->expose(conn, ibtrs_clt_describe_data(request));
+	if (err)
+		return err;
+	tx->send.signalled = true;
+	record.address = request->exposure.address;
+	record.key = request->exposure.key;
 	put_request(tx, request, &record);
-	return true;
+	return 0;
 }
 
 static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx)
@@ -96,25 +91,23 @@ static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_t
 	struct ibtrs_clt_request *request, *next;
 
 	list_for_each_entry_safe(request, next, &channel->registered_queue, entry) {
+		int err;
+
 		if (passed_over && request->tag.group == passed_over)
 			continue;
-		if (ibtrs_clt_has_its_share(&channel->pools, request))
-			passed_over = request->tag.group;
-		else if (!put_registered(channel, tx, request))
+		err = put_registered(channel, tx, request);
+		if (err == -EAGAIN)
 			break;
+		if (err == -EDQUOT)
+			passed_over = request->tag.group;
+		else if (unlikely(err))
+			ibtrs_clt_reject(request, &channel->rejected);
 	}
 }
 
 void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx)
 {
-	struct ibtrs_clt_registration *registration, *earlier = NULL;
 	struct ibtrs_clt_request *request, *next;
-
-	list_for_each_entry(registration, &channel->to_invalidate, entry) {
-		ibtrs_channel_chain(&channel->base, ibtrs_clt_invalidate(registration, earlier));
-		earlier = registration;
-	}
-	INIT_LIST_HEAD(&channel->to_invalidate);
 
 	/* These first: they need little room, which inline data could otherwise always fill. */
 	put_all_registered(channel, tx);
@@ -132,14 +125,13 @@ static bool suits(const struct ibtrs_reply *reply, const struct ibtrs_clt_reques
 		return false;
 	if (tag->dir == IBTRS_READ)
 		return !reply->resend && reply->size <= tag->size;
-	return !reply->size && (!reply->resend || (tag->size && !request->registration));
+	return !reply->size && (!reply->resend || (tag->size && !request->exposure.handle));
 }
 
 int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
 			   struct ibtrs_record *record)
 {
 	struct ibtrs_link *link = channel->base.conn.link;
-	struct ibtrs_clt_registration *registration;
 	struct ibtrs_clt_request *request;
 	struct ibtrs_reply reply;
 
@@ -149,10 +141,9 @@ int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs
 	if (!request || !suits(&reply, request))
 		return ibtrs_link_violation(link, "a reply that fits no request");
 
-	registration = request->registration;
-	if (registration) {
-		if (ibtrs_channel_take_invalidation(&channel->base, registration->mr->rkey))
-			registration->key_state = IBTRS_CLT_KEY_INVALID;
+	if (request->exposure.handle) {
+		request->exposure.revoked = ibtrs_channel_take_revocation(&channel->base,
+									  request->exposure.key);
 	} else if (reply.size) {
 		const void *data = ibtrs_frame_payload(frame, reply.offset, reply.size);
 
@@ -169,44 +160,34 @@ int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs
 	return 0;
 }
 
-/* Take an answered request's registration one step on. Returns whether it can go. */
-static bool retire(struct ibtrs_clt_channel *channel, struct ibtrs_clt_registration *registration)
-{
-	if (registration->key_state == IBTRS_CLT_KEY_VALID) {
-		registration->key_state = IBTRS_CLT_KEY_INVALIDATING;
-		list_add_tail(&registration->entry, &channel->to_invalidate);
-	}
-	return !ibtrs_clt_is_exposed(registration) &&
-	       ibtrs_channel_has_sent(&channel->base, registration->frame);
-}
-
 void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
+	struct ibtrs_conn *conn = &base->conn;
 	struct ibtrs_clt_request *request, *next;
 	bool earlier_waits = false;
 	LIST_HEAD(finished);
 
-	ibtrs_clt_fail_rejected(&channel->pools, &base->conn);
+	ibtrs_clt_fail_rejected(conn, &channel->rejected);
 	if (list_empty(&channel->answered) && list_empty(&channel->to_resend))
 		return;
 
-	spin_lock(&base->conn.lock);
+	spin_lock(&conn->lock);
 	list_for_each_entry_safe(request, next, &channel->answered, entry) {
-		if (request->registration) {
+		if (request->exposure.handle) {
 			/* If one got ahead of its batch, its sequel would cost a frame. */
-			earlier_waits |= !retire(channel, request->registration);
+			earlier_waits |= !conn->carrier->revoke(conn, &request->exposure);
 			if (earlier_waits)
 				continue;
-			ibtrs_clt_unregister(request->registration);
+			conn->carrier->unexpose(&request->exposure, request->result_size);
 		}
 		list_move_tail(&request->entry, &finished);
-		atomic_dec(&base->conn.outstanding);
+		atomic_dec(&conn->outstanding);
 	}
 	list_splice_init(&channel->to_resend, &channel->registered_queue);
-	if (!list_empty(&channel->registered_queue) || !list_empty(&channel->to_invalidate))
+	if (!list_empty(&channel->registered_queue) || conn->nr_deferred)
 		ibtrs_channel_flush(base);
-	spin_unlock(&base->conn.lock);
+	spin_unlock(&conn->lock);
 
 	/* Without the lock, because a service may submit from its callback. */
 	list_for_each_entry_safe(request, next, &finished, entry)

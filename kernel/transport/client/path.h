@@ -26,7 +26,7 @@ enum ibtrs_clt_path_event {
 /* What sysfs shows of a path's last attempt. */
 struct ibtrs_clt_path_report {
 	union ibtrs_addr src;
-	char hca_name[IB_DEVICE_NAME_MAX];
+	char hca_name[IBTRS_HCA_NAME_SIZE];
 	u32 hca_port;
 	int error;
 	char reason[IBTRS_REASON_SIZE];

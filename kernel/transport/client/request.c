@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A request's way to a link, from one link to the next, and back to its service. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/export.h>
 #include <linux/nospec.h>
 
@@ -42,6 +44,38 @@ void ibtrs_clt_dequeue(struct ibtrs_clt_request *request)
 	list_del(&request->entry);
 	atomic_dec(&request->conn->outstanding);
 	WRITE_ONCE(request->conn, NULL);
+}
+
+/*
+ * For a queued request whose pages cannot be exposed. The fault is not the link's, so the next poll
+ * fails that request alone.
+ */
+void ibtrs_clt_reject(struct ibtrs_clt_request *request, struct list_head *rejected)
+{
+	struct ibtrs_conn *conn = request->conn;
+
+	pr_err_ratelimited("%s: a request fails, because %s cannot register its memory\n",
+			   ibtrs_clt_name(request->session), conn->link->hca_name);
+	ibtrs_link_count(conn->link, IBTRS_STAT_REGISTRATION_FAILURES, 1);
+	list_move_tail(&request->entry, rejected);
+	if (!conn->caller_polls)
+		ibtrs_conn_kick(conn);
+}
+
+/* From the poll, without the lock. */
+void ibtrs_clt_fail_rejected(struct ibtrs_conn *conn, struct list_head *rejected)
+{
+	while (unlikely(!list_empty(rejected))) {
+		struct ibtrs_clt_request *request;
+
+		spin_lock(&conn->lock);
+		request = list_first_entry_or_null(rejected, typeof(*request), entry);
+		if (request)
+			ibtrs_clt_dequeue(request);
+		spin_unlock(&conn->lock);
+		if (request)
+			ibtrs_clt_fail(request, -EIO);
+	}
 }
 
 /* The request in a slot that a server has named, if @conn waits for its reply. */
@@ -134,7 +168,7 @@ int ibtrs_clt_submit(struct ibtrs_clt_tag *tag)
 		return -EINVAL;
 	if (tag->size > session->terms.max_io_size ||
 	    tag->header_size > session->protocol->max_header ||
-	    ibtrs_clt_pages_touched(tag) > session->max_pages)
+	    ibtrs_pages_touched(tag->sg, tag->size) > session->max_pages)
 		return -EMSGSIZE;
 	request->is_cancel = false;
 	return start(request) ? 0 : -ECANCELED;

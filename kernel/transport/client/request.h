@@ -9,8 +9,6 @@
 
 #include "link.h"
 
-struct ibtrs_clt_registration;
-
 struct ibtrs_clt_request {
 	struct ibtrs_clt_session *session;
 	struct list_head entry;
@@ -29,7 +27,7 @@ struct ibtrs_clt_request {
 
 	/* The protocol's. */
 	struct ibtrs_conn *awaited_on;	/* set from its sending until its reply */
-	struct ibtrs_clt_registration *registration;
+	struct ibtrs_exposure exposure;
 
 	struct ibtrs_clt_tag tag;
 };
@@ -39,9 +37,20 @@ static inline struct ibtrs_clt_request *ibtrs_clt_request_of(struct ibtrs_clt_ta
 	return container_of(tag, struct ibtrs_clt_request, tag);
 }
 
-static inline unsigned int ibtrs_clt_pages_touched(const struct ibtrs_clt_tag *tag)
+/* For a request that is not exposed yet. */
+static inline struct ibtrs_exposure *ibtrs_clt_describe_data(struct ibtrs_clt_request *request)
 {
-	return tag->size ? DIV_ROUND_UP(offset_in_page(tag->sg->offset) + tag->size, PAGE_SIZE) : 0;
+	const struct ibtrs_clt_tag *tag = &request->tag;
+
+	request->exposure = (struct ibtrs_exposure){
+		.sg = tag->sg,
+		.nr_sg = tag->nr_sg,
+		.size = tag->size,
+		.dir = tag->dir,
+		.group = tag->group,
+		.leaves_room = tag->group && READ_ONCE(tag->group->leaves_room),
+	};
+	return &request->exposure;
 }
 
 /* A queued request is about to be sent. Under its connection's lock. */
@@ -58,6 +67,8 @@ static inline void ibtrs_clt_await_reply(struct ibtrs_clt_request *request)
 bool ibtrs_clt_enqueue(struct ibtrs_conn *conn, struct ibtrs_clt_request *request,
 		       struct list_head *queue);
 void ibtrs_clt_dequeue(struct ibtrs_clt_request *request);
+void ibtrs_clt_reject(struct ibtrs_clt_request *request, struct list_head *rejected);
+void ibtrs_clt_fail_rejected(struct ibtrs_conn *conn, struct list_head *rejected);
 struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot);
 void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request);
 void ibtrs_clt_complete(struct ibtrs_clt_request *request);

@@ -262,28 +262,3 @@ void ibtrs_addr_set_port(union ibtrs_addr *addr, u16 port)
 		break;
 	}
 }
-EXPORT_SYMBOL_NS_GPL(ibtrs_addr_set_port, IBTRS_NAMESPACE);
-
-/* A connection that has come in has its interface beside its addresses, and not in them. */
-static void copy_from_cm(union ibtrs_addr *addr, const struct sockaddr_storage *from, int interface)
-{
-	memcpy(addr, from, sizeof(*addr));
-	if (addr->sa.sa_family != AF_INET6)
-		return;
-	if (!(ipv6_addr_type(&addr->in6.sin6_addr) & IPV6_ADDR_LINKLOCAL))
-		addr->in6.sin6_scope_id = 0;
-	else if (!addr->in6.sin6_scope_id)
-		addr->in6.sin6_scope_id = interface;
-}
-
-void ibtrs_local_addr(union ibtrs_addr *addr, const struct rdma_cm_id *cm_id)
-{
-	copy_from_cm(addr, &cm_id->route.addr.src_addr, cm_id->route.addr.dev_addr.bound_dev_if);
-}
-EXPORT_SYMBOL_NS_GPL(ibtrs_local_addr, IBTRS_NAMESPACE);
-
-void ibtrs_remote_addr(union ibtrs_addr *addr, const struct rdma_cm_id *cm_id)
-{
-	copy_from_cm(addr, &cm_id->route.addr.dst_addr, cm_id->route.addr.dev_addr.bound_dev_if);
-}
-EXPORT_SYMBOL_NS_GPL(ibtrs_remote_addr, IBTRS_NAMESPACE);

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-#define pr_fmt(fmt) "ibtrs: " fmt
-
 #include <linux/export.h>
 
-#include "link.h"
-#include "transport/carrier/rdma/conn.h"
+#include "conn.h"
 
 void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
-		     struct ibtrs_stats __percpu *stats)
+		     const struct ibtrs_carrier *carrier, struct ibtrs_stats __percpu *stats)
 {
 	link->ops = ops;
+	link->carrier = carrier;
 	link->stats = stats;
 	link->rtt_us = IBTRS_RTT_UNKNOWN;
+	init_completion(&link->step);
 	spin_lock_init(&link->lock);
 	timer_setup(&link->watchdog, ibtrs_watchdog_tick, 0);
 }
@@ -30,6 +29,7 @@ int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...)
 		va_end(args);
 		/* Whoever sees the error may read the reason. */
 		smp_store_release(&link->error, err);
+		complete_all(&link->step);
 		link->ops->failed(link);
 	}
 	spin_unlock_irqrestore(&link->lock, flags);
@@ -44,31 +44,14 @@ int ibtrs_link_violation(struct ibtrs_link *link, const char *what)
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_link_violation, IBTRS_NAMESPACE);
 
-static const char *mapping_advice(const struct ibtrs_link *link)
+/* Wait for link->step. Returns the error of a link that has failed. */
+int ibtrs_link_end_of_step(struct ibtrs_link *link)
 {
-	return link->bounces ? "; give the host more bounce buffers, with swiotlb=" : "";
+	/* Idle, because a silent peer is no reason to count as load or as a hung task. */
+	wait_for_completion_state(&link->step, TASK_IDLE);
+	return READ_ONCE(link->error);
 }
-
-/* For the buffers that a link cannot start without. */
-int ibtrs_link_unmappable(struct ibtrs_link *link)
-{
-	ibtrs_link_count(link, IBTRS_STAT_MAPPING_FAILURES, 1);
-	return ibtrs_link_fail(link, -ENOMEM, "could not map memory for the RDMA device%s",
-			       mapping_advice(link));
-}
-EXPORT_SYMBOL_NS_GPL(ibtrs_link_unmappable, IBTRS_NAMESPACE);
-
-/* For a request's data. It waits, and each poll tries again, so at least each heartbeat's. */
-void ibtrs_link_note_unmapped(struct ibtrs_link *link)
-{
-	static DEFINE_RATELIMIT_STATE(limit, 10 * HZ, 1);
-
-	ibtrs_link_count(link, IBTRS_STAT_MAPPING_FAILURES, 1);
-	if (__ratelimit(&limit))
-		pr_warn("I/O waits for room to map its data for %s%s\n", link->device->name,
-			mapping_advice(link));
-}
-EXPORT_SYMBOL_NS_GPL(ibtrs_link_note_unmapped, IBTRS_NAMESPACE);
+EXPORT_SYMBOL_NS_GPL(ibtrs_link_end_of_step, IBTRS_NAMESPACE);
 
 /* From here on, taking the link apart takes the connection apart. Callers take turns. */
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn)
@@ -107,18 +90,15 @@ void ibtrs_link_stop(struct ibtrs_link *link)
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_link_stop, IBTRS_NAMESPACE);
 
-/* All are disconnected first, because destroying one may wait for its disconnect to end. */
 void ibtrs_link_fence(struct ibtrs_link *link)
 {
-	ibtrs_link_each_conn(link, ibtrs_conn_disconnect);
-	ibtrs_link_each_conn(link, ibtrs_conn_destroy_qp);
+	link->carrier->fence(link);
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_link_fence, IBTRS_NAMESPACE);
 
 void ibtrs_link_release(struct ibtrs_link *link)
 {
-	ibtrs_link_each_conn(link, ibtrs_conn_destroy_cq);
-	ibtrs_link_leave_device(link);
+	link->carrier->release(link);
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_link_release, IBTRS_NAMESPACE);
 

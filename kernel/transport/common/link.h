@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A link is one life of a path: a protection domain and its connections, from the first connect
- * to the first failure. It never recovers. A path that reconnects makes a new one.
+ * A link is one life of a path: its connections, from the first connect to the first failure.
+ * It never recovers. A path that reconnects makes a new one.
  *
  * Anything may fail a link, from any context. Its owner then takes it apart in this order:
  *
  *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
- *   2. ibtrs_link_fence(): the queue pairs are gone, so no device touches memory for it.
- *   3. The protocol unmaps its requests and takes them back. Failover waits for no more than this.
- *   4. The protocol frees registrations and buffers.
+ *   2. ibtrs_link_fence(): no device touches memory for it, and the carrier has given all back.
+ *   3. The owner moves its requests on. Failover waits for no more than this.
+ *   4. The protocol frees what it has of its own.
  *   5. ibtrs_link_release() and ibtrs_link_free_conns().
  */
 #ifndef IBTRS_COMMON_LINK_H
 #define IBTRS_COMMON_LINK_H
 
+#include <linux/completion.h>
 #include <linux/spinlock.h>
 #include <linux/timer.h>
-#include <rdma/ib_verbs.h>
 
 #include "address.h"
 #include "compat/kernel.h"
@@ -25,12 +25,13 @@
 
 #define IBTRS_REASON_SIZE	IBTRS_WIRE_WHY_SIZE
 #define IBTRS_LOCAL_STEP_MS	30000	/* for a step of the handshake that no peer is part of */
-#define IBTRS_MAX_RDMA_READS	16	/* in flight on a connection */
+#define IBTRS_HCA_NAME_SIZE	64
 #define IBTRS_LINK_MAX_CONNS	768	/* a mainline client makes one for each possible CPU */
 #define IBTRS_RTT_SAMPLES	4
 #define IBTRS_RTT_UNKNOWN	(U32_MAX / 4)
 #define IBTRS_ONE_LOSS		1024
 
+struct ibtrs_carrier;
 struct ibtrs_conn;
 struct ibtrs_link;
 struct ibtrs_msgq;
@@ -42,6 +43,8 @@ struct ibtrs_link_ops {
 	bool (*is_last)(struct ibtrs_link *link);
 	/* Optional. Ends each tick of the heartbeat. */
 	void (*ticked)(struct ibtrs_link *link);
+	/* For a client: what the server has said to a connect. May sleep. */
+	void (*answered)(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size);
 };
 
 struct ibtrs_link {
@@ -49,14 +52,16 @@ struct ibtrs_link {
 	struct ibtrs_stats __percpu *stats;
 	struct ibtrs_msgq *msgq;		/* set before the link carries traffic */
 
-	struct ib_device *device;
-	struct ib_pd *pd;
-	struct list_head device_entry;		/* under the domains' mutex */
-	bool iwarp;
-	bool bounces;				/* its mappings may be copies, as with swiotlb */
-	bool fixed_mrs_only;			/* no local invalidation, and mapping sleeps */
-	u32 mr_page_size;
-	unsigned int max_mr_pages;		/* of the kernel's size */
+	const struct ibtrs_carrier *carrier;
+	struct completion step;			/* of the handshake; a failure completes all */
+
+	/* The carrier's, from when it has settled the link on an adapter. */
+	void *carrier_data;
+	union ibtrs_addr local_addr;
+	char hca_name[IBTRS_HCA_NAME_SIZE];
+	u32 hca_port;
+	unsigned int max_pages;			/* in one exposure */
+	bool signals_every_frame;
 
 	unsigned int nr_conns;			/* one past the highest index in use */
 	struct ibtrs_conn *conns[IBTRS_LINK_MAX_CONNS];
@@ -101,11 +106,10 @@ static inline void ibtrs_link_each_conn(struct ibtrs_link *link,
 }
 
 void ibtrs_link_init(struct ibtrs_link *link, const struct ibtrs_link_ops *ops,
-		     struct ibtrs_stats __percpu *stats);
+		     const struct ibtrs_carrier *carrier, struct ibtrs_stats __percpu *stats);
 __printf(3, 4) int ibtrs_link_fail(struct ibtrs_link *link, int err, const char *fmt, ...);
 int ibtrs_link_violation(struct ibtrs_link *link, const char *what);
-int ibtrs_link_unmappable(struct ibtrs_link *link);
-void ibtrs_link_note_unmapped(struct ibtrs_link *link);
+int ibtrs_link_end_of_step(struct ibtrs_link *link);
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
 unsigned int ibtrs_link_outstanding(struct ibtrs_link *link);
 void ibtrs_link_stop(struct ibtrs_link *link);
@@ -119,12 +123,5 @@ void ibtrs_link_await(struct ibtrs_link *link, unsigned int ms, const char *what
 void ibtrs_link_watch(struct ibtrs_link *link, const struct ibtrs_timers *timers);
 bool ibtrs_link_is_quiet(struct ibtrs_link *link);
 void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us);
-
-/* domain.c */
-bool ibtrs_has_fixed_mrs_only(const struct ib_device *device);
-int ibtrs_link_join_device(struct ibtrs_link *link, struct rdma_cm_id *cm_id);
-void ibtrs_link_leave_device(struct ibtrs_link *link);
-int ibtrs_domain_module_init(void);
-void ibtrs_domain_module_exit(void);
 
 #endif

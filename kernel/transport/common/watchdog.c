@@ -10,8 +10,7 @@
  */
 #include <linux/export.h>
 
-#include "link.h"
-#include "transport/carrier/rdma/conn.h"
+#include "conn.h"
 
 /* Failing over from the last link gains nothing, so it gets this many timeouts. */
 #define LAST_LINK_TIMEOUTS	10

@@ -1,18 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * A channel is a connection that speaks the native protocol: frames, credits and heartbeats.
- *
- * A credit is a receive buffer that the peer has posted. A received frame is used up within its
- * poll and its buffer is posted again, so credits never wait for a disk or a service.
- *
- * The last credit and the last send buffer are kept for frames without records, and the last
- * credit is spent only on a frame that grants some. The two ends thus never both run out.
- */
+/* A channel is a connection that speaks the native protocol: frames, credits and heartbeats. */
 #ifndef IBTRS_PROTO_CHANNEL_H
 #define IBTRS_PROTO_CHANNEL_H
 
-#include "transport/carrier/rdma/conn.h"
-#include "transport/carrier/rdma/ring.h"
+#include "flow.h"
+#include "transport/common/conn.h"
 
 #define IBTRS_RECORDS_SIZE (4096 - IBTRS_TRAILER_SIZE)
 
@@ -23,27 +15,20 @@ struct ibtrs_tx_frame {
 	u8 *payload;			/* NULL if no record may be sent now */
 	u32 payload_size;
 	struct ibtrs_cursor records;
-	u32 number;
 	bool wanted;			/* something did not fit */
-	bool signalled;
-	bool invalidates;
-	u32 invalidate_key;
-};
-
-/* Apart from the frame's buffer, which may carry a later frame by the time that this completes. */
-struct ibtrs_tx_completion {
-	struct ib_cqe cqe;
-	u32 frame;
+	struct ibtrs_send send;
 };
 
 struct ibtrs_channel_ops {
-	/* Add records to the frame, and work requests to the chain. Under the lock. */
+	/* Add records to the frame, and defer work to go with it. Under the lock. */
 	void (*fill)(struct ibtrs_channel *channel, struct ibtrs_tx_frame *tx);
 	/* Take a record that is no message. On an error the link has failed. */
 	int (*record)(struct ibtrs_channel *channel, const struct ibtrs_frame *frame,
 		      struct ibtrs_record *record);
 	/* Optional. Ends each poll, without the lock. */
 	void (*polled)(struct ibtrs_channel *channel);
+	/* For a side that transfers. See &struct ibtrs_conn_ops. */
+	void (*transferred)(struct ibtrs_channel *channel, struct ibtrs_piece *piece);
 	/* For a side that probes: the probe has been answered. Under the lock. */
 	void (*probed)(struct ibtrs_channel *channel);
 };
@@ -51,24 +36,17 @@ struct ibtrs_channel_ops {
 struct ibtrs_channel {
 	struct ibtrs_conn conn;
 	const struct ibtrs_channel_ops *ops;
-	struct ibtrs_ring recv_ring;
-	struct ibtrs_ring send_ring;
 
 	/* The poll's own. */
-	struct ib_recv_wr *to_repost;
-	unsigned int nr_to_repost;
+	unsigned int frames_received;
 	unsigned int credits_received;
 	bool ping_received;
 	bool pong_received;
 	u32 echo_received;		/* the size of a probe */
-	bool key_invalidated;		/* by the frame being read; its reply clears this */
-	u32 invalidated_key;
+	const u32 *revoked;		/* by the frame being read; its reply clears this */
 
 	/* Under conn.lock. */
-	unsigned int credits;
-	unsigned int max_credits;
-	unsigned int to_grant;
-	unsigned int peer_credits;
+	struct ibtrs_flow flow;
 	bool may_send;
 	bool pong_due;
 	bool reminder_due;
@@ -76,24 +54,12 @@ struct ibtrs_channel {
 	u32 padded_size;		/* of a probe or its answer that is still to go */
 	bool stalled;
 	ktime_t ping_sent;		/* 0 if no ping is unanswered */
-	u32 frames_posted;
-	u32 frames_completed;		/* written by the poll alone, without the lock */
-	unsigned int max_uncompleted;
-	struct ibtrs_tx_completion *tx_completions;	/* that many */
-	unsigned int next_completion;
-	unsigned int next_buffer;
-	unsigned int unsignalled_frames;
-	unsigned int unsignalled_bytes;
-	struct ib_send_wr *chain;
-	struct ib_send_wr **chain_end;
-	unsigned int chain_length;
 	u8 *records;
 };
 
 void ibtrs_channel_init(struct ibtrs_channel *channel, struct ibtrs_link *link, unsigned int index,
 			const struct ibtrs_channel_ops *ops);
-int ibtrs_channel_create(struct ibtrs_channel *channel, unsigned int extra_wrs,
-			 unsigned int send_sges);
+int ibtrs_channel_create(struct ibtrs_channel *channel, struct ibtrs_conn_shape *shape);
 void ibtrs_channel_set_credits(struct ibtrs_channel *channel, unsigned int credits, bool active);
 void ibtrs_channel_free(struct ibtrs_channel *channel);
 
@@ -108,26 +74,12 @@ static inline struct ibtrs_channel *ibtrs_conn_channel(struct ibtrs_conn *conn)
 	return container_of(conn, struct ibtrs_channel, conn);
 }
 
-/* Post @wr ahead of the frame, with the same doorbell. Only for ops->fill(). */
-static inline void ibtrs_channel_chain(struct ibtrs_channel *channel, struct ib_send_wr *wr)
+/* Whether the frame that is being read has revoked @key. */
+static inline bool ibtrs_channel_take_revocation(struct ibtrs_channel *channel, u32 key)
 {
-	wr->next = NULL;
-	*channel->chain_end = wr;
-	channel->chain_end = &wr->next;
-	channel->chain_length++;
-}
-
-static inline bool ibtrs_channel_has_sent(const struct ibtrs_channel *channel, u32 frame)
-{
-	return (s32)(READ_ONCE(channel->frames_completed) - frame) > 0;
-}
-
-/* Whether the frame that is being read has invalidated @key. */
-static inline bool ibtrs_channel_take_invalidation(struct ibtrs_channel *channel, u32 key)
-{
-	if (!channel->key_invalidated || channel->invalidated_key != key)
+	if (!channel->revoked || *channel->revoked != key)
 		return false;
-	channel->key_invalidated = false;
+	channel->revoked = NULL;
 	return true;
 }
 

@@ -61,7 +61,7 @@ static int cover(struct ibtrs_srv_view *view, struct ibtrs_link *link, struct ib
 	if (!*mr)
 		return READ_ONCE(link->error);
 	if (ibtrs_map_mr(link, *mr, view->sg, IBTRS_SRV_CHUNK_PAGES) < IBTRS_SRV_CHUNK_SIZE)
-		return ibtrs_link_unmappable(link);
+		return ibtrs_rdma_unmappable(link);
 	return 0;
 }
 
@@ -87,7 +87,7 @@ void ibtrs_srv_view_free(struct ibtrs_srv_view *view, struct ibtrs_link *link)
 	if (view->mr)
 		ib_dereg_mr(view->mr);
 	if (view->mapped)
-		ibtrs_unmap_pages(link->device, view->sg, IBTRS_SRV_CHUNK_PAGES);
+		ibtrs_unmap_pages(ibtrs_rdma_device(link), view->sg, IBTRS_SRV_CHUNK_PAGES);
 }
 
 struct ib_reg_wr ibtrs_srv_view_open_source(struct ibtrs_srv_view *view)

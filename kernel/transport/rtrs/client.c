@@ -103,7 +103,7 @@ static void take_offer(struct ibtrs_rtrs_conn *base, const void *data, size_t si
 
 	if (rtrs_decode_offer(data, size, rtrs_chunk_size(&rtrs->server), rtrs->chunks,
 			      slots_of(link)))
-		complete(&link->step);
+		complete(&link->base.step);
 	else
 		ibtrs_link_violation(&link->base, "a malformed list of chunks");
 }
@@ -165,7 +165,7 @@ static int conclude(struct ibtrs_clt_link *link)
 
 	ibtrs_link_await(&link->base, link->step_ms, "the server's chunks");
 	ask_for_chunks(link);
-	err = ibtrs_clt_end_of_step(link);
+	err = ibtrs_link_end_of_step(&link->base);
 	if (err || !link->asked.incarnation)
 		return err;
 
@@ -196,7 +196,7 @@ static const struct ibtrs_rtrs_ops conn_ops = {
 
 static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int index)
 {
-	struct ibtrs_clt_rtrs *rtrs = kzalloc(sizeof(*rtrs), GFP_KERNEL);
+	struct ibtrs_clt_rtrs *rtrs = ibtrs_conn_alloc(link->base.carrier, sizeof(*rtrs));
 
 	if (!rtrs)
 		return NULL;
@@ -204,7 +204,7 @@ static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int ind
 	INIT_LIST_HEAD(&rtrs->queue);
 	INIT_LIST_HEAD(&rtrs->to_invalidate);
 	INIT_LIST_HEAD(&rtrs->answered);
-	INIT_LIST_HEAD(&rtrs->pools.rejected);
+	INIT_LIST_HEAD(&rtrs->rejected);
 	return &rtrs->base.conn;
 }
 
@@ -223,7 +223,8 @@ static int create_queues(struct ibtrs_clt_rtrs *rtrs)
 	shape.send_size = RTRS_MAX_HEADER + RTRS_READ_SIZE;
 	/* A read is answered with an invalidation and a reply. */
 	shape.receives += 2 * slots_of(link);
-	return ibtrs_clt_mr_pools_init(&rtrs->pools, link) ?:
+	return ibtrs_rdma_pools_init(&rtrs->base.conn, ibtrs_clt_params.small_mr_pool.value,
+				     ibtrs_clt_params.large_mr_pool.value) ?:
 	       ibtrs_rtrs_create(&rtrs->base, &shape) ?: ibtrs_rtrs_post_receives(&rtrs->base);
 }
 
@@ -237,7 +238,7 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 		.may_begin_session = !link->asked.incarnation,
 	};
 
-	if (link->base.iwarp)
+	if (ibtrs_rdma_domain(&link->base)->iwarp)
 		return ibtrs_link_fail(&link->base, -EPROTONOSUPPORT,
 				       "rtrs needs immediate data, which iWARP lacks; use protocol=native");
 	memcpy(connect.session_id, link->session_id, IBTRS_ID_SIZE);
@@ -246,16 +247,10 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 	return create_queues(ibtrs_clt_rtrs_of(conn));
 }
 
-static void unmap_requests(struct ibtrs_conn *conn)
-{
-	ibtrs_clt_mr_pools_unmap(&ibtrs_clt_rtrs_of(conn)->pools);
-}
-
 static void release_conn(struct ibtrs_conn *conn)
 {
 	struct ibtrs_clt_rtrs *rtrs = ibtrs_clt_rtrs_of(conn);
 
-	ibtrs_clt_mr_pools_free(&rtrs->pools);
 	ibtrs_rtrs_free(&rtrs->base);
 	kvfree(rtrs->chunks);
 }
@@ -266,7 +261,6 @@ const struct ibtrs_clt_protocol ibtrs_clt_rtrs = {
 	/* A mainline server sets up all of a session's chunks before it accepts. */
 	.least_step_ms = 5000,
 	.control_conns = 1,
-	.rnr_retry_count = IBTRS_RTRS_RNR_FOR_EVER,
 	/* Two first paths at once would make two sessions of one name there. */
 	.serialises_connects = true,
 	.new_conn = new_conn,
@@ -277,6 +271,5 @@ const struct ibtrs_clt_protocol ibtrs_clt_rtrs = {
 	.say_goodbye = say_goodbye,
 	.submit = ibtrs_clt_rtrs_submit,
 	.commit = ibtrs_clt_rtrs_commit,
-	.unmap_requests = unmap_requests,
 	.release_conn = release_conn,
 };

@@ -7,7 +7,7 @@
 #define IBTRS_RTRS_CLIENT_H
 
 #include "conn.h"
-#include "transport/carrier/rdma/registration.h"
+#include "transport/client/request.h"
 
 struct ibtrs_clt_rtrs {
 	struct ibtrs_rtrs_conn base;
@@ -20,7 +20,7 @@ struct ibtrs_clt_rtrs {
 	/* Under the connection's lock. */
 	struct list_head queue;
 	struct list_head to_invalidate;
-	struct ibtrs_clt_mr_pools pools;
+	struct list_head rejected;
 
 	/* The poll's own. */
 	struct list_head answered;

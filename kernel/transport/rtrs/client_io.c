@@ -40,9 +40,9 @@ static struct ib_sge describe(struct ibtrs_clt_rtrs *rtrs, const struct ibtrs_cl
 		.header_size = tag->header_size,
 	};
 
-	if (request->registration && !wire.write) {
-		wire.sink = (struct rtrs_region){ request->registration->address,
-						  request->registration->mr->rkey, tag->size };
+	if (request->exposure.handle && !wire.write) {
+		wire.sink = (struct rtrs_region){ request->exposure.address, request->exposure.key,
+						  tag->size };
 		wire.wants_invalidation = true;
 	}
 	ibtrs_put_bytes(&out, tag->header, given);
@@ -65,21 +65,26 @@ static bool send_request(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_request *
 		.remote_addr = chunk->address + (tag->dir == IBTRS_READ ? tag->size : 0),
 		.rkey = chunk->key,
 	};
-	struct ibtrs_clt_registration *registration;
+	struct ibtrs_rdma_registration *registration;
 	struct ib_send_wr *opening = NULL;
+	int err = 0;
 	u32 mark;
 
-	if (tag->size && !ibtrs_clt_register(&rtrs->pools, request))
+	if (tag->size)
+		err = ibtrs_rdma_register(&rtrs->base.conn, ibtrs_clt_describe_data(request));
+	if (unlikely(err == -EIO))
+		ibtrs_clt_reject(request, &rtrs->rejected);
+	if (err)
 		return false;
-	registration = request->registration;
+	registration = request->exposure.handle;
 	/* A write's only gathers the pages, and is none of the server's business. */
 	if (registration)
-		opening = ibtrs_clt_open_key(registration,
-					     tag->dir == IBTRS_READ ? IBTRS_CLT_READ_ACCESS : 0);
+		opening = ibtrs_rdma_open_key(&request->exposure,
+					     tag->dir == IBTRS_READ ? IBTRS_RDMA_READ_ACCESS : 0);
 	if (opening)
 		opening->next = &write.wr;
 	if (registration && tag->dir == IBTRS_WRITE)
-		sges[write.wr.num_sge++] = (struct ib_sge){ registration->address, tag->size,
+		sges[write.wr.num_sge++] = (struct ib_sge){ request->exposure.address, tag->size,
 							    registration->mr->lkey };
 	sges[write.wr.num_sge++] = describe(rtrs, request);
 
@@ -93,7 +98,7 @@ static bool send_request(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_request *
 void ibtrs_clt_rtrs_fill(struct ibtrs_rtrs_conn *base)
 {
 	struct ibtrs_clt_rtrs *rtrs = ibtrs_clt_rtrs_of(&base->conn);
-	struct ibtrs_clt_registration *registration, *next_registration;
+	struct ibtrs_rdma_registration *registration, *next_registration;
 	struct ibtrs_clt_request *request, *next;
 
 	list_for_each_entry_safe(registration, next_registration, &rtrs->to_invalidate, entry) {
@@ -101,8 +106,8 @@ void ibtrs_clt_rtrs_fill(struct ibtrs_rtrs_conn *base)
 			return;
 		list_del(&registration->entry);
 		registration->frame = ibtrs_rtrs_post(base,
-						      ibtrs_clt_invalidate(registration, NULL));
-		registration->key_state = IBTRS_CLT_KEY_INVALID;
+						      ibtrs_rdma_invalidate(registration, NULL));
+		registration->key_state = IBTRS_RDMA_KEY_INVALID;
 	}
 	list_for_each_entry_safe(request, next, &rtrs->queue, entry) {
 		if (!ibtrs_rtrs_has_room(base, REQUEST_WRS) || !send_request(rtrs, request))
@@ -133,10 +138,11 @@ static const char *take_reply(struct ibtrs_clt_rtrs *rtrs, u32 payload, const vo
 	    !rtrs_decode_new_key(data, size, request->slot, &control->chunks[request->slot].key))
 		return "a reply without its chunk's new key";
 	if (rtrs->key_invalidated) {
-		if (!request->registration ||
-		    request->registration->mr->rkey != rtrs->invalidated_key)
+		struct ibtrs_rdma_registration *registration = request->exposure.handle;
+
+		if (!registration || request->exposure.key != rtrs->invalidated_key)
 			return "a key was invalidated that the reply does not answer";
-		request->registration->key_state = IBTRS_CLT_KEY_INVALID;
+		registration->key_state = IBTRS_RDMA_KEY_INVALID;
 		rtrs->key_invalidated = false;
 	}
 
@@ -170,18 +176,20 @@ void ibtrs_clt_rtrs_received(struct ibtrs_rtrs_conn *base, const struct ib_wc *w
 }
 
 /* Take an answered request's registration one step on. Returns whether it is gone. */
-static bool retire(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_registration *registration)
+static bool retire(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_request *request)
 {
+	struct ibtrs_rdma_registration *registration = request->exposure.handle;
+
 	/* Until then the device may send a write's data again. */
 	if (!ibtrs_rtrs_has_completed(&rtrs->base, registration->frame))
 		return false;
-	if (registration->key_state == IBTRS_CLT_KEY_VALID) {
-		registration->key_state = IBTRS_CLT_KEY_INVALIDATING;
+	if (registration->key_state == IBTRS_RDMA_KEY_VALID) {
+		registration->key_state = IBTRS_RDMA_KEY_INVALIDATING;
 		list_add_tail(&registration->entry, &rtrs->to_invalidate);
 	}
-	if (ibtrs_clt_is_exposed(registration))
+	if (ibtrs_rdma_is_exposed(registration))
 		return false;
-	ibtrs_clt_unregister(registration);
+	rtrs->base.conn.carrier->unexpose(&request->exposure, request->result_size);
 	return true;
 }
 
@@ -191,10 +199,10 @@ void ibtrs_clt_rtrs_polled(struct ibtrs_rtrs_conn *base)
 	struct ibtrs_clt_request *request, *next;
 	LIST_HEAD(finished);
 
-	ibtrs_clt_fail_rejected(&rtrs->pools, &base->conn);
+	ibtrs_clt_fail_rejected(&base->conn, &rtrs->rejected);
 	spin_lock(&base->conn.lock);
 	list_for_each_entry_safe(request, next, &rtrs->answered, entry) {
-		if (!request->registration || retire(rtrs, request->registration)) {
+		if (!request->exposure.handle || retire(rtrs, request)) {
 			list_move_tail(&request->entry, &finished);
 			atomic_dec(&base->conn.outstanding);
 		}

@@ -4,6 +4,8 @@
 
 #include "conn.h"
 
+#define RNR_FOR_EVER 7	/* a mainline client posts its receives late */
+
 static int init_buffer(struct ibtrs_rtrs_buffer *buffer, struct ibtrs_link *link, size_t size,
 		       enum dma_data_direction direction)
 {
@@ -14,10 +16,10 @@ static int init_buffer(struct ibtrs_rtrs_buffer *buffer, struct ibtrs_link *link
 	data = kzalloc(size, GFP_KERNEL | __GFP_NOWARN);
 	if (!data)
 		return ibtrs_link_fail(link, -ENOMEM, "out of memory");
-	buffer->address = ib_dma_map_single(link->device, data, size, direction);
-	if (ib_dma_mapping_error(link->device, buffer->address)) {
+	buffer->address = ib_dma_map_single(ibtrs_rdma_device(link), data, size, direction);
+	if (ib_dma_mapping_error(ibtrs_rdma_device(link), buffer->address)) {
 		kfree(data);
-		return ibtrs_link_unmappable(link);
+		return ibtrs_rdma_unmappable(link);
 	}
 	buffer->data = data;
 	buffer->size = size;
@@ -28,7 +30,8 @@ static int init_buffer(struct ibtrs_rtrs_buffer *buffer, struct ibtrs_link *link
 static void free_buffer(struct ibtrs_rtrs_buffer *buffer, struct ibtrs_link *link)
 {
 	if (buffer->data)
-		ib_dma_unmap_single(link->device, buffer->address, buffer->size, buffer->direction);
+		ib_dma_unmap_single(ibtrs_rdma_device(link), buffer->address, buffer->size,
+				    buffer->direction);
 	kfree(buffer->data);
 }
 
@@ -38,9 +41,9 @@ static struct ib_sge give_to_device(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_r
 	struct ibtrs_link *link = rtrs->conn.link;
 
 	if (size)
-		ib_dma_sync_single_for_device(link->device, buffer->address + offset, size,
-					      buffer->direction);
-	return (struct ib_sge){ buffer->address + offset, size, link->pd->local_dma_lkey };
+		ib_dma_sync_single_for_device(ibtrs_rdma_device(link), buffer->address + offset,
+					      size, buffer->direction);
+	return (struct ib_sge){ buffer->address + offset, size, ibtrs_rdma_lkey(link) };
 }
 
 static const u8 *take_from_device(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_rtrs_buffer *buffer,
@@ -48,8 +51,8 @@ static const u8 *take_from_device(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_rtr
 {
 	if (!size)
 		return NULL;
-	ib_dma_sync_single_for_cpu(rtrs->conn.link->device, buffer->address + offset, size,
-				   buffer->direction);
+	ib_dma_sync_single_for_cpu(ibtrs_rdma_device(rtrs->conn.link), buffer->address + offset,
+				   size, buffer->direction);
 	return buffer->data + offset;
 }
 
@@ -57,7 +60,7 @@ static int post_receive(struct ibtrs_rtrs_conn *rtrs, struct ib_cqe *cqe, struct
 {
 	struct ib_recv_wr wr = { .wr_cqe = cqe, .sg_list = &sge, .num_sge = !!sge.length };
 
-	if (ib_post_recv(rtrs->conn.qp, &wr, NULL))
+	if (ib_post_recv(ibtrs_rdma_conn(&rtrs->conn)->qp, &wr, NULL))
 		return ibtrs_link_fail(rtrs->conn.link, -ECONNRESET, "the connection broke");
 	return 0;
 }
@@ -186,7 +189,7 @@ u32 ibtrs_rtrs_post(struct ibtrs_rtrs_conn *rtrs, struct ib_send_wr *chain)
 	ibtrs_link_count(link, IBTRS_STAT_DOORBELLS, 1);
 	if (last->opcode == IB_WR_RDMA_WRITE_WITH_IMM || last->opcode == IB_WR_SEND_WITH_IMM)
 		ibtrs_link_count(link, IBTRS_STAT_FRAMES_SENT, 1);
-	if (ib_post_send(rtrs->conn.qp, chain, NULL))
+	if (ib_post_send(ibtrs_rdma_conn(&rtrs->conn)->qp, chain, NULL))
 		ibtrs_link_fail(link, -ECONNRESET, "the connection broke");
 	return rtrs->posted;
 }
@@ -245,10 +248,13 @@ static void on_polled(struct ibtrs_conn *conn)
 	spin_unlock(&conn->lock);
 }
 
+static const struct ibtrs_conn_ops conn_ops = { .polled = on_polled };
+
 void ibtrs_rtrs_init(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_link *link, unsigned int index,
 		     const struct ibtrs_rtrs_ops *ops)
 {
-	ibtrs_conn_init(&rtrs->conn, link, index, on_polled);
+	ibtrs_conn_init(&rtrs->conn, link, index, &conn_ops);
+	ibtrs_rdma_conn(&rtrs->conn)->rnr_retry_count = RNR_FOR_EVER;
 	rtrs->ops = ops;
 	rtrs->on_greeting.done = on_greeting;
 	rtrs->on_receive.done = on_receive;
@@ -274,7 +280,7 @@ int ibtrs_rtrs_create(struct ibtrs_rtrs_conn *rtrs, const struct ibtrs_rtrs_shap
 			   DMA_FROM_DEVICE) ?:
 	       init_buffer(&rtrs->outbox, link, shape->send_wrs * shape->send_size,
 			   DMA_TO_DEVICE) ?:
-	       ibtrs_conn_create_qp(&rtrs->conn, &cap);
+	       ibtrs_rdma_create_qp(&rtrs->conn, &cap);
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_create, IBTRS_NAMESPACE);
 

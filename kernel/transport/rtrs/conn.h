@@ -14,7 +14,6 @@
 #include "transport/carrier/rdma/conn.h"
 #include "wire/rtrs.h"
 
-#define IBTRS_RTRS_RNR_FOR_EVER		7	/* a mainline client posts its receives late */
 #define IBTRS_RTRS_SPARE_RECEIVES	8	/* for heartbeats */
 
 struct ibtrs_rtrs_conn;

@@ -6,9 +6,9 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/slab.h>
-#include <rdma/ib_cm.h>
 
 #include "server.h"
+#include "transport/carrier/rdma/connect.h"
 
 #define SEND_WRS		256
 #define ORPHAN_POLL_JIFFIES	(HZ / 20)
@@ -139,29 +139,28 @@ static const struct ibtrs_rtrs_ops conn_ops = {
 	.polled = polled,
 };
 
-static int reject(struct rdma_cm_id *cm_id, int err)
+static int reject(struct ibtrs_conn_request *request, int err)
 {
 	u8 answer[RTRS_ANSWER_SIZE];
 
 	rtrs_encode_answer(answer, &(struct rtrs_answer){ .error = err });
-	rdma_reject(cm_id, answer, sizeof(answer), IB_CM_REJ_CONSUMER_DEFINED);
+	request->carrier->reject(request, answer, sizeof(answer));
 	return err;
 }
 
 /* A mainline client shows only the errno. */
-static int refuse(struct rdma_cm_id *cm_id, int err, enum ibtrs_verdict verdict, const char *why)
+static int refuse(struct ibtrs_conn_request *request, int err, enum ibtrs_verdict verdict,
+		  const char *why)
 {
 	char text[IBTRS_SRV_WHY_SIZE];
-	union ibtrs_addr src;
 
-	ibtrs_remote_addr(&src, cm_id);
 	snprintf(text, sizeof(text), "it speaks rtrs, and %s", why);
-	ibtrs_srv_note_refusal(&src, verdict, text);
-	return reject(cm_id, err);
+	ibtrs_srv_note_refusal(&request->route.src, verdict, text);
+	return reject(request, err);
 }
 
 /* Whatever goes wrong fails the link. */
-static void take_in(struct ibtrs_rtrs_conn *base)
+static void take_in(struct ibtrs_rtrs_conn *base, struct ibtrs_conn_request *request)
 {
 	unsigned int chunks = ibtrs_srv_params.rtrs_queue_depth.value;
 	struct ibtrs_rtrs_shape shape = {
@@ -171,17 +170,13 @@ static void take_in(struct ibtrs_rtrs_conn *base)
 		.receives = chunks + IBTRS_RTRS_SPARE_RECEIVES,
 	};
 	u8 answer[RTRS_ANSWER_SIZE];
-	struct rdma_conn_param param = {
-		.private_data = answer,
-		.private_data_len = sizeof(answer),
-		.rnr_retry_count = IBTRS_RTRS_RNR_FOR_EVER,
-	};
-	int err = ibtrs_rtrs_create(base, &shape);
+	int err = ibtrs_srv_path_adopt(ibtrs_srv_path_of(&base->conn), &base->conn, request) ?:
+		  ibtrs_rtrs_create(base, &shape);
 
 	if (!err && !base->conn.index)
 		err = ibtrs_rtrs_expect_greeting(base, rtrs_offer_size(chunks), RTRS_GREETING_SIZE);
 	if (err || ibtrs_rtrs_post_receives(base)) {
-		reject(base->conn.cm_id, -ENOMEM);
+		reject(request, -ENOMEM);
 		return;
 	}
 	rtrs_encode_answer(answer, &(struct rtrs_answer){
@@ -190,34 +185,30 @@ static void take_in(struct ibtrs_rtrs_conn *base)
 		.max_header_size = IBTRS_SRV_CHUNK_HEADER_SIZE,
 		.renews_keys = ibtrs_srv_params.always_invalidate,
 	});
-	err = rdma_accept(base->conn.cm_id, &param);
-	if (err)
-		ibtrs_link_fail(base->conn.link, -ECONNRESET, "could not accept: %pe",
-				ERR_PTR(err));
+	request->carrier->accept(request, answer, sizeof(answer));
 }
 
 /* Before anything is set aside for the client. Returns 0 or has refused it. */
-static int screen(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
+static int screen(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request *request,
 		  const struct rtrs_connect *wire)
 {
+	const struct rdma_cm_id *cm_id = ibtrs_rdma_request_id(request);
 	const struct ibtrs_srv_ops *ops = listener->config.ops;
-	union ibtrs_addr src;
 	int err;
 
 	if (rdma_protocol_iwarp(cm_id->device, cm_id->port_num))
-		return refuse(cm_id, -EPROTONOSUPPORT, IBTRS_MALFORMED,
+		return refuse(request, -EPROTONOSUPPORT, IBTRS_MALFORMED,
 			      "iWARP lacks the immediate data of rtrs");
-	if (ibtrs_srv_params.always_invalidate && ibtrs_has_fixed_mrs_only(cm_id->device))
-		return refuse(cm_id, -EOPNOTSUPP, IBTRS_MALFORMED,
+	if (ibtrs_srv_params.always_invalidate && ibtrs_rdma_has_fixed_mrs_only(cm_id->device))
+		return refuse(request, -EOPNOTSUPP, IBTRS_MALFORMED,
 			      "this adapter cannot invalidate a key; load ibtrs_server with always_invalidate=N");
-	ibtrs_remote_addr(&src, cm_id);
-	err = ops->admit_rtrs ? ops->admit_rtrs(&src) : -EPROTONOSUPPORT;
+	err = ops->admit_rtrs ? ops->admit_rtrs(&request->route.src) : -EPROTONOSUPPORT;
 	if (err)
-		return refuse(cm_id, err, IBTRS_NOT_ALLOWED,
+		return refuse(request, err, IBTRS_NOT_ALLOWED,
 			      err == -EACCES ? "its source address is not allowed" :
 					       "nothing here is exported with rtrs=1");
 	if (wire->connections > IBTRS_LINK_MAX_CONNS)
-		return refuse(cm_id, -E2BIG, IBTRS_MALFORMED,
+		return refuse(request, -E2BIG, IBTRS_MALFORMED,
 			      "it wants over " __stringify(IBTRS_LINK_MAX_CONNS) " connections");
 	return 0;
 }
@@ -233,8 +224,7 @@ static void set_terms(struct ibtrs_srv_path *path, const struct rtrs_connect *wi
 	};
 }
 
-static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
-		      const struct rdma_conn_param *param)
+static int on_request(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request *request)
 {
 	struct ibtrs_srv_session *session = NULL;
 	struct ibtrs_connect connect = {};
@@ -244,30 +234,30 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	struct rtrs_connect wire;
 	int err;
 
-	err = rtrs_decode_connect(param->private_data, param->private_data_len, &wire);
+	err = rtrs_decode_connect(request->data, request->size, &wire);
 	if (err)
-		return refuse(cm_id, err, IBTRS_MALFORMED,
+		return refuse(request, err, IBTRS_MALFORMED,
 			      "its request is malformed, or of another version");
-	err = screen(listener, cm_id, &wire);
+	err = screen(listener, request, &wire);
 	if (err)
 		return err;
 	if (!wire.may_begin_session) {
 		session = ibtrs_srv_find_session(listener, wire.session_id);
 		if (!session)
-			return reject(cm_id, -ENXIO);
+			return reject(request, -ENXIO);
 	}
 
-	rtrs = kzalloc(sizeof(*rtrs), GFP_KERNEL);
+	rtrs = ibtrs_conn_alloc(request->carrier, sizeof(*rtrs));
 	if (!rtrs)
-		return reject(cm_id, -ENOMEM);
+		return reject(request, -ENOMEM);
 	connect.index = wire.index;
 	connect.generation = wire.generation;
 	memcpy(connect.session_id, wire.session_id, IBTRS_ID_SIZE);
 	memcpy(connect.path_id, wire.path_id, IBTRS_ID_SIZE);
-	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_rtrs, cm_id, &connect, &path);
+	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_rtrs, request, &connect, &path);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(rtrs);
-		return refuse(cm_id, -EBUSY, verdict, ibtrs_verdict_text(verdict));
+		return refuse(request, -EBUSY, verdict, ibtrs_verdict_text(verdict));
 	}
 	if (!wire.index)
 		set_terms(path, &wire, session ? session->hello.terms.incarnation : 0);
@@ -276,8 +266,7 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	INIT_LIST_HEAD(&rtrs->to_invalidate);
 	INIT_LIST_HEAD(&rtrs->invalidating);
 	INIT_LIST_HEAD(&rtrs->to_reply);
-	ibtrs_srv_path_adopt(path, &rtrs->base.conn, cm_id);
-	take_in(&rtrs->base);
+	take_in(&rtrs->base, request);
 	return 0;
 }
 
@@ -305,7 +294,7 @@ const struct ibtrs_srv_protocol ibtrs_srv_rtrs = {
 	.longest_lease_s = 1,
 	.chunk_size = IBTRS_SRV_CHUNK_SIZE,
 	.conn_bytes = conn_bytes,
-	.connect = on_request,
+	.requested = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_rtrs_take,
 	.release_conn = release_conn,

@@ -3,15 +3,15 @@
 
 #include <linux/export.h>
 #include <linux/slab.h>
-#include <rdma/ib_cm.h>
 
 #include "path.h"
+#include "transport/carrier/rdma/carrier.h"
 
 static const struct ibtrs_srv_protocol *const protocols[] = { &ibtrs_srv_native, &ibtrs_srv_rtrs };
 
-static const struct ibtrs_srv_protocol *protocol_of(const struct rdma_conn_param *param)
+static const struct ibtrs_srv_protocol *protocol_of(const struct ibtrs_conn_request *request)
 {
-	u16 magic = ibtrs_peek_magic(param->private_data, ibtrs_private_size(param));
+	u16 magic = ibtrs_peek_magic(request->data, request->size);
 	unsigned int i;
 
 	for (i = 0; i < ARRAY_SIZE(protocols); i++) {
@@ -21,24 +21,21 @@ static const struct ibtrs_srv_protocol *protocol_of(const struct rdma_conn_param
 	return NULL;
 }
 
-/* An error has the connection manager destroy the new id. */
-int ibtrs_srv_take_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
-			   const struct rdma_conn_param *param)
+static int ibtrs_srv_requested(struct ibtrs_acceptor *acceptor, struct ibtrs_conn_request *request)
 {
-	const struct ibtrs_srv_protocol *protocol = protocol_of(param);
+	struct ibtrs_srv_listener *listener = container_of(acceptor, typeof(*listener), acceptor);
+	const struct ibtrs_srv_protocol *protocol = protocol_of(request);
 	int err;
 
 	if (!protocol) {
-		union ibtrs_addr src;
-
-		ibtrs_remote_addr(&src, cm_id);
-		ibtrs_srv_note_refusal(&src, IBTRS_MALFORMED, "it speaks another protocol");
-		rdma_reject(cm_id, NULL, 0, IB_CM_REJ_CONSUMER_DEFINED);
+		ibtrs_srv_note_refusal(&request->route.src, IBTRS_MALFORMED,
+				       "it speaks another protocol");
+		request->carrier->reject(request, NULL, 0);
 		return -EPROTONOSUPPORT;
 	}
 
 	mutex_lock(&listener->mutex);
-	err = protocol->connect(listener, cm_id, param);
+	err = protocol->requested(listener, request);
 	mutex_unlock(&listener->mutex);
 	return err;
 }
@@ -57,12 +54,14 @@ struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config)
 	if (!listener)
 		return ERR_PTR(-ENOMEM);
 	listener->config = *config;
+	listener->acceptor.port = config->port;
+	listener->acceptor.requested = ibtrs_srv_requested;
 	init_waitqueue_head(&listener->departed);
 	mutex_init(&listener->mutex);
 	INIT_LIST_HEAD(&listener->sessions);
 	INIT_LIST_HEAD(&listener->paths);
 
-	err = ibtrs_srv_endpoints_open(listener);
+	err = ibtrs_rdma_carrier.listen(&listener->acceptor);
 	if (err) {
 		pr_err("cannot listen on port %u: %pe\n", config->port, ERR_PTR(err));
 		ibtrs_srv_close(listener);
@@ -83,7 +82,7 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener)
 	struct ibtrs_srv_session *session;
 	struct ibtrs_srv_path *path;
 
-	ibtrs_srv_endpoints_close(listener);
+	ibtrs_rdma_carrier.unlisten(&listener->acceptor);
 
 	mutex_lock(&listener->mutex);
 	listener->closing = true;

@@ -66,13 +66,8 @@ static int __init ibtrs_srv_init(void)
 	err = ibtrs_srv_refusals_module_init();
 	if (err)
 		goto unregister_kset;
-	err = ibtrs_srv_endpoint_module_init();
-	if (err)
-		goto exit_refusals;
 	return 0;
 
-exit_refusals:
-	ibtrs_srv_refusals_module_exit();
 unregister_kset:
 	kset_unregister(ibtrs_srv_kset);
 destroy_path_wq:
@@ -86,7 +81,6 @@ destroy_request_wq:
 
 static void __exit ibtrs_srv_exit(void)
 {
-	ibtrs_srv_endpoint_module_exit();
 	destroy_workqueue(ibtrs_srv_path_wq);
 	destroy_workqueue(ibtrs_srv_session_wq);
 	destroy_workqueue(ibtrs_srv_request_wq);

@@ -3,7 +3,6 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/utsname.h>
-#include <rdma/ib_cm.h>
 
 #include "native.h"
 #include "transport/common/params.h"
@@ -112,6 +111,7 @@ static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 static const struct ibtrs_channel_ops channel_ops = {
 	.fill = fill,
 	.record = take_record,
+	.transferred = ibtrs_srv_native_transferred,
 };
 
 static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
@@ -127,48 +127,34 @@ static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 }
 
 /* @why is for the log, and may be NULL. */
-static int reject(struct rdma_cm_id *cm_id, enum ibtrs_verdict verdict, const char *why)
+static int reject(struct ibtrs_conn_request *request, enum ibtrs_verdict verdict, const char *why)
 {
 	u8 answer[IBTRS_ANSWER_SIZE];
-	union ibtrs_addr src;
 
-	ibtrs_remote_addr(&src, cm_id);
-	ibtrs_srv_note_refusal(&src, verdict, why);
+	ibtrs_srv_note_refusal(&request->route.src, verdict, why);
 	ibtrs_encode_answer(answer, 0, verdict);
-	rdma_reject(cm_id, answer, sizeof(answer), IB_CM_REJ_CONSUMER_DEFINED);
+	request->carrier->reject(request, answer, sizeof(answer));
 	return -ECONNREFUSED;
 }
 
 /* Whatever goes wrong fails the link. */
-static void take_in(struct ibtrs_srv_channel *channel, unsigned int credits, unsigned int reads)
+static void take_in(struct ibtrs_channel *channel, struct ibtrs_conn_request *request,
+		    unsigned int credits)
 {
-	struct ibtrs_conn *conn = &channel->base.conn;
-	struct ibtrs_srv_transfer_ctx *ctx = &channel->transfer;
+	struct ibtrs_conn_shape shape = { .transfers = true };
 	u8 answer[IBTRS_ANSWER_SIZE];
-	struct rdma_conn_param param = {
-		.private_data = answer,
-		.private_data_len = sizeof(answer),
-		.initiator_depth = min3((int)reads, conn->link->device->attrs.max_qp_init_rd_atom,
-					IBTRS_MAX_RDMA_READS),
-		.flow_control = 1,
-	};
-	int err;
 
-	if (ibtrs_srv_transfer_init(ctx, &channel->base) ||
-	    ibtrs_channel_create(&channel->base, IBTRS_SRV_CHUNKS * ctx->wrs_per_chunk,
-				 ctx->write_sges)) {
-		reject(conn->cm_id, IBTRS_TRY_AGAIN, NULL);
+	if (ibtrs_srv_path_adopt(ibtrs_srv_path_of(&channel->conn), &channel->conn, request) ||
+	    ibtrs_channel_create(channel, &shape)) {
+		reject(request, IBTRS_TRY_AGAIN, NULL);
 		return;
 	}
-	ibtrs_channel_set_credits(&channel->base, credits, false);
-	ibtrs_encode_answer(answer, channel->base.recv_ring.size, IBTRS_ACCEPTED);
-	err = rdma_accept(conn->cm_id, &param);
-	if (err)
-		ibtrs_link_fail(conn->link, -ECONNRESET, "could not accept: %pe", ERR_PTR(err));
+	ibtrs_channel_set_credits(channel, credits, false);
+	ibtrs_encode_answer(answer, shape.recv_frames, IBTRS_ACCEPTED);
+	request->carrier->accept(request, answer, sizeof(answer));
 }
 
-static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
-		      const struct rdma_conn_param *param)
+static int on_request(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request *request)
 {
 	struct ibtrs_srv_channel *channel;
 	struct ibtrs_connect connect = {};
@@ -176,45 +162,36 @@ static int on_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm
 	enum ibtrs_verdict verdict;
 	int err;
 
-	err = ibtrs_decode_connect(param->private_data, param->private_data_len, &connect);
+	err = ibtrs_decode_connect(request->data, request->size, &connect);
 	if (err == -EPROTONOSUPPORT) {
 		char why[48];
 
 		snprintf(why, sizeof(why), "it speaks version %u.%u", connect.version.major,
 			 connect.version.minor);
-		return reject(cm_id, IBTRS_BAD_VERSION, why);
+		return reject(request, IBTRS_BAD_VERSION, why);
 	}
-	if (err || !param->initiator_depth)
-		return reject(cm_id, IBTRS_MALFORMED, NULL);
+	if (err || !request->allows_fetching)
+		return reject(request, IBTRS_MALFORMED, NULL);
 
-	channel = kzalloc(sizeof(*channel), GFP_KERNEL);
+	channel = ibtrs_conn_alloc(request->carrier, sizeof(*channel));
 	if (!channel)
-		return reject(cm_id, IBTRS_TRY_AGAIN, NULL);
-	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_native, cm_id, &connect, &path);
+		return reject(request, IBTRS_TRY_AGAIN, NULL);
+	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_native, request, &connect, &path);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(channel);
-		return reject(cm_id, verdict, NULL);
+		return reject(request, verdict, NULL);
 	}
 
 	ibtrs_channel_init(&channel->base, &path->link, connect.index, &channel_ops);
 	INIT_LIST_HEAD(&channel->to_move);
 	INIT_LIST_HEAD(&channel->to_reply);
-	ibtrs_srv_path_adopt(path, &channel->base.conn, cm_id);
-	take_in(channel, connect.credits, param->initiator_depth);
+	take_in(&channel->base, request, connect.credits);
 	return 0;
-}
-
-static void unmap_requests(struct ibtrs_conn *conn)
-{
-	ibtrs_srv_transfer_unmap(&ibtrs_srv_channel_of(conn)->transfer);
 }
 
 static void release_conn(struct ibtrs_conn *conn)
 {
-	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
-
-	ibtrs_srv_transfer_free(&channel->transfer);
-	ibtrs_channel_free(&channel->base);
+	ibtrs_channel_free(ibtrs_conn_channel(conn));
 }
 
 /* The rings, and a round figure for the chunks and the device's queues. */
@@ -232,9 +209,8 @@ const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.longest_lease_s = UINT_MAX,
 	.has_messages = true,
 	.conn_bytes = conn_bytes,
-	.connect = on_request,
+	.requested = on_request,
 	.welcome = welcome,
 	.take = ibtrs_srv_native_take,
-	.unmap_requests = unmap_requests,
 	.release_conn = release_conn,
 };

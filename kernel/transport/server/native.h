@@ -3,7 +3,8 @@
 #ifndef IBTRS_SERVER_NATIVE_H
 #define IBTRS_SERVER_NATIVE_H
 
-#include "transport/carrier/rdma/transfer.h"
+#include "slot.h"
+#include "transport/proto/channel.h"
 
 struct ibtrs_srv_channel {
 	struct ibtrs_channel base;
@@ -15,7 +16,6 @@ struct ibtrs_srv_channel {
 	enum ibtrs_verdict verdict;
 	struct list_head to_move;
 	struct list_head to_reply;
-	struct ibtrs_srv_transfer_ctx transfer;
 };
 
 static_assert(offsetof(struct ibtrs_srv_channel, base.conn) == 0);
@@ -30,5 +30,6 @@ int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *
 			     struct ibtrs_record *record);
 void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
 void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx);
+void ibtrs_srv_native_transferred(struct ibtrs_channel *channel, struct ibtrs_piece *piece);
 
 #endif

@@ -46,6 +46,33 @@ void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot)
 		ibtrs_conn_kick(conn);
 }
 
+static void describe_data(struct ibtrs_srv_slot *slot)
+{
+	bool fetch = slot->state == IBTRS_SRV_FETCHING;
+
+	slot->transfer = (struct ibtrs_transfer){
+		.dir = fetch ? IBTRS_WRITE : IBTRS_READ,
+		.size = fetch ? slot->request.size : slot->result_size,
+		.key = slot->now.wire.key,
+		.address = slot->now.wire.address,
+		.loan = &slot->loan,
+		.pages = &slot->request.pages,
+		.from_reserve = slot->claim.from_reserve,
+	};
+}
+
+void ibtrs_srv_native_transferred(struct ibtrs_channel *channel, struct ibtrs_piece *piece)
+{
+	struct ibtrs_srv_session *session = ibtrs_srv_path_of(&channel->conn)->session;
+
+	if (!list_empty(&piece->pages))
+		ibtrs_srv_pages_put(&session->reserve, &piece->pages, piece->from_reserve);
+	ibtrs_srv_return_loan(&piece->loan);
+	if (piece->completes)
+		ibtrs_srv_slot_fetched(container_of(piece->completes, struct ibtrs_srv_slot,
+						    transfer));
+}
+
 static void collect_slots(struct ibtrs_srv_channel *channel)
 {
 	struct llist_node *first = llist_reverse_order(llist_del_all(&channel->handed));
@@ -55,6 +82,8 @@ static void collect_slots(struct ibtrs_srv_channel *channel)
 		bool moves = slot->now.wire.registered &&
 			     (slot->state == IBTRS_SRV_FETCHING || slot->result_size);
 
+		if (moves)
+			describe_data(slot);
 		list_add_tail(&slot->entry, moves ? &channel->to_move : &channel->to_reply);
 	}
 }
@@ -97,9 +126,9 @@ static bool put_reply(struct ibtrs_link *link, struct ibtrs_tx_frame *tx,
 		ibtrs_link_count(link, IBTRS_STAT_COPIED_BYTES, inline_size);
 	}
 	/* A frame can invalidate one key. The client invalidates the others itself. */
-	if (wire->registered && may_invalidate && !tx->invalidates) {
-		tx->invalidates = true;
-		tx->invalidate_key = wire->key;
+	if (wire->registered && may_invalidate && !tx->send.revokes) {
+		tx->send.revokes = true;
+		tx->send.revoked_key = wire->key;
 	}
 	ibtrs_encode_reply(&tx->records, &reply);
 	if (wire->op != IBTRS_OP_CANCEL && !slot->resend)
@@ -116,7 +145,7 @@ static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibt
 	unsigned int ended = 0, bytes = 0;
 	struct ibtrs_srv_slot *slot;
 
-	if (ibtrs_tx_records_size(tx) || !ibtrs_srv_transfer_is_busy(&channel->transfer))
+	if (ibtrs_tx_records_size(tx) || !ibtrs_conn_is_transferring(&channel->base.conn))
 		return false;
 	list_for_each_entry(slot, &channel->to_reply, entry) {
 		bytes += slot->request.size;
@@ -129,15 +158,16 @@ static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibt
 
 void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx)
 {
+	struct ibtrs_conn *conn = &channel->base.conn;
 	struct ibtrs_srv_slot *slot, *next;
 	bool alone;
 
 	if (!llist_empty(&channel->handed))
 		collect_slots(channel);
 
-	/* A read's reply may follow its data at once, because the queue pair keeps their order. */
+	/* A read's reply may follow its data at once, because the carrier keeps their order. */
 	list_for_each_entry_safe(slot, next, &channel->to_move, entry) {
-		if (!ibtrs_srv_transfer(&channel->transfer, slot))
+		if (!conn->carrier->transfer(conn, &slot->transfer))
 			break;
 		if (slot->state == IBTRS_SRV_REPLYING)
 			list_move_tail(&slot->entry, &channel->to_reply);
@@ -150,8 +180,7 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_fr
 	/* Replies that have gathered must also end together, so none of them gets ahead. */
 	alone = list_is_singular(&channel->to_reply);
 	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
-		if (!put_reply(channel->base.conn.link, tx, slot,
-			       alone || !ibtrs_srv_lends(slot->session)))
+		if (!put_reply(conn->link, tx, slot, alone || !ibtrs_srv_lends(slot->session)))
 			break;
 		list_del(&slot->entry);
 		ibtrs_srv_slot_replied(slot);

@@ -64,8 +64,6 @@ static void end_path(struct work_struct *work)
 	if (path->session)
 		ibtrs_srv_route_messages(path->session);
 	ibtrs_link_fence(link);
-	if (path->protocol->unmap_requests)
-		ibtrs_link_each_conn(link, path->protocol->unmap_requests);
 	if (path->admitted)
 		ibtrs_srv_slots_forget(path->session, link);
 
@@ -93,18 +91,9 @@ void ibtrs_srv_path_release(struct kobject *kobj)
 	kfree_rcu(path, rcu);
 }
 
-static struct ibtrs_route route_of(const struct rdma_cm_id *cm_id)
-{
-	struct ibtrs_route route;
-
-	ibtrs_remote_addr(&route.src, cm_id);
-	ibtrs_local_addr(&route.dst, cm_id);
-	return route;
-}
-
 static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 				       const struct ibtrs_srv_protocol *protocol,
-				       struct rdma_cm_id *cm_id,
+				       const struct ibtrs_conn_request *request,
 				       const struct ibtrs_connect *connect)
 {
 	struct ibtrs_stats __percpu *stats = alloc_percpu(struct ibtrs_stats);
@@ -116,18 +105,16 @@ static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 		kfree(path);
 		return NULL;
 	}
-	ibtrs_link_init(&path->link, &link_ops, stats);
+	ibtrs_link_init(&path->link, &link_ops, request->carrier, stats);
 	kobject_init(&path->kobj, &ibtrs_srv_path_type);
 	INIT_WORK(&path->admission, ibtrs_srv_admit);
 	INIT_WORK(&path->end, end_path);
 	path->listener = listener;
 	path->protocol = protocol;
 	path->connect = *connect;
-	path->route = route_of(cm_id);
+	path->route = request->route;
 	snprintf(path->name, sizeof(path->name), "%s@%s", ibtrs_format_addr(&path->route.src, src),
 		 ibtrs_format_addr(&path->route.dst, dst));
-	strscpy(path->hca_name, cm_id->device->name, sizeof(path->hca_name));
-	path->hca_port = cm_id->port_num;
 
 	list_add(&path->listener_entry, &listener->paths);
 	listener->nr_paths++;
@@ -173,78 +160,73 @@ static bool has_room_for(struct ibtrs_srv_listener *listener, const struct ibtrs
 
 static enum ibtrs_verdict begin_path(struct ibtrs_srv_listener *listener,
 				     const struct ibtrs_srv_protocol *protocol,
-				     struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				     const struct ibtrs_conn_request *request,
+				     const struct ibtrs_connect *connect,
 				     struct ibtrs_srv_path **result)
 {
-	struct ibtrs_route route = route_of(cm_id);
+	const struct ibtrs_route *route = &request->route;
 	struct ibtrs_srv_charge charge = {};
 	enum ibtrs_verdict verdict;
 
-	if (!has_room_for(listener, &route, connect))
+	if (!has_room_for(listener, route, connect))
 		return IBTRS_TRY_AGAIN;
-	verdict = ibtrs_srv_charge(&charge, &route.src, sizeof(**result) + protocol->conn_bytes(),
+	verdict = ibtrs_srv_charge(&charge, &route->src, sizeof(**result) + protocol->conn_bytes(),
 				   is_known(listener, connect));
 	if (verdict != IBTRS_ACCEPTED)
 		return verdict;
-	*result = new_path(listener, protocol, cm_id, connect);
+	*result = new_path(listener, protocol, request, connect);
 	if (!*result) {
 		ibtrs_srv_refund(&charge);
 		return IBTRS_TRY_AGAIN;
 	}
 	(*result)->charge = charge;
-	return ibtrs_link_join_device(&(*result)->link, cm_id) ? IBTRS_TRY_AGAIN : IBTRS_ACCEPTED;
+	return IBTRS_ACCEPTED;
 }
 
 static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 				    const struct ibtrs_srv_protocol *protocol,
-				    struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				    const struct ibtrs_conn_request *request,
+				    const struct ibtrs_connect *connect,
 				    struct ibtrs_srv_path **result)
 {
 	struct ibtrs_srv_path *path = find_path(listener, connect);
-	struct ibtrs_route route = route_of(cm_id);
+	const struct ibtrs_route *route = &request->route;
 
 	if (!path || ibtrs_link_failed(&path->link))
 		return IBTRS_STALE_ATTEMPT;
 	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
 	if (path->protocol != protocol || connect->index >= path->nr_expected ||
-	    !ibtrs_addr_equal(&route.src, &path->route.src) ||
-	    !ibtrs_addr_equal(&route.dst, &path->route.dst))
+	    !ibtrs_addr_equal(&route->src, &path->route.src) ||
+	    !ibtrs_addr_equal(&route->dst, &path->route.dst))
 		return IBTRS_MALFORMED;
 	if (path->link.conns[connect->index]) {
 		ibtrs_link_count(&path->link, IBTRS_STAT_CONNECT_RACES, 1);
 		return IBTRS_STALE_ATTEMPT;
 	}
 	*result = path;
-	return ibtrs_srv_charge(&path->charge, &route.src, protocol->conn_bytes(),
+	return ibtrs_srv_charge(&path->charge, &route->src, protocol->conn_bytes(),
 				is_known(listener, connect));
 }
 
 /* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
 enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 				      const struct ibtrs_srv_protocol *protocol,
-				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				      const struct ibtrs_conn_request *request,
+				      const struct ibtrs_connect *connect,
 				      struct ibtrs_srv_path **result)
 {
 	if (connect->index)
-		return join_path(listener, protocol, cm_id, connect, result);
-	return begin_path(listener, protocol, cm_id, connect, result);
+		return join_path(listener, protocol, request, connect, result);
+	return begin_path(listener, protocol, request, connect, result);
 }
 
-static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+/* From here on the request is the connection's. On an error the link has failed. */
+int ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
+			 struct ibtrs_conn_request *request)
 {
-	ibtrs_conn_cm_event(cm_id->context, event);
-	return 0;
-}
-
-/* From here on the path's teardown destroys @cm_id, so its request's handler must return 0. */
-void ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
-			  struct rdma_cm_id *cm_id)
-{
-	conn->cm_id = cm_id;
-	cm_id->context = conn;
-	cm_id->event_handler = on_cm_event;
 	ibtrs_link_add_conn(&path->link, conn);
 	ibtrs_link_await(&path->link, HANDSHAKE_STEP_MS, "the client's next step");
+	return conn->carrier->adopt(conn, request);
 }
 
 /* The client has put the path to use, or changed its timers. From a poll. */

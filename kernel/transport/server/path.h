@@ -4,7 +4,7 @@
 #define IBTRS_SERVER_PATH_H
 
 #include "session.h"
-#include "transport/carrier/rdma/conn.h"
+#include "transport/common/conn.h"
 
 struct ibtrs_srv_slot;
 
@@ -18,15 +18,12 @@ struct ibtrs_srv_protocol {
 	size_t chunk_size;			/* of the pages that each slot keeps for life */
 	/* What a connection sets aside, roughly. */
 	size_t (*conn_bytes)(void);
-	/* Under the listener's mutex. After an error the id is still the connection manager's. */
-	int (*connect)(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
-		       const struct rdma_conn_param *param);
+	/* Under the listener's mutex, and otherwise as &struct ibtrs_acceptor has it. */
+	int (*requested)(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request *request);
 	void (*welcome)(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict);
 	/* Fetch the slot's data or send its reply, as its state says. Under the slot's lock. */
 	void (*take)(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
-	/* Optional. The link is fenced: take its requests' pages back from the device, quickly. */
-	void (*unmap_requests)(struct ibtrs_conn *conn);
-	/* Free all but the connection itself. */
+	/* Free what is the protocol's own, but not the connection itself. */
 	void (*release_conn)(struct ibtrs_conn *conn);
 	/* Optional. The session has no path and no request any more. */
 	void (*release_session)(struct ibtrs_srv_session *session);
@@ -41,8 +38,6 @@ struct ibtrs_srv_path {
 	struct ibtrs_connect connect;		/* as connection 0 presented it */
 	struct ibtrs_route route;
 	char name[IBTRS_PATH_NAME_SIZE];
-	char hca_name[IB_DEVICE_NAME_MAX];
-	u32 hca_port;
 
 	struct work_struct admission;		/* queued once, by the client's greeting */
 	struct work_struct end;			/* queued once, by the link's failure */
@@ -77,23 +72,14 @@ static inline struct ibtrs_srv_session *ibtrs_srv_served_by(const struct ibtrs_s
 	return smp_load_acquire(&path->admitted) ? path->session : NULL;
 }
 
-/* endpoint.c */
-int ibtrs_srv_endpoints_open(struct ibtrs_srv_listener *listener);
-void ibtrs_srv_endpoints_close(struct ibtrs_srv_listener *listener);
-int ibtrs_srv_endpoint_module_init(void);
-void ibtrs_srv_endpoint_module_exit(void);
-
-/* listener.c */
-int ibtrs_srv_take_request(struct ibtrs_srv_listener *listener, struct rdma_cm_id *cm_id,
-			   const struct rdma_conn_param *param);
-
 /* path.c */
 enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
 				      const struct ibtrs_srv_protocol *protocol,
-				      struct rdma_cm_id *cm_id, const struct ibtrs_connect *connect,
+				      const struct ibtrs_conn_request *request,
+				      const struct ibtrs_connect *connect,
 				      struct ibtrs_srv_path **result);
-void ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
-			  struct rdma_cm_id *cm_id);
+int ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
+			 struct ibtrs_conn_request *request);
 void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers *timers);
 void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_report *report);
 void ibtrs_srv_path_release(struct kobject *kobj);

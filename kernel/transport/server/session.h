@@ -2,7 +2,7 @@
 /*
  * Listeners and their sessions.
  *
- * Lock order: the endpoints' mutex, listener->mutex, the inbox's lock, session->lock, a
+ * Lock order: the carrier's own, listener->mutex, the inbox's lock, session->lock, a
  * connection's lock, a slot's, an account's, the reserve's or the message queue's, a link's. Small
  * requests take only their connection's and their slot's.
  */
@@ -35,8 +35,7 @@ struct ibtrs_srv_params {
 
 struct ibtrs_srv_listener {
 	struct ibtrs_srv_config config;
-	struct list_head entry;			/* these two under the endpoints' mutex */
-	struct list_head endpoints;
+	struct ibtrs_acceptor acceptor;
 	wait_queue_head_t departed;		/* a path or a session has */
 
 	struct mutex mutex;			/* guards the rest, and orders events */

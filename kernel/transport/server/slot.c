@@ -34,7 +34,6 @@ static bool is_wanted(const struct ibtrs_srv_slot *slot)
 static void hand_to_conn(struct ibtrs_srv_slot *slot, enum ibtrs_srv_slot_state state)
 {
 	slot->state = state;
-	slot->moved = 0;
 	slot->session->protocol->take(slot->now.conn, slot);
 }
 

@@ -46,7 +46,7 @@ struct ibtrs_srv_slot {
 	struct ibtrs_srv_claim claim;
 	struct ibtrs_srv_account *account;
 	struct ibtrs_srv_loan *loan;
-	u32 moved;			/* bytes whose transfer has been started */
+	struct ibtrs_transfer transfer;
 	int status;
 	u32 result_size;
 	bool resend;

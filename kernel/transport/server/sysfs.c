@@ -79,8 +79,8 @@ const struct kobj_type ibtrs_srv_session_type = {
 	.default_groups = session_groups,
 };
 
-IBTRS_SHOW(hca_name, "%s", path_of(kobj)->hca_name)
-IBTRS_SHOW(hca_port, "%u", path_of(kobj)->hca_port)
+IBTRS_SHOW(hca_name, "%s", path_of(kobj)->link.hca_name)
+IBTRS_SHOW(hca_port, "%u", path_of(kobj)->link.hca_port)
 
 static ssize_t src_addr_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {

@@ -1,107 +1,66 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * A connection: one queue pair, one completion queue and the loop that polls it.
- *
- * The poll runs with softirqs off, on one CPU at a time, so what only it touches needs no lock.
- * Either interrupts and kicks start it, or with caller_polls only ibtrs_conn_poll() does.
- */
+/* The carrier's part of a connection: a queue pair, a completion queue and the loop that polls it. */
 #ifndef IBTRS_RDMA_CONN_H
 #define IBTRS_RDMA_CONN_H
 
 #include <linux/irq_work.h>
 #include <linux/list.h>
 #include <linux/irq_poll.h>
-#include <rdma/rdma_cm.h>
 
-#include "transport/common/link.h"
+#include "registration.h"
+#include "ring.h"
+#include "transfer.h"
 
-#define IBTRS_POLL_BATCH 16
+#define IBTRS_RDMA_POLL_BATCH 16
 
-enum ibtrs_conn_flags {
-	IBTRS_CONN_KICKED,
-	IBTRS_CONN_CALLING,		/* a client's, until the server has accepted */
-	IBTRS_CONN_HEARD,		/* since the watchdog's last tick */
-	IBTRS_CONN_SPOKE,
-	IBTRS_CONN_HEARTBEAT_DUE,
-};
-
-/* It comes first in a protocol's own structure, which is freed through it. */
-struct ibtrs_conn {
-	struct rcu_head rcu;
-	struct ibtrs_link *link;
-	/* Ends every poll, so that what a whole batch of completions caused is sent together. */
-	void (*polled)(struct ibtrs_conn *conn);
-	unsigned int index;
-	bool measures_rtt;
-	bool caller_polls;
-	unsigned long flags;
-	atomic_t outstanding;		/* requests that have not been answered */
-
+struct ibtrs_rdma_conn {
+	struct ibtrs_conn *conn;
 	struct rdma_cm_id *cm_id;
 	struct ib_qp *qp;
 	struct ib_cq *cq;
+	u8 rnr_retry_count;		/* 0, but for a peer that may have posted no receive */
+	bool calling;			/* a client's, until the server has accepted */
 
-	spinlock_t poll_lock;		/* held by ibtrs_conn_poll(), before any other */
-	spinlock_t lock;		/* guards all that is sent; taken with softirqs off */
-	bool stopped;			/* set under both */
-	u32 nr_posted;			/* signalled work on the send queue; under the lock */
-	u32 nr_sent;			/* how much of it has completed; the poll's own */
+	/* The deferred work, which shares one doorbell. Under the connection's lock. */
+	struct ib_send_wr *chain;
+	struct ib_send_wr **chain_end;
 
-	/* The watchdog's own. */
-	bool watched;
-	u32 silent_ms;
-	u32 nr_sent_seen;
-	bool was_sending;
-	u32 stuck_ms;
-	bool is_late;				/* the last ping was; also set as answers come */
+	struct ibtrs_rdma_rings rings;
+	struct ibtrs_rdma_pools pools;
+	struct ibtrs_rdma_transfers transfers;
 
 	struct irq_poll poll;
 	struct irq_work interrupt;
 	struct work_struct poll_work;
-	struct ib_wc completions[IBTRS_POLL_BATCH];
+	struct ib_wc completions[IBTRS_RDMA_POLL_BATCH];
 };
 
-void ibtrs_conn_init(struct ibtrs_conn *conn, struct ibtrs_link *link, unsigned int index,
-		     void (*polled)(struct ibtrs_conn *conn));
-int ibtrs_conn_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap);
-void ibtrs_conn_cm_event(struct ibtrs_conn *conn, const struct rdma_cm_event *event);
-void ibtrs_conn_kick(struct ibtrs_conn *conn);
-unsigned int ibtrs_conn_poll(struct ibtrs_conn *conn);
-void ibtrs_conn_heartbeat(struct ibtrs_conn *conn);
-void ibtrs_conn_stop(struct ibtrs_conn *conn);
-void ibtrs_conn_disconnect(struct ibtrs_conn *conn);
-void ibtrs_conn_destroy_qp(struct ibtrs_conn *conn);
-void ibtrs_conn_destroy_cq(struct ibtrs_conn *conn);
-void ibtrs_conn_free(struct ibtrs_conn *conn);
-int ibtrs_conn_module_init(void);
-void ibtrs_conn_module_exit(void);
+void ibtrs_rdma_init_conn(struct ibtrs_conn *conn);
+int ibtrs_rdma_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap);
+void ibtrs_rdma_kick(struct ibtrs_conn *conn);
+unsigned int ibtrs_rdma_poll(struct ibtrs_conn *conn);
+void ibtrs_rdma_push(struct ibtrs_conn *conn);
+void ibtrs_rdma_stop(struct ibtrs_conn *conn);
+void ibtrs_rdma_disconnect(struct ibtrs_conn *conn);
+void ibtrs_rdma_destroy_qp(struct ibtrs_conn *conn);
+void ibtrs_rdma_destroy_cq(struct ibtrs_conn *conn);
+void ibtrs_rdma_exit_conn(struct ibtrs_conn *conn);
+int ibtrs_rdma_conn_module_init(void);
+void ibtrs_rdma_conn_module_exit(void);
 
-static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flags flag)
+static inline struct ibtrs_rdma_conn *ibtrs_rdma_conn(const struct ibtrs_conn *conn)
 {
-	if (!test_bit(flag, &conn->flags))
-		set_bit(flag, &conn->flags);
+	return conn->carrier_data;
 }
 
-/* A protocol that calls these two has the watchdog notice a send queue that stands still. */
-static inline void ibtrs_conn_note_posted(struct ibtrs_conn *conn)
+static inline void ibtrs_rdma_defer(struct ibtrs_conn *conn, struct ib_send_wr *wr)
 {
-	WRITE_ONCE(conn->nr_posted, conn->nr_posted + 1);
-}
+	struct ibtrs_rdma_conn *rdma = ibtrs_rdma_conn(conn);
 
-static inline void ibtrs_conn_note_sent(struct ibtrs_conn *conn)
-{
-	WRITE_ONCE(conn->nr_sent, conn->nr_sent + 1);
-}
-
-static inline size_t ibtrs_private_size(const struct rdma_conn_param *param)
-{
-	return param->private_data ? param->private_data_len : 0;
-}
-
-/* Work may be posted only while this holds, under the lock. */
-static inline bool ibtrs_conn_usable(const struct ibtrs_conn *conn)
-{
-	return !conn->stopped && !ibtrs_link_failed(conn->link);
+	wr->next = NULL;
+	*rdma->chain_end = wr;
+	rdma->chain_end = &wr->next;
+	conn->nr_deferred++;
 }
 
 #endif

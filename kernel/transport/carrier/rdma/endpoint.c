@@ -6,22 +6,28 @@
  * device refuses it, and drops a device that refuses one later, and erdma refuses all IPv6. So each
  * IPv6 address has an endpoint of its own, and one work item keeps those in step with the host's.
  */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+#define pr_fmt(fmt) "ibtrs: " fmt
 
 #include <linux/slab.h>
 #include <net/addrconf.h>
 #include <rdma/ib_cache.h>
 
-#include "transport/server/path.h"
+#include "connect.h"
 
 #define BACKLOG 128
 /* An address can be bound only once it has passed DAD and has its GID, of which no event tells. */
 #define FIRST_PAUSE_JIFFIES	(HZ / 50)
 #define LAST_PAUSE_JIFFIES	(10 * HZ)
 
+struct listener {
+	struct list_head entry;
+	struct ibtrs_acceptor *acceptor;
+	struct list_head endpoints;
+};
+
 struct endpoint {
 	struct list_head entry;
-	struct ibtrs_srv_listener *listener;
+	struct listener *listener;
 	union ibtrs_addr addr;
 	int interface;			/* which has that address */
 	struct rdma_cm_id *cm_id;	/* NULL while it cannot listen */
@@ -41,7 +47,7 @@ static unsigned long next_pause;
 static void start_scanning(void)
 {
 	WRITE_ONCE(next_pause, FIRST_PAUSE_JIFFIES);
-	mod_delayed_work(ibtrs_srv_session_wq, &scan_work, 0);
+	mod_delayed_work(system_long_wq, &scan_work, 0);
 }
 
 static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
@@ -49,7 +55,7 @@ static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 	struct endpoint *endpoint = cm_id->context;
 
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		return ibtrs_srv_take_request(endpoint->listener, cm_id, &event->param.conn);
+		return ibtrs_rdma_requested(endpoint->listener->acceptor, cm_id, &event->param.conn);
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ||
 	    event->event == RDMA_CM_EVENT_ADDR_CHANGE) {
 		WRITE_ONCE(endpoint->moved, true);
@@ -64,8 +70,8 @@ static int start_listening(struct endpoint *endpoint)
 	struct rdma_cm_id *cm_id;
 	int err;
 
-	ibtrs_addr_set_port(&addr, endpoint->listener->config.port);
-	cm_id = rdma_create_id(&init_net, on_cm_event, endpoint, ibtrs_port_space(&addr),
+	ibtrs_addr_set_port(&addr, endpoint->listener->acceptor->port);
+	cm_id = rdma_create_id(&init_net, on_cm_event, endpoint, ibtrs_rdma_port_space(&addr),
 			       IB_QPT_RC);
 	if (IS_ERR(cm_id))
 		return PTR_ERR(cm_id);
@@ -86,7 +92,7 @@ static void stop_listening(struct endpoint *endpoint)
 	endpoint->moved = false;
 }
 
-static struct endpoint *add_endpoint(struct ibtrs_srv_listener *listener,
+static struct endpoint *add_endpoint(struct listener *listener,
 				     const union ibtrs_addr *addr, gfp_t gfp)
 {
 	struct endpoint *endpoint = kzalloc(sizeof(*endpoint), gfp);
@@ -107,7 +113,7 @@ static void remove_endpoint(struct endpoint *endpoint)
 }
 
 /* If there is no memory for it now, a later scan adds it. */
-static void note_address(struct ibtrs_srv_listener *listener, const struct inet6_ifaddr *ifa)
+static void note_address(struct listener *listener, const struct inet6_ifaddr *ifa)
 {
 	union ibtrs_addr addr = { .in6 = { .sin6_family = AF_INET6, .sin6_addr = ifa->addr } };
 	int interface = ifa->idev->dev->ifindex;
@@ -129,7 +135,7 @@ found:
 	endpoint->present = true;
 }
 
-static void note_addresses(struct ibtrs_srv_listener *listener)
+static void note_addresses(struct listener *listener)
 {
 	struct net_device *netdev;
 	struct inet6_ifaddr *ifa;
@@ -174,11 +180,11 @@ static void refresh(struct endpoint *endpoint)
 	if (err && err != endpoint->error && err != -ENODEV && err != -EADDRNOTAVAIL &&
 	    err != -EADDRINUSE)
 		pr_warn("cannot listen on %pISc port %u (%pe); paths need another address\n",
-			&endpoint->addr, endpoint->listener->config.port, ERR_PTR(err));
+			&endpoint->addr, endpoint->listener->acceptor->port, ERR_PTR(err));
 	endpoint->error = err;
 }
 
-static void follow_ipv6_addresses(struct ibtrs_srv_listener *listener)
+static void follow_ipv6_addresses(struct listener *listener)
 {
 	struct endpoint *endpoint, *next;
 
@@ -198,18 +204,18 @@ static void follow_ipv6_addresses(struct ibtrs_srv_listener *listener)
 static void scan(struct work_struct *work)
 {
 	unsigned long pause = READ_ONCE(next_pause);
-	struct ibtrs_srv_listener *listener;
+	struct listener *listener;
 
 	/* An event may have begun the pauses anew, and has then asked for a run of its own. */
 	if (pause <= LAST_PAUSE_JIFFIES && cmpxchg(&next_pause, pause, 2 * pause) == pause)
-		queue_delayed_work(ibtrs_srv_session_wq, &scan_work, pause);
+		queue_delayed_work(system_long_wq, &scan_work, pause);
 	mutex_lock(&endpoints_mutex);
 	list_for_each_entry(listener, &listeners, entry)
 		follow_ipv6_addresses(listener);
 	mutex_unlock(&endpoints_mutex);
 }
 
-static int listen_on_wildcard(struct ibtrs_srv_listener *listener, sa_family_t family)
+static int listen_on_wildcard(struct listener *listener, sa_family_t family)
 {
 	struct endpoint *endpoint;
 	union ibtrs_addr any;
@@ -220,12 +226,17 @@ static int listen_on_wildcard(struct ibtrs_srv_listener *listener, sa_family_t f
 	return endpoint ? start_listening(endpoint) : -ENOMEM;
 }
 
-/* After an error the endpoints must still be closed. */
-int ibtrs_srv_endpoints_open(struct ibtrs_srv_listener *listener)
+int ibtrs_rdma_listen(struct ibtrs_acceptor *acceptor)
 {
+	struct listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
 	int err;
 
+	if (!listener)
+		return -ENOMEM;
+	listener->acceptor = acceptor;
+	acceptor->carrier_data = listener;
 	INIT_LIST_HEAD(&listener->endpoints);
+
 	mutex_lock(&endpoints_mutex);
 	list_add(&listener->entry, &listeners);
 	err = listen_on_wildcard(listener, AF_INET) ?: listen_on_wildcard(listener, AF_IB);
@@ -236,15 +247,19 @@ int ibtrs_srv_endpoints_open(struct ibtrs_srv_listener *listener)
 	return err;
 }
 
-void ibtrs_srv_endpoints_close(struct ibtrs_srv_listener *listener)
+void ibtrs_rdma_unlisten(struct ibtrs_acceptor *acceptor)
 {
+	struct listener *listener = acceptor->carrier_data;
 	struct endpoint *endpoint, *next;
 
+	if (!listener)
+		return;
 	mutex_lock(&endpoints_mutex);
 	list_del(&listener->entry);
 	list_for_each_entry_safe(endpoint, next, &listener->endpoints, entry)
 		remove_endpoint(endpoint);
 	mutex_unlock(&endpoints_mutex);
+	kfree(listener);
 }
 
 static int on_address_change(struct notifier_block *block, unsigned long event, void *data)
@@ -270,9 +285,9 @@ static int on_new_device(struct ib_device *device)
 
 static struct notifier_block address_notifier = { .notifier_call = on_address_change };
 static struct notifier_block netdev_notifier = { .notifier_call = on_netdev_change };
-static struct ib_client device_watcher = { .name = KBUILD_MODNAME, .add = on_new_device };
+static struct ib_client device_watcher = { .name = "ibtrs_endpoints", .add = on_new_device };
 
-int ibtrs_srv_endpoint_module_init(void)
+int ibtrs_rdma_endpoint_module_init(void)
 {
 	int err = register_inet6addr_notifier(&address_notifier);
 
@@ -294,7 +309,7 @@ unregister_address:
 	return err;
 }
 
-void ibtrs_srv_endpoint_module_exit(void)
+void ibtrs_rdma_endpoint_module_exit(void)
 {
 	ib_unregister_client(&device_watcher);
 	unregister_netdevice_notifier_net(&init_net, &netdev_notifier);

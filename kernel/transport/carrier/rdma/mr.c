@@ -6,8 +6,9 @@
 /* For so many of the kernel's pages. If it returns NULL, the link has failed. */
 struct ib_mr *ibtrs_alloc_mr(struct ibtrs_link *link, unsigned int pages)
 {
-	struct ib_mr *mr = ib_alloc_mr(link->pd, IB_MR_TYPE_MEM_REG,
-				       pages * (PAGE_SIZE / link->mr_page_size));
+	struct ibtrs_rdma_domain *domain = ibtrs_rdma_domain(link);
+	struct ib_mr *mr = ib_alloc_mr(domain->pd, IB_MR_TYPE_MEM_REG,
+				       pages * (PAGE_SIZE / domain->mr_page_size));
 
 	if (!IS_ERR(mr))
 		return mr;
@@ -19,10 +20,12 @@ EXPORT_SYMBOL_NS_GPL(ibtrs_alloc_mr, IBTRS_NAMESPACE);
 /* Returns how many bytes it covers. That is not all if the DMA addresses have a gap. */
 u64 ibtrs_map_mr(struct ibtrs_link *link, struct ib_mr *mr, struct scatterlist *sg, int count)
 {
-	if (ib_map_mr_sg(mr, sg, count, NULL, link->mr_page_size) <= 0)
+	u32 page_size = ibtrs_rdma_domain(link)->mr_page_size;
+
+	if (ib_map_mr_sg(mr, sg, count, NULL, page_size) <= 0)
 		return 0;
 	/* The peer has no business knowing where the pages are. */
-	mr->iova &= link->mr_page_size - 1;
+	mr->iova &= page_size - 1;
 	return mr->length;
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_map_mr, IBTRS_NAMESPACE);
@@ -41,17 +44,18 @@ static dma_addr_t map_page(struct ib_device *device, struct page *page)
  */
 int ibtrs_map_pages(struct ibtrs_link *link, struct scatterlist *sg, unsigned int count)
 {
+	struct ib_device *device = ibtrs_rdma_device(link);
 	unsigned int i;
 
 	for (i = 0; i < count; i++) {
-		sg_dma_address(&sg[i]) = map_page(link->device, sg_page(&sg[i]));
+		sg_dma_address(&sg[i]) = map_page(device, sg_page(&sg[i]));
 		sg_dma_len(&sg[i]) = PAGE_SIZE;
-		if (ib_dma_mapping_error(link->device, sg_dma_address(&sg[i]))) {
-			ibtrs_unmap_pages(link->device, sg, i);
-			return ibtrs_link_unmappable(link);
+		if (ib_dma_mapping_error(device, sg_dma_address(&sg[i]))) {
+			ibtrs_unmap_pages(device, sg, i);
+			return ibtrs_rdma_unmappable(link);
 		}
 	}
-	ibtrs_pages_to_device(link->device, sg, count * PAGE_SIZE);
+	ibtrs_pages_to_device(device, sg, count * PAGE_SIZE);
 	return 0;
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_map_pages, IBTRS_NAMESPACE);

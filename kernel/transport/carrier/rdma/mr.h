@@ -3,7 +3,7 @@
 #ifndef IBTRS_RDMA_MR_H
 #define IBTRS_RDMA_MR_H
 
-#include "transport/common/link.h"
+#include "domain.h"
 
 struct ib_mr *ibtrs_alloc_mr(struct ibtrs_link *link, unsigned int pages);
 u64 ibtrs_map_mr(struct ibtrs_link *link, struct ib_mr *mr, struct scatterlist *sg, int count);

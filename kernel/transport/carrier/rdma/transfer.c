@@ -4,8 +4,7 @@
 
 #include <ibtrs/gather.h>
 
-#include "mr.h"
-#include "transfer.h"
+#include "conn.h"
 
 #define CHUNK_PAGES	(SZ_128K >= PAGE_SIZE ? SZ_128K / PAGE_SIZE : 1)
 #define FULL_WINDOW	SZ_1M
@@ -13,18 +12,13 @@
 /* A chunk that takes this much longer than the quickest has stood in a queue. */
 #define QUEUED_JIFFIES	(HZ / 25)
 
-struct ibtrs_srv_chunk {
+struct ibtrs_rdma_chunk {
 	struct ib_cqe cqe;
-	struct ibtrs_srv_transfer_ctx *ctx;
-	struct ibtrs_srv_slot *completes;	/* the write whose last data it fetches */
+	struct ibtrs_conn *conn;
+	struct ibtrs_piece piece;
 	unsigned long started;
 	u32 size;
 	enum dma_data_direction direction;
-
-	/* Pages on their way to the client outlive their request, so the chunk takes them over. */
-	struct list_head pages;
-	bool from_reserve;
-	struct ibtrs_srv_loan *loan;		/* goes with a read's last chunk */
 
 	unsigned int nr_sg;			/* 0 unless mapped */
 	struct scatterlist sg[CHUNK_PAGES];
@@ -34,24 +28,21 @@ struct ibtrs_srv_chunk {
 	struct ib_rdma_wr wrs[];
 };
 
-static struct ibtrs_link *link_of(const struct ibtrs_srv_transfer_ctx *ctx)
+static struct ibtrs_rdma_transfers *transfers_of(const struct ibtrs_conn *conn)
 {
-	return ctx->channel->conn.link;
+	return &ibtrs_rdma_conn(conn)->transfers;
 }
 
-static void empty_chunk(struct ibtrs_srv_chunk *chunk)
+static void end_chunk(struct ibtrs_rdma_chunk *chunk)
 {
-	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&chunk->ctx->channel->conn);
+	struct ibtrs_conn *conn = chunk->conn;
 
-	if (chunk->nr_sg)
-		ib_dma_unmap_sg(path->link.device, chunk->sg, chunk->nr_sg, chunk->direction);
+	ib_dma_unmap_sg(ibtrs_rdma_device(conn->link), chunk->sg, chunk->nr_sg, chunk->direction);
 	chunk->nr_sg = 0;
-	if (!list_empty(&chunk->pages))
-		ibtrs_srv_pages_put(&path->session->reserve, &chunk->pages, chunk->from_reserve);
-	ibtrs_srv_return_loan(&chunk->loan);
+	conn->ops->transferred(conn, &chunk->piece);
 }
 
-static void adapt_window(struct ibtrs_srv_transfer_ctx *ctx, const struct ibtrs_srv_chunk *chunk)
+static void adapt_window(struct ibtrs_rdma_transfers *ctx, const struct ibtrs_rdma_chunk *chunk)
 {
 	unsigned long took = jiffies - chunk->started;
 	u32 window = took > ctx->quickest && took - ctx->quickest > QUEUED_JIFFIES ?
@@ -61,56 +52,55 @@ static void adapt_window(struct ibtrs_srv_transfer_ctx *ctx, const struct ibtrs_
 	WRITE_ONCE(ctx->window, clamp_t(u32, window, LEAST_WINDOW, FULL_WINDOW));
 }
 
-static void on_moved(struct ib_cq *cq, struct ib_wc *wc)
+static void ibtrs_rdma_transferred(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct ibtrs_srv_chunk *chunk = container_of(wc->wr_cqe, struct ibtrs_srv_chunk, cqe);
-	struct ibtrs_srv_transfer_ctx *ctx = chunk->ctx;
+	struct ibtrs_rdma_chunk *chunk = container_of(wc->wr_cqe, struct ibtrs_rdma_chunk, cqe);
+	struct ibtrs_conn *conn = chunk->conn;
+	struct ibtrs_rdma_transfers *ctx = transfers_of(conn);
 
 	/* iWARP completes a write as soon as TCP has it, which says nothing of the client. */
 	if (chunk->direction == DMA_FROM_DEVICE)
-		ibtrs_conn_note(&ctx->channel->conn, IBTRS_CONN_HEARD);
-	ibtrs_conn_note_sent(&ctx->channel->conn);
-	empty_chunk(chunk);
-	if (chunk->completes)
-		ibtrs_srv_slot_fetched(chunk->completes);
+		ibtrs_conn_note(conn, IBTRS_CONN_HEARD);
+	ibtrs_conn_note_sent(conn);
+	end_chunk(chunk);
 
 	adapt_window(ctx, chunk);
 	WRITE_ONCE(ctx->bytes_done, ctx->bytes_done + chunk->size);
 	/* The chunk may be filled again as soon as this is seen. */
-	smp_store_release(&ctx->chunks_done, ctx->chunks_done + 1);
+	smp_store_release(&conn->pieces_completed, conn->pieces_completed + 1);
 }
 
-/* After an error the link has failed, and the context must still be freed. */
-int ibtrs_srv_transfer_init(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_channel *channel)
+/* After an error the link has failed, and the chunks must still be freed. */
+int ibtrs_rdma_transfers_init(struct ibtrs_conn *conn)
 {
-	struct ibtrs_link *link = channel->conn.link;
-	const struct ib_device_attr *attrs = &link->device->attrs;
+	struct ibtrs_rdma_transfers *ctx = transfers_of(conn);
+	struct ibtrs_link *link = conn->link;
+	const struct ib_device_attr *attrs = &ibtrs_rdma_device(link)->attrs;
+	bool iwarp = ibtrs_rdma_domain(link)->iwarp;
 	unsigned int i;
 
-	ctx->channel = channel;
 	ctx->window = LEAST_WINDOW;
 	ctx->quickest = ULONG_MAX;
-	ctx->chunk_pages = link->iwarp ? min_t(u32, CHUNK_PAGES, link->max_mr_pages) :
-					   CHUNK_PAGES;
+	ctx->chunk_pages = iwarp ? min_t(u32, CHUNK_PAGES, link->max_pages) : CHUNK_PAGES;
 	ctx->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
 	ctx->read_sges = clamp_t(int, attrs->max_sge_rd, 1, ctx->write_sges);
-	if (link->iwarp)
+	if (iwarp)
 		ctx->wrs_per_chunk = max(2UL, DIV_ROUND_UP(CHUNK_PAGES, ctx->write_sges));
 	else
 		ctx->wrs_per_chunk = DIV_ROUND_UP(CHUNK_PAGES, ctx->read_sges);
 
-	for (i = 0; i < IBTRS_SRV_CHUNKS; i++) {
-		struct ibtrs_srv_chunk *chunk;
+	for (i = 0; i < IBTRS_RDMA_CHUNKS; i++) {
+		struct ibtrs_rdma_chunk *chunk;
 
 		chunk = kzalloc(struct_size(chunk, wrs, ctx->wrs_per_chunk), GFP_KERNEL);
 		if (!chunk)
 			return ibtrs_link_fail(link, -ENOMEM, "out of memory");
-		chunk->cqe.done = on_moved;
-		chunk->ctx = ctx;
-		INIT_LIST_HEAD(&chunk->pages);
+		chunk->cqe.done = ibtrs_rdma_transferred;
+		chunk->conn = conn;
+		INIT_LIST_HEAD(&chunk->piece.pages);
 		ctx->chunks[i] = chunk;
 
-		if (!link->iwarp)
+		if (!iwarp)
 			continue;
 		chunk->sink = ibtrs_alloc_mr(link, ctx->chunk_pages);
 		if (!chunk->sink)
@@ -120,34 +110,39 @@ int ibtrs_srv_transfer_init(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_cha
 }
 
 /* The link must be fenced. */
-void ibtrs_srv_transfer_unmap(struct ibtrs_srv_transfer_ctx *ctx)
+void ibtrs_rdma_transfers_unmap(struct ibtrs_conn *conn)
 {
-	unsigned int i;
+	u32 n;
 
-	for (i = 0; i < IBTRS_SRV_CHUNKS && ctx->chunks[i]; i++)
-		empty_chunk(ctx->chunks[i]);
+	for (n = conn->pieces_completed; n != conn->pieces_posted; n++) {
+		struct ibtrs_rdma_chunk *chunk = transfers_of(conn)->chunks[n % IBTRS_RDMA_CHUNKS];
+
+		chunk->piece.completes = NULL;
+		end_chunk(chunk);
+	}
 }
 
-void ibtrs_srv_transfer_free(struct ibtrs_srv_transfer_ctx *ctx)
+void ibtrs_rdma_transfers_free(struct ibtrs_conn *conn)
 {
+	struct ibtrs_rdma_transfers *ctx = transfers_of(conn);
 	unsigned int i;
 
-	for (i = 0; i < IBTRS_SRV_CHUNKS && ctx->chunks[i]; i++) {
+	for (i = 0; i < IBTRS_RDMA_CHUNKS && ctx->chunks[i]; i++) {
 		if (ctx->chunks[i]->sink)
 			ib_dereg_mr(ctx->chunks[i]->sink);
 		kfree(ctx->chunks[i]);
 	}
 }
 
-static bool needs_sink(const struct ibtrs_srv_chunk *chunk)
+static bool needs_sink(const struct ibtrs_rdma_chunk *chunk)
 {
 	return chunk->sink && chunk->direction == DMA_FROM_DEVICE;
 }
 
-/* Put the slot's next chunk->size bytes in the scatterlist, and return its length. */
-static unsigned int gather_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+/* Put the transfer's next chunk->size bytes in the scatterlist, and return its length. */
+static unsigned int gather_pages(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer *transfer)
 {
-	struct page *page = list_first_entry(&slot->request.pages, struct page, lru);
+	struct page *page = list_first_entry(transfer->pages, struct page, lru);
 	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
 
 	sg_init_table(chunk->sg, nr_sg);
@@ -157,13 +152,14 @@ static unsigned int gather_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv
 }
 
 /* The same for a loan, whose pieces may make the chunk smaller. */
-static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+static unsigned int gather_loan(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer *transfer)
 {
-	struct bvec_iter iter = slot->loan->iter;
+	const struct ibtrs_srv_loan *loan = *transfer->loan;
+	struct bvec_iter iter = loan->iter;
 	struct scatterlist *last;
 	unsigned int nr_sg;
 
-	nr_sg = ibtrs_gather(chunk->sg, chunk->ctx->chunk_pages, slot->loan->vecs, &iter,
+	nr_sg = ibtrs_gather(chunk->sg, transfers_of(chunk->conn)->chunk_pages, loan->vecs, &iter,
 			     &chunk->size, needs_sink(chunk));
 	/* Two mappings must not share a cache line, so a page is not split between two chunks. */
 	last = &chunk->sg[nr_sg - 1];
@@ -178,14 +174,15 @@ static unsigned int gather_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_
  * Returns the number of pieces, or 0 if there is no room to map them now. Bounce buffers may leave
  * a gap that the pages do not have, and a sink then ends there.
  */
-static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+static int map_chunk(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer *transfer)
 {
-	struct ibtrs_link *link = link_of(chunk->ctx);
+	struct ibtrs_link *link = chunk->conn->link;
+	struct ib_device *device = ibtrs_rdma_device(link);
 
 	while (chunk->size) {
-		unsigned int nr_sg = slot->loan ? gather_loan(chunk, slot) :
-						  gather_pages(chunk, slot);
-		int mapped = ib_dma_map_sg(link->device, chunk->sg, nr_sg, chunk->direction);
+		unsigned int nr_sg = *transfer->loan ? gather_loan(chunk, transfer) :
+						       gather_pages(chunk, transfer);
+		int mapped = ib_dma_map_sg(device, chunk->sg, nr_sg, chunk->direction);
 		u32 covered = chunk->size;
 
 		if (mapped <= 0)
@@ -196,33 +193,35 @@ static int map_chunk(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
 			chunk->nr_sg = nr_sg;
 			return mapped;
 		}
-		ib_dma_unmap_sg(link->device, chunk->sg, nr_sg, chunk->direction);
+		ib_dma_unmap_sg(device, chunk->sg, nr_sg, chunk->direction);
 		chunk->size = covered;
 	}
 	return 0;
 }
 
-static void advance_loan(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+static void advance_loan(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer *transfer)
 {
-	bvec_iter_advance(slot->loan->vecs, &slot->loan->iter, chunk->size);
-	if (chunk->direction == DMA_TO_DEVICE && !slot->loan->iter.bi_size)
-		swap(chunk->loan, slot->loan);
+	struct ibtrs_srv_loan *loan = *transfer->loan;
+
+	bvec_iter_advance(loan->vecs, &loan->iter, chunk->size);
+	if (chunk->direction == DMA_TO_DEVICE && !loan->iter.bi_size)
+		swap(chunk->piece.loan, *transfer->loan);
 }
 
 /* A write keeps its pages. They go round, and are in order again after the last chunk. */
-static void advance_pages(struct ibtrs_srv_chunk *chunk, struct ibtrs_srv_slot *slot)
+static void advance_pages(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer *transfer)
 {
-	struct list_head *pages = &slot->request.pages;
-	struct list_head *owner = chunk->direction == DMA_TO_DEVICE ? &chunk->pages : pages;
+	struct list_head *pages = transfer->pages;
+	struct list_head *owner = transfer->dir == IBTRS_READ ? &chunk->piece.pages : pages;
 	unsigned int i;
 
 	for (i = 0; i < chunk->nr_sg; i++)
 		list_move_tail(pages->next, owner);
-	chunk->from_reserve = slot->claim.from_reserve;
+	chunk->piece.from_reserve = transfer->from_reserve;
 }
 
 /* The key admits only the response to this read, which also invalidates it. */
-static int describe_sink(struct ibtrs_srv_chunk *chunk)
+static int describe_sink(struct ibtrs_rdma_chunk *chunk)
 {
 	struct ib_mr *sink = chunk->sink;
 
@@ -233,14 +232,14 @@ static int describe_sink(struct ibtrs_srv_chunk *chunk)
 		.key = sink->rkey,
 		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE,
 	};
-	ibtrs_channel_chain(chunk->ctx->channel, &chunk->reg_wr.wr);
+	ibtrs_rdma_defer(chunk->conn, &chunk->reg_wr.wr);
 	chunk->sges[0] = (struct ib_sge){ sink->iova, chunk->size, sink->lkey };
 	return 1;
 }
 
-static int describe_pages(struct ibtrs_srv_chunk *chunk, int mapped)
+static int describe_pages(struct ibtrs_rdma_chunk *chunk, int mapped)
 {
-	u32 lkey = link_of(chunk->ctx)->pd->local_dma_lkey;
+	u32 lkey = ibtrs_rdma_lkey(chunk->conn->link);
 	int i;
 
 	for (i = 0; i < mapped; i++)
@@ -249,9 +248,9 @@ static int describe_pages(struct ibtrs_srv_chunk *chunk, int mapped)
 	return mapped;
 }
 
-static void chain_chunk(struct ibtrs_srv_chunk *chunk, unsigned int nr_sges, u64 address, u32 key)
+static void chain_chunk(struct ibtrs_rdma_chunk *chunk, unsigned int nr_sges, u64 address, u32 key)
 {
-	struct ibtrs_srv_transfer_ctx *ctx = chunk->ctx;
+	struct ibtrs_rdma_transfers *ctx = transfers_of(chunk->conn);
 	bool fetch = chunk->direction == DMA_FROM_DEVICE;
 	unsigned int most = fetch ? ctx->read_sges : ctx->write_sges;
 	enum ib_wr_opcode read = chunk->sink ? IB_WR_RDMA_READ_WITH_INV : IB_WR_RDMA_READ;
@@ -268,57 +267,60 @@ static void chain_chunk(struct ibtrs_srv_chunk *chunk, unsigned int nr_sges, u64
 			.wr.num_sge = n,
 			.wr.opcode = fetch ? read : IB_WR_RDMA_WRITE,
 			/* siw lends unsignalled pages to TCP, which may read them much later. */
-			.wr.send_flags = !nr_sges || link_of(ctx)->iwarp ? IB_SEND_SIGNALED : 0,
+			.wr.send_flags = !nr_sges || chunk->sink ? IB_SEND_SIGNALED : 0,
 			.remote_addr = address,
 			.rkey = key,
 		};
 		for (; n; n--)
 			address += sge++->length;
-		ibtrs_channel_chain(ctx->channel, &wr->wr);
+		ibtrs_rdma_defer(chunk->conn, &wr->wr);
 	}
 }
 
-static bool has_room(const struct ibtrs_srv_transfer_ctx *ctx)
+static bool has_room(const struct ibtrs_conn *conn)
 {
-	/* Pairs with on_moved(). */
-	return ctx->chunks_started - smp_load_acquire(&ctx->chunks_done) < IBTRS_SRV_CHUNKS &&
+	const struct ibtrs_rdma_transfers *ctx = transfers_of(conn);
+	/* Pairs with ibtrs_rdma_transferred(). */
+	u32 completed = smp_load_acquire(&conn->pieces_completed);
+
+	return conn->pieces_posted - completed < IBTRS_RDMA_CHUNKS &&
 	       ctx->bytes_started - READ_ONCE(ctx->bytes_done) < READ_ONCE(ctx->window);
 }
 
-/* Chain as much of the slot's data as there is room for. Returns whether that was all of it. */
-bool ibtrs_srv_transfer(struct ibtrs_srv_transfer_ctx *ctx, struct ibtrs_srv_slot *slot)
+bool ibtrs_rdma_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfer)
 {
-	bool fetch = slot->state == IBTRS_SRV_FETCHING;
-	u32 total = fetch ? slot->request.size : slot->result_size;
+	struct ibtrs_rdma_transfers *ctx = transfers_of(conn);
+	bool fetch = transfer->dir == IBTRS_WRITE;
 
-	while (slot->moved < total) {
-		struct ibtrs_srv_chunk *chunk;
+	while (transfer->moved < transfer->size) {
+		u32 left = transfer->size - transfer->moved;
+		struct ibtrs_rdma_chunk *chunk;
 		int n;
 
-		if (!has_room(ctx))
+		if (!has_room(conn))
 			return false;
-		chunk = ctx->chunks[ctx->chunks_started % IBTRS_SRV_CHUNKS];
-		chunk->size = min3(total - slot->moved, (u32)(ctx->chunk_pages * PAGE_SIZE),
+		chunk = ctx->chunks[conn->pieces_posted % IBTRS_RDMA_CHUNKS];
+		chunk->size = min3(left, (u32)(ctx->chunk_pages * PAGE_SIZE),
 				   (u32)round_down(READ_ONCE(ctx->window), PAGE_SIZE));
 		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
 		chunk->started = jiffies;
 
-		n = map_chunk(chunk, slot);
+		n = map_chunk(chunk, transfer);
 		if (unlikely(!n)) {
-			ibtrs_link_note_unmapped(link_of(ctx));
+			ibtrs_rdma_note_unmapped(conn->link);
 			return false;
 		}
-		if (slot->loan)
-			advance_loan(chunk, slot);
+		if (*transfer->loan)
+			advance_loan(chunk, transfer);
 		else
-			advance_pages(chunk, slot);
+			advance_pages(chunk, transfer);
 		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
-		chunk->completes = fetch && slot->moved + chunk->size == total ? slot : NULL;
-		chain_chunk(chunk, n, slot->now.wire.address + slot->moved, slot->now.wire.key);
-		ibtrs_conn_note_posted(&ctx->channel->conn);
-		ctx->chunks_started++;
+		chunk->piece.completes = fetch && chunk->size == left ? transfer : NULL;
+		chain_chunk(chunk, n, transfer->address + transfer->moved, transfer->key);
+		ibtrs_conn_note_posted(conn);
+		conn->pieces_posted++;
 		ctx->bytes_started += chunk->size;
-		slot->moved += chunk->size;
+		transfer->moved += chunk->size;
 	}
 	return true;
 }

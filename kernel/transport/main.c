@@ -2,10 +2,10 @@
 #include <linux/module.h>
 #include <linux/sizes.h>
 
-#include "link.h"
-#include "params.h"
-#include "refusal.h"
-#include "transport/proto/msgq.h"
+#include "carrier/rdma/carrier.h"
+#include "common/params.h"
+#include "common/refusal.h"
+#include "proto/msgq.h"
 
 static_assert(IBTRS_NAME_SIZE == IBTRS_WIRE_NAME_SIZE);
 static_assert(IBTRS_MAX_HEADER == IBTRS_WIRE_MAX_HEADER);
@@ -36,36 +36,30 @@ MODULE_PARM_DESC(retry_count, "Times that the adapter sends a lost packet again 
 
 static int __init ibtrs_core_init(void)
 {
-	int err = ibtrs_conn_module_init();
+	int err = ibtrs_rdma_module_init();
 
 	if (err)
 		return err;
 	err = ibtrs_msgq_module_init();
 	if (err)
-		goto exit_conn;
-	err = ibtrs_domain_module_init();
-	if (err)
-		goto exit_msgq;
+		goto exit_rdma;
 	err = ibtrs_refusal_module_init();
 	if (err)
-		goto exit_domain;
+		goto exit_msgq;
 	return 0;
 
-exit_domain:
-	ibtrs_domain_module_exit();
 exit_msgq:
 	ibtrs_msgq_module_exit();
-exit_conn:
-	ibtrs_conn_module_exit();
+exit_rdma:
+	ibtrs_rdma_module_exit();
 	return err;
 }
 
 static void __exit ibtrs_core_exit(void)
 {
 	ibtrs_refusal_module_exit();
-	ibtrs_domain_module_exit();
 	ibtrs_msgq_module_exit();
-	ibtrs_conn_module_exit();
+	ibtrs_rdma_module_exit();
 }
 
 module_init(ibtrs_core_init);

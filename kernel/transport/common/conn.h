@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A connection, as the carrier below it and the protocol above it both see it.
+ *
+ * Its poll runs with softirqs off, on one CPU at a time, so what only that touches needs no lock.
+ * Either the carrier and kicks start it, or with caller_polls only ibtrs_conn_poll() does.
+ */
+#ifndef IBTRS_COMMON_CONN_H
+#define IBTRS_COMMON_CONN_H
+
+#include "carrier.h"
+#include "link.h"
+
+enum ibtrs_conn_flags {
+	IBTRS_CONN_KICKED,		/* the carrier clears it as a poll begins */
+	IBTRS_CONN_HEARD,		/* since the watchdog's last tick */
+	IBTRS_CONN_SPOKE,
+	IBTRS_CONN_HEARTBEAT_DUE,
+};
+
+/* The carrier's calls upward. They come from the poll, without the lock. */
+struct ibtrs_conn_ops {
+	/* @revoked is NULL, or the key that the frame has made useless. */
+	void (*received)(struct ibtrs_conn *conn, const u8 *frame, u32 size, const u32 *revoked);
+	/* Also while the link is being fenced, and then no piece completes a transfer. */
+	void (*transferred)(struct ibtrs_conn *conn, struct ibtrs_piece *piece);
+	/* Ends every poll, so that what a whole batch of completions caused is sent together. */
+	void (*polled)(struct ibtrs_conn *conn);
+};
+
+/* It comes first in a protocol's own structure, which is freed through it. */
+struct ibtrs_conn {
+	struct rcu_head rcu;
+	struct ibtrs_link *link;
+	const struct ibtrs_conn_ops *ops;
+	const struct ibtrs_carrier *carrier;
+	void *carrier_data;
+	unsigned int index;
+	bool measures_rtt;
+	bool caller_polls;
+	unsigned long flags;
+	atomic_t outstanding;		/* requests that have not been answered */
+
+	spinlock_t poll_lock;		/* held by ibtrs_conn_poll(), before any other */
+	spinlock_t lock;		/* guards all that is sent; taken with softirqs off */
+	bool stopped;			/* set under both */
+
+	/* Written by the carrier, under the lock. */
+	u8 *frame;			/* where the next one is to be built */
+	u32 frames_posted;
+	u32 pieces_posted;
+	u32 nr_posted;			/* all work that will complete in a poll */
+	unsigned int nr_deferred;	/* work that waits for the next send or push */
+
+	/* Written by the carrier, in the poll. All work completes in order. */
+	u32 frames_completed;
+	u32 pieces_completed;
+	u32 nr_sent;
+
+	/* The watchdog's own. */
+	bool watched;
+	u32 silent_ms;
+	u32 nr_sent_seen;
+	bool was_sending;
+	u32 stuck_ms;
+	bool is_late;			/* the last ping was; also set as answers come */
+};
+
+void *ibtrs_conn_alloc(const struct ibtrs_carrier *carrier, size_t size);
+void ibtrs_conn_init(struct ibtrs_conn *conn, struct ibtrs_link *link, unsigned int index,
+		     const struct ibtrs_conn_ops *ops);
+unsigned int ibtrs_conn_poll(struct ibtrs_conn *conn);
+void ibtrs_conn_heartbeat(struct ibtrs_conn *conn);
+void ibtrs_conn_stop(struct ibtrs_conn *conn);
+void ibtrs_conn_free(struct ibtrs_conn *conn);
+
+/* Have the poll run soon. Safe in any context, until ibtrs_conn_free(). */
+static inline void ibtrs_conn_kick(struct ibtrs_conn *conn)
+{
+	if (!test_and_set_bit(IBTRS_CONN_KICKED, &conn->flags))
+		conn->carrier->kick(conn);
+}
+
+static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flags flag)
+{
+	if (!test_bit(flag, &conn->flags))
+		set_bit(flag, &conn->flags);
+}
+
+/* With these two, the watchdog notices a send queue that stands still. */
+static inline void ibtrs_conn_note_posted(struct ibtrs_conn *conn)
+{
+	WRITE_ONCE(conn->nr_posted, conn->nr_posted + 1);
+}
+
+static inline void ibtrs_conn_note_sent(struct ibtrs_conn *conn)
+{
+	WRITE_ONCE(conn->nr_sent, conn->nr_sent + 1);
+}
+
+/* Whether a piece of a transfer is still to complete. Under the lock. */
+static inline bool ibtrs_conn_is_transferring(const struct ibtrs_conn *conn)
+{
+	return conn->pieces_posted != READ_ONCE(conn->pieces_completed);
+}
+
+/* Work may be posted only while this holds, under the lock. */
+static inline bool ibtrs_conn_usable(const struct ibtrs_conn *conn)
+{
+	return !conn->stopped && !ibtrs_link_failed(conn->link);
+}
+
+#endif
