@@ -218,6 +218,12 @@ void ibnbd_note_handle(struct ibnbd_device *device);
 void ibnbd_fail(struct ibnbd_device *device, int err, const struct ibnbd_fault *fault);
 void ibnbd_forget_failure(struct ibnbd_device *device);
 
+/* resume.c */
+bool ibnbd_geometry_objects(const struct ibnbd_device *device, const struct ibnbd_info *offer,
+			    struct ibnbd_fault *why);
+bool ibnbd_history_objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
+			   struct ibnbd_fault *why);
+
 /* revive.c */
 int ibnbd_revive(struct ibnbd_device *device);
 
@@ -241,8 +247,6 @@ int ibnbd_disk_add(struct ibnbd_device *device);
 void ibnbd_disk_remove(struct ibnbd_device *device);
 void ibnbd_disk_update(struct ibnbd_device *device);
 void ibnbd_disk_forget_cache(struct ibnbd_device *device);
-bool ibnbd_geometry_objects(const struct ibnbd_device *device, const struct ibnbd_info *offer,
-			    struct ibnbd_fault *why);
 unsigned int ibnbd_disk_openers(struct ibnbd_device *device);
 bool ibnbd_disk_shut(struct ibnbd_device *device, bool force);
 

@@ -236,23 +236,6 @@ int ibnbd_disk_add(struct ibnbd_device *device)
 	return err;
 }
 
-/* Whether the server's disk has changed in a way that the gendisk cannot follow. */
-bool ibnbd_geometry_objects(const struct ibnbd_device *device, const struct ibnbd_info *offer,
-			    struct ibnbd_fault *why)
-{
-	const struct ibnbd_info *known = &device->info;
-
-	if (offer->logical_block_size != known->logical_block_size)
-		return ibnbd_blame(true, why, BLOCK_SIZE,
-				   "the export is another disk now: its block size has changed from %u to %u bytes",
-				   known->logical_block_size, offer->logical_block_size);
-	if (offer->sectors < known->sectors && !ibnbd_is_excused(device, IBNBD_CAUSE_SHRUNK))
-		return ibnbd_blame(true, why, SHRUNK,
-				   "the server's disk is smaller now: it has shrunk from %llu to %llu bytes",
-				   known->sectors << SECTOR_SHIFT, offer->sectors << SECTOR_SHIFT);
-	return false;
-}
-
 /* Let a published gendisk follow the server's disk. Under the device's mutex. */
 void ibnbd_disk_update(struct ibnbd_device *device)
 {

@@ -3,25 +3,7 @@
 #define IBTRS_CLIENT_PATH_H
 
 #include "link.h"
-
-enum ibtrs_clt_path_state {
-	IBTRS_CLT_CONNECTING = 1,
-	IBTRS_CLT_CONNECTED,
-	IBTRS_CLT_RECONNECTING,
-	IBTRS_CLT_DISCONNECTED,
-	IBTRS_CLT_REMOVING,
-};
-
-enum ibtrs_clt_path_event {
-	IBTRS_CLT_NOTHING,
-	IBTRS_CLT_LINK_UP,
-	IBTRS_CLT_LINK_LOST,
-	IBTRS_CLT_GAVE_UP,
-	IBTRS_CLT_ORDER_DISCONNECT,
-	IBTRS_CLT_ORDER_RECONNECT,
-	IBTRS_CLT_ORDER_REMOVE,
-	IBTRS_CLT_NR_EVENTS
-};
+#include "path_table.h"
 
 /* What sysfs shows of a path's last attempt. */
 struct ibtrs_clt_path_report {

@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A path's state machine. One work item drives it, so nothing here races with anything else here.
- *
- *   connecting     it has never been up, and is trying or pausing between attempts
- *   connected      its link carries requests
- *   reconnecting   like connecting, after it has been up or was told to reconnect
- *   disconnected   told to stay down, or out of attempts
- *   removing       on its way out
+ * A path's state machine, whose transitions are in path_table.h. One work item drives it, so
+ * nothing here races with anything else here.
  *
  * Every transition but the one to connected first ends the link, if there is one.
  */
@@ -19,40 +14,6 @@
 #include "link.h"
 #include "path.h"
 #include "trace.h"
-
-#define FIRST_PAUSE_MS 100U
-
-/* An event with no entry is ignored. */
-static const enum ibtrs_clt_path_state transitions[][IBTRS_CLT_NR_EVENTS] = {
-	[IBTRS_CLT_CONNECTING] = {
-		[IBTRS_CLT_LINK_UP]		= IBTRS_CLT_CONNECTED,
-		[IBTRS_CLT_LINK_LOST]		= IBTRS_CLT_CONNECTING,
-		[IBTRS_CLT_GAVE_UP]		= IBTRS_CLT_DISCONNECTED,
-		[IBTRS_CLT_ORDER_DISCONNECT]	= IBTRS_CLT_DISCONNECTED,
-		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_CONNECTING,
-		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
-	},
-	[IBTRS_CLT_CONNECTED] = {
-		[IBTRS_CLT_LINK_LOST]		= IBTRS_CLT_RECONNECTING,
-		[IBTRS_CLT_GAVE_UP]		= IBTRS_CLT_DISCONNECTED,
-		[IBTRS_CLT_ORDER_DISCONNECT]	= IBTRS_CLT_DISCONNECTED,
-		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_RECONNECTING,
-		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
-	},
-	[IBTRS_CLT_RECONNECTING] = {
-		[IBTRS_CLT_LINK_UP]		= IBTRS_CLT_CONNECTED,
-		[IBTRS_CLT_LINK_LOST]		= IBTRS_CLT_RECONNECTING,
-		[IBTRS_CLT_GAVE_UP]		= IBTRS_CLT_DISCONNECTED,
-		[IBTRS_CLT_ORDER_DISCONNECT]	= IBTRS_CLT_DISCONNECTED,
-		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_RECONNECTING,
-		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
-	},
-	[IBTRS_CLT_DISCONNECTED] = {
-		[IBTRS_CLT_ORDER_RECONNECT]	= IBTRS_CLT_RECONNECTING,
-		[IBTRS_CLT_ORDER_REMOVE]	= IBTRS_CLT_REMOVING,
-	},
-	[IBTRS_CLT_REMOVING] = {},
-};
 
 const char *ibtrs_clt_path_state_name(enum ibtrs_clt_path_state state)
 {
@@ -134,21 +95,19 @@ static void forget_failures(struct ibtrs_clt_path *path)
 	spin_unlock_bh(&path->session->lock);
 }
 
-/* The jitter keeps the clients of a restarted server from all calling at once. */
 static void pause_before_retry(struct ibtrs_clt_path *path)
 {
-	unsigned int longest = READ_ONCE(path->session->reconnect_delay_ms);
-	unsigned int ms = min(FIRST_PAUSE_MS << min(path->retries, 16U), longest);
+	u32 ms = ibtrs_clt_pause_ms(path->retries, READ_ONCE(path->session->reconnect_delay_ms),
+				    get_random_u32());
 
 	path->retries++;
-	mod_timer(&path->pause, jiffies + msecs_to_jiffies(ms - get_random_u32() % (ms / 4)));
+	mod_timer(&path->pause, jiffies + msecs_to_jiffies(ms));
 }
 
 static enum ibtrs_clt_path_event lost_or_gave_up(const struct ibtrs_clt_path *path)
 {
-	int most = READ_ONCE(path->session->max_reconnect_attempts);
-
-	return most >= 0 && path->retries >= most ? IBTRS_CLT_GAVE_UP : IBTRS_CLT_LINK_LOST;
+	return ibtrs_clt_loss_event(path->retries,
+				    READ_ONCE(path->session->max_reconnect_attempts));
 }
 
 /* Returns whether to try again at once: the session has been renewed, and so may now succeed. */
@@ -195,7 +154,7 @@ static void come_up(struct ibtrs_clt_path *path)
 
 static void handle(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event event)
 {
-	enum ibtrs_clt_path_state old = path->state, new = transitions[old][event];
+	enum ibtrs_clt_path_state old = path->state, new = ibtrs_clt_transition(old, event);
 
 	if (!new)
 		return;

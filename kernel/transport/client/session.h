@@ -16,19 +16,13 @@
 #include <ibtrs/client.h>
 #include <ibtrs/text.h>
 
+#include "policy.h"
 #include "transport/proto/msgq.h"
 
 struct ibtrs_clt_link;
 struct ibtrs_clt_path;
 struct ibtrs_clt_protocol;
 struct ibtrs_clt_request;
-
-enum ibtrs_clt_policy {
-	IBTRS_CLT_ROUND_ROBIN,
-	IBTRS_CLT_MIN_INFLIGHT,
-	IBTRS_CLT_MIN_LATENCY,
-	IBTRS_CLT_NR_POLICIES
-};
 
 struct ibtrs_clt_params {
 	struct ibtrs_param queue_depth;

@@ -193,19 +193,17 @@ EXPORT_SYMBOL_NS_GPL(ibtrs_msgq_prompt, IBTRS_NAMESPACE);
 static struct ibtrs_msgq_entry *place_in_ring(struct ibtrs_msgq *msgq)
 {
 	struct ibtrs_msgq_entry *newest;
-	void *oldest, *next;
+	void *oldest, *end;
+	long place;
 
 	if (list_empty(&msgq->outbox))
 		return msgq->ring;
 	oldest = list_first_entry(&msgq->outbox, struct ibtrs_msgq_entry, entry);
 	newest = list_last_entry(&msgq->outbox, struct ibtrs_msgq_entry, entry);
-	next = (void *)newest + ibtrs_msgq_entry_cost(newest);
-	if (next > oldest) {
-		if (next + LARGEST_ENTRY <= msgq->ring + IBTRS_OUTBOX_BYTES)
-			return next;
-		next = msgq->ring;
-	}
-	return next + LARGEST_ENTRY <= oldest ? next : NULL;
+	end = (void *)newest + ibtrs_msgq_entry_cost(newest);
+	place = ibtrs_place_in_ring(oldest - msgq->ring, end - msgq->ring, IBTRS_OUTBOX_BYTES,
+				    LARGEST_ENTRY);
+	return place < 0 ? NULL : msgq->ring + place;
 }
 
 static bool has_offer_for(struct ibtrs_msgq *msgq, const struct ibtrs_tx_frame *tx)
@@ -220,7 +218,7 @@ static struct ibtrs_msgq_entry *compose(struct ibtrs_msgq *msgq, struct ibtrs_tx
 	u32 room;
 
 	if (!(READ_ONCE(msgq->prompted) || has_offer_for(msgq, tx)) ||
-	    msgq->last_queued - atomic64_read(&msgq->last_acked) >= IBTRS_MESSAGE_WINDOW)
+	    !ibtrs_may_send_message(msgq->last_queued + 1, atomic64_read(&msgq->last_acked)))
 		return NULL;
 	msg = place_in_ring(msgq);
 	if (!msg || !ibtrs_tx_fits(tx, IBTRS_MESSAGE_SIZE, IBTRS_MIN_STREAM_ROOM))
@@ -239,7 +237,7 @@ static struct ibtrs_msgq_entry *compose(struct ibtrs_msgq *msgq, struct ibtrs_tx
 	return msg;
 }
 
-static bool has_mail(struct ibtrs_msgq *msgq)
+static bool has_messages(struct ibtrs_msgq *msgq)
 {
 	return READ_ONCE(msgq->unsent) || READ_ONCE(msgq->prompted);
 }
@@ -250,14 +248,14 @@ void ibtrs_msgq_fill(struct ibtrs_conn *conn, struct ibtrs_tx_frame *tx)
 	struct ibtrs_msgq_entry *msg;
 
 	/* Whoever brings some afterwards kicks the connection. */
-	if (!msgq || !(has_mail(msgq) || has_offer_for(msgq, tx)))
+	if (!msgq || !(has_messages(msgq) || has_offer_for(msgq, tx)))
 		return;
 
 	spin_lock(&msgq->lock);
 	while (msgq->conn == conn && (msg = msgq->unsent ?: compose(msgq, tx))) {
 		struct ibtrs_message message = { msg->sequence, msg->size };
 
-		if (msg->sequence - atomic64_read(&msgq->last_acked) > IBTRS_MESSAGE_WINDOW ||
+		if (!ibtrs_may_send_message(msg->sequence, atomic64_read(&msgq->last_acked)) ||
 		    !ibtrs_tx_fits(tx, IBTRS_MESSAGE_SIZE, msg->size))
 			break;
 		message.offset = ibtrs_tx_add_payload(tx, msg->size, MESSAGE_ALIGN);
@@ -275,18 +273,20 @@ void ibtrs_msgq_fill(struct ibtrs_conn *conn, struct ibtrs_tx_frame *tx)
 int ibtrs_msgq_acknowledge(struct ibtrs_link *link, u64 ack)
 {
 	struct ibtrs_msgq *msgq = READ_ONCE(link->msgq);
+	enum ibtrs_sequence_verdict verdict;
 	int err = 0;
 
 	if (!msgq || ack <= (u64)atomic64_read(&msgq->last_acked))
 		return 0;
 
 	spin_lock(&msgq->lock);
-	if (ack > msgq->last_sent) {
+	verdict = ibtrs_judge_ack(ack, atomic64_read(&msgq->last_acked), msgq->last_sent);
+	if (verdict == IBTRS_SEQUENCE_IMPOSSIBLE) {
 		err = ibtrs_link_violation(link, "a message that was never sent was acknowledged");
-	} else if (ack > atomic64_read(&msgq->last_acked)) {
+	} else if (verdict == IBTRS_SEQUENCE_NEW) {
 		atomic64_set(&msgq->last_acked, ack);
 		drop_outbox_to(msgq, ack);
-		if (has_mail(msgq))
+		if (has_messages(msgq))
 			kick_conn(msgq);
 	}
 	spin_unlock(&msgq->lock);

@@ -17,6 +17,7 @@
 #include <linux/workqueue.h>
 
 #include "channel.h"
+#include "sequence.h"
 
 #define IBTRS_OUTBOX_BYTES SZ_512K
 

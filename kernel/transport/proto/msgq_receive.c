@@ -5,9 +5,6 @@
 #include "msgq.h"
 #include "msgq_entry.h"
 
-/* A stream's sender has room for twice this many of the largest messages. */
-#define STREAM_ACK_INTERVAL (IBTRS_MESSAGE_WINDOW / 4)
-
 static struct workqueue_struct *delivery_wq;
 
 void ibtrs_msgq_deliver(struct work_struct *work)
@@ -30,10 +27,8 @@ void ibtrs_msgq_deliver(struct work_struct *work)
 
 static bool ack_due(struct ibtrs_msgq *msgq)
 {
-	s64 unreported = atomic64_read(&msgq->last_delivered) -
-			 atomic64_read(&msgq->last_reported);
-
-	return unreported >= (msgq->ring ? STREAM_ACK_INTERVAL : 1);
+	return ibtrs_ack_is_due(atomic64_read(&msgq->last_delivered),
+				atomic64_read(&msgq->last_reported), msgq->ring);
 }
 
 bool ibtrs_msgq_ack_due(struct ibtrs_conn *conn)
@@ -63,14 +58,16 @@ u64 ibtrs_msgq_take_ack(struct ibtrs_link *link, bool alone)
 static int accept_message(struct ibtrs_msgq *msgq, struct ibtrs_link *link,
 			  const struct ibtrs_message *message, const void *data)
 {
+	enum ibtrs_sequence_verdict verdict;
 	struct ibtrs_msgq_entry *msg;
 
-	if (message->sequence <= msgq->last_received) {
+	verdict = ibtrs_judge_message(message->sequence, msgq->last_received,
+				      atomic64_read(&msgq->last_delivered));
+	if (verdict == IBTRS_SEQUENCE_OLD) {
 		ibtrs_link_count(link, IBTRS_STAT_DUPLICATES, 1);
 		return 0;
 	}
-	if (message->sequence != msgq->last_received + 1 ||
-	    message->sequence - atomic64_read(&msgq->last_delivered) > IBTRS_MESSAGE_WINDOW)
+	if (verdict == IBTRS_SEQUENCE_IMPOSSIBLE)
 		return ibtrs_link_violation(link, "a message is out of order or past the window");
 
 	if (msgq->ring) {

@@ -129,7 +129,7 @@ static struct ib_send_wr *put_before(struct ib_send_wr *chain, struct ib_send_wr
 /* In order: the chunk's new key, a read's data, the invalidation of its sink, and the status. */
 static void reply(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_slot *slot)
 {
-	const struct ibtrs_request *wire = &slot->now.wire;
+	const struct ibtrs_request *wire = &slot->order.now.wire;
 	struct ibtrs_srv_view *view = &control_of(rtrs)->views[wire->slot];
 	u32 immediate = rtrs_immediate(view->wants_invalidation ? RTRS_REPLY_AFTER_INVALIDATION :
 								  RTRS_REPLY,

@@ -144,7 +144,7 @@ struct ibtrs_srv_request *ibtrs_srv_next_request(struct ibtrs_srv_batch *batch)
 	while (batch->taken++ < MAX_BATCH && (slot = take_slot(batch->dispatcher))) {
 		if (!find_pages(slot))
 			continue;
-		if (slot->state == IBTRS_SRV_RUNNING)
+		if (slot->order.state == IBTRS_SRV_RUNNING)
 			return &slot->request;
 		ibtrs_srv_slot_prepared(slot);
 	}

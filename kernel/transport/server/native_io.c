@@ -48,13 +48,13 @@ void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot)
 
 static void describe_data(struct ibtrs_srv_slot *slot)
 {
-	bool fetch = slot->state == IBTRS_SRV_FETCHING;
+	bool fetch = slot->order.state == IBTRS_SRV_FETCHING;
 
 	slot->transfer = (struct ibtrs_transfer){
 		.dir = fetch ? IBTRS_WRITE : IBTRS_READ,
 		.size = fetch ? slot->request.size : slot->result_size,
-		.key = slot->now.wire.key,
-		.address = slot->now.wire.address,
+		.key = slot->order.now.wire.key,
+		.address = slot->order.now.wire.address,
 		.loan = &slot->loan,
 		.pages = &slot->request.pages,
 		.from_reserve = slot->claim.from_reserve,
@@ -79,8 +79,8 @@ static void collect_slots(struct ibtrs_srv_channel *channel)
 	struct ibtrs_srv_slot *slot;
 
 	llist_for_each_entry(slot, first, node) {
-		bool moves = slot->now.wire.registered &&
-			     (slot->state == IBTRS_SRV_FETCHING || slot->result_size);
+		bool moves = slot->order.now.wire.registered &&
+			     (slot->order.state == IBTRS_SRV_FETCHING || slot->result_size);
 
 		if (moves)
 			describe_data(slot);
@@ -104,7 +104,7 @@ static void copy_out(void *to, const struct ibtrs_srv_request *request, size_t s
 static bool put_reply(struct ibtrs_link *link, struct ibtrs_tx_frame *tx,
 		      struct ibtrs_srv_slot *slot, bool may_invalidate)
 {
-	const struct ibtrs_request *wire = &slot->now.wire;
+	const struct ibtrs_request *wire = &slot->order.now.wire;
 	u32 inline_size = wire->registered ? 0 : slot->result_size;
 	struct ibtrs_reply reply = {
 		.slot = wire->slot,
@@ -169,7 +169,7 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_fr
 	list_for_each_entry_safe(slot, next, &channel->to_move, entry) {
 		if (!conn->carrier->transfer(conn, &slot->transfer))
 			break;
-		if (slot->state == IBTRS_SRV_REPLYING)
+		if (slot->order.state == IBTRS_SRV_REPLYING)
 			list_move_tail(&slot->entry, &channel->to_reply);
 		else
 			list_del(&slot->entry);

@@ -12,37 +12,27 @@ struct inline_data {
 	bool from_reserve;
 };
 
-static void let_go(struct ibtrs_srv_attempt *attempt)
+static void let_go(struct ibtrs_conn **conn)
 {
-	if (attempt->conn)
-		atomic_dec(&attempt->conn->outstanding);
-	attempt->conn = NULL;
+	if (*conn)
+		atomic_dec(&(*conn)->outstanding);
+	*conn = NULL;
 }
 
-static bool is_held(const struct ibtrs_srv_slot *slot)
+/* For a step that the slot's connection takes. @status and @size are those of a plain reply. */
+static void hand_to_conn(struct ibtrs_srv_slot *slot, enum ibtrs_slot_step step, int status,
+			 u32 size)
 {
-	return slot->state == IBTRS_SRV_FETCHING || slot->state == IBTRS_SRV_REPLYING;
-}
+	struct ibtrs_conn *conn = slot->order.now.conn;
 
-/* Whether the current attempt is the one to answer, and can be. */
-static bool is_wanted(const struct ibtrs_srv_slot *slot)
-{
-	return slot->now.conn && slot->now.wire.sequence == slot->newest_sequence &&
-	       slot->now.wire.attempt == slot->newest_attempt;
-}
-
-static void hand_to_conn(struct ibtrs_srv_slot *slot, enum ibtrs_srv_slot_state state)
-{
-	slot->state = state;
-	slot->session->protocol->take(slot->now.conn, slot);
-}
-
-static void reply(struct ibtrs_srv_slot *slot, int status, u32 size, bool resend)
-{
+	if (unlikely(step == IBTRS_SLOT_REPEAT_REPLY)) {
+		ibtrs_link_count(conn->link, IBTRS_STAT_DUPLICATES, 1);
+		status = slot->order.written_status;
+	}
 	slot->status = status;
 	slot->result_size = size;
-	slot->resend = resend;
-	hand_to_conn(slot, IBTRS_SRV_REPLYING);
+	slot->resend = step == IBTRS_SLOT_ASK_FOR_DATA;
+	slot->session->protocol->take(conn, slot);
 }
 
 static void lend_chunk(struct ibtrs_srv_slot *slot)
@@ -53,41 +43,31 @@ static void lend_chunk(struct ibtrs_srv_slot *slot)
 		list_add_tail(&slot->chunk[i]->lru, &slot->request.pages);
 }
 
-/*
- * Start on slot->now. An inline write without @copy has lost its data, and must come again.
- * Returns whether the slot is the caller's to hand on, because it has no answer yet.
- */
+/* Start on the current attempt. Returns whether the caller is to dispatch the slot. */
 static bool begin(struct ibtrs_srv_slot *slot, const void *header, struct inline_data *copy)
 {
-	const struct ibtrs_request *wire = &slot->now.wire;
-	bool write = wire->op == IBTRS_OP_WRITE;
+	const struct ibtrs_request *wire = &slot->order.now.wire;
+	bool copied = copy && !list_empty(&copy->pages);
+	enum ibtrs_slot_step step;
 
-	slot->request.dir = write ? IBTRS_WRITE : IBTRS_READ;
+	slot->request.dir = wire->op == IBTRS_OP_WRITE ? IBTRS_WRITE : IBTRS_READ;
 	slot->request.size = wire->size;
 	slot->request.header_size = wire->header_size;
 	memcpy(slot->header, header, wire->header_size);
 
-	if (unlikely(wire->op == IBTRS_OP_CANCEL)) {
-		reply(slot, 0, 0, false);
-	} else if (unlikely(write && wire->sequence == slot->written_sequence)) {
-		ibtrs_link_count(slot->now.conn->link, IBTRS_STAT_DUPLICATES, 1);
-		reply(slot, slot->written_status, 0, false);
-	} else if (slot->chunk) {
+	step = ibtrs_slot_begin(&slot->order, copied || slot->chunk,
+				ibtrs_srv_lends(slot->session));
+	if (unlikely(step != IBTRS_SLOT_DISPATCH)) {
+		hand_to_conn(slot, step, 0, 0);
+		return false;
+	}
+	if (slot->chunk) {
 		lend_chunk(slot);
-		slot->state = IBTRS_SRV_RUNNING;
-	} else if (!write || !wire->size) {
-		slot->state = IBTRS_SRV_RUNNING;
-	} else if (wire->registered) {
-		slot->state = ibtrs_srv_lends(slot->session) ? IBTRS_SRV_RUNNING :
-							       IBTRS_SRV_PREPARING;
-	} else if (likely(copy && !list_empty(&copy->pages))) {
+	} else if (copied) {
 		list_splice_init(&copy->pages, &slot->request.pages);
 		slot->claim.from_reserve = copy->from_reserve;
-		slot->state = IBTRS_SRV_RUNNING;
-	} else {
-		reply(slot, 0, 0, true);
 	}
-	return !is_held(slot);
+	return true;
 }
 
 /* Be done with the current attempt, whether or not it was answered. */
@@ -101,16 +81,23 @@ static void move_on(struct ibtrs_srv_slot *slot)
 	if (slot->account)
 		ibtrs_srv_account_leave(slot);
 	ibtrs_srv_return_loan(&slot->loan);
-	let_go(&slot->now);
-	slot->state = IBTRS_SRV_IDLE;
-	if (unlikely(slot->next.conn)) {
-		slot->now = slot->next;
-		slot->next.conn = NULL;
+	let_go(&slot->order.now.conn);
+	if (unlikely(ibtrs_slot_move_on(&slot->order))) {
 		if (begin(slot, slot->next_header, NULL))
 			ibtrs_srv_dispatch(slot);
 	} else if (unlikely(READ_ONCE(session->ending))) {
 		wake_up(&session->slot_idle);
 	}
+}
+
+static void take_step(struct ibtrs_srv_slot *slot, enum ibtrs_slot_step step, int status, u32 size)
+{
+	if (unlikely(step == IBTRS_SLOT_MOVE_ON))
+		move_on(slot);
+	else if (step == IBTRS_SLOT_DISPATCH)
+		ibtrs_srv_dispatch(slot);
+	else
+		hand_to_conn(slot, step, status, size);
 }
 
 /* It will not be answered, so a client that is still waiting there must be made to move. */
@@ -121,49 +108,32 @@ static void supersede(const struct ibtrs_srv_attempt *attempt)
 				"the client has moved its requests to another path");
 }
 
-static int arrive_at_busy(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
-			  const void *header)
-{
-	const struct ibtrs_request *now = &slot->now.wire, *new = &attempt->wire;
-
-	if (slot->state == IBTRS_SRV_RUNNING && new->sequence == now->sequence) {
-		if (new->op != now->op || new->size != now->size)
-			return ibtrs_link_violation(attempt->conn->link,
-						    "a repeated request differs from the first");
-		ibtrs_link_count(attempt->conn->link, IBTRS_STAT_DUPLICATES, 1);
-		let_go(&slot->now);
-		slot->now = *attempt;
-		return 0;
-	}
-
-	/* The client has left that link, and only its end frees the pages that it is moving. */
-	if (is_held(slot))
-		supersede(&slot->now);
-	let_go(&slot->next);
-	slot->next = *attempt;
-	memcpy(slot->next_header, header, new->header_size);
-	return 0;
-}
-
 /* Returns a negative errno, or else what begin() does. */
 static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *attempt,
 		  const void *header, struct inline_data *copy)
 {
-	const struct ibtrs_request *new = &attempt->wire;
+	struct ibtrs_link *link = attempt->conn->link;
+	enum ibtrs_slot_arrival arrival;
+	struct ibtrs_conn *displaced;
 
-	if (unlikely(new->sequence < slot->newest_sequence ||
-		     (new->sequence == slot->newest_sequence &&
-		      new->attempt <= slot->newest_attempt))) {
-		ibtrs_link_count(attempt->conn->link, IBTRS_STAT_DUPLICATES, 1);
+	arrival = ibtrs_slot_arrive(&slot->order, attempt, &displaced);
+	if (unlikely(arrival == IBTRS_SLOT_DIFFERS))
+		return ibtrs_link_violation(link, "a repeated request differs from the first");
+	if (likely(arrival != IBTRS_SLOT_STALE))
+		atomic_inc(&attempt->conn->outstanding);
+	if (likely(arrival == IBTRS_SLOT_BEGINS))
+		return begin(slot, header, copy);
+
+	let_go(&displaced);
+	if (arrival != IBTRS_SLOT_WAITS) {
+		ibtrs_link_count(link, IBTRS_STAT_DUPLICATES, 1);
 		return 0;
 	}
-	slot->newest_sequence = new->sequence;
-	slot->newest_attempt = new->attempt;
-	atomic_inc(&attempt->conn->outstanding);
-	if (unlikely(slot->state != IBTRS_SRV_IDLE))
-		return arrive_at_busy(slot, attempt, header);
-	slot->now = *attempt;
-	return begin(slot, header, copy);
+	memcpy(slot->next_header, header, attempt->wire.header_size);
+	/* The client has left that link, and only its end frees the pages that it is moving. */
+	if (ibtrs_slot_is_held(&slot->order))
+		supersede(&slot->order.now);
+	return 0;
 }
 
 static void copy_in(struct ibtrs_srv_reserve *reserve, struct inline_data *copy, const void *data,
@@ -210,9 +180,10 @@ int ibtrs_srv_slot_receive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_a
 static bool repeats(const struct ibtrs_srv_slot *slot, const struct ibtrs_request *new,
 		    const void *header)
 {
-	const struct ibtrs_request *now = &slot->now.wire;
+	const struct ibtrs_request *now = &slot->order.now.wire;
 
-	return slot->state != IBTRS_SRV_IDLE && now->sequence == slot->newest_sequence &&
+	return slot->order.state != IBTRS_SRV_IDLE &&
+	       now->sequence == slot->order.newest_sequence &&
 	       new->op == now->op && new->size == now->size &&
 	       new->header_size == now->header_size &&
 	       !memcmp(header, slot->header, new->header_size);
@@ -227,11 +198,11 @@ void ibtrs_srv_slot_receive_unnumbered(struct ibtrs_srv_slot *slot,
 
 	spin_lock_irqsave(&slot->lock, flags);
 	repeat = repeats(slot, &attempt->wire, header);
-	attempt->wire.sequence = slot->newest_sequence + !repeat;
-	attempt->wire.attempt = repeat ? slot->newest_attempt + 1 : 1;
+	attempt->wire.sequence = slot->order.newest_sequence + !repeat;
+	attempt->wire.attempt = repeat ? slot->order.newest_attempt + 1 : 1;
 	trace_ibtrs_srv_request(slot->session, &attempt->wire, 0);
-	supersede(&slot->now);
-	supersede(&slot->next);
+	supersede(&slot->order.now);
+	supersede(&slot->order.next);
 	if (arrive(slot, attempt, header, NULL) > 0)
 		ibtrs_srv_dispatch(slot);
 	spin_unlock_irqrestore(&slot->lock, flags);
@@ -243,10 +214,7 @@ void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot)
 	unsigned long flags;
 
 	spin_lock_irqsave(&slot->lock, flags);
-	if (is_wanted(slot))
-		hand_to_conn(slot, IBTRS_SRV_FETCHING);
-	else
-		move_on(slot);
+	take_step(slot, ibtrs_slot_prepared(&slot->order), 0, 0);
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 
@@ -254,18 +222,12 @@ static void conclude(struct ibtrs_srv_slot *slot, int err, u32 size)
 {
 	bool write = slot->request.dir == IBTRS_WRITE;
 
-	trace_ibtrs_srv_respond(slot->session, &slot->now.wire, err);
-	if (write) {
-		slot->written_sequence = slot->now.wire.sequence;
-		slot->written_status = err;
-	}
-	if (likely(is_wanted(slot)))
-		reply(slot, err, write || err ? 0 : min(size, slot->request.size), false);
-	else
-		move_on(slot);
+	trace_ibtrs_srv_respond(slot->session, &slot->order.now.wire, err);
+	take_step(slot, ibtrs_slot_ended(&slot->order, err), err,
+		  write || err ? 0 : min(size, slot->request.size));
 }
 
-/* It has all its data, and claims the slot unless the client has given this attempt up. */
+/* A registered write has all its data. */
 void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot)
 {
 	unsigned long flags;
@@ -274,11 +236,8 @@ void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot)
 	if (slot->loan) {
 		ibtrs_srv_return_loan(&slot->loan);
 		conclude(slot, 0, 0);
-	} else if (is_wanted(slot)) {
-		slot->state = IBTRS_SRV_RUNNING;
-		ibtrs_srv_dispatch(slot);
 	} else {
-		move_on(slot);
+		take_step(slot, ibtrs_slot_fetched(&slot->order), 0, 0);
 	}
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
@@ -292,12 +251,8 @@ void ibtrs_srv_slot_borrow(struct ibtrs_srv_slot *slot, struct ibtrs_srv_loan *l
 	slot->loan = loan;
 	if (slot->request.dir == IBTRS_READ)
 		conclude(slot, 0, slot->request.size);
-	else if (!is_wanted(slot))
-		move_on(slot);
-	else if (slot->now.wire.registered)
-		hand_to_conn(slot, IBTRS_SRV_FETCHING);
-	else /* an inline attempt has taken a registered one's place */
-		reply(slot, 0, 0, true);
+	else
+		take_step(slot, ibtrs_slot_prepared(&slot->order), 0, 0);
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 
@@ -367,11 +322,11 @@ void ibtrs_srv_slots_forget(struct ibtrs_srv_session *session, const struct ibtr
 		struct ibtrs_srv_slot *slot = ibtrs_srv_slot_at(session, i);
 
 		spin_lock_irq(&slot->lock);
-		if (came_over(&slot->next, link))
-			let_go(&slot->next);
-		if (came_over(&slot->now, link)) {
-			let_go(&slot->now);
-			if (is_held(slot))
+		if (came_over(&slot->order.next, link))
+			let_go(&slot->order.next.conn);
+		if (came_over(&slot->order.now, link)) {
+			let_go(&slot->order.now.conn);
+			if (ibtrs_slot_is_held(&slot->order))
 				move_on(slot);
 		}
 		spin_unlock_irq(&slot->lock);
@@ -394,8 +349,8 @@ bool ibtrs_srv_slots_orphaned(struct ibtrs_srv_session *session)
 		struct ibtrs_srv_slot *slot = ibtrs_srv_slot_at(session, i);
 
 		spin_lock_irq(&slot->lock);
-		found = (slot->state == IBTRS_SRV_RUNNING || slot->state == IBTRS_SRV_PREPARING) &&
-			!is_awaited(&slot->now);
+		found = slot->order.state != IBTRS_SRV_IDLE && !ibtrs_slot_is_held(&slot->order) &&
+			!is_awaited(&slot->order.now);
 		spin_unlock_irq(&slot->lock);
 	}
 	return found;
@@ -406,7 +361,7 @@ static bool is_idle(struct ibtrs_srv_slot *slot)
 	bool idle;
 
 	spin_lock_irq(&slot->lock);
-	idle = slot->state == IBTRS_SRV_IDLE;
+	idle = slot->order.state == IBTRS_SRV_IDLE;
 	spin_unlock_irq(&slot->lock);
 	return idle;
 }

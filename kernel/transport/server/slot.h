@@ -1,16 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The slot table, which makes a write run once however often and on whichever paths it arrives.
- *
- * A slot works on one attempt at a time, and remembers the newest one that has arrived meanwhile.
- *
- *   IDLE       nothing to do
- *   PREPARING  a registered write waits for pages; the dispatcher has it
- *   FETCHING   its data is being read from the client; its connection has it
- *   RUNNING    the request has claimed the slot; the dispatcher or the service has it
- *   REPLYING   its data and its reply are being sent; its connection has it
- *
- * A service that lends its pages has a registered write RUNNING first and FETCHING afterwards.
+ * The slot table. slot_order.h has its rules, and says who has a slot in each state.
  *
  * Whoever has the slot may use its pages without the lock. A connection may also read the current
  * attempt, which changes only while the request is running.
@@ -21,19 +11,7 @@
 #include <linux/llist.h>
 
 #include "path.h"
-
-enum ibtrs_srv_slot_state {
-	IBTRS_SRV_IDLE,
-	IBTRS_SRV_PREPARING,
-	IBTRS_SRV_FETCHING,
-	IBTRS_SRV_RUNNING,
-	IBTRS_SRV_REPLYING,
-};
-
-struct ibtrs_srv_attempt {
-	struct ibtrs_conn *conn;	/* where it waits for its reply, or NULL */
-	struct ibtrs_request wire;
-};
+#include "slot_order.h"
 
 struct ibtrs_srv_slot {
 	struct ibtrs_srv_request request;
@@ -52,13 +30,7 @@ struct ibtrs_srv_slot {
 	bool resend;
 
 	spinlock_t lock;		/* guards the rest; taken with interrupts off */
-	enum ibtrs_srv_slot_state state;
-	u64 newest_sequence;
-	u32 newest_attempt;
-	int written_status;
-	u64 written_sequence;		/* of the last write that ran */
-	struct ibtrs_srv_attempt now;
-	struct ibtrs_srv_attempt next;
+	struct ibtrs_slot_order order;
 	u8 header[IBTRS_MAX_HEADER];
 	u8 next_header[IBTRS_MAX_HEADER];
 };
