@@ -56,7 +56,7 @@ u64 irds_counter_sum(struct irds_net *net, enum irds_counter counter)
 	return sum;
 }
 
-static int enter(struct net *namespace)
+static int irds_net_enter(struct net *namespace)
 {
 	struct irds_net *net = irds_net_of(namespace);
 
@@ -69,14 +69,14 @@ static int enter(struct net *namespace)
 	return net->counters ? 0 : -ENOMEM;
 }
 
-static void leave(struct net *namespace)
+static void irds_net_leave(struct net *namespace)
 {
 	free_percpu(irds_net_of(namespace)->counters);
 }
 
 static struct pernet_operations net_ops = {
-	.init = enter,
-	.exit = leave,
+	.init = irds_net_enter,
+	.exit = irds_net_leave,
 	.id = &net_id,
 	.size = sizeof(struct irds_net),
 };

@@ -41,7 +41,7 @@ struct call {
 	int result;
 };
 
-static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+static void echo_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 {
 	struct call *call = tag->priv;
 
@@ -69,7 +69,7 @@ static int transfer(enum ibtrs_dir dir, void *buffer, u32 size)
 	tag->size = size;
 	tag->queue = raw_smp_processor_id();
 	tag->group = &group;
-	tag->done = on_done;
+	tag->done = echo_done;
 	tag->header_size = 0;
 
 	result = ibtrs_clt_submit(tag);
@@ -115,7 +115,7 @@ static int echo_requests(unsigned int count, unsigned int size)
 }
 
 /* A message is its number, and then that number's lowest byte over and over. */
-static void on_message(void *priv, const void *data, size_t size)
+static void echo_message(void *priv, const void *data, size_t size)
 {
 	u64 number = atomic64_read(&nr_returned);
 
@@ -128,7 +128,7 @@ static void on_message(void *priv, const void *data, size_t size)
 }
 
 /* What had not come back by now never will. */
-static void on_event(void *priv, enum ibtrs_clt_event event)
+static void echo_event(void *priv, enum ibtrs_clt_event event)
 {
 	if (event != IBTRS_CLT_RESET)
 		return;
@@ -209,8 +209,8 @@ static struct attribute *echo_attrs[] = { &requests_file.attr, &messages_file.at
 static const struct attribute_group echo_group = { .attrs = echo_attrs };
 
 static const struct ibtrs_clt_ops echo_ops = {
-	.event = on_event,
-	.message = on_message,
+	.event = echo_event,
+	.message = echo_message,
 };
 
 static int __init echo_client_init(void)

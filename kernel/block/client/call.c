@@ -6,7 +6,7 @@
  */
 #include "device.h"
 
-static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+static void ibnbd_call_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 {
 	struct ibnbd_device *device = *(struct ibnbd_device **)tag->priv;
 	struct ibnbd_session *session = device->session;
@@ -33,7 +33,7 @@ static void fill_tag(struct ibtrs_clt_tag *tag, struct ibnbd_device *device)
 	tag->size = has_answer ? ops->answer_size : 0;
 	tag->queue = 0;
 	tag->group = &device->session->calls;
-	tag->done = on_done;
+	tag->done = ibnbd_call_done;
 }
 
 /* Make a call if there is a tag for it. Either way, the state work is kicked when it can go on. */
@@ -65,7 +65,7 @@ void ibnbd_call_start(struct ibnbd_device *device, enum ibnbd_op op, u64 handle)
 		fill_tag(tag, device);
 		err = ibtrs_clt_submit(tag);
 		if (err)
-			on_done(tag, err, 0);
+			ibnbd_call_done(tag, err, 0);
 		ibtrs_clt_commit(session->transport, 0);
 	}
 	rcu_read_unlock();

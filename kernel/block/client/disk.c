@@ -14,7 +14,7 @@
 static DEFINE_IDA(numbers);
 static DECLARE_WAIT_QUEUE_HEAD(disk_released);
 
-static int get_disk(struct gendisk *disk)
+static int ibnbd_disk_open(struct gendisk *disk)
 {
 	struct ibnbd_device *device = disk->private_data;
 
@@ -32,7 +32,7 @@ static void put_number(struct ibnbd_device *device)
 		ida_free(&numbers, device->number);
 }
 
-static void put_opened_disk(struct gendisk *disk)
+static void ibnbd_disk_release(struct gendisk *disk)
 {
 	struct ibnbd_device *device = disk->private_data;
 
@@ -42,7 +42,7 @@ static void put_opened_disk(struct gendisk *disk)
 	kobject_put(&device->kobj);
 }
 
-IBTRS_DISK_OPENERS(ibnbd, get_disk, put_opened_disk)
+IBTRS_DISK_OPENERS(ibnbd, ibnbd_disk_open, ibnbd_disk_release)
 
 static const struct block_device_operations disk_ops = {
 	.owner = THIS_MODULE,
@@ -161,7 +161,7 @@ static void fail_for(struct ibnbd_device *device, int err, const char *why)
 	ibnbd_fail(device, ibnbd_blame(err, &fault, OTHER, "%s", why), &fault);
 }
 
-static void run_add_disk(struct work_struct *work)
+static void ibnbd_disk_add_work(struct work_struct *work)
 {
 	struct ibnbd_device *device = container_of(work, struct ibnbd_device, adder);
 
@@ -175,7 +175,7 @@ static int add_interruptibly(struct ibnbd_device *device)
 	int err = 0;
 
 	init_completion(&device->added);
-	INIT_WORK(&device->adder, run_add_disk);
+	INIT_WORK(&device->adder, ibnbd_disk_add_work);
 	queue_work(system_long_wq, &device->adder);
 	if (wait_for_completion_interruptible(&device->added)) {
 		err = -EINTR;

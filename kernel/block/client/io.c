@@ -43,7 +43,7 @@ static void unmap_data(struct ibnbd_command *command)
 	command->nr_sg = 0;
 }
 
-static void end_request(struct request *request)
+static void ibnbd_end_request(struct request *request)
 {
 	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
 
@@ -58,7 +58,7 @@ static void end_command(struct ibnbd_command *command, blk_status_t status)
 
 	command->status = status;
 	if (!blk_mq_complete_request_remote(request))
-		end_request(request);
+		ibnbd_end_request(request);
 }
 
 /* Under session->lock. Only the first request to find that @handle is dead changes anything. */
@@ -151,7 +151,7 @@ static void track_cache(struct ibnbd_device *device, struct request *request)
 		raise_to(&device->written_epoch, atomic64_read(&device->epoch) + 1);
 }
 
-static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+static void ibnbd_io_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 {
 	struct ibnbd_command *command = *(struct ibnbd_command **)tag->priv;
 	struct request *request = blk_mq_rq_from_pdu(command);
@@ -239,7 +239,7 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 	tag->size = command->nr_sg ? blk_rq_bytes(request) : 0;
 	tag->queue = queue_of(request->mq_hctx);
 	tag->group = &device->io;
-	tag->done = on_done;
+	tag->done = ibnbd_io_done;
 	put_header(tag, request, command->handle);
 	trace_ibnbd_clt_issue(request, command->handle, 0);
 	if (unlikely(ibtrs_clt_submit(tag))) {
@@ -262,14 +262,14 @@ static blk_status_t map_data(struct request *request, struct ibnbd_command *comm
 	return BLK_STS_OK;
 }
 
-static void commit_requests(struct blk_mq_hw_ctx *hctx)
+static void ibnbd_commit_rqs(struct blk_mq_hw_ctx *hctx)
 {
 	struct ibnbd_device *device = hctx->queue->queuedata;
 
 	ibtrs_clt_commit(device->session->transport, queue_of(hctx));
 }
 
-static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
+static blk_status_t ibnbd_queue_rq(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
 {
 	struct ibnbd_command *command = blk_mq_rq_to_pdu(data->rq);
 	struct ibnbd_device *device = device_of(command);
@@ -295,12 +295,12 @@ static blk_status_t queue_request(struct blk_mq_hw_ctx *hctx, const struct blk_m
 	else
 		hold(command);
 	if (data->last)
-		commit_requests(hctx);
+		ibnbd_commit_rqs(hctx);
 	return BLK_STS_OK;
 }
 
 /* The state work judges slow I/O, because it also knows whether there was a path. */
-static enum blk_eh_timer_return on_timeout(struct request *request)
+static enum blk_eh_timer_return ibnbd_timeout(struct request *request)
 {
 	struct ibnbd_device *device = request->q->queuedata;
 
@@ -309,7 +309,7 @@ static enum blk_eh_timer_return on_timeout(struct request *request)
 	return BLK_EH_RESET_TIMER;
 }
 
-static bool note_age(struct request *request, void *oldest)
+static bool ibnbd_note_age(struct request *request, void *oldest)
 {
 	struct ibnbd_command *command = blk_mq_rq_to_pdu(request);
 	long age = jiffies - READ_ONCE(command->started);
@@ -324,18 +324,18 @@ unsigned long ibnbd_oldest_io(struct ibnbd_device *device)
 {
 	long oldest = 0;
 
-	blk_mq_tagset_busy_iter(&device->tag_set, note_age, &oldest);
+	blk_mq_tagset_busy_iter(&device->tag_set, ibnbd_note_age, &oldest);
 	return oldest;
 }
 
-static int poll_queue(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *batch)
+static int ibnbd_poll(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *batch)
 {
 	struct ibnbd_device *device = hctx->queue->queuedata;
 
 	return ibtrs_clt_poll(device->session->transport, queue_of(hctx));
 }
 
-static void map_queues(struct blk_mq_tag_set *set)
+static void ibnbd_map_queues(struct blk_mq_tag_set *set)
 {
 	struct blk_mq_queue_map *ordinary = &set->map[HCTX_TYPE_DEFAULT];
 	struct blk_mq_queue_map *polled = &set->map[HCTX_TYPE_POLL];
@@ -354,12 +354,12 @@ static void map_queues(struct blk_mq_tag_set *set)
 }
 
 const struct blk_mq_ops ibnbd_mq_ops = {
-	.queue_rq = queue_request,
-	.commit_rqs = commit_requests,
-	.complete = end_request,
-	.timeout = on_timeout,
-	.poll = poll_queue,
-	.map_queues = map_queues,
+	.queue_rq = ibnbd_queue_rq,
+	.commit_rqs = ibnbd_commit_rqs,
+	.complete = ibnbd_end_request,
+	.timeout = ibnbd_timeout,
+	.poll = ibnbd_poll,
+	.map_queues = ibnbd_map_queues,
 };
 
 /* Under session->lock, once the device has a handle again. */

@@ -2,14 +2,14 @@
 /* What a device says on a native session. */
 #include "device.h"
 
-static void put_io(struct ibtrs_cursor *out, const struct ibnbd_head *head,
-		   const struct ibnbd_range *range)
+static void ibnbd_native_put_io(struct ibtrs_cursor *out, const struct ibnbd_head *head,
+				const struct ibnbd_range *range)
 {
 	ibnbd_put_head(out, head);
 	ibnbd_put_range(out, range);
 }
 
-static void put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device)
+static void ibnbd_native_put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device)
 {
 	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
 	struct ibnbd_open wish = {
@@ -31,7 +31,8 @@ static void put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *devic
 	tag->header_size = sizeof(tag->header) - out.left;
 }
 
-static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_answer *answer)
+static int ibnbd_native_take_answer(struct ibnbd_device *device, int result,
+				    struct ibnbd_answer *answer)
 {
 	struct ibnbd_fault *fault = &answer->health.fault;
 	struct ibtrs_cursor in;
@@ -53,8 +54,8 @@ const struct ibnbd_protocol_ops ibnbd_native_ops = {
 	.name = "native",
 	.protocol = IBTRS_PROTOCOL_NATIVE,
 	.answer_size = IBNBD_INFO_MAX_SIZE,
-	.put_io = put_io,
-	.put_call = put_call,
-	.take_answer = take_answer,
+	.put_io = ibnbd_native_put_io,
+	.put_call = ibnbd_native_put_call,
+	.take_answer = ibnbd_native_take_answer,
 	.objects = ibnbd_history_objects,
 };

@@ -11,7 +11,7 @@ static LIST_HEAD(sessions);
 static DECLARE_WAIT_QUEUE_HEAD(session_closed);
 static unsigned long nr_closed;
 
-static void on_event(void *priv, enum ibtrs_clt_event event)
+static void ibnbd_session_event(void *priv, enum ibtrs_clt_event event)
 {
 	struct ibnbd_session *session = priv;
 	struct ibnbd_device *device;
@@ -53,7 +53,7 @@ static void take_notice(struct ibnbd_device *device, const struct ibnbd_notice *
 	}
 }
 
-static void on_message(void *priv, const void *data, size_t size)
+static void ibnbd_session_message(void *priv, const void *data, size_t size)
 {
 	struct ibtrs_cursor in = ibtrs_cursor(data, size);
 	struct ibnbd_session *session = priv;
@@ -69,7 +69,7 @@ static void on_message(void *priv, const void *data, size_t size)
 }
 
 /* Only calls wait for this. The block layer tries I/O again by itself. */
-static void on_tag_freed(void *priv)
+static void ibnbd_session_tag_freed(void *priv)
 {
 	struct ibnbd_session *session = priv;
 	struct ibnbd_device *caller, *next;
@@ -83,9 +83,9 @@ static void on_tag_freed(void *priv)
 }
 
 static const struct ibtrs_clt_ops transport_ops = {
-	.event = on_event,
-	.message = on_message,
-	.tag_freed = on_tag_freed,
+	.event = ibnbd_session_event,
+	.message = ibnbd_session_message,
+	.tag_freed = ibnbd_session_tag_freed,
 };
 
 static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_options *options)

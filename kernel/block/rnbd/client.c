@@ -16,13 +16,13 @@ static u64 handle_for(const struct ibnbd_call *call, u32 id)
 	return (call->resets + 1) << 32 | id;
 }
 
-static void put_io(struct ibtrs_cursor *out, const struct ibnbd_head *head,
-		   const struct ibnbd_range *range)
+static void ibnbd_rnbd_put_io(struct ibtrs_cursor *out, const struct ibnbd_head *head,
+			      const struct ibnbd_range *range)
 {
 	rnbd_put_io(out, head, range);
 }
 
-static void put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device)
+static void ibnbd_rnbd_put_call(struct ibtrs_clt_tag *tag, const struct ibnbd_device *device)
 {
 	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
 	const struct ibnbd_call *call = &device->call;
@@ -79,8 +79,8 @@ static void take_over(struct ibnbd_device *device, u64 handle)
 }
 
 /* RNBD says nothing else of which disk it is, who wrote it, or whether its cache was lost. */
-static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
-		    struct ibnbd_fault *why)
+static bool ibnbd_rnbd_objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
+			       struct ibnbd_fault *why)
 {
 	if (offer->flags & IBNBD_INFO_WRITE_CACHE && !device->sends_flushes)
 		return ibnbd_blame(true, why, ANOTHER_DISK,
@@ -88,7 +88,8 @@ static bool objects(struct ibnbd_device *device, const struct ibnbd_info *offer,
 	return ibnbd_geometry_objects(device, offer, why);
 }
 
-static int take_answer(struct ibnbd_device *device, int result, struct ibnbd_answer *answer)
+static int ibnbd_rnbd_take_answer(struct ibnbd_device *device, int result,
+				  struct ibnbd_answer *answer)
 {
 	struct ibnbd_call *call = &device->call;
 	struct ibtrs_cursor in;
@@ -113,8 +114,8 @@ const struct ibnbd_protocol_ops ibnbd_rnbd_ops = {
 	.name = "rtrs",
 	.protocol = IBTRS_PROTOCOL_RTRS,
 	.answer_size = RNBD_OPENED_SIZE,
-	.put_io = put_io,
-	.put_call = put_call,
-	.take_answer = take_answer,
-	.objects = objects,
+	.put_io = ibnbd_rnbd_put_io,
+	.put_call = ibnbd_rnbd_put_call,
+	.take_answer = ibnbd_rnbd_take_answer,
+	.objects = ibnbd_rnbd_objects,
 };

@@ -85,7 +85,7 @@ static void retire(struct ibnbd_export *export)
 	kobject_put(&export->kobj);
 }
 
-static void watch(struct work_struct *work)
+static void ibnbd_export_watch(struct work_struct *work)
 {
 	struct ibnbd_export *export = container_of(work, struct ibnbd_export, watcher.work);
 	struct ibnbd_backing *backing = &export->backing;
@@ -131,7 +131,7 @@ struct ibnbd_export *ibnbd_export_new(void)
 	export->stall_timeout_s = DEFAULT_STALL_TIMEOUT_S;
 	export->instance = get_random_u64() | 1;
 	ibnbd_condition_init(&export->condition, "running");
-	INIT_DELAYED_WORK(&export->watcher, watch);
+	INIT_DELAYED_WORK(&export->watcher, ibnbd_export_watch);
 	INIT_LIST_HEAD(&export->opens);
 	return export;
 }

@@ -23,14 +23,15 @@ static const struct ibtrs_srv_ops service_ops = {
 	.account = ibnbd_srv_account,
 };
 
-static int on_reboot(struct notifier_block *notifier, unsigned long action, void *command)
+static int ibnbd_srv_reboot_event(struct notifier_block *notifier, unsigned long action,
+				  void *command)
 {
 	ibnbd_srv_shut_down();
 	return NOTIFY_DONE;
 }
 
 static struct notifier_block reboot_notifier = {
-	.notifier_call = on_reboot,
+	.notifier_call = ibnbd_srv_reboot_event,
 };
 
 static int __init ibnbd_srv_init(void)

@@ -29,7 +29,7 @@ static int notify(struct ibnbd_peer *peer, enum ibnbd_notice_type type, u64 hand
 	return ibtrs_srv_send(peer->session, message, sizeof(message), false);
 }
 
-static void free_open(struct work_struct *work)
+static void ibnbd_srv_free_open(struct work_struct *work)
 {
 	struct ibnbd_srv_open *open = container_of(work, struct ibnbd_srv_open, drained);
 
@@ -44,7 +44,7 @@ static void free_open(struct work_struct *work)
 }
 
 /* A grace period has passed since the revocation, so no lookup still sees the open. */
-static void on_drained(struct percpu_ref *io)
+static void ibnbd_srv_open_drained(struct percpu_ref *io)
 {
 	queue_work(ibnbd_srv_wq, &container_of(io, struct ibnbd_srv_open, io)->drained);
 }
@@ -136,7 +136,7 @@ static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
 
 	if (!open)
 		return NULL;
-	if (percpu_ref_init(&open->io, on_drained, 0, GFP_NOIO)) {
+	if (percpu_ref_init(&open->io, ibnbd_srv_open_drained, 0, GFP_NOIO)) {
 		kfree(open);
 		return NULL;
 	}
@@ -149,7 +149,7 @@ static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
 	open->caller = call->caller;
 	strscpy(open->session, ibtrs_srv_name(call->peer->session), sizeof(open->session));
 	strscpy(open->hostname, ibtrs_srv_hostname(call->peer->session), sizeof(open->hostname));
-	INIT_WORK(&open->drained, free_open);
+	INIT_WORK(&open->drained, ibnbd_srv_free_open);
 	return open;
 }
 

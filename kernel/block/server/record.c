@@ -58,7 +58,7 @@ static int write_slots(struct ibnbd_record *record, struct slot *slot)
 }
 
 /* A work item, so that a file system that hangs holds up no request for long. */
-static void save(struct work_struct *work)
+static void ibnbd_record_save_work(struct work_struct *work)
 {
 	struct ibnbd_export *export = container_of(work, struct ibnbd_export, record.writer);
 	struct slot *slot = kzalloc(sizeof(*slot), GFP_KERNEL);
@@ -130,7 +130,7 @@ int ibnbd_record_open(struct ibnbd_export *export)
 	struct ibnbd_record *record = &export->record;
 	struct file *file;
 
-	INIT_WORK(&record->writer, save);
+	INIT_WORK(&record->writer, ibnbd_record_save_work);
 	if (!record->path)
 		return 0;
 	file = filp_open(record->path, O_RDWR | O_NONBLOCK | O_LARGEFILE, 0);

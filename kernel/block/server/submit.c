@@ -86,7 +86,7 @@ void ibnbd_srv_judge_suspects(struct ibnbd_export *export)
 	backing->old_suspects = NULL;
 }
 
-static void on_bio_done(struct bio *bio)
+static void ibnbd_srv_bio_done(struct bio *bio)
 {
 	int err = blk_status_to_errno(bio->bi_status);
 	struct ibnbd_srv_io *io = bio->bi_private;
@@ -138,7 +138,7 @@ static void submit_and_pass_on(struct ibnbd_lane *lane, struct bio *bio)
 	percpu_ref_put(&open->io);
 }
 
-static void submit_next(struct work_struct *work)
+static void ibnbd_srv_submit_next(struct work_struct *work)
 {
 	struct ibnbd_lane *lane = container_of(work, struct ibnbd_lane, worker);
 	struct bio *bio;
@@ -175,7 +175,7 @@ struct ibnbd_lane __percpu *ibnbd_srv_alloc_lanes(void)
 	if (!lanes)
 		return NULL;
 	for_each_possible_cpu(cpu) {
-		INIT_WORK(&per_cpu_ptr(lanes, cpu)->worker, submit_next);
+		INIT_WORK(&per_cpu_ptr(lanes, cpu)->worker, ibnbd_srv_submit_next);
 		spin_lock_init(&per_cpu_ptr(lanes, cpu)->lock);
 	}
 	return lanes;
@@ -202,7 +202,7 @@ void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *req
 	bio->bi_iter.bi_sector = range->sector;
 	bio->bi_iter.bi_size = range->sectors << SECTOR_SHIFT;
 	bio->bi_private = io;
-	bio->bi_end_io = on_bio_done;
+	bio->bi_end_io = ibnbd_srv_bio_done;
 
 	io->request = request;
 	io->open = open;

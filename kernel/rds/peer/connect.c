@@ -7,7 +7,7 @@
 
 #include "rds/remote_memory/op.h"
 
-static void on_event(void *priv, enum ibtrs_clt_event event)
+static void irds_client_event(void *priv, enum ibtrs_clt_event event)
 {
 	if (event == IBTRS_CLT_RESET)
 		irds_session_break(priv);
@@ -16,7 +16,7 @@ static void on_event(void *priv, enum ibtrs_clt_event event)
 }
 
 static const struct ibtrs_clt_ops client_ops = {
-	.event = on_event,
+	.event = irds_client_event,
 };
 
 /* Two IPv6 addresses may not fit, and a name cannot hold a zone. */

@@ -20,7 +20,7 @@
 /* Pings stop early, so that they cannot use up what atomics need. */
 #define MAX_PONGS	(IRDS_MAX_REPLIES / 2)
 
-static void end_of_delay(struct timer_list *timer)
+static void irds_inbound_delay_ended(struct timer_list *timer)
 {
 	struct irds_peer *peer = container_of(timer, struct irds_peer, in.delay);
 	struct irds_inbound *in = &peer->in;
@@ -40,7 +40,7 @@ static void end_of_delay(struct timer_list *timer)
 
 void irds_inbound_init(struct irds_inbound *in)
 {
-	timer_setup(&in->delay, end_of_delay, 0);
+	timer_setup(&in->delay, irds_inbound_delay_ended, 0);
 }
 
 /* What is left to share a frame must call this, and then waits for two jiffies at most. */

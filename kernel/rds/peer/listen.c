@@ -162,7 +162,7 @@ static void screen(struct work_struct *work)
 /* Whether none of its loans is left. */
 bool irds_is_drained(const struct irds_session *session)
 {
-	/* Pairs with on_close(). */
+	/* Pairs with irds_server_close(). */
 	return smp_load_acquire(&session->server.drained);
 }
 
@@ -172,7 +172,7 @@ void irds_let_go(struct irds_session *session)
 	complete(&session->server.released);
 }
 
-static int on_open(struct ibtrs_srv_session *transport)
+static int irds_server_open(struct ibtrs_srv_session *transport)
 {
 	struct irds_session *session = ibtrs_srv_private(transport);
 
@@ -184,7 +184,7 @@ static int on_open(struct ibtrs_srv_session *transport)
 	return 0;
 }
 
-static void on_close(struct ibtrs_srv_session *transport)
+static void irds_server_close(struct ibtrs_srv_session *transport)
 {
 	struct irds_session *session = ibtrs_srv_private(transport);
 
@@ -198,8 +198,8 @@ static void on_close(struct ibtrs_srv_session *transport)
 	irds_peer_put(session->peer);
 }
 
-static bool on_screen(struct ibtrs_srv_session *transport, const union ibtrs_addr *src,
-		      char why[IBTRS_SRV_WHY_SIZE])
+static bool irds_server_screen(struct ibtrs_srv_session *transport, const union ibtrs_addr *src,
+			       char why[IBTRS_SRV_WHY_SIZE])
 {
 	bool allowed = irds_allows(src, NULL);
 
@@ -208,16 +208,16 @@ static bool on_screen(struct ibtrs_srv_session *transport, const union ibtrs_add
 	return allowed;
 }
 
-static void on_event(struct ibtrs_srv_session *transport, bool connected)
+static void irds_server_event(struct ibtrs_srv_session *transport, bool connected)
 {
 	irds_session_set_up(ibtrs_srv_private(transport), connected);
 }
 
 static const struct ibtrs_srv_ops server_ops = {
-	.open = on_open,
-	.close = on_close,
-	.screen = on_screen,
-	.event = on_event,
+	.open = irds_server_open,
+	.close = irds_server_close,
+	.screen = irds_server_screen,
+	.event = irds_server_event,
 	.lend = irds_lend,
 };
 

@@ -116,7 +116,7 @@ static void put_records(struct irds_session *session, struct ibtrs_cursor *to)
 }
 
 /* It is prompted only once it has a peer. */
-static size_t compose(void *priv, void *to, size_t room)
+static size_t irds_stream_compose(void *priv, void *to, size_t room)
 {
 	struct ibtrs_cursor out = ibtrs_cursor(to, room);
 	struct irds_session *session = priv;
@@ -178,7 +178,7 @@ static bool take_records(struct irds_session *session, struct ibtrs_frame *messa
 	return sound;
 }
 
-static void consume(void *priv, const void *data, size_t size)
+static void irds_stream_consume(void *priv, const void *data, size_t size)
 {
 	struct ibtrs_frame message = { .records = ibtrs_cursor(data, size) };
 	struct irds_session *session = priv;
@@ -194,6 +194,6 @@ static void consume(void *priv, const void *data, size_t size)
 }
 
 const struct ibtrs_stream_ops irds_stream_ops = {
-	.compose = compose,
-	.consume = consume,
+	.compose = irds_stream_compose,
+	.consume = irds_stream_consume,
 };

@@ -10,7 +10,7 @@ struct irds_loan {
 	struct irds_use use;
 };
 
-static void on_returned(struct ibtrs_srv_loan *base)
+static void irds_loan_returned(struct ibtrs_srv_loan *base)
 {
 	struct irds_loan *loan = container_of(base, struct irds_loan, base);
 
@@ -68,7 +68,7 @@ static int try_to_lend(struct irds_session *session, struct ibtrs_srv_request *r
 
 	loan->base.vecs = loan->use.memory->vecs;
 	loan->base.iter = irds_memory_range(loan->use.memory, offset + part.offset, request->size);
-	loan->base.returned = on_returned;
+	loan->base.returned = irds_loan_returned;
 	ibtrs_srv_lend(request, &loan->base);
 	return 0;
 }

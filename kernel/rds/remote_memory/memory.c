@@ -126,7 +126,7 @@ void irds_memory_show(struct irds_memory *memory)
 	atomic64_add(memory->nr_vecs, &memory->mm->pinned_vm);
 }
 
-static void unpin_in_worker(struct work_struct *work)
+static void irds_unpin_work(struct work_struct *work)
 {
 	unpin(container_of(work, struct irds_memory, unpinning));
 }
@@ -152,7 +152,7 @@ static void unpin_soon(struct irds_memory *memory)
 		unpin(memory);
 		return;
 	}
-	INIT_WORK(&memory->unpinning, unpin_in_worker);
+	INIT_WORK(&memory->unpinning, irds_unpin_work);
 	queue_work(unpin_wq, &memory->unpinning);
 }
 

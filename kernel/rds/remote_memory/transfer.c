@@ -153,7 +153,7 @@ static void end_part(struct irds_transfer *transfer, int err)
 	review(transfer, err);
 }
 
-static void on_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+static void irds_transfer_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 {
 	struct irds_transfer *transfer = ((struct irds_tag_area *)tag->priv)->transfer;
 	struct irds_peer *peer = transfer->use.session->peer;
@@ -181,7 +181,7 @@ static void fill_tag(struct ibtrs_clt_tag *tag, struct irds_transfer *transfer)
 				  transfer->use.memory->vecs, &transfer->left, &tag->size, true);
 	tag->queue = 0;
 	tag->group = &session->client.requests;
-	tag->done = on_done;
+	tag->done = irds_transfer_done;
 	tag->header_size = IRDS_PART_SIZE;
 	irds_put_part(&header, &transfer->next);
 

@@ -129,7 +129,7 @@ static kuid_t responsible_user(void)
 	return user;
 }
 
-static int create(struct net *net, struct socket *sock, int number, int in_kernel)
+static int irds_socket_create(struct net *net, struct socket *sock, int number, int in_kernel)
 {
 	struct irds_sock *rs;
 	struct sock *sk;
@@ -163,7 +163,7 @@ static int create(struct net *net, struct socket *sock, int number, int in_kerne
 
 static const struct net_proto_family family = {
 	.family = AF_RDS,
-	.create = create,
+	.create = irds_socket_create,
 	.owner = THIS_MODULE,
 };
 

@@ -105,7 +105,7 @@ static void connect_link(struct ibtrs_clt_link *link)
 	}
 }
 
-static int run_connector(void *data)
+static int ibtrs_clt_connector(void *data)
 {
 	unsigned int noio = memalloc_noio_save();
 	struct ibtrs_clt_path *path = data;
@@ -130,7 +130,7 @@ static int run_connector(void *data)
 int ibtrs_clt_connector_start(struct ibtrs_clt_path *path)
 {
 	init_waitqueue_head(&path->connect_wanted);
-	path->connector = kthread_run(run_connector, path, "ibtrs_connect");
+	path->connector = kthread_run(ibtrs_clt_connector, path, "ibtrs_connect");
 	return PTR_ERR_OR_ZERO(path->connector);
 }
 

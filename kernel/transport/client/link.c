@@ -6,12 +6,12 @@
 #include "request.h"
 #include "transport/carrier/rdma/carrier.h"
 
-static void on_failed(struct ibtrs_link *base)
+static void ibtrs_clt_link_failed(struct ibtrs_link *base)
 {
 	ibtrs_clt_path_kick(container_of(base, struct ibtrs_clt_link, base)->path);
 }
 
-static bool is_last(struct ibtrs_link *base)
+static bool ibtrs_clt_link_is_last(struct ibtrs_link *base)
 {
 	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
 	bool last;
@@ -22,7 +22,7 @@ static bool is_last(struct ibtrs_link *base)
 	return last;
 }
 
-static void on_ticked(struct ibtrs_link *base)
+static void ibtrs_clt_link_ticked(struct ibtrs_link *base)
 {
 	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
 
@@ -37,9 +37,9 @@ static void ibtrs_clt_link_answered(struct ibtrs_conn *conn, bool accepted, cons
 }
 
 static const struct ibtrs_link_ops link_ops = {
-	.failed = on_failed,
-	.is_last = is_last,
-	.ticked = on_ticked,
+	.failed = ibtrs_clt_link_failed,
+	.is_last = ibtrs_clt_link_is_last,
+	.ticked = ibtrs_clt_link_ticked,
 	.answered = ibtrs_clt_link_answered,
 };
 

@@ -48,7 +48,8 @@ static bool is_from_mainline(const void *data, size_t size)
 	return rtrs_get_preamble(&in) != -ENOMSG;
 }
 
-static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size)
+static void ibtrs_clt_native_answered(struct ibtrs_conn *conn, bool accepted, const void *data,
+				      size_t size)
 {
 	struct ibtrs_answer answer = {};
 	int err = ibtrs_decode_answer(data, size, &answer);
@@ -103,8 +104,8 @@ static int take_welcome(struct ibtrs_clt_channel *channel, struct ibtrs_record *
 }
 
 /* A record of a later version is passed over. */
-static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
-		       struct ibtrs_record *record)
+static int ibtrs_clt_native_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
+				   struct ibtrs_record *record)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
 
@@ -146,7 +147,7 @@ static void fill_control(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fram
 		ibtrs_encode_goodbye(&tx->records);
 }
 
-static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
+static void ibtrs_clt_native_fill_frame(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(&base->conn);
 
@@ -155,16 +156,16 @@ static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 	ibtrs_clt_native_fill(channel, tx);
 }
 
-static void on_probed(struct ibtrs_channel *channel)
+static void ibtrs_clt_native_probed(struct ibtrs_channel *channel)
 {
 	complete(&channel->conn.link->step);
 }
 
 static const struct ibtrs_channel_ops channel_ops = {
-	.fill = fill,
-	.record = take_record,
+	.fill = ibtrs_clt_native_fill_frame,
+	.record = ibtrs_clt_native_record,
 	.polled = ibtrs_clt_native_polled,
-	.probed = on_probed,
+	.probed = ibtrs_clt_native_probed,
 };
 
 static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type type,
@@ -198,7 +199,7 @@ static int wait_for_server(struct ibtrs_conn *conn)
  * A probe that is lost ends its connection, so the first works its way up, to learn how much does
  * pass. Each further one is probed too, since a switch may send it another way.
  */
-static int prove(struct ibtrs_conn *conn)
+static int ibtrs_clt_native_prove(struct ibtrs_conn *conn)
 {
 	static const u32 sizes[] = { SZ_256, SZ_1K, SZ_2K, SZ_4K, IBTRS_FRAME_SIZE };
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
@@ -217,19 +218,20 @@ static int prove(struct ibtrs_conn *conn)
 	return READ_ONCE(link->base.error);
 }
 
-static int greet(struct ibtrs_clt_link *link)
+static int ibtrs_clt_native_greet(struct ibtrs_clt_link *link)
 {
 	ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
 	send_control(link, IBTRS_REC_HELLO, NULL);
 	return wait_for_server(link->base.conns[0]);
 }
 
-static void set_timers(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers)
+static void ibtrs_clt_native_set_timers(struct ibtrs_clt_link *link,
+					const struct ibtrs_timers *timers)
 {
 	send_control(link, IBTRS_REC_TIMERS, timers);
 }
 
-static void report(struct ibtrs_clt_link *link, const struct ibtrs_report *report)
+static void ibtrs_clt_native_report(struct ibtrs_clt_link *link, const struct ibtrs_report *report)
 {
 	struct ibtrs_conn *conn = link->base.conns[0];
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
@@ -245,7 +247,7 @@ static void report(struct ibtrs_clt_link *link, const struct ibtrs_report *repor
 	spin_unlock_bh(&conn->lock);
 }
 
-static void say_goodbye(struct ibtrs_clt_link *link)
+static void ibtrs_clt_native_goodbye(struct ibtrs_clt_link *link)
 {
 	send_control(link, IBTRS_REC_GOODBYE, NULL);
 }
@@ -265,7 +267,8 @@ static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int ind
 	return &channel->base.conn;
 }
 
-static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE])
+static int ibtrs_clt_native_prepare(struct ibtrs_conn *conn,
+				    u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE])
 {
 	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
@@ -286,7 +289,7 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 	return 0;
 }
 
-static void release_conn(struct ibtrs_conn *conn)
+static void ibtrs_clt_native_release(struct ibtrs_conn *conn)
 {
 	ibtrs_channel_free(ibtrs_conn_channel(conn));
 }
@@ -297,15 +300,15 @@ const struct ibtrs_clt_protocol ibtrs_clt_native = {
 	.least_step_ms = 1500,
 	.has_messages = true,
 	.has_cancel = true,
-	.new_conn = new_conn,
-	.prepare = prepare,
-	.answered = answered,
-	.prove = prove,
-	.greet = greet,
-	.set_timers = set_timers,
-	.report = report,
-	.say_goodbye = say_goodbye,
+	.new_conn = ibtrs_clt_native_new_conn,
+	.prepare = ibtrs_clt_native_prepare,
+	.answered = ibtrs_clt_native_answered,
+	.prove = ibtrs_clt_native_prove,
+	.greet = ibtrs_clt_native_greet,
+	.set_timers = ibtrs_clt_native_set_timers,
+	.report = ibtrs_clt_native_report,
+	.say_goodbye = ibtrs_clt_native_goodbye,
 	.submit = ibtrs_clt_native_submit,
 	.commit = ibtrs_clt_native_commit,
-	.release_conn = release_conn,
+	.release_conn = ibtrs_clt_native_release,
 };

@@ -222,7 +222,7 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 	return lost_or_gave_up(path);
 }
 
-static void run(struct work_struct *work)
+static void ibtrs_clt_path_work(struct work_struct *work)
 {
 	struct ibtrs_clt_path *path = container_of(work, struct ibtrs_clt_path, work);
 	unsigned int noio = memalloc_noio_save();
@@ -241,7 +241,7 @@ void ibtrs_clt_path_kick(struct ibtrs_clt_path *path)
 	queue_work(ibtrs_clt_wq, &path->work);
 }
 
-static void end_of_pause(struct timer_list *timer)
+static void ibtrs_clt_path_pause_ended(struct timer_list *timer)
 {
 	ibtrs_clt_path_kick(container_of(timer, struct ibtrs_clt_path, pause));
 }
@@ -259,6 +259,6 @@ void ibtrs_clt_path_order(struct ibtrs_clt_path *path, enum ibtrs_clt_path_event
 void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path)
 {
 	path->state = IBTRS_CLT_CONNECTING;
-	INIT_WORK(&path->work, run);
-	timer_setup(&path->pause, end_of_pause, 0);
+	INIT_WORK(&path->work, ibtrs_clt_path_work);
+	timer_setup(&path->pause, ibtrs_clt_path_pause_ended, 0);
 }

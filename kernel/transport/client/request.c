@@ -221,7 +221,7 @@ unsigned int ibtrs_clt_poll(struct ibtrs_clt_session *session, unsigned int queu
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_poll);
 
-static void cancel_done(struct ibtrs_clt_tag *tag, int err, u32 size)
+static void ibtrs_clt_cancel_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 {
 	ibtrs_clt_put_tag(tag);
 }
@@ -231,7 +231,8 @@ void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request)
 {
 	struct ibtrs_clt_session *session = request->session;
 
-	request->tag = (struct ibtrs_clt_tag){ .done = cancel_done, .priv = request->tag.priv };
+	request->tag = (struct ibtrs_clt_tag){ .done = ibtrs_clt_cancel_done,
+	.priv = request->tag.priv };
 	request->abandoned = false;
 	request->is_cancel = true;
 	start(request);

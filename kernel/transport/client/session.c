@@ -16,7 +16,7 @@
 /* Makes the check for a free name and its use one step. */
 static DEFINE_MUTEX(names_mutex);
 
-static void deliver_message(struct ibtrs_msgq *msgq, const void *data, size_t size)
+static void ibtrs_clt_deliver(struct ibtrs_msgq *msgq, const void *data, size_t size)
 {
 	struct ibtrs_clt_session *session = container_of(msgq, typeof(*session), msgq);
 
@@ -26,7 +26,7 @@ static void deliver_message(struct ibtrs_msgq *msgq, const void *data, size_t si
 		session->ops->message(session->priv, data, size);
 }
 
-static size_t compose_message(struct ibtrs_msgq *msgq, void *to, size_t room)
+static size_t ibtrs_clt_compose(struct ibtrs_msgq *msgq, void *to, size_t room)
 {
 	struct ibtrs_clt_session *session = container_of(msgq, typeof(*session), msgq);
 
@@ -34,8 +34,8 @@ static size_t compose_message(struct ibtrs_msgq *msgq, void *to, size_t room)
 }
 
 static const struct ibtrs_msgq_ops msgq_ops = {
-	.deliver = deliver_message,
-	.compose = compose_message,
+	.deliver = ibtrs_clt_deliver,
+	.compose = ibtrs_clt_compose,
 };
 
 void ibtrs_clt_session_release(struct kobject *kobj)

@@ -129,11 +129,11 @@ struct ibtrs_carrier {
 	void (*refill)(struct ibtrs_conn *conn);
 
 	/*
-	 * A client's data. The next frame must carry the key, and be signalled. -EAGAIN means that
-	 * all must wait, -EDQUOT that only this group must, and -EIO that these pages never will do.
+	 * A client's data. The next frame must carry the key, and be signalled.
+	 * With -EAGAIN all must wait, and with -EDQUOT only this group. -EIO will not pass.
 	 */
 	int (*expose)(struct ibtrs_conn *conn, struct ibtrs_exposure *exposure);
-	/* Returns whether the pages are safe. If not, push what is deferred, and ask at each poll. */
+	/* Whether the pages are safe. If not, push what is deferred, and ask at each poll. */
 	bool (*revoke)(struct ibtrs_conn *conn, struct ibtrs_exposure *exposure);
 	/* For pages that are safe, of which the server says that it wrote @received bytes. */
 	void (*unexpose)(struct ibtrs_exposure *exposure, u32 received);

@@ -76,7 +76,8 @@ static void take_terms(struct ibtrs_clt_rtrs *rtrs, const struct rtrs_answer *an
 	terms->connections = link->asked.connections;
 }
 
-static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, size_t size)
+static void ibtrs_clt_rtrs_answered(struct ibtrs_conn *conn, bool accepted, const void *data,
+				    size_t size)
 {
 	struct rtrs_answer answer = {};
 	int err = rtrs_decode_answer(data, size, &answer);
@@ -96,7 +97,7 @@ static void answered(struct ibtrs_conn *conn, bool accepted, const void *data, s
 		take_terms(ibtrs_clt_rtrs_of(conn), &answer);
 }
 
-static void take_offer(struct ibtrs_rtrs_conn *base, const void *data, size_t size)
+static void ibtrs_clt_rtrs_greeted(struct ibtrs_rtrs_conn *base, const void *data, size_t size)
 {
 	struct ibtrs_clt_rtrs *rtrs = ibtrs_clt_rtrs_of(&base->conn);
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(&base->conn);
@@ -158,7 +159,7 @@ static bool is_vouched_for(struct ibtrs_clt_link *link, ktime_t since)
 	return vouched;
 }
 
-static int conclude(struct ibtrs_clt_link *link)
+static int ibtrs_clt_rtrs_conclude(struct ibtrs_clt_link *link)
 {
 	ktime_t established;
 	int err;
@@ -177,18 +178,19 @@ static int conclude(struct ibtrs_clt_link *link)
 }
 
 /* The server keeps its own. A ping goes at once, so that a new link's round trip is known. */
-static void set_timers(struct ibtrs_clt_link *link, const struct ibtrs_timers *timers)
+static void ibtrs_clt_rtrs_set_timers(struct ibtrs_clt_link *link,
+				      const struct ibtrs_timers *timers)
 {
 	ibtrs_conn_heartbeat(link->base.conns[0]);
 }
 
-static void say_goodbye(struct ibtrs_clt_link *link)
+static void ibtrs_clt_rtrs_goodbye(struct ibtrs_clt_link *link)
 {
 	ibtrs_link_fail(&link->base, -ESHUTDOWN, "closed");
 }
 
 static const struct ibtrs_rtrs_ops conn_ops = {
-	.greeted = take_offer,
+	.greeted = ibtrs_clt_rtrs_greeted,
 	.received = ibtrs_clt_rtrs_received,
 	.fill = ibtrs_clt_rtrs_fill,
 	.polled = ibtrs_clt_rtrs_polled,
@@ -228,7 +230,8 @@ static int create_queues(struct ibtrs_clt_rtrs *rtrs)
 	       ibtrs_rtrs_create(&rtrs->base, &shape) ?: ibtrs_rtrs_post_receives(&rtrs->base);
 }
 
-static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE])
+static int ibtrs_clt_rtrs_prepare(struct ibtrs_conn *conn,
+				  u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE])
 {
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
 	struct rtrs_connect connect = {
@@ -247,7 +250,7 @@ static int prepare(struct ibtrs_conn *conn, u8 private_data[IBTRS_CLT_PRIVATE_DA
 	return create_queues(ibtrs_clt_rtrs_of(conn));
 }
 
-static void release_conn(struct ibtrs_conn *conn)
+static void ibtrs_clt_rtrs_release(struct ibtrs_conn *conn)
 {
 	struct ibtrs_clt_rtrs *rtrs = ibtrs_clt_rtrs_of(conn);
 
@@ -263,13 +266,13 @@ const struct ibtrs_clt_protocol ibtrs_clt_rtrs = {
 	.control_conns = 1,
 	/* Two first paths at once would make two sessions of one name there. */
 	.serialises_connects = true,
-	.new_conn = new_conn,
-	.prepare = prepare,
-	.answered = answered,
-	.conclude = conclude,
-	.set_timers = set_timers,
-	.say_goodbye = say_goodbye,
+	.new_conn = ibtrs_clt_rtrs_new_conn,
+	.prepare = ibtrs_clt_rtrs_prepare,
+	.answered = ibtrs_clt_rtrs_answered,
+	.conclude = ibtrs_clt_rtrs_conclude,
+	.set_timers = ibtrs_clt_rtrs_set_timers,
+	.say_goodbye = ibtrs_clt_rtrs_goodbye,
 	.submit = ibtrs_clt_rtrs_submit,
 	.commit = ibtrs_clt_rtrs_commit,
-	.release_conn = release_conn,
+	.release_conn = ibtrs_clt_rtrs_release,
 };

@@ -102,7 +102,7 @@ static bool take_heartbeat(struct ibtrs_rtrs_conn *rtrs, const struct ib_wc *wc)
 }
 
 /* Receives complete in the order of their posting, so counting them finds the buffer. */
-static void on_receive(struct ib_cq *cq, struct ib_wc *wc)
+static void ibtrs_rtrs_received(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_rtrs_conn *rtrs = ibtrs_conn_rtrs(cq->cq_context);
 	unsigned int index = rtrs->next_receive;
@@ -117,7 +117,7 @@ static void on_receive(struct ib_cq *cq, struct ib_wc *wc)
 	post_inbox(rtrs, index);
 }
 
-static void on_greeting(struct ib_cq *cq, struct ib_wc *wc)
+static void ibtrs_rtrs_greeted(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_rtrs_conn *rtrs = ibtrs_conn_rtrs(cq->cq_context);
 	struct ibtrs_rtrs_buffer *buffer = &rtrs->peer_greeting;
@@ -126,7 +126,7 @@ static void on_greeting(struct ib_cq *cq, struct ib_wc *wc)
 	rtrs->ops->greeted(rtrs, take_from_device(rtrs, buffer, 0, size), size);
 }
 
-static void on_sent(struct ib_cq *cq, struct ib_wc *wc)
+static void ibtrs_rtrs_sent(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_rtrs_conn *rtrs = ibtrs_conn_rtrs(cq->cq_context);
 
@@ -180,7 +180,7 @@ u32 ibtrs_rtrs_post(struct ibtrs_rtrs_conn *rtrs, struct ib_send_wr *chain)
 	for (last = chain; last->next; last = last->next)
 		length++;
 	rtrs->posted += length;
-	*completion = (struct ibtrs_rtrs_tx_completion){ { on_sent }, rtrs->posted };
+	*completion = (struct ibtrs_rtrs_tx_completion){ { ibtrs_rtrs_sent }, rtrs->posted };
 	last->wr_cqe = &completion->cqe;
 	last->send_flags |= IB_SEND_SIGNALED;
 
@@ -238,7 +238,7 @@ void ibtrs_rtrs_flush(struct ibtrs_rtrs_conn *rtrs)
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_flush, IBTRS_NAMESPACE);
 
-static void on_polled(struct ibtrs_conn *conn)
+static void ibtrs_rtrs_polled(struct ibtrs_conn *conn)
 {
 	struct ibtrs_rtrs_conn *rtrs = ibtrs_conn_rtrs(conn);
 
@@ -248,7 +248,7 @@ static void on_polled(struct ibtrs_conn *conn)
 	spin_unlock(&conn->lock);
 }
 
-static const struct ibtrs_conn_ops conn_ops = { .polled = on_polled };
+static const struct ibtrs_conn_ops conn_ops = { .polled = ibtrs_rtrs_polled };
 
 void ibtrs_rtrs_init(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_link *link, unsigned int index,
 		     const struct ibtrs_rtrs_ops *ops)
@@ -256,8 +256,8 @@ void ibtrs_rtrs_init(struct ibtrs_rtrs_conn *rtrs, struct ibtrs_link *link, unsi
 	ibtrs_conn_init(&rtrs->conn, link, index, &conn_ops);
 	ibtrs_rdma_conn(&rtrs->conn)->rnr_retry_count = RNR_FOR_EVER;
 	rtrs->ops = ops;
-	rtrs->on_greeting.done = on_greeting;
-	rtrs->on_receive.done = on_receive;
+	rtrs->on_greeting.done = ibtrs_rtrs_greeted;
+	rtrs->on_receive.done = ibtrs_rtrs_received;
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_rtrs_init, IBTRS_NAMESPACE);
 

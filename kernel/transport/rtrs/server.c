@@ -16,7 +16,7 @@
 /* The wire has no way to agree on them. The last path lasts 30 s, as on a mainline server. */
 static const struct ibtrs_timers timers = { .heartbeat_ms = 500, .timeout_ms = 3000 };
 
-static void take_greeting(struct ibtrs_rtrs_conn *base, const void *data, size_t size)
+static void ibtrs_srv_rtrs_greeted(struct ibtrs_rtrs_conn *base, const void *data, size_t size)
 {
 	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&base->conn);
 	const char *name = rtrs_decode_greeting(data, size);
@@ -48,7 +48,7 @@ static int make_views(struct ibtrs_srv_rtrs *rtrs, struct ibtrs_srv_path *path)
 }
 
 /* The protocol has no words for a refusal at this point, so only the log has the cause. */
-static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
+static void ibtrs_srv_rtrs_welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 {
 	struct ibtrs_srv_rtrs *rtrs = ibtrs_srv_rtrs_of(path->link.conns[0]);
 
@@ -98,7 +98,7 @@ static void post_registrations(struct ibtrs_rtrs_conn *base, struct ibtrs_srv_vi
 	ibtrs_rtrs_post(base, &source.wr);
 }
 
-static void fill(struct ibtrs_rtrs_conn *base)
+static void ibtrs_srv_rtrs_fill_queue(struct ibtrs_rtrs_conn *base)
 {
 	struct ibtrs_srv_rtrs *rtrs = ibtrs_srv_rtrs_of(&base->conn);
 
@@ -121,7 +121,7 @@ static bool offer_has_arrived(struct ibtrs_srv_rtrs *rtrs)
 	return arrived;
 }
 
-static void polled(struct ibtrs_rtrs_conn *base)
+static void ibtrs_srv_rtrs_polled(struct ibtrs_rtrs_conn *base)
 {
 	struct ibtrs_srv_rtrs *rtrs = ibtrs_srv_rtrs_of(&base->conn);
 
@@ -133,10 +133,10 @@ static void polled(struct ibtrs_rtrs_conn *base)
 }
 
 static const struct ibtrs_rtrs_ops conn_ops = {
-	.greeted = take_greeting,
+	.greeted = ibtrs_srv_rtrs_greeted,
 	.received = ibtrs_srv_rtrs_received,
-	.fill = fill,
-	.polled = polled,
+	.fill = ibtrs_srv_rtrs_fill_queue,
+	.polled = ibtrs_srv_rtrs_polled,
 };
 
 static int reject(struct ibtrs_conn_request *request, int err)
@@ -224,7 +224,8 @@ static void set_terms(struct ibtrs_srv_path *path, const struct rtrs_connect *wi
 	};
 }
 
-static int on_request(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request *request)
+static int ibtrs_srv_rtrs_requested(struct ibtrs_srv_listener *listener,
+				    struct ibtrs_conn_request *request)
 {
 	struct ibtrs_srv_session *session = NULL;
 	struct ibtrs_connect connect = {};
@@ -270,7 +271,7 @@ static int on_request(struct ibtrs_srv_listener *listener, struct ibtrs_conn_req
 	return 0;
 }
 
-static void release_conn(struct ibtrs_conn *conn)
+static void ibtrs_srv_rtrs_release(struct ibtrs_conn *conn)
 {
 	struct ibtrs_srv_rtrs *rtrs = ibtrs_srv_rtrs_of(conn);
 
@@ -281,7 +282,7 @@ static void release_conn(struct ibtrs_conn *conn)
 }
 
 /* A round figure for the device's queues, which is nearly all. */
-static size_t conn_bytes(void)
+static size_t ibtrs_srv_rtrs_conn_bytes(void)
 {
 	return SZ_128K;
 }
@@ -293,10 +294,10 @@ const struct ibtrs_srv_protocol ibtrs_srv_rtrs = {
 	/* Its clients open everything again after an outage, and never say goodbye. */
 	.longest_lease_s = 1,
 	.chunk_size = IBTRS_SRV_CHUNK_SIZE,
-	.conn_bytes = conn_bytes,
-	.requested = on_request,
-	.welcome = welcome,
+	.conn_bytes = ibtrs_srv_rtrs_conn_bytes,
+	.requested = ibtrs_srv_rtrs_requested,
+	.welcome = ibtrs_srv_rtrs_welcome,
 	.take = ibtrs_srv_rtrs_take,
-	.release_conn = release_conn,
+	.release_conn = ibtrs_srv_rtrs_release,
 	.release_session = ibtrs_srv_chunks_free,
 };

@@ -47,7 +47,7 @@ struct ibtrs_srv_account *ibtrs_srv_account_get(struct ibtrs_srv_account *accoun
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_account_get);
 
-static void release(struct kref *ref)
+static void ibtrs_srv_account_release(struct kref *ref)
 {
 	kfree(container_of(ref, struct ibtrs_srv_account, ref));
 }
@@ -61,7 +61,7 @@ static void release(struct kref *ref)
 void ibtrs_srv_account_put(struct ibtrs_srv_account *account)
 {
 	if (account)
-		kref_put(&account->ref, release);
+		kref_put(&account->ref, ibtrs_srv_account_release);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_account_put);
 

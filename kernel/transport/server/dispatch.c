@@ -33,7 +33,7 @@ struct ibtrs_srv_dispatcher {
 	bool own_worker_running;
 };
 
-static void serve(struct work_struct *work);
+static void ibtrs_srv_dispatch_work(struct work_struct *work);
 
 static void call_worker(struct ibtrs_srv_dispatcher *dispatcher)
 {
@@ -44,7 +44,7 @@ static void call_worker(struct ibtrs_srv_dispatcher *dispatcher)
 	if (dispatcher->own_worker_running)
 		worker = kmalloc(sizeof(*worker), GFP_NOWAIT | __GFP_NOWARN);
 	if (worker) {
-		INIT_WORK(&worker->work, serve);
+		INIT_WORK(&worker->work, ibtrs_srv_dispatch_work);
 		worker->dispatcher = dispatcher;
 		atomic_inc(&dispatcher->session->nr_extra_workers);
 	} else {
@@ -70,7 +70,7 @@ static void call_service(struct ibtrs_srv_session *session, struct ibtrs_srv_bat
 	}
 }
 
-static void serve(struct work_struct *work)
+static void ibtrs_srv_dispatch_work(struct work_struct *work)
 {
 	struct ibtrs_srv_batch *worker = container_of(work, struct ibtrs_srv_batch, work);
 	struct ibtrs_srv_dispatcher *dispatcher = worker->dispatcher;
@@ -188,7 +188,7 @@ int ibtrs_srv_dispatchers_init(struct ibtrs_srv_session *session)
 		struct ibtrs_srv_dispatcher *dispatcher = per_cpu_ptr(session->dispatchers, cpu);
 
 		dispatcher->session = session;
-		INIT_WORK(&dispatcher->own_worker.work, serve);
+		INIT_WORK(&dispatcher->own_worker.work, ibtrs_srv_dispatch_work);
 		dispatcher->own_worker.dispatcher = dispatcher;
 		spin_lock_init(&dispatcher->lock);
 		INIT_LIST_HEAD(&dispatcher->slots);

@@ -53,8 +53,8 @@ static void take_report(struct ibtrs_srv_path *path, struct ibtrs_record *record
 }
 
 /* A record of a later version is passed over. */
-static int take_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
-		       struct ibtrs_record *record)
+static int ibtrs_srv_native_record(struct ibtrs_channel *base, const struct ibtrs_frame *frame,
+				   struct ibtrs_record *record)
 {
 	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&base->conn);
 	struct ibtrs_srv_session *session = ibtrs_srv_served_by(path);
@@ -99,7 +99,7 @@ static void put_welcome(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame
 	channel->welcome_due = false;
 }
 
-static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
+static void ibtrs_srv_native_fill_frame(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 {
 	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(&base->conn);
 
@@ -109,12 +109,12 @@ static void fill(struct ibtrs_channel *base, struct ibtrs_tx_frame *tx)
 }
 
 static const struct ibtrs_channel_ops channel_ops = {
-	.fill = fill,
-	.record = take_record,
+	.fill = ibtrs_srv_native_fill_frame,
+	.record = ibtrs_srv_native_record,
 	.transferred = ibtrs_srv_native_transferred,
 };
 
-static void welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
+static void ibtrs_srv_native_welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
 {
 	struct ibtrs_conn *conn = path->link.conns[0];
 	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
@@ -154,7 +154,8 @@ static void take_in(struct ibtrs_channel *channel, struct ibtrs_conn_request *re
 	request->carrier->accept(request, answer, sizeof(answer));
 }
 
-static int on_request(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request *request)
+static int ibtrs_srv_native_requested(struct ibtrs_srv_listener *listener,
+				      struct ibtrs_conn_request *request)
 {
 	struct ibtrs_srv_channel *channel;
 	struct ibtrs_connect connect = {};
@@ -189,13 +190,13 @@ static int on_request(struct ibtrs_srv_listener *listener, struct ibtrs_conn_req
 	return 0;
 }
 
-static void release_conn(struct ibtrs_conn *conn)
+static void ibtrs_srv_native_release(struct ibtrs_conn *conn)
 {
 	ibtrs_channel_free(ibtrs_conn_channel(conn));
 }
 
 /* The rings, and a round figure for the chunks and the device's queues. */
-static size_t conn_bytes(void)
+static size_t ibtrs_srv_native_conn_bytes(void)
 {
 	size_t buffers = ibtrs_params.recv_ring.value + ibtrs_params.send_ring.value;
 
@@ -208,9 +209,9 @@ const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.magic = IBTRS_MAGIC,
 	.longest_lease_s = UINT_MAX,
 	.has_messages = true,
-	.conn_bytes = conn_bytes,
-	.requested = on_request,
-	.welcome = welcome,
+	.conn_bytes = ibtrs_srv_native_conn_bytes,
+	.requested = ibtrs_srv_native_requested,
+	.welcome = ibtrs_srv_native_welcome,
 	.take = ibtrs_srv_native_take,
-	.release_conn = release_conn,
+	.release_conn = ibtrs_srv_native_release,
 };

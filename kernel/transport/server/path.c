@@ -11,12 +11,12 @@
 #define MAX_HALF_OPEN_OF_ONE	32
 #define HANDSHAKE_STEP_MS	5000
 
-static void on_failed(struct ibtrs_link *link)
+static void ibtrs_srv_path_failed(struct ibtrs_link *link)
 {
 	queue_work(ibtrs_srv_path_wq, &container_of(link, struct ibtrs_srv_path, link)->end);
 }
 
-static bool is_last(struct ibtrs_link *link)
+static bool ibtrs_srv_path_is_last(struct ibtrs_link *link)
 {
 	struct ibtrs_srv_path *other, *path = container_of(link, struct ibtrs_srv_path, link);
 	bool last = true;
@@ -31,8 +31,8 @@ static bool is_last(struct ibtrs_link *link)
 }
 
 static const struct ibtrs_link_ops link_ops = {
-	.failed = on_failed,
-	.is_last = is_last,
+	.failed = ibtrs_srv_path_failed,
+	.is_last = ibtrs_srv_path_is_last,
 };
 
 /* An orderly end is no news, and neither is a handshake that the client dropped. */
@@ -49,7 +49,7 @@ static void log_end(const struct ibtrs_srv_path *path)
 		pr_warn_ratelimited("path %s did not connect: %s\n", path->name, link->reason);
 }
 
-static void end_path(struct work_struct *work)
+static void ibtrs_srv_path_end_work(struct work_struct *work)
 {
 	struct ibtrs_srv_path *path = container_of(work, struct ibtrs_srv_path, end);
 	struct ibtrs_srv_listener *listener = path->listener;
@@ -108,7 +108,7 @@ static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 	ibtrs_link_init(&path->link, &link_ops, request->carrier, stats);
 	kobject_init(&path->kobj, &ibtrs_srv_path_type);
 	INIT_WORK(&path->admission, ibtrs_srv_admit);
-	INIT_WORK(&path->end, end_path);
+	INIT_WORK(&path->end, ibtrs_srv_path_end_work);
 	path->listener = listener;
 	path->protocol = protocol;
 	path->connect = *connect;

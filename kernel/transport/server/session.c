@@ -15,7 +15,7 @@
 static atomic_t nr_sessions;
 static atomic_t next_short_id;
 
-static void deliver_message(struct ibtrs_msgq *msgq, const void *data, size_t size)
+static void ibtrs_srv_deliver(struct ibtrs_msgq *msgq, const void *data, size_t size)
 {
 	struct ibtrs_srv_session *session = container_of(msgq, typeof(*session), msgq);
 	const struct ibtrs_srv_config *config = &session->listener->config;
@@ -26,7 +26,7 @@ static void deliver_message(struct ibtrs_msgq *msgq, const void *data, size_t si
 		config->ops->message(session, data, size);
 }
 
-static size_t compose_message(struct ibtrs_msgq *msgq, void *to, size_t room)
+static size_t ibtrs_srv_compose(struct ibtrs_msgq *msgq, void *to, size_t room)
 {
 	struct ibtrs_srv_session *session = container_of(msgq, typeof(*session), msgq);
 
@@ -34,8 +34,8 @@ static size_t compose_message(struct ibtrs_msgq *msgq, void *to, size_t room)
 }
 
 static const struct ibtrs_msgq_ops msgq_ops = {
-	.deliver = deliver_message,
-	.compose = compose_message,
+	.deliver = ibtrs_srv_deliver,
+	.compose = ibtrs_srv_compose,
 };
 
 void ibtrs_srv_session_release(struct kobject *kobj)
@@ -91,7 +91,7 @@ static bool begin_to_end(struct ibtrs_srv_session *session)
 	return due;
 }
 
-static void expire(struct work_struct *work)
+static void ibtrs_srv_session_expire(struct work_struct *work)
 {
 	struct ibtrs_srv_session *session = container_of(work, typeof(*session), expiry.work);
 	struct ibtrs_srv_listener *listener = session->listener;
@@ -216,7 +216,7 @@ enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
 	ibtrs_msgq_init(&session->msgq, &msgq_ops);
 	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
 	init_waitqueue_head(&session->slot_idle);
-	INIT_DELAYED_WORK(&session->expiry, expire);
+	INIT_DELAYED_WORK(&session->expiry, ibtrs_srv_session_expire);
 	INIT_DELAYED_WORK(&session->reporter, ibtrs_srv_tell_path_fault);
 	spin_lock_init(&session->lock);
 	INIT_LIST_HEAD(&session->paths);

@@ -8,7 +8,7 @@
 static atomic_t next_vector;
 static struct workqueue_struct *poll_wq;
 
-static void poll_in_worker(struct work_struct *work)
+static void ibtrs_rdma_poll_work(struct work_struct *work)
 {
 	local_bh_disable();
 	irq_poll_sched(&container_of(work, struct ibtrs_rdma_conn, poll_work)->poll);
@@ -82,7 +82,7 @@ unsigned int ibtrs_rdma_poll(struct ibtrs_conn *conn)
 	return complete_batch(conn, POLL_BUDGET);
 }
 
-static int poll_in_softirq(struct irq_poll *poll, int budget)
+static int ibtrs_rdma_irq_poll(struct irq_poll *poll, int budget)
 {
 	struct ibtrs_rdma_conn *rdma = container_of(poll, struct ibtrs_rdma_conn, poll);
 	struct ibtrs_conn *conn = rdma->conn;
@@ -105,7 +105,7 @@ static int poll_in_softirq(struct irq_poll *poll, int budget)
 	return done;
 }
 
-static void on_own_interrupt(struct irq_work *work)
+static void ibtrs_rdma_irq_work(struct irq_work *work)
 {
 	irq_poll_sched(&container_of(work, struct ibtrs_rdma_conn, interrupt)->poll);
 }
@@ -114,7 +114,7 @@ static void on_own_interrupt(struct irq_work *work)
  * A software device calls this from a task, where a softirq would wait for ksoftirqd. An interrupt
  * of our own is cheaper than that switch, and gives such a device the same path as an adapter.
  */
-static void on_cq_interrupt(struct ib_cq *cq, void *context)
+static void ibtrs_rdma_cq_event(struct ib_cq *cq, void *context)
 {
 	struct ibtrs_conn *conn = context;
 	struct ibtrs_rdma_conn *rdma = ibtrs_rdma_conn(conn);
@@ -128,7 +128,7 @@ static void on_cq_interrupt(struct ib_cq *cq, void *context)
 		irq_work_queue(&rdma->interrupt);
 }
 
-static void on_async_event(struct ib_event *event, void *context)
+static void ibtrs_rdma_async_event(struct ib_event *event, void *context)
 {
 	struct ibtrs_conn *conn = context;
 
@@ -152,9 +152,9 @@ void ibtrs_rdma_init_conn(struct ibtrs_conn *conn)
 
 	rdma->conn = conn;
 	rdma->chain_end = &rdma->chain;
-	init_irq_work(&rdma->interrupt, on_own_interrupt);
-	INIT_WORK(&rdma->poll_work, poll_in_worker);
-	irq_poll_init(&rdma->poll, POLL_BUDGET, poll_in_softirq);
+	init_irq_work(&rdma->interrupt, ibtrs_rdma_irq_work);
+	INIT_WORK(&rdma->poll_work, ibtrs_rdma_poll_work);
+	irq_poll_init(&rdma->poll, POLL_BUDGET, ibtrs_rdma_irq_poll);
 	irq_poll_disable(&rdma->poll);
 }
 
@@ -171,7 +171,7 @@ int ibtrs_rdma_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap)
 			       domain->device->num_comp_vectors,
 	};
 	struct ib_qp_init_attr qp_attr = {
-		.event_handler = on_async_event,
+		.event_handler = ibtrs_rdma_async_event,
 		.qp_context = conn,
 		.cap = *cap,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
@@ -183,7 +183,8 @@ int ibtrs_rdma_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap)
 	if (rdma->cm_id->device != domain->device)
 		return ibtrs_link_fail(link, -ENODEV, "the route moved to another RDMA device");
 
-	cq = ib_create_cq(domain->device, on_cq_interrupt, on_async_event, conn, &cq_attr);
+	cq = ib_create_cq(domain->device, ibtrs_rdma_cq_event, ibtrs_rdma_async_event, conn,
+			  &cq_attr);
 	if (IS_ERR(cq))
 		return ibtrs_link_fail(link, PTR_ERR(cq), "could not make a completion queue: %pe",
 				       cq);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The carrier's part of a connection: a queue pair, a completion queue and the loop that polls it. */
+/* The carrier's part of a connection: a queue pair, a completion queue and its poll. */
 #ifndef IBTRS_RDMA_CONN_H
 #define IBTRS_RDMA_CONN_H
 

@@ -70,7 +70,7 @@ static void note_traits(struct ibtrs_rdma_domain *domain, u32 port)
 	link->signals_every_frame = domain->iwarp;
 }
 
-static int add_device(struct ib_device *ib_device)
+static int ibtrs_rdma_add_device(struct ib_device *ib_device)
 {
 	struct ibtrs_device *device;
 
@@ -88,7 +88,7 @@ static int add_device(struct ib_device *ib_device)
 	return 0;
 }
 
-static void remove_device(struct ib_device *ib_device, void *client_data)
+static void ibtrs_rdma_remove_device(struct ib_device *ib_device, void *client_data)
 {
 	struct ibtrs_device *device = client_data;
 	struct ibtrs_rdma_domain *domain;
@@ -107,8 +107,8 @@ static void remove_device(struct ib_device *ib_device, void *client_data)
 
 static struct ib_client ibtrs_ib_client = {
 	.name = "ibtrs",
-	.add = add_device,
-	.remove = remove_device,
+	.add = ibtrs_rdma_add_device,
+	.remove = ibtrs_rdma_remove_device,
 };
 
 /* On an error the link has failed, and leaving the device is still up to the caller. */

@@ -36,12 +36,12 @@ struct endpoint {
 	bool moved;			/* set by its id's events */
 };
 
-static void scan(struct work_struct *work);
+static void ibtrs_rdma_scan(struct work_struct *work);
 
 /* Guards the list of listeners, and their endpoints. An id's events never take it. */
 static DEFINE_MUTEX(endpoints_mutex);
 static LIST_HEAD(listeners);
-static DECLARE_DELAYED_WORK(scan_work, scan);
+static DECLARE_DELAYED_WORK(scan_work, ibtrs_rdma_scan);
 static unsigned long next_pause;
 
 static void start_scanning(void)
@@ -50,12 +50,13 @@ static void start_scanning(void)
 	mod_delayed_work(system_long_wq, &scan_work, 0);
 }
 
-static int on_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+static int ibtrs_rdma_listen_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 {
 	struct endpoint *endpoint = cm_id->context;
 
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		return ibtrs_rdma_requested(endpoint->listener->acceptor, cm_id, &event->param.conn);
+		return ibtrs_rdma_requested(endpoint->listener->acceptor, cm_id,
+					    &event->param.conn);
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ||
 	    event->event == RDMA_CM_EVENT_ADDR_CHANGE) {
 		WRITE_ONCE(endpoint->moved, true);
@@ -71,8 +72,8 @@ static int start_listening(struct endpoint *endpoint)
 	int err;
 
 	ibtrs_addr_set_port(&addr, endpoint->listener->acceptor->port);
-	cm_id = rdma_create_id(&init_net, on_cm_event, endpoint, ibtrs_rdma_port_space(&addr),
-			       IB_QPT_RC);
+	cm_id = rdma_create_id(&init_net, ibtrs_rdma_listen_event, endpoint,
+			       ibtrs_rdma_port_space(&addr), IB_QPT_RC);
 	if (IS_ERR(cm_id))
 		return PTR_ERR(cm_id);
 	err = rdma_set_afonly(cm_id, 1) ?: rdma_bind_addr(cm_id, &addr.sa) ?:
@@ -201,7 +202,7 @@ static void follow_ipv6_addresses(struct listener *listener)
 	}
 }
 
-static void scan(struct work_struct *work)
+static void ibtrs_rdma_scan(struct work_struct *work)
 {
 	unsigned long pause = READ_ONCE(next_pause);
 	struct listener *listener;
@@ -262,14 +263,14 @@ void ibtrs_rdma_unlisten(struct ibtrs_acceptor *acceptor)
 	kfree(listener);
 }
 
-static int on_address_change(struct notifier_block *block, unsigned long event, void *data)
+static int ibtrs_rdma_addr_event(struct notifier_block *block, unsigned long event, void *data)
 {
 	start_scanning();
 	return NOTIFY_DONE;
 }
 
 /* Only these can give an address a GID, or move one to another device. */
-static int on_netdev_change(struct notifier_block *block, unsigned long event, void *data)
+static int ibtrs_rdma_netdev_event(struct notifier_block *block, unsigned long event, void *data)
 {
 	if (event == NETDEV_UP || event == NETDEV_CHANGE || event == NETDEV_CHANGEADDR ||
 	    event == NETDEV_CHANGEUPPER || event == NETDEV_BONDING_FAILOVER)
@@ -277,15 +278,15 @@ static int on_netdev_change(struct notifier_block *block, unsigned long event, v
 	return NOTIFY_DONE;
 }
 
-static int on_new_device(struct ib_device *device)
+static int ibtrs_rdma_new_device(struct ib_device *device)
 {
 	start_scanning();
 	return 0;
 }
 
-static struct notifier_block address_notifier = { .notifier_call = on_address_change };
-static struct notifier_block netdev_notifier = { .notifier_call = on_netdev_change };
-static struct ib_client device_watcher = { .name = "ibtrs_endpoints", .add = on_new_device };
+static struct notifier_block address_notifier = { .notifier_call = ibtrs_rdma_addr_event };
+static struct notifier_block netdev_notifier = { .notifier_call = ibtrs_rdma_netdev_event };
+static struct ib_client device_watcher = { .name = "ibtrs_endpoints", .add = ibtrs_rdma_new_device };
 
 int ibtrs_rdma_endpoint_module_init(void)
 {

@@ -24,25 +24,26 @@ static int map_list(struct ib_mr *mr, struct ibtrs_link *link, struct scatterlis
 	return -EIO;
 }
 
-static int direct_map(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
-		      struct ibtrs_exposure *data)
+static int ibtrs_direct_map(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
+			    struct ibtrs_exposure *data)
 {
-	int err = map_list(registration->mr, link, data->sg, data->nr_sg, data->size, direction(data));
+	int err = map_list(registration->mr, link, data->sg, data->nr_sg, data->size,
+			   direction(data));
 
 	data->address = registration->mr->iova;
 	return err;
 }
 
-static void direct_unmap(struct ibtrs_rdma_registration *registration, struct ibtrs_exposure *data,
-			 u32 received)
+static void ibtrs_direct_unmap(struct ibtrs_rdma_registration *registration,
+			       struct ibtrs_exposure *data, u32 received)
 {
 	ib_dma_unmap_sg(registration->mr->device, data->sg, data->nr_sg, direction(data));
 }
 
 static const struct ibtrs_rdma_mapper direct_mapper = {
 	.pool_divisor = 1,
-	.map = direct_map,
-	.unmap = direct_unmap,
+	.map = ibtrs_direct_map,
+	.unmap = ibtrs_direct_unmap,
 };
 
 static int alloc_buffer(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
@@ -104,13 +105,13 @@ static struct edges edges_of(const struct ibtrs_exposure *data)
 	return (struct edges){ offset, head, offset_in_page(data->size - head) };
 }
 
-static int paged_init(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link)
+static int ibtrs_paged_init(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link)
 {
 	return alloc_buffer(registration, link, 2);
 }
 
-static int paged_map(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
-		     struct ibtrs_exposure *data)
+static int ibtrs_paged_map(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
+			   struct ibtrs_exposure *data)
 {
 	unsigned int i = 0, pages = ibtrs_pages_touched(data->sg, data->size);
 	struct edges edges = edges_of(data);
@@ -136,8 +137,8 @@ static int paged_map(struct ibtrs_rdma_registration *registration, struct ibtrs_
 			direction(data));
 }
 
-static void paged_unmap(struct ibtrs_rdma_registration *registration, struct ibtrs_exposure *data,
-			u32 received)
+static void ibtrs_paged_unmap(struct ibtrs_rdma_registration *registration,
+			      struct ibtrs_exposure *data, u32 received)
 {
 	struct edges edges = edges_of(data);
 
@@ -151,9 +152,9 @@ static void paged_unmap(struct ibtrs_rdma_registration *registration, struct ibt
 
 static const struct ibtrs_rdma_mapper paged_mapper = {
 	.pool_divisor = 1,
-	.init = paged_init,
-	.map = paged_map,
-	.unmap = paged_unmap,
+	.init = ibtrs_paged_init,
+	.map = ibtrs_paged_map,
+	.unmap = ibtrs_paged_unmap,
 };
 
 /*
@@ -161,7 +162,7 @@ static const struct ibtrs_rdma_mapper paged_mapper = {
  * its buffer once, while it may sleep, and copies all data through it. The server can reach the
  * buffer at any time, but finds only what it has been sent or has sent itself.
  */
-static int copying_init(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link)
+static int ibtrs_copying_init(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link)
 {
 	unsigned int i, pages = registration->pool->max_pages;
 	int err = alloc_buffer(registration, link, pages);
@@ -180,8 +181,8 @@ static int copying_init(struct ibtrs_rdma_registration *registration, struct ibt
 	return 0;
 }
 
-static int copying_map(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
-		       struct ibtrs_exposure *data)
+static int ibtrs_copying_map(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
+			     struct ibtrs_exposure *data)
 {
 	if (data->dir == IBTRS_WRITE)
 		copy_in(registration, 0, data, 0, data->size);
@@ -191,8 +192,8 @@ static int copying_map(struct ibtrs_rdma_registration *registration, struct ibtr
 	return 0;
 }
 
-static void copying_unmap(struct ibtrs_rdma_registration *registration, struct ibtrs_exposure *data,
-			  u32 received)
+static void ibtrs_copying_unmap(struct ibtrs_rdma_registration *registration,
+				struct ibtrs_exposure *data, u32 received)
 {
 	ibtrs_pages_to_cpu(registration->mr->device, registration->sg, 0, received);
 	copy_out(registration, 0, data, 0, received);
@@ -201,9 +202,9 @@ static void copying_unmap(struct ibtrs_rdma_registration *registration, struct i
 static const struct ibtrs_rdma_mapper copying_mapper = {
 	.keeps_keys = true,
 	.pool_divisor = 4,
-	.init = copying_init,
-	.map = copying_map,
-	.unmap = copying_unmap,
+	.init = ibtrs_copying_init,
+	.map = ibtrs_copying_map,
+	.unmap = ibtrs_copying_unmap,
 };
 
 const struct ibtrs_rdma_mapper *ibtrs_rdma_mapper_for(const struct ibtrs_link *link)

@@ -7,7 +7,7 @@
 
 #define SMALL_PAGES (SZ_128K / PAGE_SIZE + 1)
 
-static void on_invalidated(struct ib_cq *cq, struct ib_wc *wc)
+static void ibtrs_rdma_invalidated(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct ibtrs_rdma_registration *registration;
 
@@ -36,7 +36,7 @@ static int init_pool(struct ibtrs_rdma_pool *pool, struct ibtrs_link *link, unsi
 		if (!registration->mr)
 			return READ_ONCE(link->error);
 		registration->pool = pool;
-		registration->invalidated.done = on_invalidated;
+		registration->invalidated.done = ibtrs_rdma_invalidated;
 		list_add_tail(&registration->entry, &pool->free);
 		pool->nr_free++;
 		if (pool->mapper->init)
@@ -229,7 +229,8 @@ bool ibtrs_rdma_revoke(struct ibtrs_conn *conn, struct ibtrs_exposure *exposure)
 		registration->key_state = IBTRS_RDMA_KEY_INVALID;
 	} else if (registration->key_state == IBTRS_RDMA_KEY_VALID) {
 		registration->key_state = IBTRS_RDMA_KEY_INVALIDATING;
-		ibtrs_rdma_defer(conn, ibtrs_rdma_invalidate(registration, pools->last_invalidation));
+		ibtrs_rdma_defer(conn, ibtrs_rdma_invalidate(registration,
+							     pools->last_invalidation));
 		pools->last_invalidation = registration;
 	}
 	return !ibtrs_rdma_is_exposed(registration) &&

@@ -42,7 +42,7 @@ struct ibtrs_rdma_mapper {
 	unsigned int pool_divisor;		/* for one whose registrations cost much memory */
 	/* Optional. After an error the link has failed. */
 	int (*init)(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link);
-	/* Put the data behind it, and set the data's address. -ENOMEM may pass, and -EIO will not. */
+	/* Map the data, and set its address. -ENOMEM may pass, and -EIO will not. */
 	int (*map)(struct ibtrs_rdma_registration *registration, struct ibtrs_link *link,
 		   struct ibtrs_exposure *data);
 	/* The server has said that it wrote @received bytes. */
