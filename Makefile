@@ -15,7 +15,7 @@ define cmake_build
 	@cmake --build build/$1 -j $(JOBS) --target $3
 endef
 
-.PHONY: all help demo test test-full test-userspace bench bench-listing lint lint-scripts lint-kernel
+.PHONY: all help demo test test-full test-rules test-userspace bench bench-listing lint lint-scripts lint-kernel
 .PHONY: check-hosts lint-userspace modules userspace generate format shell clean deps
 
 all: ## build ibtrsctl, ready for make install
@@ -29,14 +29,19 @@ help: ## list the targets; ARGS=... passes options on
 demo: userspace ## map a disk over two paths, cut one during a copy, and verify the files
 	@$(PYTHON) scripts/demo $(ARGS)
 
-test: test-userspace userspace peer fuzzer ## run the unit tests, then the tests against real guests
+test: test-rules test-userspace userspace peer fuzzer ## run the unit tests, then the tests against real guests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) $(ARGS)
 
-test-full: test-userspace userspace peer fuzzer ## the same on every kernel and driver, with the long tests
+test-full: test-rules test-userspace userspace peer fuzzer ## the same on every kernel and driver, with the long tests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) --full $(ARGS)
 
-test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, under ASan and UBSan
-	$(call cmake_build,sanitized,-DIBTRS_TESTS=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON,ibtrs-tests)
+SANITIZED := -DIBTRS_TESTS=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON
+test-rules: deps ## property tests of the kernel's pure rules, on the host, under ASan and UBSan
+	$(call cmake_build,sanitized,$(SANITIZED),ibtrs-rules)
+	build/sanitized/unit/ibtrs-rules --gtest_brief=1
+
+test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, likewise
+	$(call cmake_build,sanitized,$(SANITIZED),ibtrs-tests)
 	build/sanitized/tests/ibtrs-tests --gtest_brief=1
 
 .PHONY: peer fuzzer
@@ -65,7 +70,7 @@ lint-scripts: deps ## flake8, mypy and shellcheck
 	shellcheck $(SHELL_SCRIPTS)
 
 lint-userspace: userspace ## clang-format, clang-tidy, and whether the generated files are fresh
-	@clang-format --dry-run --Werror $(CXX_FILES)
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	build/userspace/generate/ibtrs-generate check .
 	mandoc -T lint userspace/generated/ibtrsctl.8
 	shellcheck userspace/generated/ibtrsctl.bash
@@ -88,7 +93,7 @@ generate: userspace ## rewrite Documentation/ABI/ and userspace/generated/
 	build/userspace/generate/ibtrs-generate write .
 
 format: deps ## lay out the C++
-	@clang-format -i $(CXX_FILES)
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
 
 shell: userspace ## boot the lab and open a shell in it
 	@$(PYTHON) -m lab shell $(ARGS)

@@ -1,5 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-find_package(GTest REQUIRED)
 add_executable(ibtrs-tests
     address_test.cpp
     allow_list_test.cpp
@@ -33,6 +32,7 @@ add_executable(ibtrs-tests
     stats_test.cpp
     watching_test.cpp
     writers_test.cpp)
+target_include_directories(ibtrs-tests PRIVATE ../testing)
 target_link_libraries(ibtrs-tests PRIVATE
     ibtrsctl_commands ibtrs_fake nlohmann_json::nlohmann_json GTest::gmock_main)
 add_test(NAME unit COMMAND ibtrs-tests --gtest_brief=1)

@@ -5,36 +5,7 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
-
 namespace ibtrs::tests {
-namespace {
-
-const std::string &run_seed() {
-    static const std::string seed = [] {
-        const char *given = std::getenv("IBTRS_SEED");
-        std::string text = given != nullptr ? given : std::to_string(std::random_device{}() / 2);
-        // At once, since a sanitizer's report ends the process.
-        fmt::print(stderr, "IBTRS_SEED={}\n", text);
-        return text;
-    }();
-    return seed;
-}
-
-} // namespace
-
-Random::Random()
-    : trace_(__FILE__, __LINE__, "IBTRS_SEED=" + run_seed()),
-      engine_(std::hash<std::string>{}(
-          run_seed() + testing::UnitTest::GetInstance()->current_test_info()->name())) {}
-
-std::int64_t Random::between(std::int64_t least, std::int64_t most) {
-    return std::uniform_int_distribution(least, most)(engine_);
-}
-
-std::size_t Random::below(std::size_t end) {
-    return std::uniform_int_distribution<std::size_t>(0, end - 1)(engine_);
-}
 
 std::string Random::bytes(std::size_t most) {
     std::string text(below(most + 1), '\0');

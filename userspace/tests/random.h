@@ -3,23 +3,14 @@
 
 #include "ibtrs/address.h"
 #include "ibtrs/config.h"
+#include "seeded.h"
 
-#include <gtest/gtest.h>
-
-#include <random>
 #include <string>
 
 namespace ibtrs::tests {
 
-/// Repeats with $IBTRS_SEED, which a failure names, whichever other tests run.
-class Random {
+class Random : public Seeded {
 public:
-    Random();
-
-    std::int64_t between(std::int64_t least, std::int64_t most);
-    std::size_t below(std::size_t end);
-    bool chance() { return below(2) == 0; }
-
     std::string bytes(std::size_t most);
     /// With a few bytes changed, dropped, repeated or cut off.
     std::string damaged(std::string text);
@@ -31,9 +22,6 @@ public:
 private:
     ExportSpec export_spec(int number);
     SessionConfig session(int number);
-
-    testing::ScopedTrace trace_;
-    std::mt19937_64 engine_;
 };
 
 } // namespace ibtrs::tests

@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
 # Needs clang. The headers of kernel/wire/ are C, and are not held to the C++'s warnings.
-set(IBTRS_KERNEL_SRC ${PROJECT_SOURCE_DIR}/../kernel CACHE PATH "Where wire/ is")
-
 add_library(ibtrs-checks OBJECT block.cpp check.cpp native.cpp ownership.cpp rds.cpp rnbd.cpp
             rtrs.cpp)
 target_include_directories(ibtrs-checks SYSTEM PRIVATE ${IBTRS_KERNEL_SRC})
