@@ -4,8 +4,9 @@ PYTHON := PYTHONPATH=$(CURDIR)/scripts /usr/bin/python3
 PYTHON_SCRIPTS := scripts/demo
 SHELL_SCRIPTS := .ci/run scripts/install-deps scripts/lab-run scripts/lab/init \
 	scripts/lab/init-installed scripts/lab/enter-root packaging/dkms-check \
-	$(wildcard debian/*.p*inst debian/*.p*rm)
-CXX_FILES = $(shell find userspace -name '*.cpp' -o -name '*.h')
+	$(wildcard packaging/initramfs/* debian/*.p*inst debian/*.p*rm)
+CXX_FILES = $(shell find userspace tests/unit -name '*.cpp' -o -name '*.h')
+CLANG_FORMAT := clang-format --style=file:userspace/.clang-format
 JOBS ?= $(shell nproc)
 GUEST_JOBS ?= 2
 
