@@ -7,14 +7,17 @@ DOCDIR ?= $(PREFIX)/share/doc/ibtrs
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 UDEVDIR ?= $(PREFIX)/lib/udev
 SRCDIR ?= $(PREFIX)/src
+LIBEXECDIR ?= $(PREFIX)/libexec/ibtrs
+# initramfs-tools looks only here and in /usr/share.
+HOOKDIR ?= /etc/initramfs-tools/hooks
 
 DKMS_SOURCE = $(SRCDIR)/ibtrs-$(VERSION)
 UNITS := $(notdir $(wildcard packaging/systemd/*))
 RULES := $(notdir $(wildcard packaging/udev/*))
-# Installs each of the files $(1) into the folder $(2), with ibtrsctl's place filled in.
-install_filled = for file in $(1); do \
-	sed 's|@BINDIR@|$(PREFIX)/bin|' $$file | \
-	install -D -m 644 /dev/stdin "$(DESTDIR)$(2)/$${file\#\#*/}" || exit; done
+# Installs the file $(1) as $(2) with the mode $(3), and fills in the places that it names.
+fill = sed 's|@BINDIR@|$(PREFIX)/bin|; s|@UDEVDIR@|$(UDEVDIR)|; s|@LIBEXECDIR@|$(LIBEXECDIR)|' \
+	$(1) | install -D -m $(3) /dev/stdin "$(DESTDIR)$(2)"
+install_filled = for file in $(1); do $(call fill,$$file,$(2)/$${file##*/},644) || exit; done
 MODULE_SOURCES = Kbuild $(shell cd kernel && \
 	find * -path samples -prune -o -name '*.[ch]' ! -name '*.mod.c' ! -name probed.h -print)
 PACKAGE_SOURCES := Makefile Documentation debian kernel packaging userspace
@@ -33,6 +36,8 @@ install-tools: all
 	$(call install_filled,packaging/systemd/*,$(UNITDIR))
 	ln -sf ../ibtrs-pre-shutdown.service "$(DESTDIR)$(UNITDIR)/shutdown.target.wants/"
 	$(call install_filled,packaging/udev/*,$(UDEVDIR)/rules.d)
+	$(call fill,packaging/initramfs/hook,$(HOOKDIR)/ibtrs,755)
+	$(call fill,packaging/initramfs/refresh-initramfs,$(LIBEXECDIR)/refresh-initramfs,755)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ibtrs" packaging/prometheus/alerts.yml
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.md
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/ABI/testing" Documentation/ABI/testing/*
@@ -53,11 +58,12 @@ uninstall: ## remove what make install put there; a saved configuration stays
 		$(UNITS:%="$(DESTDIR)$(UNITDIR)"/%) \
 		"$(DESTDIR)$(UNITDIR)/shutdown.target.wants/ibtrs-pre-shutdown.service" \
 		$(patsubst Documentation/%,"$(DESTDIR)$(DOCDIR)"/%,$(wildcard Documentation/*.md)) \
-		"$(DESTDIR)$(DOCDIR)/ABI" \
+		"$(DESTDIR)$(DOCDIR)/ABI" "$(DESTDIR)$(HOOKDIR)/ibtrs" \
+		"$(DESTDIR)$(LIBEXECDIR)/refresh-initramfs" \
 		$(addprefix "$(DESTDIR)$(PREFIX)"/,bin/ibtrsctl include/ibtrs include/ibtrs_rds.h share/ibtrs \
 			lib*/libibtrs.a lib*/cmake/ibtrs share/man/man8/ibtrsctl.8 \
 			share/bash-completion/completions/ibtrsctl share/zsh/site-functions/_ibtrsctl)
-	for folder in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)/etc/ibtrs"; do \
+	for folder in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)$(LIBEXECDIR)" "$(DESTDIR)/etc/ibtrs"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit; \
 	done
 

@@ -45,6 +45,7 @@ class Hardware:
     disks: dict[str, Path] = field(default_factory=dict)  # by serial number
     namespaces: list[Path] = field(default_factory=list)  # of one NVMe drive
     root: Path | None = None  # a disk to boot from, in place of the host's files
+    initramfs: Path | None = None  # for that disk, in place of the lab's own
 
 
 class Qemu:
@@ -133,7 +134,7 @@ def _system(hardware: Hardware) -> list[str]:
                   "mitigations=off tsc=reliable no_timer_check nokaslr cryptomgr.notests",
                   "norandmaps"]  # or TCG would translate every program anew each time it starts
     if hardware.root:
-        parameters.append("net.ifnames=0 systemd.log_color=0")
+        parameters.append("root=/dev/vda rw net.ifnames=0 systemd.log_color=0")
     elif not (config.measuring or config.debug):
         parameters.append("slub_debug=FZPU")
     if _needs_repatch(hardware):
@@ -149,7 +150,8 @@ def _system(hardware: Hardware) -> list[str]:
 
 def _root(hardware: Hardware) -> list[str]:
     if hardware.root:
-        return ["-initrd", str(initramfs.prepare(hardware.kernel, "init-installed")),
+        archive = hardware.initramfs or initramfs.prepare(hardware.kernel, "init-installed")
+        return ["-initrd", str(archive),
                 "-drive", f"if=none,id=root,format=raw,cache=unsafe,file={hardware.root}",
                 "-device", "virtio-blk-pci,drive=root"]
     root, share = userland.root(hardware.kernel), "security_model=none,multidevs=remap"

@@ -28,7 +28,9 @@ def test_install_and_uninstall_honour_destdir_and_prefix(userspace, tmp_path):
     version = host.make(host.REPOSITORY, "version").strip()
     host.make(host.REPOSITORY, "install", *places)
     prefix = stage / "opt/x"
-    assert all(file.startswith("opt/x/") for file in files_in(stage))
+    assert [file for file in files_in(stage) if not file.startswith("opt/x/")] == [
+        "etc/initramfs-tools/hooks/ibtrs"]
+    assert "@" not in (stage / "etc/initramfs-tools/hooks/ibtrs").read_text()
     assert {"lib/udev/rules.d/60-ibnbd.rules", "share/man/man8/ibtrsctl.8",
             "share/doc/ibtrs/guide.md", "include/ibtrs_rds.h"} <= files_in(prefix)
     assert host.run(prefix / "bin/ibtrsctl", "--version") == f"ibtrsctl {version}\n"

@@ -4,12 +4,14 @@
 The tests share the hosts, and each but the last leaves them as it found them.
 """
 
+import base64
+import gzip
 import re
 from contextlib import contextmanager
 
 import pytest
 
-from lab import GuestDied, ibnbd, wait_until
+from lab import GuestDied, host, ibnbd, wait_until
 from lab.cluster import NEWER, OLDER, Cluster, Host
 from support.configs import each_debian
 from support.guide import Files, assert_booted_well, follow, wait_mounted
@@ -158,6 +160,42 @@ def test_the_stacks_come_back_whole_after_the_clients_reboot(cluster, client, rn
     assert "[UU]" in client.read("/proc/mdstat")
     assert not re.search("I/O error|Disk failure|not clean|resync|[Rr]ecovery", client.kernel_log())
     assert_legs_agree(cluster)
+
+
+def test_debians_initramfs_learns_of_a_save_and_starts_no_clients_array(cluster, client, tmp_path):
+    server = cluster["server"]
+    file = "/boot/initrd.img-" + server.run("uname -r").strip()
+    server.run(f"""
+        printf '%s\\n' MODULES=list COMPRESS=gzip COMPRESSLEVEL=1 >/etc/initramfs-tools/conf.d/lab
+        printf '%s\\n' virtio_{{pci,blk,net,console}} ext4 nvme >>/etc/initramfs-tools/modules
+        # The disks appear after the root has, unless that is made to wait.
+        printf '%s\\n' '#!/bin/sh' '[ "$1" = prereqs ] || {{ sleep 5; udevadm settle; }}' |
+            install /dev/stdin /etc/initramfs-tools/scripts/local-top/lab
+        touch {file}
+        sed -i 's|"/dev/.*"|"/dev/its-old-name"|' /etc/ibtrs/config.json""")
+    wait_until(lambda: "its-old-name" in server.read("/var/lib/ibtrs/initramfs-disks"),
+               "the initramfs to be built", timeout=3 * server.timeout, interval=2)
+    archive = base64.b64decode(server.run(f"base64 {file}"))
+    server.hardware.initramfs = tmp_path / "initramfs"
+
+    def boot_with(content):
+        server.hardware.initramfs.write_bytes(content)
+        cluster.reboot(server)
+        assert_booted_well(server)
+        assert Ibtrsctl(server)("export list leg")["exports"][0]["state"] == "running"
+        return server.run("journalctl -b -o cat")
+
+    assert not re.search(r"\bmd\d+\b", boot_with(archive))
+
+    # A later archive overrides an earlier one. Without its list, the initramfs does start the array.
+    (tmp_path / "etc/ibtrs").mkdir(parents=True)
+    (tmp_path / "etc/ibtrs/config.json").write_text("{}")
+    host.run("cpio", "--quiet", "-o", "-H", "newc", "-O", "empty", cwd=tmp_path,
+             stdin="etc/ibtrs/config.json\n")
+    emptied = archive + gzip.compress((tmp_path / "empty").read_bytes())
+    assert re.search(r"\bmd\d+ stopped", boot_with(emptied))
+    server.hardware.initramfs = None
+    client.run("ibtrsctl wait device left/leg --timeout 100")
 
 
 def test_a_dead_client_hangs_no_servers_shutdown(cluster, client):

@@ -47,6 +47,7 @@ _ibtrsctl_is_command() {
 	'export rescan') ;;
 	'export evict') ;;
 	'export owner') ;;
+	'export saved') ;;
 	'export remove') ;;
 	'path list') ;;
 	'path add') ;;
@@ -82,6 +83,7 @@ _ibtrsctl_options() {
 	'export rescan') options+=(--force) valued+=() ;;
 	'export evict') options+=() valued+=() ;;
 	'export owner') options+=() valued+=(--config) ;;
+	'export saved') options+=() valued+=(--config) ;;
 	'export remove') options+=(--force) valued+=() ;;
 	'map') options+=(--force) valued+=(--path --access --port --protocol --tos --poll-queues) ;;
 	'unmap') options+=(--force) valued+=() ;;
@@ -122,7 +124,7 @@ _ibtrsctl_offer() {
 	*/--sysfs-root) offer='files' ;;
 	''/1) offer='words status export map unmap device session path rds stats top events wait metrics save apply shutdown doctor' ;;
 	'device'/1) offer='words list set revive' ;;
-	'export'/1) offer='words add list set rescan evict owner remove' ;;
+	'export'/1) offer='words add list set rescan evict owner saved remove' ;;
 	'path'/1) offer='words list add remove disconnect reconnect' ;;
 	'rds'/1) offer='words sockets ping peers add-path remove-path allow' ;;
 	'session'/1) offer='words list show set reconnect' ;;
@@ -142,6 +144,7 @@ _ibtrsctl_offer() {
 	'export evict'/1) offer='exports' ;;
 	'export owner'/1) offer='files' ;;
 	'export owner'/--config) offer='files' ;;
+	'export saved'/--config) offer='files' ;;
 	'export remove'/1) offer='exports' ;;
 	'map'/1) offer='sessions' ;;
 	'map'/--path) offer='hosts' ;;

@@ -73,6 +73,7 @@ _ibtrsctl_top_export() {
 		'rescan:Find a missing disk again, or accept a changed one.'
 		'evict:Fence a client of an export.'
 		'owner:Name the writable export that a disk belongs to.'
+		'saved:List the disks of the saved writable exports.'
 		'remove:Remove an export.'
 	)
 	_arguments -S '--help[Describe the command]' \
@@ -222,6 +223,13 @@ _ibtrsctl_top_export_evict() {
 _ibtrsctl_top_export_owner() {
 	_arguments -S '--help[Describe the command]' \
 		':DEVICE:_files' \
+		'--config=[In place of /etc/ibtrs/config.json]:FILE:_files' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_export_saved() {
+	_arguments -S '--help[Describe the command]' \
 		'--config=[In place of /etc/ibtrs/config.json]:FILE:_files' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'

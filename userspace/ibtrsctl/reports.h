@@ -84,6 +84,29 @@ void describe(auto &visit, Of<ExportOwner>) {
     visit.field("export", &ExportOwner::export_name, "The export that the disk belongs to.");
 }
 
+struct SavedDisk {
+    std::string name;
+    std::string device;
+    std::optional<std::string> disk_id;
+};
+
+void describe(auto &visit, Of<SavedDisk>) {
+    visit.record("saved_disk");
+    visit.field("name", &SavedDisk::name, "The export's name.");
+    visit.field("device", &SavedDisk::device, "Its disk, as the file names it.");
+    visit.field("disk_id", &SavedDisk::disk_id, "What identifies the disk under any name.");
+}
+
+/// It has the keys of a configuration, since an initramfs gives it to `export owner` as one.
+struct SavedDisks {
+    std::vector<SavedDisk> exports;
+};
+
+void describe(auto &visit, Of<SavedDisks>) {
+    visit.record("saved_disks");
+    visit.field("exports", &SavedDisks::exports, "The writable exports of the saved file.");
+}
+
 struct DeviceList {
     std::vector<Device> devices;
 };
@@ -350,8 +373,8 @@ void describe(auto &visit, Of<DoctorReport>) {
 }
 
 using Report = std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner,
-                            DeviceList, RdsSocketList, RdsPeerList, RdsAllowList, PingReport,
-                            Removal, StatsReport, TopSample, EventReport, MetricsReport,
+                            SavedDisks, DeviceList, RdsSocketList, RdsPeerList, RdsAllowList,
+                            PingReport, Removal, StatsReport, TopSample, EventReport, MetricsReport,
                             SavedReport, ApplyReport, DoctorReport, ErrorReport>;
 
 } // namespace ibtrsctl

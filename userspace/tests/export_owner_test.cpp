@@ -48,6 +48,20 @@ TEST_F(ExportOwners, HostNamesAndMistakesElsewhereInTheFileLeaveNoDiskUnguarded)
     EXPECT_EQ(text(ask("/dev/dm-1")), "b\n");
 }
 
+TEST_F(ExportOwners, TheListOfSavedDisksStandsInForTheConfiguration) {
+    const std::string list = "export saved --config " + file;
+    EXPECT_EQ(text(list), "");
+    save_exports(R"({"name": "a", "device": "/dev/vg/b", "disk_id": "LVM-zero", "allow": "any"},
+        {"name": "b", "device": "/dev/vg/b", "allow": "any"},
+        {"name": "c", "device": "/dev/vg/c", "access": "ro", "allow": "any"})");
+    EXPECT_EQ(text(list), "a /dev/vg/b LVM-zero\nb /dev/vg/b -\n");
+    tree.put("config.json", json(list).dump());
+    EXPECT_EQ(text(ask("/dev/dm-0")), "a\n");
+    EXPECT_EQ(text(ask("/dev/dm-1")), "b\n");
+    tree.put("config.json", "{");
+    expect_failure(list, Failure::bad_config, "is not JSON");
+}
+
 TEST_F(ExportOwners, AFileThatIsNoJsonHidesNoRunningExport) {
     tree.put("config.json", "{");
     tree.add_export("a", {{"device", "/dev/vg/a"}});

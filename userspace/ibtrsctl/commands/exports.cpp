@@ -177,10 +177,7 @@ void run_export_set(Context &context) {
 
 void run_export_rescan(Context &context) {
     if (const auto name = context.arguments.find("NAME")) {
-        if (context.arguments.has("--force")) {
-            context.control.reattach_export(*name, Force::yes);
-        }
-        context.control.rescan_export(*name);
+        context.control.rescan_export(*name, context.arguments.force());
         confirm_export(context, *name);
         return;
     }
@@ -203,6 +200,36 @@ void run_export_evict(Context &context) {
     confirm_export(context, context.arguments.at("NAME"));
 }
 
+std::vector<ExportSpec> saved_exports(const Context &context) {
+    const std::string file =
+        context.arguments.find("--config").value_or(context.system.config_file);
+    try {
+        return exported_disks(read_file(file, max_config_bytes + 1), file);
+    } catch (const Error &error) {
+        if (error.failure != Failure::not_found) {
+            throw;
+        }
+        return {};
+    }
+}
+
+void run_export_saved(Context &context) {
+    SavedDisks report;
+    for (const ExportSpec &spec : saved_exports(context)) {
+        if (spec.access == "rw") {
+            report.exports.push_back({spec.name, spec.device, spec.disk_id});
+        }
+    }
+    context.show(report, [](const SavedDisks &disks) {
+        Lines lines;
+        for (const SavedDisk &disk : disks.exports) {
+            lines.emplace_back(
+                fmt::format("{} {} {}", disk.name, disk.device, disk.disk_id.value_or("-")));
+        }
+        return lines;
+    });
+}
+
 /// udev runs this early in the boot, so it asks no name server, and a broken file must not stop it.
 std::vector<ExportSpec> known_exports(Context &context) {
     std::vector<ExportSpec> specs;
@@ -213,15 +240,10 @@ std::vector<ExportSpec> known_exports(Context &context) {
             specs.back().device = node_of(*exported.disk);
         }
     }
-    const std::string file =
-        context.arguments.find("--config").value_or(context.system.config_file);
     try {
-        std::ranges::move(exported_disks(read_file(file, max_config_bytes + 1), file),
-                          std::back_inserter(specs));
+        std::ranges::move(saved_exports(context), std::back_inserter(specs));
     } catch (const Error &error) {
-        if (error.failure != Failure::not_found) {
-            context.warn(error.what());
-        }
+        context.warn(error.what());
     }
     return specs;
 }
@@ -252,6 +274,8 @@ void run_export_remove(Context &context) {
 }
 
 Commands export_upkeep_commands(const Parameter &name) {
+    const Parameter config =
+        option("--config", "FILE", "In place of /etc/ibtrs/config.json.", Offer::files);
     return {
         {.name = "export rescan",
          .summary = "Find a missing disk again, or accept a changed one.",
@@ -277,12 +301,19 @@ Commands export_upkeep_commands(const Parameter &name) {
          .summary = "Name the writable export that a disk belongs to.",
          .description = "It may be running or only saved, and a partition belongs to its disk's. "
                         "udev asks this, to keep md, LVM, LUKS and multipath off the disk.",
-         .parameters = {required(positional("DEVICE", "The block device.", Offer::files)),
-                        option("--config", "FILE", "In place of /etc/ibtrs/config.json.",
-                               Offer::files)},
+         .parameters = {required(positional("DEVICE", "The block device.", Offer::files)), config},
          .example = "/dev/nvme0n1p1",
          .kind = "export_owner",
          .run = run_export_owner},
+        {.name = "export saved",
+         .summary = "List the disks of the saved writable exports.",
+         .description =
+             "Each line has the export, its device and its disk_id. The initramfs holds "
+             "this list, so that udev leaves those disks alone from the start of a boot.",
+         .parameters = {config},
+         .example = "",
+         .kind = "saved_disks",
+         .run = run_export_saved},
         {.name = "export remove",
          .summary = "Remove an export.",
          .description = "Refuses while a client has the export open. With --force it does not wait "

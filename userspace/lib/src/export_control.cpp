@@ -102,8 +102,8 @@ void Control::set_export(std::string_view name, const Settings &settings) const 
     }
 }
 
-void Control::rescan_export(std::string_view name) const {
-    reattach_export(name);
+void Control::rescan_export(std::string_view name, Force force) const {
+    reattach_export(name, force);
     write_or_throw(layout::exported(name) + "/rescan", "1", fmt::format("export {}", name));
 }
 

@@ -94,7 +94,7 @@ public:
     /// With force, an export whose disk has no id takes whatever is at its device's path.
     void reattach_export(std::string_view name, Force force = Force::no) const;
     /// The same, and then the export takes its disk as it is now.
-    void rescan_export(std::string_view name) const;
+    void rescan_export(std::string_view name, Force force = Force::no) const;
     /// Returns when the writes of `client`, as users_named() takes it, have ended.
     void evict(std::string_view name, std::string_view client) const;
     void remove_export(std::string_view name, Force force) const;
