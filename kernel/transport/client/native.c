@@ -252,7 +252,7 @@ static void ibtrs_clt_native_goodbye(struct ibtrs_clt_link *link)
 	send_control(link, IBTRS_REC_GOODBYE, NULL);
 }
 
-static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int index)
+static struct ibtrs_conn *ibtrs_clt_native_new_conn(struct ibtrs_clt_link *link, unsigned int index)
 {
 	struct ibtrs_clt_channel *channel = ibtrs_conn_alloc(link->base.carrier, sizeof(*channel));
 

@@ -196,7 +196,7 @@ static const struct ibtrs_rtrs_ops conn_ops = {
 	.polled = ibtrs_clt_rtrs_polled,
 };
 
-static struct ibtrs_conn *new_conn(struct ibtrs_clt_link *link, unsigned int index)
+static struct ibtrs_conn *ibtrs_clt_rtrs_new_conn(struct ibtrs_clt_link *link, unsigned int index)
 {
 	struct ibtrs_clt_rtrs *rtrs = ibtrs_conn_alloc(link->base.carrier, sizeof(*rtrs));
 
