@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One slot of one session, with failover, stale frames and cancel. The names are those of slot.c,
+ * One slot of one session, with failover, stale frames and cancel. It follows slot_order.h,
  * request.c and tag.c. A d_step is what they do under one lock. -DNO_<RULE> removes a rule.
  */
 #include "check.pml"
@@ -60,7 +60,7 @@ inline run_it() {
 	FI
 }
 
-inline begin(has_parcel) {
+inline begin(has_data) {
 	if
 	:: now.op == CANCEL -> state = REPLYING
 #ifndef NO_REPEAT_STATUS
@@ -71,7 +71,7 @@ inline begin(has_parcel) {
 	:: else ->
 		if
 		:: now.op == WRITE && now.registered -> state = PREPARING
-		:: now.op == WRITE && !now.registered && !has_parcel ->
+		:: now.op == WRITE && !now.registered && !has_data ->
 #ifndef NO_RESEND
 			resend = 1;
 #endif
@@ -109,7 +109,7 @@ inline arrive_at_busy(new) {
 	fi
 }
 
-inline arrive(new, has_parcel) {
+inline arrive(new, has_data) {
 	if
 #ifndef NO_DROP_OLD_SEQUENCE
 	:: new.sequence < newest_sequence ->
@@ -131,7 +131,7 @@ inline arrive(new, has_parcel) {
 		newest_attempt = new.attempt;
 		IF(state == IDLE)
 			copy(now, new);
-			begin(has_parcel)
+			begin(has_data)
 		ELSE
 			arrive_at_busy(new)
 		END
@@ -296,7 +296,7 @@ end:	do
 			in_disk = in_disk & ~BIT(id);
 			landed = landed | BIT(id)
 		FI;
-		/* conclude() */
+		/* ibtrs_slot_ended() */
 		IF(state == RUNNING && (now.op == READ || now.id == id))
 			IF(now.op == WRITE) written_sequence = now.sequence FI;
 			IF(is_wanted) state = REPLYING ELSE move_on() END

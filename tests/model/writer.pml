@@ -2,7 +2,7 @@
 /*
  * Two devices that write to one sector of one export: handles, lease, takeover, draining, the
  * writer generation and the record. The export is exclusive, or shared with -DSHARED. The names
- * are those of open.c, writer.c, handle.c, native.c and io.c. -DNO_<RULE> removes a rule.
+ * are those of open.c, writer.c, handle.c, resume.h and io.c. -DNO_<RULE> removes a rule.
  *
  * Within a session a write runs at most once, which slot.pml shows.
  *
@@ -273,7 +273,7 @@ inline try_to_open() {
 	END
 }
 
-inline doubts_writers() {
+inline judge_writers() {
 	IF(D.ever_opened && !D.excused)
 #ifndef NO_DOUBT
 		IF(shared && D.writes_in_doubt) err = EBUSY FI;
@@ -364,10 +364,10 @@ end:	do
 		abort_io()
 	}
 
-	/* The state work: handle.c, native.c, and the server's side of each call. */
+	/* The state work: handle.c, resume.h, and the server's side of each call. */
 	:: d_step { !D.call && !D.has_handle && !D.failed && D.session == ALIVE && can_abort ->
 		printf("device %d: QUERY\n", me);
-		IF(is_evicted) err = EBUSY ELSE doubts_writers() END;
+		IF(is_evicted) err = EBUSY ELSE judge_writers() END;
 		IF(err) fail() ELSE D.call = OFFERED; D.offer_current = 1 END;
 		err = OK
 	}

@@ -4,6 +4,7 @@
 
 #include <transport/proto/flow.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 
@@ -52,7 +53,10 @@ struct FlowEnd {
         ++to_send;
         if (!ibtrs_flow_is_busy(&flow, uncompleted())) {
             flush();
+            return;
         }
+        EXPECT_TRUE(!completions.empty() || std::ranges::any_of(travelling, &FlowFrame::signalled))
+            << "no poll is to come";
     }
 
     bool poll(bool completes) {

@@ -231,8 +231,10 @@ void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request)
 {
 	struct ibtrs_clt_session *session = request->session;
 
-	request->tag = (struct ibtrs_clt_tag){ .done = ibtrs_clt_cancel_done,
-	.priv = request->tag.priv };
+	request->tag = (struct ibtrs_clt_tag){
+		.done = ibtrs_clt_cancel_done,
+		.priv = request->tag.priv,
+	};
 	request->abandoned = false;
 	request->is_cancel = true;
 	start(request);

@@ -80,7 +80,7 @@ static bool send_request(struct ibtrs_clt_rtrs *rtrs, struct ibtrs_clt_request *
 	/* A write's only gathers the pages, and is none of the server's business. */
 	if (registration)
 		opening = ibtrs_rdma_open_key(&request->exposure,
-					     tag->dir == IBTRS_READ ? IBTRS_RDMA_READ_ACCESS : 0);
+					      tag->dir == IBTRS_READ ? IBTRS_RDMA_READ_ACCESS : 0);
 	if (opening)
 		opening->next = &write.wr;
 	if (registration && tag->dir == IBTRS_WRITE)

@@ -170,8 +170,7 @@ static void take_in(struct ibtrs_rtrs_conn *base, struct ibtrs_conn_request *req
 		.receives = chunks + IBTRS_RTRS_SPARE_RECEIVES,
 	};
 	u8 answer[RTRS_ANSWER_SIZE];
-	int err = ibtrs_srv_path_adopt(ibtrs_srv_path_of(&base->conn), &base->conn, request) ?:
-		  ibtrs_rtrs_create(base, &shape);
+	int err = ibtrs_rtrs_create(base, &shape);
 
 	if (!err && !base->conn.index)
 		err = ibtrs_rtrs_expect_greeting(base, rtrs_offer_size(chunks), RTRS_GREETING_SIZE);
@@ -267,7 +266,10 @@ static int ibtrs_srv_rtrs_requested(struct ibtrs_srv_listener *listener,
 	INIT_LIST_HEAD(&rtrs->to_invalidate);
 	INIT_LIST_HEAD(&rtrs->invalidating);
 	INIT_LIST_HEAD(&rtrs->to_reply);
-	take_in(&rtrs->base, request);
+	if (ibtrs_srv_path_adopt(path, &rtrs->base.conn, request))
+		refuse(request, -EBUSY, IBTRS_TRY_AGAIN, ibtrs_verdict_text(IBTRS_TRY_AGAIN));
+	else
+		take_in(&rtrs->base, request);
 	return 0;
 }
 

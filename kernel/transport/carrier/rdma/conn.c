@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <linux/export.h>
-
 #include "conn.h"
 
 #define POLL_BUDGET 64
@@ -203,7 +201,6 @@ int ibtrs_rdma_create_qp(struct ibtrs_conn *conn, const struct ib_qp_cap *cap)
 		ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
 	return 0;
 }
-EXPORT_SYMBOL_NS_GPL(ibtrs_rdma_create_qp, IBTRS_NAMESPACE);
 
 void ibtrs_rdma_stop(struct ibtrs_conn *conn)
 {

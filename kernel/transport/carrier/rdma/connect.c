@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Both ends of making a connection. */
-#include <linux/export.h>
 #include <net/ipv6.h>
 #include <rdma/ib_cm.h>
 
@@ -238,6 +237,7 @@ void ibtrs_rdma_accept(struct ibtrs_conn_request *base, const void *data, size_t
 	};
 	int err;
 
+	/* Only a connection that transfers ever reads. */
 	if (rdma->transfers.chunks[0]) {
 		param.initiator_depth = min3((int)request->reads, MAX_READS,
 					     cm_id->device->attrs.max_qp_init_rd_atom);

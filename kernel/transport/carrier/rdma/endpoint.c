@@ -46,6 +46,9 @@ static unsigned long next_pause;
 
 static void start_scanning(void)
 {
+	/* A listener that is added meanwhile starts its own. */
+	if (list_empty(&listeners))
+		return;
 	WRITE_ONCE(next_pause, FIRST_PAUSE_JIFFIES);
 	mod_delayed_work(system_long_wq, &scan_work, 0);
 }
@@ -286,7 +289,10 @@ static int ibtrs_rdma_new_device(struct ib_device *device)
 
 static struct notifier_block address_notifier = { .notifier_call = ibtrs_rdma_addr_event };
 static struct notifier_block netdev_notifier = { .notifier_call = ibtrs_rdma_netdev_event };
-static struct ib_client device_watcher = { .name = "ibtrs_endpoints", .add = ibtrs_rdma_new_device };
+static struct ib_client device_watcher = {
+	.name = "ibtrs_endpoints",
+	.add = ibtrs_rdma_new_device,
+};
 
 int ibtrs_rdma_endpoint_module_init(void)
 {

@@ -20,7 +20,7 @@ struct ibtrs_rdma_chunk {
 	u32 size;
 	enum dma_data_direction direction;
 
-	unsigned int nr_sg;			/* 0 unless mapped */
+	unsigned int nr_sg;
 	struct scatterlist sg[CHUNK_PAGES];
 	struct ib_sge sges[CHUNK_PAGES];
 	struct ib_mr *sink;			/* iWARP reads only into a registration */
@@ -38,7 +38,6 @@ static void end_chunk(struct ibtrs_rdma_chunk *chunk)
 	struct ibtrs_conn *conn = chunk->conn;
 
 	ib_dma_unmap_sg(ibtrs_rdma_device(conn->link), chunk->sg, chunk->nr_sg, chunk->direction);
-	chunk->nr_sg = 0;
 	conn->ops->transferred(conn, &chunk->piece);
 }
 
