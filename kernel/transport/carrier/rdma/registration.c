@@ -184,7 +184,7 @@ EXPORT_SYMBOL_NS_GPL(ibtrs_rdma_open_key, IBTRS_NAMESPACE);
  * one that will be posted just before it, and which then shares its completion.
  */
 struct ib_send_wr *ibtrs_rdma_invalidate(struct ibtrs_rdma_registration *registration,
-					struct ibtrs_rdma_registration *earlier)
+					 struct ibtrs_rdma_registration *earlier)
 {
 	if (earlier)
 		earlier->wr.wr.send_flags = 0;
