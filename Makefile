@@ -10,6 +10,13 @@ CLANG_FORMAT := clang-format --style=file:userspace/.clang-format
 JOBS ?= $(shell nproc)
 GUEST_JOBS ?= 2
 
+# Every checkout shares what the lab has compiled. The product's own build needs no ccache.
+LAB_TARGETS := userspace peer fuzzer test-rules test-userspace
+$(LAB_TARGETS): export CMAKE_CXX_COMPILER_LAUNCHER := ccache
+export CCACHE_DIR ?= $(or $(IBTRS_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ibtrs)/ccache
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
 # $(call cmake_build,<folder in build/>,<options>,<targets>)
 define cmake_build
 	@test -f build/$1/build.ninja || cmake -S userspace -B build/$1 -G Ninja --log-level=WARNING $2

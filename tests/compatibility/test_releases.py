@@ -1,34 +1,70 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A host with the modules of an earlier release works with one that has today's."""
+"""An earlier release's modules, programs and saved configuration work with today's."""
 
+import json
+
+import jsonschema
 import pytest
 
-from lab import cache, disks, host, ibnbd, kbuild, kernels, rds, wait_until
+from lab import disks, ibnbd, rds, wait_until
 from support import blockio
-from support.blockio import MIB
+from support.blockio import KIB, MIB
 from support.paths import busiest_link
+from support.peer import Peer
+from support.peer_client import Session, read, write
+from support.peer_server import Server
+from support.releases import MODULES, RELEASES, load_release, program_of, source_of
 from support.sockets import Exchange, hosts_of
 from support.traffic import verified_io
 
-RELEASES = {"0.1.0": "0e648302bf07c430379f1fedecaab3e2beeb28c2"}
-MODULES = "ibtrs_core ibtrs_client ibtrs_server ibnbd_client ibnbd_server ibtrs_rds"
-
-pytestmark = [pytest.mark.long, pytest.mark.runs_on("pair"),
-              pytest.mark.parametrize("release", RELEASES)]
+pytestmark = pytest.mark.parametrize("release", RELEASES)
+on_two_hosts = pytest.mark.runs_on("pair")
 
 
-def load_release(lab, guest, release):
-    """It needs the repository's history."""
-    source = cache.ROOT / f"release-{release}"
-    cache.step(source.name, RELEASES[release], source, f"unpacking {release}", lambda: host.run(
-        "bash", "-o", "pipefail", "-c", 'git archive "$0" kernel | tar -x -C "$1"',
-        RELEASES[release], cache.emptied(source), cwd=host.REPOSITORY))
-    built = kbuild.build(kernels.prepare(lab.config.kernel), source / "kernel")
-    for module in MODULES.split():
-        guest.run(f"modprobe rdma_cm; insmod /run/host{built}/{module}.ko")
-    assert guest.read("/sys/module/ibtrs_core/version") == release
+def test_a_released_tool_runs_todays_modules_and_what_it_saved_comes_back(lab, release, ctl,
+                                                                          backing, rng):
+    program = program_of(release, "ibtrsctl", "ibtrsctl")
+    schema = json.loads((source_of(release) / "userspace/generated/output.schema.json").read_text())
+
+    def released(line):
+        document = json.loads(lab.client.run(f"{program} --json {line}"))
+        assert document["warnings"] == []
+        return document
+
+    released(f"export add vol0 {backing} --allow 192.0.2.0/24,198.51.100.2 --wwid lasting")
+    released("map store vol0 " + " ".join(f"--path {link.path}" for link in lab.links))
+    released("session set store --mp-policy round-robin")
+    released("wait session store --all-paths")
+    blockio.assert_works(ibnbd.Client(lab.client).disk("vol0", "store"), rng)
+    before = released("status")
+    assert [device["state"] for device in before["devices"]] == ["running"]
+    released("stats")
+    # Programs that read the release's JSON can read today's.
+    jsonschema.validate(ctl("status"), schema)
+
+    released("save /tmp/released.json")
+    assert ctl("apply /tmp/released.json --dry-run")["steps"] == []
+    released("unmap store/vol0")
+    released("export remove vol0")
+    ctl("apply /tmp/released.json")
+    released("save /tmp/again.json")
+    assert lab.client.read("/tmp/again.json") == lab.client.read("/tmp/released.json")
+    lab.client.run("rm /tmp/released.json /tmp/again.json")
 
 
+def test_a_released_peer_is_a_client_and_a_server_of_todays_modules(lab, release, export, rng):
+    peer = Peer(lab.client, program_of(release, "peer", "ibtrs-peer"))
+    path = Session(peer).join(lab.links[0])
+    handle = path.open()
+    for size in (4 * KIB, 64 * KIB):
+        data = rng.randbytes(size)
+        assert path.call(write(handle, 0, data)).outcome == "OK"
+        assert path.call(read(handle, 0, size)).data == data
+    blockio.assert_works(Server(lab, peer).map(lab.links), rng)
+    peer.assert_no_violation()
+
+
+@on_two_hosts
 @pytest.mark.parametrize("older", ["client", "server"])
 def test_disks_and_datagrams_work_between_releases(lab, release, older, seed):
     load_release(lab, getattr(lab, older), release)
@@ -51,6 +87,8 @@ def test_disks_and_datagrams_work_between_releases(lab, release, older, seed):
     io.finish()
 
 
+@on_two_hosts
+@pytest.mark.long
 def test_a_server_is_upgraded_under_an_earlier_clients_load(lab, release, seed, rng):
     for guest in lab.guests:
         load_release(lab, guest, release)

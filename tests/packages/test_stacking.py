@@ -187,7 +187,7 @@ def test_debians_initramfs_learns_of_a_save_and_starts_no_clients_array(cluster,
 
     assert not re.search(r"\bmd\d+\b", boot_with(archive))
 
-    # A later archive overrides an earlier one. Without its list, the initramfs does start the array.
+    # A later archive overrides an earlier one. With no list, the initramfs does start the array.
     (tmp_path / "etc/ibtrs").mkdir(parents=True)
     (tmp_path / "etc/ibtrs/config.json").write_text("{}")
     host.run("cpio", "--quiet", "-o", "-H", "newc", "-O", "empty", cwd=tmp_path,

@@ -111,15 +111,21 @@ class Faults:
 
 
 @pytest.mark.runs_on("debug", full=["6.12-rxe", "6.1-siw", "newest"])
-def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed, full):
+def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed, full,
+                                                          pytestconfig):
     stallable = special_disks.stallable(lab.server)
     traffic = Traffic(lab, attach(stallable.device), seed)
-    faults = Faults(lab, traffic, stallable, rng)
-    for number in range((8 if lab.config.debug else 15) if full else 2):
+    faults, count = Faults(lab, traffic, stallable, rng), 0
+    while count < (pytestconfig.option.faults or (30 if full else 4)):
         with ExitStack() as in_force:
             for fault, *target in faults.draw():
-                print(f"round {number}: {fault.__name__}", *target)
+                count += 1
+                print(f"fault {count}: {fault.__name__}", *target)
                 in_force.enter_context(fault(*target))
-            time.sleep(rng.uniform(0, 2.5))
-        traffic.advance()
+            time.sleep(rng.uniform(0, rng.choice([0.3, 2.5])))
+        # Most strike while the paths are still recovering from the last.
+        if rng.random() < 0.25:
+            traffic.advance()
+        traffic.assert_running()
+        lab.check_kernels()
     traffic.finish()

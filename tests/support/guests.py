@@ -45,6 +45,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add long tests and more configurations")
     parser.addoption("--on", action="append", type=Config.parse, metavar="CONFIG",
                      help="run on this configuration, like 6.1-siw-pair, whatever a test asks for")
+    parser.addoption("--faults", type=int, metavar="N", help="how many the soak injects")
     parser.addoption("--consoles", type=Path, help="where failed tests leave their consoles")
     parser.addoption("--no-product", action="store_true", help="do not build the modules")
 

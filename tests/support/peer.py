@@ -54,7 +54,7 @@ class Part:
 
 
 class Peer:
-    def __init__(self, guest):
+    def __init__(self, guest, program=PROGRAM):
         assert PROGRAM.exists(), "`make peer` builds ibtrs-peer"
         self.guest = guest
         self.history = []
@@ -65,7 +65,7 @@ class Peer:
         guest.run(f"[[ -e /dev/infiniband/rdma_cm ]] || modprobe -a ib_uverbs rdma_ucm; "
                   f"mkfifo {self._input}")
         self.job = guest.start(
-            f"ulimit -l unlimited; exec {PROGRAM} <>{self._input} 2>{self._input}.log", self._read)
+            f"ulimit -l unlimited; exec {program} <>{self._input} 2>{self._input}.log", self._read)
 
     def ask(self, *parts):
         return self.ask_all([parts])[0]

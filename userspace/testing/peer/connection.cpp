@@ -29,8 +29,9 @@ rdma_conn_param Connection::prepare(Bytes &private_data) {
         static_cast<std::uint8_t>(greeting_.take("responder_resources", 1));
     parameters.initiator_depth = static_cast<std::uint8_t>(greeting_.take("initiator_depth", 1));
     parameters.retry_count = 7;
-    greeting_.fields.try_emplace("credits", Number{8});
-    private_data = encode(greeting_);
+    parameters.rnr_retry_count = is_bare() ? 7 : 0;
+    greeting_.fields.try_emplace("credits", Number{is_bare() ? 32U : 8U});
+    private_data = is_bare() ? greeting_.bytes("bare") : encode(greeting_);
     parameters.private_data = private_data.data();
     parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
 
@@ -49,7 +50,7 @@ void Connection::connect() {
 }
 
 void Connection::accept(const Part &request) {
-    their_buffers_ = request.number("credits");
+    their_buffers_ = request.find("credits").value_or(0);
     credits_ = static_cast<std::int64_t>(their_buffers_);
     Bytes private_data;
     auto parameters = prepare(private_data);
@@ -57,7 +58,9 @@ void Connection::accept(const Part &request) {
 }
 
 void Connection::established(std::string_view private_data) {
-    if (greeting_.name == "connect") {
+    if (greeting_.name == "connect" && is_bare()) {
+        report({{"accepted", {{"bytes", Bytes(private_data)}}}});
+    } else if (greeting_.name == "connect") {
         const Part answer = decode("accept", private_data);
         their_buffers_ = answer.number("credits");
         credits_ = static_cast<std::int64_t>(their_buffers_);
@@ -104,7 +107,7 @@ void Connection::post_receive() {
             return;
         }
         try {
-            receive(completion);
+            is_bare() ? receive_bare(completion) : receive(completion);
         } catch (const Violation &violation) {
             report({{"violation", {{"why", violation.what()}}}});
         } catch (const std::system_error &error) {
@@ -112,6 +115,28 @@ void Connection::post_receive() {
             report({{"failed", {{"why", error.what()}}}});
         }
     });
+}
+
+void Connection::receive_bare(const Completion &completion) {
+    // Mainline's heartbeats, which come whatever a test is doing.
+    constexpr Number ping = 8UL << 28;
+    constexpr Number pong = 9UL << 28;
+    if (closed_) {
+        return;
+    }
+    post_receive();
+    if (completion.immediate == ping) {
+        queues().write({}, {}, reporting_failure(), pong);
+        return;
+    }
+    Part event{"received", {{"data", Bytes(completion.data)}}};
+    if (completion.immediate) {
+        event.fields["immediate"] = *completion.immediate;
+    }
+    if (completion.invalidated) {
+        event.fields["invalidated"] = *completion.invalidated;
+    }
+    report({event});
 }
 
 void Connection::receive(const Completion &completion) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // One connection of the native protocol, in either role: its credits and its heartbeats.
+// A bare one has neither frames nor credits, and leaves its protocol to the test.
 #pragma once
 
 #include <deque>
@@ -19,6 +20,7 @@ public:
     Number number() const { return number_; }
     /// With `minor=0` in its greeting, it answers as version 1.0 does.
     bool knows_additions() const { return greeting_.number("minor") > 0; }
+    bool is_bare() const { return greeting_.has("bare"); }
     rdma_cm_id *id() const { return id_.get(); }
     bool has_queues() const { return queues_.has_value(); }
     Queues &queues();
@@ -43,6 +45,7 @@ private:
     rdma_conn_param prepare(Bytes &private_data);
     void post_receive();
     void receive(const Completion &completion);
+    void receive_bare(const Completion &completion);
     void account_for(const Frame &frame, Number size);
     void flush();
     void transmit(Frame frame);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -23,6 +24,10 @@ struct Part {
     bool has(const std::string &field) const { return fields.contains(field); }
     Number number(const std::string &field) const;
     const Bytes &bytes(const std::string &field) const;
+
+    std::optional<Number> find(const std::string &field) const {
+        return has(field) ? std::optional(number(field)) : std::nullopt;
+    }
 
     /// Removes a field and returns it, so that whatever is left at the end was misspelt.
     Number take(const std::string &field, Number otherwise);

@@ -119,6 +119,10 @@ Part Peer::execute(Line command) {
         server_.behave(std::move(command));
         return {"ok"};
     }
+    if (first.name == "answer") {
+        bare_answer_ = first;
+        return {"ok"};
+    }
     throw std::invalid_argument("no such command without a connection: " + first.name);
 }
 
@@ -127,6 +131,9 @@ Part Peer::execute_on(Connection &connection, Line command) {
     if (first.name == "send") {
         connection.send(
             {Part{"trailer"}.with(first), group_records(command.begin() + 1, command.end())});
+    } else if (first.name == "post") {
+        connection.queues().send(first.bytes("data"), first.find("invalidate"),
+                                 connection.reporting_failure(), first.find("immediate"));
     } else if (first.name == "set") {
         connection.set(first);
     } else if (first.name == "expose") {
@@ -143,7 +150,8 @@ Part Peer::execute_on(Connection &connection, Line command) {
                                  first.number("size"), reporting_transfer(connection, true));
     } else if (first.name == "write") {
         connection.queues().write({first.number("address"), first.number("key")},
-                                  first.bytes("data"), reporting_transfer(connection, false));
+                                  first.bytes("data"), reporting_transfer(connection, false),
+                                  first.find("immediate"));
     } else if (first.name == "release") {
         server_.release(connection, first.number("held"), command.size() > 1 ? command[1] : Part{});
     } else if (first.name == "close") {
@@ -212,11 +220,11 @@ void Peer::handle_manager_event() {
 }
 
 void Peer::handle_connect_request(Handle<rdma_cm_id> id, const Bytes &private_data) {
-    const Part request = decode("connect", private_data);
+    const Part request = bare_answer_ ? Part{} : decode("connect", private_data);
     const Part event = Part{"connecting", {{"bytes", private_data}}}.with(request);
-    Part greeting = server_.greeting(request);
-    if (greeting.take("reject", greeting.number("verdict")) != 0) {
-        const Bytes answer = encode(greeting);
+    Part greeting = bare_answer_ ? *bare_answer_ : server_.greeting(request);
+    if (greeting.take("reject", greeting.find("verdict").value_or(0)) != 0) {
+        const Bytes answer = bare_answer_ ? greeting.bytes("bare") : encode(greeting);
         print({event});
         check(rdma_reject(id.get(), answer.data(), static_cast<std::uint8_t>(answer.size())),
               "rdma_reject");
@@ -225,7 +233,9 @@ void Peer::handle_connect_request(Handle<rdma_cm_id> id, const Bytes &private_da
     Connection &connection = add(std::move(id), greeting, [this](Connection &from, Part record) {
         server_.receive(from, std::move(record));
     });
-    server_.admit(connection, request);
+    if (!bare_answer_) {
+        server_.admit(connection, request);
+    }
     connection.report({event});
     connection.accept(request);
 }

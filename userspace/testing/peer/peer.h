@@ -28,6 +28,7 @@ private:
     Handle<rdma_event_channel> manager_;
     std::vector<Handle<rdma_cm_id>> listeners_;
     Server server_;
+    std::optional<Part> bare_answer_; ///< to every connect, in place of that server's
     std::map<Number, std::unique_ptr<Connection>> connections_;
     Number last_connection_ = 0;
     std::string input_;

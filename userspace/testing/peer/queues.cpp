@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "queues.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 
 namespace peer {
@@ -46,7 +47,13 @@ void Queues::poll() {
         if (work.empty()) {
             continue;
         }
-        Completion completion{entry.status, work.mapped().region.content(), {}};
+        Completion completion{entry.status, work.mapped().region.content(), {}, {}};
+        if (entry.status == IBV_WC_SUCCESS && (entry.wc_flags & IBV_WC_WITH_IMM) != 0) {
+            completion.immediate = ntohl(entry.imm_data);
+        }
+        if (entry.status == IBV_WC_SUCCESS && entry.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+            completion.data = {};
+        }
         if (entry.status == IBV_WC_SUCCESS && entry.opcode == IBV_WC_RECV) {
             completion.data = completion.data.substr(0, entry.byte_len);
             // rxe hands on the kernel's flag, which has the other's value.
@@ -65,11 +72,16 @@ void Queues::receive(Number size, Done done) {
     check(ibv_post_recv(pair_->qp, &request, &refused), "ibv_post_recv");
 }
 
-void Queues::send(std::string_view data, std::optional<Number> invalidate, Done done) {
+void Queues::send(std::string_view data, std::optional<Number> invalidate, Done done,
+                  std::optional<Number> immediate) {
     ibv_send_wr request{};
     request.opcode = invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND;
     request.invalidate_rkey = static_cast<std::uint32_t>(invalidate.value_or(0));
     request.wr.rdma.rkey = request.invalidate_rkey; // where siw's provider looks for it
+    if (immediate) {
+        request.opcode = IBV_WR_SEND_WITH_IMM;
+        request.imm_data = htonl(static_cast<std::uint32_t>(*immediate));
+    }
     post(request, data, std::move(done));
 }
 
@@ -77,8 +89,11 @@ void Queues::read(Remote source, Number size, Done done) {
     post(rdma_request(IBV_WR_RDMA_READ, source), Bytes(size, '\0'), std::move(done));
 }
 
-void Queues::write(Remote target, std::string_view data, Done done) {
-    post(rdma_request(IBV_WR_RDMA_WRITE, target), data, std::move(done));
+void Queues::write(Remote target, std::string_view data, Done done,
+                   std::optional<Number> immediate) {
+    auto request = rdma_request(immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE, target);
+    request.imm_data = htonl(static_cast<std::uint32_t>(immediate.value_or(0)));
+    post(request, data, std::move(done));
 }
 
 // A plain registration cannot be invalidated, so this takes a window. siw has none, and no need.

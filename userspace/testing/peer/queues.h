@@ -13,6 +13,7 @@ struct Completion {
     ibv_wc_status status;
     std::string_view data; // what was received or read
     std::optional<Number> invalidated;
+    std::optional<Number> immediate;
 };
 
 struct Remote {
@@ -32,9 +33,11 @@ public:
     void poll();
 
     void receive(Number size, Done done);
-    void send(std::string_view data, std::optional<Number> invalidate, Done done);
+    void send(std::string_view data, std::optional<Number> invalidate, Done done,
+              std::optional<Number> immediate = {});
     void read(Remote source, Number size, Done done);
-    void write(Remote target, std::string_view data, Done done);
+    void write(Remote target, std::string_view data, Done done,
+               std::optional<Number> immediate = {});
 
     /// Opens memory to the other side, under a key that it can invalidate.
     Remote expose(std::string_view content, unsigned access, Done done);
