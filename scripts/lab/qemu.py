@@ -136,7 +136,7 @@ def _system(hardware: Hardware) -> list[str]:
     if hardware.root:
         parameters.append("root=/dev/vda rw net.ifnames=0 systemd.log_color=0")
     elif not (config.measuring or config.debug):
-        parameters.append("slub_debug=FZPU")
+        parameters.append("slub_debug=FZP")
     if _needs_repatch(hardware):
         parameters.append("maxcpus=1 noreplace-smp")  # until init has loaded that module
     if config.wide:
