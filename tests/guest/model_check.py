@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Random direct I/O that checks every read against a model of the disk.
 
-Usage: model_check.py DEVICE SEED DEPTH SIZE[,SIZE...]
+Usage: model_check.py DEVICE SEED DEPTH SIZE[,SIZE...] PAUSE_S
 
 Each of DEPTH threads owns one region, small enough to be overwritten often: that is what exposes a
 stale write. Every sector names its place and its write. Each finished request prints a dot. On
@@ -15,6 +15,7 @@ import _thread
 import mmap
 import os
 import sys
+import time
 
 SECTOR = 512
 
@@ -34,13 +35,15 @@ class Region:
     def below(self, limit):
         return self.random.getrandbits(32) % limit
 
-    def exercise(self):
+    def exercise(self, pause_s):
         self.write(0, self.length)
         while not stopping:
             size = self.sizes[self.below(len(self.sizes))]
             offset = SECTOR * self.below((self.length - size) // SECTOR + 1)
             (self.write if self.below(2) else self.check)(offset, size)
             os.write(1, b".")
+            if pause_s:
+                time.sleep(pause_s)
         self.check(0, self.length)
 
     def write(self, offset, size):
@@ -65,16 +68,16 @@ class Region:
             raise ValueError(f"short transfer at byte {self.start + offset}")
 
 
-def run(region, done):
+def run(region, pause_s, done):
     try:
-        region.exercise()
+        region.exercise(pause_s)
     except Exception as error:
         os.write(2, f"{error}\n".encode())
         os._exit(1)
     done.release()
 
 
-def main(device, seed, depth, sizes):
+def main(device, seed, depth, sizes, pause_s):
     global stopping
     stopping = False
     os.nice(15)  # or the command that cuts a link would wait for seconds behind the threads
@@ -84,7 +87,7 @@ def main(device, seed, depth, sizes):
     for index, done in enumerate(threads):
         done.acquire()
         region = Region(disk, int(seed), index, [int(size) for size in sizes.split(",")])
-        _thread.start_new_thread(run, (region, done))
+        _thread.start_new_thread(run, (region, float(pause_s), done))
     _signal.sigwait([_signal.SIGTERM])
     stopping = True
     for done in threads:

@@ -158,7 +158,7 @@ def test_a_malformed_list_of_chunks_closes_the_path_and_says_so(served):
         path.close()
         path = ServerPath(served.peer, tamper)
         path.take("closed")
-        assert "malformed list of chunks" in disk.session.paths()[0].read("state")
+        assert "malformed list of chunks" in disk.session.paths()[0].read("detail")
 
 
 @pytest.mark.parametrize("description", [

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """RDS sockets while links are cut, sessions end and hosts restart."""
 
+from contextlib import suppress
+
 import pytest
 
 from lab import ibtrs, wait_until
@@ -61,7 +63,8 @@ def test_datagrams_outlive_their_session(lab, seed):
         disconnect_all(session)
         for served in ibtrs.server_sessions(end.guest):
             for path in served.paths():
-                path.disconnect()
+                with suppress(FileNotFoundError):  # the client's own disconnect has got through
+                    path.disconnect()
         wait_until(lambda: hosts[1].counter("conn_reset") > resets, "the lease to run out")
         end.heal()
         exchange.advance_past_backlog(hosts)

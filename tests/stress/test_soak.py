@@ -6,10 +6,29 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from lab import wait_until
 from support import special_disks
 from support.traffic import Traffic
 
 pytestmark = pytest.mark.parallel
+
+
+class Shaper:
+    """One `tc` that stays, since starting one takes the debug kernel many seconds."""
+
+    def __init__(self, guest):
+        self.guest = guest
+        self.fifo = guest.unique_name("/tmp/tc")
+        guest.run(f"mkfifo {self.fifo}")
+        self.job = guest.start(f"exec tc -batch - <>{self.fifo}")
+
+    def shape(self, ends, netem=""):
+        shown = self.job.stdout.count("\n")
+        commands = [end.netem_command(netem).removeprefix("tc ") for end in ends]
+        for end in ends:
+            end.shaped = True
+        self.guest.write(self.fifo, "\n".join([*commands, "qdisc show dev lo\n"]))
+        wait_until(lambda: self.job.stdout.count("\n") > shown, "tc to answer", interval=0.01)
 
 
 class Faults:
@@ -20,8 +39,10 @@ class Faults:
         self.traffic = traffic
         self.stallable = stallable
         self.rng = rng
-        self.of_a_link = [self.silence, self.one_way_silence, self.loss, self.reordering,
-                          self.disconnection, self.removal, self.no_rdma_device]
+        self.shaper = Shaper(lab.client)
+        # Losing a device takes as long as the others together, so it comes less often.
+        self.of_a_link = 3 * [self.silence, self.one_way_silence, self.loss, self.reordering,
+                              self.disconnection, self.removal] + [self.no_rdma_device]
         self.others = [self.stalled_disk, self.offline_cpu, self.other_policy, self.reconnection]
 
     def draw(self):
@@ -33,29 +54,30 @@ class Faults:
         return drawn
 
     @contextmanager
-    def shaped(self, target, netem):
-        target.shape(netem)
+    def shaped(self, ends, netem):
+        self.shaper.shape(ends, netem)
         yield
-        target.heal()
+        self.shaper.shape(ends)
 
     def silence(self, link):
-        return self.shaped(link, "loss 100%")
+        return self.shaped(link.ends, "loss 100%")
 
     def one_way_silence(self, link):
-        return self.shaped(self.rng.choice(link.ends), "loss 100%")
+        return self.shaped([self.rng.choice(link.ends)], "loss 100%")
 
     def loss(self, link):
-        return self.shaped(link, f"loss {self.rng.choice([1, 5, 30])}%")
+        return self.shaped(link.ends, f"loss {self.rng.choice([1, 5, 30])}%")
 
     @contextmanager
     def reordering(self, link):
         # rxe itself warns if an old acknowledgement arrives amid the response to an RDMA READ.
         in_order = self.lab.config.driver == "rxe"
-        with self.shaped(link, "delay 20ms" if in_order else "delay 20ms 15ms duplicate 2%"):
+        netem = "delay 20ms" if in_order else "delay 20ms 15ms duplicate 2%"
+        with self.shaped(link.ends, netem):
             yield
             if in_order:
                 # With no delay, new packets would overtake the queue. With a rate, they join it.
-                link.limit_rate(100_000)
+                self.shaper.shape(link.ends, "rate 100gbit")
                 time.sleep(0.1)
 
     @contextmanager
@@ -114,7 +136,7 @@ class Faults:
 def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed, full,
                                                           pytestconfig):
     stallable = special_disks.stallable(lab.server)
-    traffic = Traffic(lab, attach(stallable.device), seed)
+    traffic = Traffic(lab, attach(stallable.device), seed, light=lab.config.debug)
     faults, count = Faults(lab, traffic, stallable, rng), 0
     while count < (pytestconfig.option.faults or (30 if full else 4)):
         with ExitStack() as in_force:
@@ -124,8 +146,9 @@ def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed
                 in_force.enter_context(fault(*target))
             time.sleep(rng.uniform(0, rng.choice([0.3, 2.5])))
         # Most strike while the paths are still recovering from the last.
-        if rng.random() < 0.25:
-            traffic.advance()
+        if rng.random() < 0.15:
+            traffic.advance(steps=12)
         traffic.assert_running()
         lab.check_kernels()
     traffic.finish()
+    print("requests and rounds of messages:", *(stream.done for stream in traffic.streams))

@@ -44,10 +44,10 @@ class Stream:
         return result.stderr
 
 
-def verified_io(guest, device, seed, depth=8, sizes=MIXED_SIZES):
+def verified_io(guest, device, seed, depth=8, sizes=MIXED_SIZES, pause_s=0):
     """Returns once I/O flows. It uses the first 2 * depth * max(sizes) bytes."""
     job = guest.start_program("tests/guest/model_check.py", device, seed, depth,
-                              ",".join(map(str, sizes)))
+                              ",".join(map(str, sizes)), pause_s)
     stream = Stream(guest, job, f"verified I/O on {device}", steps=4 * depth + 8)
     stream.advance()
     return stream
@@ -63,13 +63,18 @@ def open_echo(lab, links):
     return session
 
 
-def echoes(guest, file, count, size):
+def echoes(guest, file, count, size, pause_s=0):
     """Writes to the sample's `requests` or `messages` again and again."""
     # The signal must not reach the writer, which it would interrupt.
     job = guest.start(f"""
         stop={guest.unique_name('/tmp/stop')}
         trap '' TERM
-        until [[ -e $stop ]]; do echo {count} {size} >{ECHO}/{file}; printf .; done &
+        mkfifo $stop.never
+        until [[ -e $stop ]]; do
+            echo {count} {size} >{ECHO}/{file}
+            printf .
+            read -t {pause_s} <>$stop.never || true
+        done &
         trap ': >$stop' TERM
         wait $! || wait $!""")
     stream = Stream(guest, job, f"echoed {file}", steps=2)
@@ -80,19 +85,21 @@ def echoes(guest, file, count, size):
 class Traffic:
     """Verified I/O on a disk, and ordered messages on a second session over the same links."""
 
-    def __init__(self, lab, disk, seed):
+    def __init__(self, lab, disk, seed, light=False):
+        """Light traffic leaves even the debug kernel time for commands."""
         self.sessions = [disk.session, open_echo(lab, lab.links)]
         for session in self.sessions:
             session.write("mp_policy", "round-robin")  # so that every link is busy
-        self.streams = [verified_io(lab.client, disk.device, seed),
-                        echoes(lab.client, "messages", 16, 200)]
+        io = {"depth": 3, "sizes": (512, 4096, 4096, 12288, 36864), "pause_s": 0.2} if light else {}
+        self.streams = [verified_io(lab.client, disk.device, seed, **io),
+                        echoes(lab.client, "messages", 16, 200, 0.5 if light else 0)]
 
     def paths(self, link):
         return [session.path(link) for session in self.sessions]
 
-    def advance(self):
+    def advance(self, steps=None):
         for stream in self.streams:
-            stream.advance()
+            stream.advance(steps and min(steps, stream.steps))
 
     def assert_running(self):
         for stream in self.streams:
