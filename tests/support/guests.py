@@ -74,34 +74,16 @@ def guests_of(item):
     return fixtures.get("lab") or fixtures.get("cluster")
 
 
-def grouped(config):
-    """Parallel workers share the commonest configuration, and each other is booted only once."""
-    marks = [] if config == Config() else [pytest.mark.xdist_group(str(config))]
-    return pytest.param(config, marks=marks)
-
-
 def pytest_generate_tests(metafunc):
     if "config" in metafunc.fixturenames:
         node, chosen = metafunc.definition, metafunc.config.option.on
         configs = adapted(node, chosen) if chosen else configs_of(node, full=True)
-        metafunc.parametrize("config", list(map(grouped, configs)), ids=str)
+        metafunc.parametrize("config", configs, ids=str)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config, items):
-    if not (config.option.full or config.option.on):
-        further = [item for item in items
-                   if item.get_closest_marker("long")
-                   or config_of(item) not in (None, *configs_of(item, full=False))]
-        config.hook.pytest_deselected(items=further)
-        items[:] = [item for item in items if item not in further]
-
-    def order(item):
-        # The slowest first and the commonest last, so that parallel workers end together.
-        wanted = config_of(item)
-        return (1, not wanted.debug, wanted == Config(), wanted) if wanted else (0,)
-
-    items.sort(key=order)
+def is_for_full(item):
+    return (item.get_closest_marker("long")
+            or config_of(item) not in (None, *configs_of(item, full=False)))
 
 
 @pytest.hookimpl(trylast=True)

@@ -2,16 +2,11 @@
 """Splits a long run into shards, and lets one that was stopped go on where it ended."""
 
 from argparse import ArgumentTypeError
-from itertools import accumulate
 from pathlib import Path
 
 import pytest
 
-from .guests import config_of
-
-# Seconds without KVM, roughly. Only their ratios matter.
-TEST_S, BOOT_S, LONG_HOST_TEST_S = 6, 40, 80
-DEBUG_FACTOR, PAIR_FACTOR, PARALLEL_FACTOR = 6, 3, 2
+from .workers import ends_of
 
 
 def parse_shard(text):
@@ -34,20 +29,9 @@ def name_of(nodeid):
     return name if name and "]" not in group else nodeid
 
 
-def seconds_of(item, previous):
-    config = config_of(item)
-    if not config:
-        return LONG_HOST_TEST_S if item.get_closest_marker("long") else 1
-    seconds = TEST_S + (BOOT_S if previous is None or config_of(previous) != config else 0)
-    for factor, applies in ((DEBUG_FACTOR, config.debug), (PAIR_FACTOR, config.topology == "pair"),
-                            (PARALLEL_FACTOR, config.parallel)):
-        seconds *= factor if applies else 1
-    return seconds
-
-
 def shard_of(items, index, count):
     """A stretch of the tests in their order, so that few configurations are booted twice."""
-    ends = list(accumulate(map(seconds_of, items, [None, *items])))
+    ends = ends_of(items)
     return [item for item, end in zip(items, ends) if (end - 1) * count // ends[-1] == index - 1]
 
 

@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Shards and resumed runs leave no test out."""
+"""Shards, resumed runs and workers leave no test out."""
 
 import os
 import subprocess
 import sys
+from itertools import groupby
+from types import SimpleNamespace
 
 import pytest
 
-from lab import host
+from lab import Config, host
+from support.workers import LONGEST_GROUP_S, deal, ends_of
 
 TESTS = """
 import pathlib, pytest
@@ -52,3 +55,25 @@ def test_a_resumed_run_repeats_only_what_has_not_passed(run, tmp_path):
     assert run("--resume=journal", "-n2", "--dist=loadgroup") == (1, list(range(10)))
     (tmp_path / "broken").unlink()
     assert run("--resume=journal") == (0, [3, 5])
+
+
+class Item:
+    def __init__(self, config):
+        self.config, self.group = config, None
+        self.callspec = SimpleNamespace(params={"config": Config.parse(config)})
+
+    def add_marker(self, marker):
+        self.group, = marker.args
+
+
+def test_workers_get_short_groups_of_one_guest_and_share_the_commonest_last():
+    items = [Item(config) for config in ["6.12"] * 50 + ["6.1"] * 5 + ["newest", "debug"] * 200]
+    dealt = deal(items)
+    assert sorted(map(id, dealt)) == sorted(map(id, items))
+    assert [config for config, _ in groupby(item.config for item in dealt)] == [
+        "debug", "newest", "6.1", "6.12"]
+    for group, members in groupby(dealt, lambda item: item.group):
+        members = list(members)
+        assert len({item.config for item in members}) == 1
+        assert (group is None) == (members[0].config == "6.12")
+        assert ends_of(members)[-1] < 1.5 * LONGEST_GROUP_S
