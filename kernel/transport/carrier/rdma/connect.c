@@ -171,7 +171,8 @@ int ibtrs_rdma_connect(struct ibtrs_conn *conn, const void *data, size_t size)
 	struct rdma_conn_param param = {
 		.private_data = data,
 		.private_data_len = size,
-		.responder_resources = min(rdma->cm_id->device->attrs.max_qp_rd_atom, MAX_READS),
+		.responder_resources = min_t(u32, rdma->cm_id->device->attrs.max_qp_rd_atom,
+					     MAX_READS),
 		.flow_control = 1,
 		.retry_count = ibtrs_params.retry_count.value,
 		.rnr_retry_count = rdma->rnr_retry_count,
@@ -239,8 +240,8 @@ void ibtrs_rdma_accept(struct ibtrs_conn_request *base, const void *data, size_t
 
 	/* Only a connection that transfers ever reads. */
 	if (rdma->transfers.chunks[0]) {
-		param.initiator_depth = min3((int)request->reads, MAX_READS,
-					     cm_id->device->attrs.max_qp_init_rd_atom);
+		param.initiator_depth = min_t(u32, cm_id->device->attrs.max_qp_init_rd_atom,
+					      min_t(u32, request->reads, MAX_READS));
 		param.flow_control = 1;
 	}
 	err = rdma_accept(cm_id, &param);
