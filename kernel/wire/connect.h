@@ -8,7 +8,9 @@
 #define IBTRS_MAGIC		0x4249
 #define IBTRS_VERSION_MAJOR	1
 #define IBTRS_VERSION_MINOR	1
-#define IBTRS_FEATURES		0
+
+#define IBTRS_FEATURE_MOVES	1U	/* a request may leave a path that is still open */
+#define IBTRS_FEATURES		IBTRS_FEATURE_MOVES
 
 #define IBTRS_CONNECT_SIZE	56
 #define IBTRS_ANSWER_SIZE	16

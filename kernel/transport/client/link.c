@@ -52,6 +52,7 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 		return NULL;
 	ibtrs_link_init(&link->base, &link_ops, &ibtrs_rdma_carrier, path->stats);
 	init_completion(&link->connector_done);
+	timer_setup(&link->suspicion_timer, ibtrs_clt_suspicion_tick, 0);
 	link->session = path->session;
 	link->path = path;
 	link->generation = ++path->generation;
@@ -69,6 +70,7 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 	if (link->joined)
 		ibtrs_clt_withdraw(link);
 	ibtrs_link_stop(base);
+	timer_delete_sync(&link->suspicion_timer);
 	ibtrs_link_fence(base);
 	if (link->joined) {
 		ibtrs_clt_fail_over(link);

@@ -14,6 +14,7 @@ enum ibtrs_clt_standby {
 	IBTRS_CLT_RECOVERING,
 	IBTRS_CLT_FLAPPING,
 	IBTRS_CLT_LOSSY,
+	IBTRS_CLT_NR_STANDBYS
 };
 
 /* Freed after an RCU grace period, like its connections. */
@@ -32,6 +33,7 @@ struct ibtrs_clt_link {
 	unsigned int first_queue;		/* the connections before it carry no requests */
 
 	/* The handshake's results, each complete before the step that reads it. */
+	u32 features;
 	struct ibtrs_terms granted;
 	unsigned int nr_polled;
 	u32 lease_s;				/* 0 if the session ends with its last link */
@@ -47,6 +49,11 @@ struct ibtrs_clt_link {
 	enum ibtrs_clt_standby standby;
 	enum ibtrs_clt_standby probation;	/* what it is until it is trusted */
 	u64 trusted_from;			/* in jiffies */
+
+	/* early_failover.c's. */
+	struct timer_list suspicion_timer;
+	unsigned long last_tick;
+	u32 others_heard;
 };
 
 struct ibtrs_clt_protocol {
@@ -130,6 +137,9 @@ static inline struct ibtrs_clt_link *ibtrs_clt_next_link(struct ibtrs_clt_sessio
 /* link.c */
 struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);
 void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
+
+/* early_failover.c */
+void ibtrs_clt_suspicion_tick(struct timer_list *timer);
 
 /* standby.c */
 const char *ibtrs_clt_standby_name(enum ibtrs_clt_standby standby);

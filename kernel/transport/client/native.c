@@ -54,6 +54,8 @@ static void ibtrs_clt_native_answered(struct ibtrs_conn *conn, bool accepted, co
 	struct ibtrs_answer answer = {};
 	int err = ibtrs_decode_answer(data, size, &answer);
 
+	if (!conn->index)
+		ibtrs_clt_link_of(conn)->features = answer.version.features;
 	if (err == -EPROTONOSUPPORT)
 		ibtrs_link_fail(conn->link, err, "the server speaks version %u, and this client %u",
 				answer.version.major, IBTRS_VERSION_MAJOR);

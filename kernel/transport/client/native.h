@@ -4,6 +4,7 @@
 #define IBTRS_CLIENT_NATIVE_H
 
 #include "request.h"
+#include "suspicion.h"
 #include "transport/proto/channel.h"
 
 struct ibtrs_clt_channel {
@@ -19,9 +20,16 @@ struct ibtrs_clt_channel {
 	struct list_head registered_queue;	/* apart, so that small requests can pass */
 	struct list_head rejected;
 
-	/* The poll's own: requests that have had their reply. */
+	/* The poll's own. The lists have requests that have had their reply. */
 	struct list_head answered;
 	struct list_head to_resend;
+	bool expects_late_replies;		/* to requests that have moved away */
+
+	/* The suspicion timer's own, but the poll clears the last. */
+	struct ibtrs_clt_suspicion suspicion;
+	u32 nr_heard_seen;
+	bool waited;
+	bool must_move;
 };
 
 static_assert(offsetof(struct ibtrs_clt_channel, base.conn) == 0);
@@ -38,5 +46,9 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fr
 int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
 			   struct ibtrs_record *record);
 void ibtrs_clt_native_polled(struct ibtrs_channel *base);
+
+/* early_failover.c */
+void ibtrs_clt_watch_requests(struct ibtrs_clt_link *link);
+void ibtrs_clt_move_requests(struct ibtrs_clt_channel *channel);
 
 #endif

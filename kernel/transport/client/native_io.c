@@ -107,7 +107,12 @@ static void put_all_registered(struct ibtrs_clt_channel *channel, struct ibtrs_t
 
 void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx)
 {
+	struct ibtrs_conn *conn = &channel->base.conn;
 	struct ibtrs_clt_request *request, *next;
+
+	if (!atomic_read(&conn->outstanding))
+		return;
+	ibtrs_clt_watch_requests(ibtrs_clt_link_of(conn));
 
 	/* These first: they need little room, which inline data could otherwise always fill. */
 	put_all_registered(channel, tx);
@@ -117,12 +122,19 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fr
 	}
 }
 
+/* Whether it may answer an attempt that has since moved to another path. */
+static bool is_late(struct ibtrs_clt_channel *channel, const struct ibtrs_reply *reply)
+{
+	struct ibtrs_clt_session *session = ibtrs_clt_link_of(&channel->base.conn)->session;
+
+	return channel->expects_late_replies && reply->slot < session->nr_slots &&
+	       reply->sequence <= READ_ONCE(ibtrs_clt_request_at(session, reply->slot)->sequence);
+}
+
 static bool suits(const struct ibtrs_reply *reply, const struct ibtrs_clt_request *request)
 {
 	const struct ibtrs_clt_tag *tag = &request->tag;
 
-	if (request->sequence != reply->sequence || request->attempt != reply->attempt)
-		return false;
 	if (tag->dir == IBTRS_READ)
 		return !reply->resend && reply->size <= tag->size;
 	return !reply->size && (!reply->resend || (tag->size && !request->exposure.handle));
@@ -138,6 +150,12 @@ int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs
 	if (!ibtrs_decode_reply(record, &reply))
 		return ibtrs_link_violation(link, "a malformed reply");
 	request = ibtrs_clt_awaited(&channel->base.conn, reply.slot);
+	if (request && (request->sequence != reply.sequence || request->attempt != reply.attempt))
+		request = NULL;
+	if (unlikely(!request) && is_late(channel, &reply)) {
+		ibtrs_link_count(link, IBTRS_STAT_DUPLICATES, 1);
+		return 0;
+	}
 	if (!request || !suits(&reply, request))
 		return ibtrs_link_violation(link, "a reply that fits no request");
 
@@ -169,6 +187,8 @@ void ibtrs_clt_native_polled(struct ibtrs_channel *base)
 	LIST_HEAD(finished);
 
 	ibtrs_clt_fail_rejected(conn, &channel->rejected);
+	if (unlikely(READ_ONCE(channel->must_move)))
+		ibtrs_clt_move_requests(channel);
 	if (list_empty(&channel->answered) && list_empty(&channel->to_resend))
 		return;
 

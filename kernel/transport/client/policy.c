@@ -2,14 +2,14 @@
 /* Which link takes the next request. Everything here runs under RCU or a session's lock. */
 #include "link.h"
 
-/* The one that is least on standby. */
+/* The one that is least on standby, on any path but that of @except. */
 struct ibtrs_clt_link *ibtrs_clt_working_link(struct ibtrs_clt_session *session,
 					      const struct ibtrs_clt_link *except)
 {
 	struct ibtrs_clt_link *link, *best = NULL;
 
 	ibtrs_clt_for_each_link(link, session) {
-		if (link != except &&
+		if ((!except || link->path != except->path) &&
 		    (!best || READ_ONCE(link->standby) < READ_ONCE(best->standby)))
 			best = link;
 	}
@@ -30,7 +30,8 @@ struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned 
 		if (!link)
 			continue;
 		conns[i] = ibtrs_clt_conn_for(link, queue);
-		paths[i].rank = READ_ONCE(link->standby);
+		paths[i].rank = READ_ONCE(conns[i]->suspect) ? IBTRS_CLT_NR_STANDBYS :
+							       READ_ONCE(link->standby);
 		paths[i].rtt_us = READ_ONCE(link->base.rtt_us);
 		paths[i].load = atomic_read(&conns[i]->outstanding);
 	}

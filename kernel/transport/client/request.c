@@ -3,7 +3,6 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/export.h>
-#include <linux/nospec.h>
 
 #include "path.h"
 #include "request.h"
@@ -86,7 +85,7 @@ struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot)
 
 	if (slot >= session->nr_slots)
 		return NULL;
-	request = session->requests[array_index_nospec(slot, session->nr_slots)];
+	request = ibtrs_clt_request_at(session, slot);
 	/* Pairs with ibtrs_clt_await_reply(). */
 	return smp_load_acquire(&request->awaited_on) == conn ? request : NULL;
 }
@@ -122,7 +121,7 @@ static bool start(struct ibtrs_clt_request *request)
 {
 	bool routed;
 
-	request->sequence++;
+	WRITE_ONCE(request->sequence, request->sequence + 1);
 	request->attempt = 0;
 	request->cpu = raw_smp_processor_id();
 	trace_ibtrs_clt_submit(request, 0);
@@ -285,7 +284,7 @@ static void commit_all(struct ibtrs_clt_session *session)
  * Under RCU from before the requests left their last place, so that ibtrs_clt_cancel() either
  * finds each in its next place or is noticed here.
  */
-static void reroute(struct ibtrs_clt_session *session, struct list_head *requests)
+void ibtrs_clt_reroute(struct ibtrs_clt_session *session, struct list_head *requests)
 {
 	struct ibtrs_clt_request *request, *next;
 
@@ -294,6 +293,19 @@ static void reroute(struct ibtrs_clt_session *session, struct list_head *request
 			ibtrs_clt_fail(request, -ECANCELED);
 	}
 	commit_all(session);
+}
+
+/* Put a request that is on no list on @requests. No device may be able to touch its pages. */
+void ibtrs_clt_take_off(struct ibtrs_clt_request *request, struct list_head *requests)
+{
+	struct ibtrs_conn *conn = request->conn;
+
+	trace_ibtrs_clt_failover(request, READ_ONCE(conn->link->error));
+	ibtrs_link_count(conn->link, IBTRS_STAT_FAILED_OVER, 1);
+	atomic_dec(&conn->outstanding);
+	WRITE_ONCE(request->conn, NULL);
+	WRITE_ONCE(request->awaited_on, NULL);
+	list_add_tail(&request->entry, requests);
 }
 
 /* No device can touch memory for @link any more, and its connections have let go of everything. */
@@ -308,15 +320,10 @@ void ibtrs_clt_fail_over(struct ibtrs_clt_link *link)
 		struct ibtrs_clt_request *request = session->requests[slot];
 		struct ibtrs_conn *conn = READ_ONCE(request->conn);
 
-		if (!conn || conn->link != &link->base)
-			continue;
-		trace_ibtrs_clt_failover(request, link->base.error);
-		ibtrs_link_count(&link->base, IBTRS_STAT_FAILED_OVER, 1);
-		WRITE_ONCE(request->conn, NULL);
-		WRITE_ONCE(request->awaited_on, NULL);
-		list_add_tail(&request->entry, &requests);
+		if (conn && conn->link == &link->base)
+			ibtrs_clt_take_off(request, &requests);
 	}
-	reroute(session, &requests);
+	ibtrs_clt_reroute(session, &requests);
 	rcu_read_unlock();
 }
 
@@ -335,7 +342,7 @@ void ibtrs_clt_resume_parked(struct ibtrs_clt_session *session)
 	lockdep_assert_held(&session->mutex);
 	rcu_read_lock();
 	take_parked(session, &requests);
-	reroute(session, &requests);
+	ibtrs_clt_reroute(session, &requests);
 	rcu_read_unlock();
 }
 

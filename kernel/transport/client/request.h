@@ -7,6 +7,8 @@
 #ifndef IBTRS_CLIENT_REQUEST_H
 #define IBTRS_CLIENT_REQUEST_H
 
+#include <linux/nospec.h>
+
 #include "link.h"
 
 struct ibtrs_clt_request {
@@ -35,6 +37,13 @@ struct ibtrs_clt_request {
 static inline struct ibtrs_clt_request *ibtrs_clt_request_of(struct ibtrs_clt_tag *tag)
 {
 	return container_of(tag, struct ibtrs_clt_request, tag);
+}
+
+/* For a slot that a server has named, and that is in range. */
+static inline struct ibtrs_clt_request *ibtrs_clt_request_at(struct ibtrs_clt_session *session,
+							     u32 slot)
+{
+	return session->requests[array_index_nospec(slot, session->nr_slots)];
 }
 
 /* For a request that is not exposed yet. */
@@ -73,6 +82,8 @@ struct ibtrs_clt_request *ibtrs_clt_awaited(struct ibtrs_conn *conn, u32 slot);
 void ibtrs_clt_submit_cancel(struct ibtrs_clt_request *request);
 void ibtrs_clt_complete(struct ibtrs_clt_request *request);
 void ibtrs_clt_fail(struct ibtrs_clt_request *request, int err);
+void ibtrs_clt_take_off(struct ibtrs_clt_request *request, struct list_head *requests);
+void ibtrs_clt_reroute(struct ibtrs_clt_session *session, struct list_head *requests);
 void ibtrs_clt_fail_over(struct ibtrs_clt_link *link);
 void ibtrs_clt_resume_parked(struct ibtrs_clt_session *session);
 void ibtrs_clt_fail_parked(struct ibtrs_clt_session *session);

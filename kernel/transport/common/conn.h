@@ -38,6 +38,7 @@ struct ibtrs_conn {
 	unsigned int index;
 	bool measures_rtt;
 	bool caller_polls;
+	bool suspect;			/* it has gone silent, and its requests go elsewhere */
 	unsigned long flags;
 	atomic_t outstanding;		/* requests that have not been answered */
 

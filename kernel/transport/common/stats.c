@@ -41,6 +41,7 @@ static const char *const transport_names[IBTRS_NR_STATS] = {
 	[IBTRS_STAT_COMPLETIONS]	= "completions",
 	[IBTRS_STAT_COPIED_BYTES]	= "copied_bytes",
 	[IBTRS_STAT_REGISTRATION_FAILURES] = "registration_failures",
+	[IBTRS_STAT_SUSPICIONS]		= "suspicions",
 };
 
 void ibtrs_stats_add_poll(struct ibtrs_stats __percpu *stats, unsigned int completions)

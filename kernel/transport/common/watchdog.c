@@ -93,7 +93,7 @@ void ibtrs_link_note_rtt(struct ibtrs_conn *conn, u32 rtt_us)
 /* Returns for how long the connection has been silent while it had reason to hear something. */
 static u32 watch_conn(struct ibtrs_conn *conn, u32 tick_ms)
 {
-	bool watched = !conn->index || atomic_read(&conn->outstanding);
+	bool watched = !conn->index || atomic_read(&conn->outstanding) || READ_ONCE(conn->suspect);
 	bool heard = test_and_clear_bit(IBTRS_CONN_HEARD, &conn->flags);
 	bool spoke = test_and_clear_bit(IBTRS_CONN_SPOKE, &conn->flags);
 

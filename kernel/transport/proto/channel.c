@@ -84,6 +84,7 @@ static void account_frames(struct ibtrs_channel *channel)
 		ibtrs_link_violation(link, fault);
 		return;
 	}
+	WRITE_ONCE(channel->nr_heard, channel->nr_heard + frames);
 	channel->pong_due |= channel->ping_received;
 	if (unlikely(channel->echo_received) && !channel->probing)
 		channel->padded_size = channel->echo_received;

@@ -47,6 +47,7 @@ struct ibtrs_channel {
 
 	/* Under conn.lock. */
 	struct ibtrs_flow flow;
+	u32 nr_heard;			/* frames; also read without it */
 	bool may_send;
 	bool pong_due;
 	bool reminder_due;

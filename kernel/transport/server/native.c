@@ -213,5 +213,6 @@ const struct ibtrs_srv_protocol ibtrs_srv_native = {
 	.requested = ibtrs_srv_native_requested,
 	.welcome = ibtrs_srv_native_welcome,
 	.take = ibtrs_srv_native_take,
+	.recall = ibtrs_srv_native_recall,
 	.release_conn = ibtrs_srv_native_release,
 };

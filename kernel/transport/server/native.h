@@ -9,6 +9,7 @@
 struct ibtrs_srv_channel {
 	struct ibtrs_channel base;
 	struct llist_head handed;	/* slots from any CPU, which the next sender takes */
+	unsigned long recall_due;
 	bool greeted;			/* the poll's own */
 
 	/* Under the connection's lock. */
@@ -29,6 +30,7 @@ static inline struct ibtrs_srv_channel *ibtrs_srv_channel_of(struct ibtrs_conn *
 int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *frame,
 			     struct ibtrs_record *record);
 void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
+void ibtrs_srv_native_recall(struct ibtrs_conn *conn);
 void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx);
 void ibtrs_srv_native_transferred(struct ibtrs_channel *channel, struct ibtrs_piece *piece);
 

@@ -46,6 +46,13 @@ void ibtrs_srv_native_take(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot)
 		ibtrs_conn_kick(conn);
 }
 
+void ibtrs_srv_native_recall(struct ibtrs_conn *conn)
+{
+	/* Whoever takes the flag also finds the slot, which was handed over before. */
+	if (!xchg(&ibtrs_srv_channel_of(conn)->recall_due, true))
+		ibtrs_conn_kick(conn);
+}
+
 static void describe_data(struct ibtrs_srv_slot *slot)
 {
 	bool fetch = slot->order.state == IBTRS_SRV_FETCHING;
@@ -85,6 +92,20 @@ static void collect_slots(struct ibtrs_srv_channel *channel)
 		if (moves)
 			describe_data(slot);
 		list_add_tail(&slot->entry, moves ? &channel->to_move : &channel->to_reply);
+	}
+}
+
+/* These may have waited for a credit that will never come, and the next attempt waits for them. */
+static void drop_recalled(struct ibtrs_srv_channel *channel)
+{
+	struct ibtrs_srv_slot *slot, *next;
+
+	collect_slots(channel);
+	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
+		if (!ibtrs_srv_slot_is_recalled(slot))
+			continue;
+		list_del(&slot->entry);
+		ibtrs_srv_slot_replied(slot);
 	}
 }
 
@@ -162,6 +183,8 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_fr
 	struct ibtrs_srv_slot *slot, *next;
 	bool alone;
 
+	if (unlikely(READ_ONCE(channel->recall_due)) && xchg(&channel->recall_due, false))
+		drop_recalled(channel);
 	if (!llist_empty(&channel->handed))
 		collect_slots(channel);
 

@@ -23,6 +23,8 @@ struct ibtrs_srv_protocol {
 	void (*welcome)(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict);
 	/* Fetch the slot's data or send its reply, as its state says. Under the slot's lock. */
 	void (*take)(struct ibtrs_conn *conn, struct ibtrs_srv_slot *slot);
+	/* Optional. Have @conn give up slots for which ibtrs_srv_slot_is_recalled(). Likewise. */
+	void (*recall)(struct ibtrs_conn *conn);
 	/* Free what is the protocol's own, but not the connection itself. */
 	void (*release_conn)(struct ibtrs_conn *conn);
 	/* Optional. The session has no path and no request any more. */

@@ -130,8 +130,13 @@ static int arrive(struct ibtrs_srv_slot *slot, const struct ibtrs_srv_attempt *a
 		return 0;
 	}
 	memcpy(slot->next_header, header, attempt->wire.header_size);
-	/* The client has left that link, and only its end frees the pages that it is moving. */
-	if (ibtrs_slot_is_held(&slot->order))
+	/*
+	 * A client may move an inline request off a link that it keeps. If it has moved another, it
+	 * has left that link, and only its end frees the pages that it is moving.
+	 */
+	if (ibtrs_slot_is_recalled(&slot->order) && slot->session->protocol->recall)
+		slot->session->protocol->recall(slot->order.now.conn);
+	else if (ibtrs_slot_is_held(&slot->order))
 		supersede(&slot->order.now);
 	return 0;
 }
@@ -274,6 +279,18 @@ void ibtrs_srv_respond(struct ibtrs_srv_request *request, int err, u32 size)
 	spin_unlock_irqrestore(&slot->lock, flags);
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_respond);
+
+/* For the connection that has the slot. Once true, it stays so. */
+bool ibtrs_srv_slot_is_recalled(struct ibtrs_srv_slot *slot)
+{
+	unsigned long flags;
+	bool recalled;
+
+	spin_lock_irqsave(&slot->lock, flags);
+	recalled = ibtrs_slot_is_recalled(&slot->order);
+	spin_unlock_irqrestore(&slot->lock, flags);
+	return recalled;
+}
 
 /* Called before the reply is posted, so that the client cannot reuse the slot too early. */
 void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot)

@@ -61,6 +61,7 @@ void ibtrs_srv_slot_receive_unnumbered(struct ibtrs_srv_slot *slot,
 				       struct ibtrs_srv_attempt *attempt, const void *header);
 void ibtrs_srv_slot_prepared(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_fetched(struct ibtrs_srv_slot *slot);
+bool ibtrs_srv_slot_is_recalled(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_replied(struct ibtrs_srv_slot *slot);
 void ibtrs_srv_slot_borrow(struct ibtrs_srv_slot *slot, struct ibtrs_srv_loan *loan);
 int ibtrs_srv_slots_init(struct ibtrs_srv_session *session);

@@ -74,6 +74,13 @@ static inline bool ibtrs_slot_is_wanted(const struct ibtrs_slot_order *slot)
 	       slot->now.wire.attempt == slot->newest_attempt;
 }
 
+/* Whether a connection has the slot only to send a reply, for which nobody waits there any more. */
+static inline bool ibtrs_slot_is_recalled(const struct ibtrs_slot_order *slot)
+{
+	return slot->state == IBTRS_SRV_REPLYING && !slot->now.wire.registered &&
+	       !ibtrs_slot_is_wanted(slot);
+}
+
 static inline enum ibtrs_slot_step ibtrs_slot_enter(struct ibtrs_slot_order *slot,
 						    enum ibtrs_srv_slot_state state,
 						    enum ibtrs_slot_step step)

@@ -270,7 +270,7 @@ bool check_connect(Bytes input, Report report) {
     require(preamble_error(encoded) == 0 && encoded.substr(10, 4) == input.substr(10, 4) &&
                 encoded.substr(16) == input.substr(16, 40),
             "a connect request is encoded as it came");
-    require(connect.version.features == 0, "unknown features are dropped");
+    require((connect.version.features & ~IBTRS_FEATURES) == 0, "unknown features are dropped");
     report("connect", {{"major", connect.version.major},
                        {"minor", connect.version.minor},
                        {"credits", connect.credits},
