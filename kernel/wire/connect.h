@@ -10,7 +10,10 @@
 #define IBTRS_VERSION_MINOR	1
 
 #define IBTRS_FEATURE_MOVES	1U	/* a request may leave a path that is still open */
-#define IBTRS_FEATURES		IBTRS_FEATURE_MOVES
+#define IBTRS_FEATURE_EXTENDS	2U	/* a path may gain and lose an extension */
+#define IBTRS_FEATURES		(IBTRS_FEATURE_MOVES | IBTRS_FEATURE_EXTENDS)
+
+#define IBTRS_CONNECT_EXTENDS	1U
 
 #define IBTRS_CONNECT_SIZE	56
 #define IBTRS_ANSWER_SIZE	16
@@ -77,6 +80,7 @@ struct ibtrs_connect {
 	struct ibtrs_version version;
 	__u16 credits;
 	__u16 index;
+	bool extends;			/* the index is one of the path's extension */
 	__u64 generation;
 	__u8 session_id[IBTRS_ID_SIZE];
 	__u8 path_id[IBTRS_ID_SIZE];
@@ -133,7 +137,7 @@ static inline void ibtrs_encode_connect(__u8 data[IBTRS_CONNECT_SIZE],
 	ibtrs_put_preamble(&out);
 	ibtrs_put16(&out, connect->credits);
 	ibtrs_put16(&out, connect->index);
-	ibtrs_put16(&out, 0);
+	ibtrs_put16(&out, connect->extends ? IBTRS_CONNECT_EXTENDS : 0);
 	ibtrs_put64(&out, connect->generation);
 	ibtrs_put_bytes(&out, connect->session_id, IBTRS_ID_SIZE);
 	ibtrs_put_bytes(&out, connect->path_id, IBTRS_ID_SIZE);
@@ -150,7 +154,8 @@ static inline int ibtrs_decode_connect(const void *data, size_t size,
 		return err;
 	connect->credits = ibtrs_get16(&in);
 	connect->index = ibtrs_get16(&in);
-	ibtrs_skip(&in, 2);
+	connect->extends = (ibtrs_get16(&in) & IBTRS_CONNECT_EXTENDS) &&
+			   (connect->version.features & IBTRS_FEATURE_EXTENDS);
 	connect->generation = ibtrs_get64(&in);
 	ibtrs_get_bytes(&in, connect->session_id, IBTRS_ID_SIZE);
 	ibtrs_get_bytes(&in, connect->path_id, IBTRS_ID_SIZE);

@@ -25,8 +25,8 @@ static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	};
 
 	/* The routing table may choose only once: a path is one pair of addresses. */
-	if (conn->index)
-		target.route.src = link->base.local_addr;
+	if (link->parent || conn->index)
+		target.route.src = (link->parent ?: link)->base.local_addr;
 	/* The resolver has the shorter deadline, because its error says more. */
 	ibtrs_link_await(&link->base, 2 * link->step_ms, "a route");
 	return conn->carrier->resolve(conn, &target);
@@ -61,7 +61,7 @@ static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 
 static unsigned int conns_wanted(const struct ibtrs_clt_link *link)
 {
-	return link->first_queue + link->granted.connections;
+	return link->first_queue + link->nr_queues + link->nr_polled;
 }
 
 static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
@@ -77,10 +77,26 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	ibtrs_link_add_conn(&link->base, conn);
 
 	err = resolve(link, conn);
-	if (!err && !index)
+	if (!err && !index && !link->parent)
 		note_adapter(link);
 	err = err ?: call_server(link, conn);
 	return err || !protocol->prove ? err : protocol->prove(conn);
+}
+
+static int agree_on_terms(struct ibtrs_clt_link *link)
+{
+	const struct ibtrs_clt_protocol *protocol = link->session->protocol;
+	int err = protocol->greet ? protocol->greet(link) : 0;
+
+	if (err)
+		return err;
+	link->nr_polled = ibtrs_clt_nr_polled(link->session, &link->granted);
+	link->nr_queues = link->granted.connections - link->nr_polled;
+	if (link->features & IBTRS_FEATURE_EXTENDS && ibtrs_clt_params.idle_s.value) {
+		link->nr_further = link->nr_queues - 1;
+		link->nr_queues = 1;
+	}
+	return 0;
 }
 
 static void connect_link(struct ibtrs_clt_link *link)
@@ -90,10 +106,8 @@ static void connect_link(struct ibtrs_clt_link *link)
 	int err;
 
 	err = add_conn(link, 0);
-	if (!err && protocol->greet)
-		err = protocol->greet(link);
-	if (!err)
-		link->nr_polled = ibtrs_clt_nr_polled(link->session, &link->granted);
+	if (!err && !link->parent)
+		err = agree_on_terms(link);
 	for (index = 1; !err && index < conns_wanted(link); index++)
 		err = add_conn(link, index);
 	if (!err && protocol->conclude)

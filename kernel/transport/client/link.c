@@ -26,7 +26,9 @@ static void ibtrs_clt_link_ticked(struct ibtrs_link *base)
 {
 	struct ibtrs_clt_link *link = container_of(base, struct ibtrs_clt_link, base);
 
-	if (ibtrs_clt_standby_due(link) != READ_ONCE(link->standby))
+	if (link->parent || link->nr_further)
+		ibtrs_clt_weigh_demand(link);
+	if (!link->parent && ibtrs_clt_standby_due(link) != READ_ONCE(link->standby))
 		ibtrs_clt_path_kick(link->path);
 }
 
@@ -43,8 +45,7 @@ static const struct ibtrs_link_ops link_ops = {
 	.answered = ibtrs_clt_link_answered,
 };
 
-/* The path is kicked when the link is established or has failed. NULL means no memory. */
-struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
+struct ibtrs_clt_link *ibtrs_clt_link_new(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
 
@@ -55,29 +56,52 @@ struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
 	timer_setup(&link->suspicion_timer, ibtrs_clt_suspicion_tick, 0);
 	link->session = path->session;
 	link->path = path;
+	return link;
+}
+
+/* The path is kicked when the link is established or has failed. NULL means no memory. */
+struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path)
+{
+	struct ibtrs_clt_link *link = ibtrs_clt_link_new(path);
+
+	if (!link)
+		return NULL;
 	link->generation = ++path->generation;
 	ibtrs_clt_introduce(link);
 	ibtrs_clt_connect(link);
 	return link;
 }
 
-/* Take a failed link apart, and move its requests on. The caller frees it after RCU. */
-void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
+/* Move the requests of a link that has failed, and that the connector has let go of. */
+void ibtrs_clt_link_evacuate(struct ibtrs_clt_link *link)
+{
+	ibtrs_link_stop(&link->base);
+	timer_delete_sync(&link->suspicion_timer);
+	link->base.carrier->fence(&link->base);
+	if (link->joined)
+		ibtrs_clt_fail_over(link);
+}
+
+/* This is slow on an adapter, so it comes after all that I/O waits for. */
+void ibtrs_clt_link_release(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_link *base = &link->base;
 
+	ibtrs_link_each_conn(base, link->session->protocol->release_conn);
+	base->carrier->release(base);
+	ibtrs_link_free_conns(base);
+}
+
+/* Take a path's failed link apart, with its extension. The caller frees it after RCU. */
+void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
+{
 	ibtrs_clt_stop_connecting(link);
 	if (link->joined)
 		ibtrs_clt_withdraw(link);
-	ibtrs_link_stop(base);
-	timer_delete_sync(&link->suspicion_timer);
-	ibtrs_link_fence(base);
-	if (link->joined) {
-		ibtrs_clt_fail_over(link);
+	ibtrs_clt_link_evacuate(link);
+	ibtrs_clt_evacuate_extension(link);
+	if (link->joined)
 		ibtrs_clt_leave(link);
-	}
-
-	ibtrs_link_each_conn(base, link->session->protocol->release_conn);
-	ibtrs_link_release(base);
-	ibtrs_link_free_conns(base);
+	ibtrs_clt_release_extension(link->path);
+	ibtrs_clt_link_release(link);
 }

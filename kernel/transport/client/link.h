@@ -23,6 +23,8 @@ struct ibtrs_clt_link {
 	struct ibtrs_link base;
 	struct ibtrs_clt_session *session;
 	struct ibtrs_clt_path *path;
+	struct ibtrs_clt_link *parent;		/* if it is an extension */
+	struct ibtrs_clt_link __rcu *extension;	/* that is in use; changes under session->mutex */
 
 	/* Fixed before it connects. */
 	u8 session_id[IBTRS_ID_SIZE];
@@ -35,7 +37,9 @@ struct ibtrs_clt_link {
 	/* The handshake's results, each complete before the step that reads it. */
 	u32 features;
 	struct ibtrs_terms granted;
-	unsigned int nr_polled;
+	unsigned int nr_queues;			/* ordinary connections */
+	unsigned int nr_polled;			/* those after them */
+	unsigned int nr_further;		/* those that are left to an extension */
 	u32 lease_s;				/* 0 if the session ends with its last link */
 	u32 size_passed;			/* of the largest probe that has been answered */
 	u32 size_tried;				/* of the one that has not, or 0 */
@@ -54,6 +58,11 @@ struct ibtrs_clt_link {
 	struct timer_list suspicion_timer;
 	unsigned long last_tick;
 	u32 others_heard;
+
+	/* extension.c's. The times are in jiffies. */
+	u32 demand_seen;
+	u64 busy_until;
+	u64 extend_from;
 };
 
 struct ibtrs_clt_protocol {
@@ -97,15 +106,31 @@ static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *
 	return container_of(conn->link, struct ibtrs_clt_link, base);
 }
 
-/* On a link that has no polled connection, a polled queue gets an ordinary one. */
+/* A link's extension, if it has one that works. Under RCU or the session's mutex. */
+static inline struct ibtrs_clt_link *ibtrs_clt_extension_of(struct ibtrs_clt_link *link)
+{
+	struct ibtrs_clt_link *extension;
+
+	extension = rcu_dereference_check(link->extension, lockdep_is_held(&link->session->mutex));
+	return extension && !ibtrs_link_failed(&extension->base) ? extension : NULL;
+}
+
+/* On a link that has no polled connection, a polled queue gets an ordinary one. Under RCU. */
 static inline struct ibtrs_conn *ibtrs_clt_conn_for(struct ibtrs_clt_link *link, unsigned int queue)
 {
-	unsigned int nr_conns = link->granted.connections - link->nr_polled;
 	struct ibtrs_conn **conns = link->base.conns + link->first_queue;
+	struct ibtrs_clt_link *extension;
 
+	if (queue < link->nr_queues)
+		return conns[queue];
 	if (queue & IBTRS_POLLED_QUEUE && link->nr_polled)
-		return conns[nr_conns + queue % link->nr_polled];
-	return conns[likely(queue < nr_conns) ? queue : queue % nr_conns];
+		return conns[link->nr_queues + queue % link->nr_polled];
+	extension = ibtrs_clt_extension_of(link);
+	if (!extension)
+		return conns[queue % link->nr_queues];
+	if (unlikely(queue > extension->nr_queues))
+		queue %= extension->nr_queues + 1;
+	return queue ? extension->base.conns[queue - 1] : conns[0];
 }
 
 /* The link at @index if it works. Under RCU, or either of the session's locks. */
@@ -135,8 +160,17 @@ static inline struct ibtrs_clt_link *ibtrs_clt_next_link(struct ibtrs_clt_sessio
 	for (unsigned int next_ = 0; ((link) = ibtrs_clt_next_link(session, &next_));)
 
 /* link.c */
+struct ibtrs_clt_link *ibtrs_clt_link_new(struct ibtrs_clt_path *path);
 struct ibtrs_clt_link *ibtrs_clt_link_start(struct ibtrs_clt_path *path);
+void ibtrs_clt_link_evacuate(struct ibtrs_clt_link *link);
+void ibtrs_clt_link_release(struct ibtrs_clt_link *link);
 void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
+
+/* extension.c */
+void ibtrs_clt_weigh_demand(struct ibtrs_clt_link *link);
+void ibtrs_clt_review_extension(struct ibtrs_clt_link *link);
+void ibtrs_clt_evacuate_extension(struct ibtrs_clt_link *link);
+void ibtrs_clt_release_extension(struct ibtrs_clt_path *path);
 
 /* early_failover.c */
 void ibtrs_clt_suspicion_tick(struct timer_list *timer);

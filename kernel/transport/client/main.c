@@ -9,6 +9,7 @@
 struct ibtrs_clt_params ibtrs_clt_params = {
 	.queue_depth		= { 256, 1, IBTRS_MAX_QUEUE_DEPTH },
 	.connections_per_path	= { 16, 1, IBTRS_MAX_CONNS },
+	.idle_s			= { 10, 0, 86400 },
 	.small_mr_pool		= { 32, 1, 1024 },
 	.large_mr_pool		= { 8, 1, 1024 },
 };
@@ -17,6 +18,8 @@ ibtrs_module_param(queue_depth, ibtrs_clt_params.queue_depth);
 MODULE_PARM_DESC(queue_depth, "Most requests in flight in a session (1 to 4096, default 256)");
 ibtrs_module_param(connections_per_path, ibtrs_clt_params.connections_per_path);
 MODULE_PARM_DESC(connections_per_path, "Cap on a path's one connection per CPU (1 to 128, default 16)");
+ibtrs_module_param(idle_s, ibtrs_clt_params.idle_s);
+MODULE_PARM_DESC(idle_s, "Seconds without load after which a path keeps one connection (0 to 86400, default 10; 0 always keeps all)");
 ibtrs_module_param(small_mr_pool, ibtrs_clt_params.small_mr_pool);
 MODULE_PARM_DESC(small_mr_pool, "Registrations of up to 128 KiB in a connection (1 to 1024, default 32)");
 ibtrs_module_param(large_mr_pool, ibtrs_clt_params.large_mr_pool);

@@ -110,10 +110,13 @@ static void set_link(struct ibtrs_clt_session *session, unsigned int index,
 	spin_unlock_bh(&session->lock);
 }
 
-static void apply_timers(struct ibtrs_clt_link *link)
+/* To a link and its extension, under the session's mutex. */
+void ibtrs_clt_apply_timers(struct ibtrs_clt_link *link)
 {
-	ibtrs_link_watch(&link->base, &link->session->timers);
-	link->session->protocol->set_timers(link, &link->session->timers);
+	for (; link; link = ibtrs_clt_extension_of(link)) {
+		ibtrs_link_watch(&link->base, &link->session->timers);
+		link->session->protocol->set_timers(link, &link->session->timers);
+	}
 }
 
 /* Put a link that is established to work. On an error it has failed. */
@@ -129,7 +132,7 @@ int ibtrs_clt_join(struct ibtrs_clt_link *link)
 		ibtrs_clt_start_probation(link);
 		link->path->incarnation = link->granted.incarnation;
 		WRITE_ONCE(link->base.msgq, &session->msgq);
-		apply_timers(link);
+		ibtrs_clt_apply_timers(link);
 		set_link(session, link->path->index, link);
 		WRITE_ONCE(session->nr_joined, session->nr_joined + 1);
 		if (!ibtrs_msgq_link(&session->msgq)) {
@@ -241,7 +244,7 @@ int ibtrs_clt_set_timers(struct ibtrs_clt_session *session, u32 heartbeat_ms, u3
 	if (ibtrs_timers_valid(&timers)) {
 		session->timers = timers;
 		ibtrs_clt_for_each_link(link, session)
-			apply_timers(link);
+			ibtrs_clt_apply_timers(link);
 	} else {
 		err = ibtrs_refuse(-ERANGE,
 				   "%s: path_timeout_ms (%u) must be at least twice heartbeat_ms (%u)",

@@ -205,7 +205,7 @@ static int ibtrs_clt_native_prove(struct ibtrs_conn *conn)
 {
 	static const u32 sizes[] = { SZ_256, SZ_1K, SZ_2K, SZ_4K, IBTRS_FRAME_SIZE };
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
-	unsigned int i = conn->index ? ARRAY_SIZE(sizes) - 1 : 0;
+	unsigned int i = conn->index || link->parent ? ARRAY_SIZE(sizes) - 1 : 0;
 
 	for (; i < ARRAY_SIZE(sizes) && !conn->caller_polls; i++) {
 		WRITE_ONCE(link->tried_at, jiffies);
@@ -285,6 +285,7 @@ static int ibtrs_clt_native_prepare(struct ibtrs_conn *conn,
 		return err;
 
 	connect.credits = shape.recv_frames;
+	connect.extends = link->parent;
 	memcpy(connect.session_id, link->session_id, IBTRS_ID_SIZE);
 	memcpy(connect.path_id, link->path->id, IBTRS_ID_SIZE);
 	ibtrs_encode_connect(private_data, &connect);

@@ -19,6 +19,7 @@ struct ibtrs_clt_channel {
 	struct list_head inline_queue;
 	struct list_head registered_queue;	/* apart, so that small requests can pass */
 	struct list_head rejected;
+	u32 demand;				/* for an extension; also read without it */
 
 	/* The poll's own. The lists have requests that have had their reply. */
 	struct list_head answered;

@@ -29,12 +29,23 @@ void ibtrs_clt_native_commit(struct ibtrs_conn *conn)
 	spin_unlock_bh(&conn->lock);
 }
 
+/* Count a further queue's request if it is on an extension, or meets another for want of one. */
+static void count_demand(struct ibtrs_conn *conn)
+{
+	struct ibtrs_clt_channel *channel = ibtrs_clt_channel_of(conn);
+
+	if (ibtrs_clt_link_of(conn)->parent || atomic_read(&conn->outstanding) > 1)
+		WRITE_ONCE(channel->demand, channel->demand + 1);
+}
+
 /* @record says where the data is, and the rest is filled in here. */
 static void put_request(struct ibtrs_tx_frame *tx, struct ibtrs_clt_request *request,
 			struct ibtrs_request *record)
 {
 	const struct ibtrs_clt_tag *tag = &request->tag;
 
+	if (tag->queue)
+		count_demand(request->conn);
 	record->slot = request->slot;
 	record->sequence = request->sequence;
 	record->attempt = request->attempt + 1;

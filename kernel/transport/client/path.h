@@ -38,6 +38,7 @@ struct ibtrs_clt_path {
 	enum ibtrs_clt_standby standby;
 	unsigned int strikes;			/* failures that count against it */
 	struct ibtrs_clt_link *link;
+	struct ibtrs_clt_link *extension;	/* others may see whether there is one */
 	u64 generation;
 	u64 incarnation;			/* of the session that it last joined */
 	unsigned int retries;			/* since it was last up, or told to connect */

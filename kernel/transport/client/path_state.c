@@ -215,6 +215,8 @@ static enum ibtrs_clt_path_event next_event(struct ibtrs_clt_path *path)
 	if (!link->joined && smp_load_acquire(&link->established) &&
 	    !ibtrs_link_failed(&link->base) && !ibtrs_clt_join(link))
 		return IBTRS_CLT_LINK_UP;
+	if (link->joined)
+		ibtrs_clt_review_extension(link);
 	/* Pairs with ibtrs_link_fail(), which wrote the reason first. */
 	if (!smp_load_acquire(&link->base.error))
 		return IBTRS_CLT_NOTHING;

@@ -117,6 +117,20 @@ static ssize_t rtt_us_show(struct kobject *kobj, struct kobj_attribute *attribut
 	return sysfs_emit(buf, "%u\n", rtt_us == IBTRS_RTT_UNKNOWN ? 0 : rtt_us);
 }
 
+static ssize_t connections_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	unsigned int connections = 0;
+	struct ibtrs_clt_link *link;
+
+	rcu_read_lock();
+	link = ibtrs_clt_link_at(path->session, path->index);
+	for (; link; link = ibtrs_clt_extension_of(link))
+		connections += link->base.nr_conns;
+	rcu_read_unlock();
+	return sysfs_emit(buf, "%u\n", connections);
+}
+
 /* Returns when the old link is gone, so that the state read next is no longer the old one. */
 static ssize_t give_order(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
 			  size_t count, enum ibtrs_clt_path_event order)
@@ -162,6 +176,7 @@ static ssize_t remove_path_store(struct kobject *kobj, struct kobj_attribute *at
 }
 
 static struct attribute *path_attrs[] = {
+	IBTRS_FILE_RO(connections),
 	IBTRS_FILE_RO(detail),
 	IBTRS_FILE_TRIGGER(disconnect),
 	IBTRS_FILE_RO(dst_addr),

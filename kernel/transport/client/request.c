@@ -272,11 +272,10 @@ void ibtrs_clt_fail(struct ibtrs_clt_request *request, int err)
 static void commit_all(struct ibtrs_clt_session *session)
 {
 	struct ibtrs_clt_link *link;
-	unsigned int queue;
 
 	ibtrs_clt_for_each_link(link, session) {
-		for (queue = 0; queue < link->base.nr_conns; queue++)
-			session->protocol->commit(link->base.conns[queue]);
+		for (; link; link = ibtrs_clt_extension_of(link))
+			ibtrs_link_each_conn(&link->base, session->protocol->commit);
 	}
 }
 

@@ -27,6 +27,7 @@ struct ibtrs_clt_request;
 struct ibtrs_clt_params {
 	struct ibtrs_param queue_depth;
 	struct ibtrs_param connections_per_path;
+	struct ibtrs_param idle_s;
 	struct ibtrs_param small_mr_pool;
 	struct ibtrs_param large_mr_pool;
 };
@@ -110,6 +111,7 @@ void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session);
 void ibtrs_clt_leave(struct ibtrs_clt_link *link);
 void ibtrs_clt_force_reset(struct ibtrs_clt_session *session);
 bool ibtrs_clt_start_over(struct ibtrs_clt_link *link);
+void ibtrs_clt_apply_timers(struct ibtrs_clt_link *link);
 int ibtrs_clt_set_timers(struct ibtrs_clt_session *session, u32 heartbeat_ms, u32 timeout_ms);
 
 /* policy.c */

@@ -86,10 +86,21 @@ void ibtrs_clt_start_probation(struct ibtrs_clt_link *link)
 	link->standby = path->strikes ? link->probation : IBTRS_CLT_IN_USE;
 }
 
+static u32 loss_of(struct ibtrs_clt_link *link)
+{
+	u32 loss = 0;
+
+	rcu_read_lock();
+	for (; link; link = ibtrs_clt_extension_of(link))
+		loss = max(loss, READ_ONCE(link->base.loss));
+	rcu_read_unlock();
+	return loss;
+}
+
 /* A host that is overloaded delays every link, so only the difference between them counts. */
 static bool is_lossy(struct ibtrs_clt_link *link)
 {
-	u32 loss = READ_ONCE(link->base.loss);
+	u32 loss = loss_of(link);
 	struct ibtrs_clt_link *other;
 	bool worse = false;
 
@@ -98,7 +109,7 @@ static bool is_lossy(struct ibtrs_clt_link *link)
 		return false;
 	rcu_read_lock();
 	ibtrs_clt_for_each_link(other, link->session)
-		worse |= !READ_ONCE(other->standby) && READ_ONCE(other->base.loss) < loss / 4;
+		worse |= !READ_ONCE(other->standby) && loss_of(other) < loss / 4;
 	rcu_read_unlock();
 	return worse;
 }

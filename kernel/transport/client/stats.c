@@ -93,11 +93,12 @@ static int show_rdma(struct ibtrs_clt_path *path, const struct stats_file *file,
 {
 	int length = show_shared(path, file, buf);
 	struct ibtrs_clt_link *link;
-	unsigned int in_flight;
+	unsigned int in_flight = 0;
 
 	rcu_read_lock();
 	link = ibtrs_clt_link_at(path->session, path->index);
-	in_flight = link ? ibtrs_link_outstanding(&link->base) : 0;
+	for (; link; link = ibtrs_clt_extension_of(link))
+		in_flight += ibtrs_link_outstanding(&link->base);
 	rcu_read_unlock();
 	return length + sysfs_emit_at(buf, length, " %u %llu\n", in_flight,
 				      ibtrs_stats_sum(path->stats, IBTRS_STAT_FAILED_OVER));

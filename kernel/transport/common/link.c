@@ -90,18 +90,6 @@ void ibtrs_link_stop(struct ibtrs_link *link)
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_link_stop, IBTRS_NAMESPACE);
 
-void ibtrs_link_fence(struct ibtrs_link *link)
-{
-	link->carrier->fence(link);
-}
-EXPORT_SYMBOL_NS_GPL(ibtrs_link_fence, IBTRS_NAMESPACE);
-
-void ibtrs_link_release(struct ibtrs_link *link)
-{
-	link->carrier->release(link);
-}
-EXPORT_SYMBOL_NS_GPL(ibtrs_link_release, IBTRS_NAMESPACE);
-
 void ibtrs_link_free_conns(struct ibtrs_link *link)
 {
 	ibtrs_link_each_conn(link, ibtrs_conn_free);

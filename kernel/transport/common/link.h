@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A link is one life of a path: its connections, from the first connect to the first failure.
- * It never recovers. A path that reconnects makes a new one.
+ * It never recovers. A path that reconnects makes a new one. Under load a path has a second link,
+ * its extension, with the connections of further CPUs.
  *
  * Anything may fail a link, from any context. Its owner then takes it apart in this order:
  *
  *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
- *   2. ibtrs_link_fence(): no device touches memory for it, and the carrier has given all back.
+ *   2. The carrier's fence: no device touches memory for it, and the carrier has given all back.
  *   3. The owner moves its requests on. Failover waits for no more than this.
  *   4. The protocol frees what it has of its own.
- *   5. ibtrs_link_release() and ibtrs_link_free_conns().
+ *   5. The carrier's release, and ibtrs_link_free_conns().
  */
 #ifndef IBTRS_COMMON_LINK_H
 #define IBTRS_COMMON_LINK_H
@@ -49,6 +50,7 @@ struct ibtrs_link_ops {
 
 struct ibtrs_link {
 	const struct ibtrs_link_ops *ops;
+	void *owner;				/* for its side to use */
 	struct ibtrs_stats __percpu *stats;
 	struct ibtrs_msgq *msgq;		/* set before the link carries traffic */
 
@@ -113,8 +115,6 @@ int ibtrs_link_end_of_step(struct ibtrs_link *link);
 void ibtrs_link_add_conn(struct ibtrs_link *link, struct ibtrs_conn *conn);
 unsigned int ibtrs_link_outstanding(struct ibtrs_link *link);
 void ibtrs_link_stop(struct ibtrs_link *link);
-void ibtrs_link_fence(struct ibtrs_link *link);
-void ibtrs_link_release(struct ibtrs_link *link);
 void ibtrs_link_free_conns(struct ibtrs_link *link);
 
 /* watchdog.c */

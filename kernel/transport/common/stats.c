@@ -42,6 +42,8 @@ static const char *const transport_names[IBTRS_NR_STATS] = {
 	[IBTRS_STAT_COPIED_BYTES]	= "copied_bytes",
 	[IBTRS_STAT_REGISTRATION_FAILURES] = "registration_failures",
 	[IBTRS_STAT_SUSPICIONS]		= "suspicions",
+	[IBTRS_STAT_EXTENSIONS]		= "extensions",
+	[IBTRS_STAT_EXTENSION_FAILURES]	= "extension_failures",
 };
 
 void ibtrs_stats_add_poll(struct ibtrs_stats __percpu *stats, unsigned int completions)

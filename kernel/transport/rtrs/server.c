@@ -228,10 +228,10 @@ static int ibtrs_srv_rtrs_requested(struct ibtrs_srv_listener *listener,
 {
 	struct ibtrs_srv_session *session = NULL;
 	struct ibtrs_connect connect = {};
-	struct ibtrs_srv_path *path;
 	struct ibtrs_srv_rtrs *rtrs;
 	enum ibtrs_verdict verdict;
 	struct rtrs_connect wire;
+	struct ibtrs_link *link;
 	int err;
 
 	err = rtrs_decode_connect(request->data, request->size, &wire);
@@ -254,19 +254,19 @@ static int ibtrs_srv_rtrs_requested(struct ibtrs_srv_listener *listener,
 	connect.generation = wire.generation;
 	memcpy(connect.session_id, wire.session_id, IBTRS_ID_SIZE);
 	memcpy(connect.path_id, wire.path_id, IBTRS_ID_SIZE);
-	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_rtrs, request, &connect, &path);
+	verdict = ibtrs_srv_link_for(listener, &ibtrs_srv_rtrs, request, &connect, &link);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(rtrs);
 		return refuse(request, -EBUSY, verdict, ibtrs_verdict_text(verdict));
 	}
 	if (!wire.index)
-		set_terms(path, &wire, session ? session->hello.terms.incarnation : 0);
+		set_terms(link->owner, &wire, session ? session->hello.terms.incarnation : 0);
 
-	ibtrs_rtrs_init(&rtrs->base, &path->link, wire.index, &conn_ops);
+	ibtrs_rtrs_init(&rtrs->base, link, wire.index, &conn_ops);
 	INIT_LIST_HEAD(&rtrs->to_invalidate);
 	INIT_LIST_HEAD(&rtrs->invalidating);
 	INIT_LIST_HEAD(&rtrs->to_reply);
-	if (ibtrs_srv_path_adopt(path, &rtrs->base.conn, request))
+	if (ibtrs_srv_adopt(&rtrs->base.conn, request))
 		refuse(request, -EBUSY, IBTRS_TRY_AGAIN, ibtrs_verdict_text(IBTRS_TRY_AGAIN));
 	else
 		take_in(&rtrs->base, request);

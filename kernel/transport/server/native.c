@@ -22,7 +22,7 @@ static int take_hello(struct ibtrs_srv_channel *channel, struct ibtrs_record *re
 {
 	struct ibtrs_srv_path *path = ibtrs_srv_path_of(&channel->base.conn);
 
-	if (channel->base.conn.index || channel->greeted ||
+	if (&channel->base.conn != path->link.conns[0] || channel->greeted ||
 	    !ibtrs_decode_hello(record, &path->hello) || !ibtrs_name_valid(path->hello.name))
 		return ibtrs_link_violation(&path->link, "a malformed or misplaced HELLO");
 	channel->greeted = true;
@@ -32,13 +32,17 @@ static int take_hello(struct ibtrs_srv_channel *channel, struct ibtrs_record *re
 	return 0;
 }
 
-static int take_timers(struct ibtrs_srv_path *path, struct ibtrs_record *record)
+static int take_timers(struct ibtrs_conn *conn, struct ibtrs_record *record)
 {
+	struct ibtrs_srv_path *path = ibtrs_srv_path_of(conn);
 	struct ibtrs_timers timers;
 
 	if (!ibtrs_decode_timers(record, &timers))
 		return ibtrs_link_violation(&path->link, "timers out of range");
-	ibtrs_srv_path_ready(path, &timers);
+	if (conn->link == &path->link)
+		ibtrs_srv_path_ready(path, &timers);
+	else
+		ibtrs_link_watch(conn->link, &timers);
 	return 0;
 }
 
@@ -72,7 +76,7 @@ static int ibtrs_srv_native_record(struct ibtrs_channel *base, const struct ibtr
 	case IBTRS_REC_REQUEST:
 		return ibtrs_srv_native_request(&base->conn, frame, record);
 	case IBTRS_REC_TIMERS:
-		return take_timers(path, record);
+		return take_timers(&base->conn, record);
 	case IBTRS_REC_GOODBYE:
 		WRITE_ONCE(session->dismissed, true);
 		return ibtrs_link_fail(&path->link, -ESHUTDOWN,
@@ -144,8 +148,7 @@ static void take_in(struct ibtrs_channel *channel, struct ibtrs_conn_request *re
 	struct ibtrs_conn_shape shape = { .transfers = true };
 	u8 answer[IBTRS_ANSWER_SIZE];
 
-	if (ibtrs_srv_path_adopt(ibtrs_srv_path_of(&channel->conn), &channel->conn, request) ||
-	    ibtrs_channel_create(channel, &shape)) {
+	if (ibtrs_srv_adopt(&channel->conn, request) || ibtrs_channel_create(channel, &shape)) {
 		reject(request, IBTRS_TRY_AGAIN, NULL);
 		return;
 	}
@@ -159,8 +162,8 @@ static int ibtrs_srv_native_requested(struct ibtrs_srv_listener *listener,
 {
 	struct ibtrs_srv_channel *channel;
 	struct ibtrs_connect connect = {};
-	struct ibtrs_srv_path *path;
 	enum ibtrs_verdict verdict;
+	struct ibtrs_link *link;
 	int err;
 
 	err = ibtrs_decode_connect(request->data, request->size, &connect);
@@ -177,13 +180,13 @@ static int ibtrs_srv_native_requested(struct ibtrs_srv_listener *listener,
 	channel = ibtrs_conn_alloc(request->carrier, sizeof(*channel));
 	if (!channel)
 		return reject(request, IBTRS_TRY_AGAIN, NULL);
-	verdict = ibtrs_srv_path_for(listener, &ibtrs_srv_native, request, &connect, &path);
+	verdict = ibtrs_srv_link_for(listener, &ibtrs_srv_native, request, &connect, &link);
 	if (verdict != IBTRS_ACCEPTED) {
 		kfree(channel);
 		return reject(request, verdict, NULL);
 	}
 
-	ibtrs_channel_init(&channel->base, &path->link, connect.index, &channel_ops);
+	ibtrs_channel_init(&channel->base, link, connect.index, &channel_ops);
 	INIT_LIST_HEAD(&channel->to_move);
 	INIT_LIST_HEAD(&channel->to_reply);
 	take_in(&channel->base, request, connect.credits);

@@ -16,9 +16,9 @@ static void ibtrs_srv_path_failed(struct ibtrs_link *link)
 	queue_work(ibtrs_srv_path_wq, &container_of(link, struct ibtrs_srv_path, link)->end);
 }
 
-static bool ibtrs_srv_path_is_last(struct ibtrs_link *link)
+bool ibtrs_srv_path_is_last(struct ibtrs_link *link)
 {
-	struct ibtrs_srv_path *other, *path = container_of(link, struct ibtrs_srv_path, link);
+	struct ibtrs_srv_path *other, *path = link->owner;
 	bool last = true;
 
 	spin_lock(&path->session->lock);
@@ -57,18 +57,20 @@ static void ibtrs_srv_path_end_work(struct work_struct *work)
 
 	mutex_lock(&listener->mutex);
 	list_del(&path->listener_entry);
+	ibtrs_srv_cut_extension(path);
 	mutex_unlock(&listener->mutex);
 
 	ibtrs_link_stop(link);
 	cancel_work_sync(&path->admission);
 	if (path->session)
 		ibtrs_srv_route_messages(path->session);
-	ibtrs_link_fence(link);
+	link->carrier->fence(link);
 	if (path->admitted)
 		ibtrs_srv_slots_forget(path->session, link);
+	ibtrs_srv_end_extension(path);
 
 	ibtrs_link_each_conn(link, path->protocol->release_conn);
-	ibtrs_link_release(link);
+	link->carrier->release(link);
 	ibtrs_srv_refund(&path->charge);
 	log_end(path);
 
@@ -109,6 +111,8 @@ static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 	kobject_init(&path->kobj, &ibtrs_srv_path_type);
 	INIT_WORK(&path->admission, ibtrs_srv_admit);
 	INIT_WORK(&path->end, ibtrs_srv_path_end_work);
+	INIT_WORK(&path->extension_end, ibtrs_srv_extension_end_work);
+	path->link.owner = path;
 	path->listener = listener;
 	path->protocol = protocol;
 	path->connect = *connect;
@@ -162,24 +166,26 @@ static enum ibtrs_verdict begin_path(struct ibtrs_srv_listener *listener,
 				     const struct ibtrs_srv_protocol *protocol,
 				     const struct ibtrs_conn_request *request,
 				     const struct ibtrs_connect *connect,
-				     struct ibtrs_srv_path **result)
+				     struct ibtrs_link **link)
 {
 	const struct ibtrs_route *route = &request->route;
 	struct ibtrs_srv_charge charge = {};
+	struct ibtrs_srv_path *path;
 	enum ibtrs_verdict verdict;
 
 	if (!has_room_for(listener, route, connect))
 		return IBTRS_TRY_AGAIN;
-	verdict = ibtrs_srv_charge(&charge, &route->src, sizeof(**result) + protocol->conn_bytes(),
+	verdict = ibtrs_srv_charge(&charge, &route->src, sizeof(*path) + protocol->conn_bytes(),
 				   is_known(listener, connect));
 	if (verdict != IBTRS_ACCEPTED)
 		return verdict;
-	*result = new_path(listener, protocol, request, connect);
-	if (!*result) {
+	path = new_path(listener, protocol, request, connect);
+	if (!path) {
 		ibtrs_srv_refund(&charge);
 		return IBTRS_TRY_AGAIN;
 	}
-	(*result)->charge = charge;
+	path->charge = charge;
+	*link = &path->link;
 	return IBTRS_ACCEPTED;
 }
 
@@ -187,7 +193,7 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 				    const struct ibtrs_srv_protocol *protocol,
 				    const struct ibtrs_conn_request *request,
 				    const struct ibtrs_connect *connect,
-				    struct ibtrs_srv_path **result)
+				    struct ibtrs_link **link)
 {
 	struct ibtrs_srv_path *path = find_path(listener, connect);
 	const struct ibtrs_route *route = &request->route;
@@ -195,37 +201,38 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 	if (!path || ibtrs_link_failed(&path->link))
 		return IBTRS_STALE_ATTEMPT;
 	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
-	if (path->protocol != protocol || connect->index >= path->nr_expected ||
+	if (path->protocol != protocol || connect->index + connect->extends >= path->nr_expected ||
 	    !ibtrs_addr_equal(&route->src, &path->route.src) ||
 	    !ibtrs_addr_equal(&route->dst, &path->route.dst))
 		return IBTRS_MALFORMED;
+	if (connect->extends)
+		return ibtrs_srv_extend(path, connect->index, link);
 	if (path->link.conns[connect->index]) {
 		ibtrs_link_count(&path->link, IBTRS_STAT_CONNECT_RACES, 1);
 		return IBTRS_STALE_ATTEMPT;
 	}
-	*result = path;
+	*link = &path->link;
 	return ibtrs_srv_charge(&path->charge, &route->src, protocol->conn_bytes(),
 				is_known(listener, connect));
 }
 
 /* Connection 0 makes a path, and the others join it. Under the listener's mutex. */
-enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
+enum ibtrs_verdict ibtrs_srv_link_for(struct ibtrs_srv_listener *listener,
 				      const struct ibtrs_srv_protocol *protocol,
 				      const struct ibtrs_conn_request *request,
 				      const struct ibtrs_connect *connect,
-				      struct ibtrs_srv_path **result)
+				      struct ibtrs_link **link)
 {
-	if (connect->index)
-		return join_path(listener, protocol, request, connect, result);
-	return begin_path(listener, protocol, request, connect, result);
+	if (connect->index || connect->extends)
+		return join_path(listener, protocol, request, connect, link);
+	return begin_path(listener, protocol, request, connect, link);
 }
 
 /* From here on the request is the connection's. On an error the link has failed. */
-int ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
-			 struct ibtrs_conn_request *request)
+int ibtrs_srv_adopt(struct ibtrs_conn *conn, struct ibtrs_conn_request *request)
 {
-	ibtrs_link_add_conn(&path->link, conn);
-	ibtrs_link_await(&path->link, HANDSHAKE_STEP_MS, "the client's next step");
+	ibtrs_link_add_conn(conn->link, conn);
+	ibtrs_link_await(conn->link, HANDSHAKE_STEP_MS, "the client's next step");
 	return conn->carrier->adopt(conn, request);
 }
 

@@ -6,6 +6,7 @@
 #include "session.h"
 #include "transport/common/conn.h"
 
+struct ibtrs_srv_extension;
 struct ibtrs_srv_slot;
 
 /* What a wire protocol provides. */
@@ -43,6 +44,7 @@ struct ibtrs_srv_path {
 
 	struct work_struct admission;		/* queued once, by the client's greeting */
 	struct work_struct end;			/* queued once, by the link's failure */
+	struct work_struct extension_end;	/* queued once for each extension, likewise */
 	struct ibtrs_hello hello;		/* as granted, once it is admitted */
 	char refusal[IBTRS_SRV_WHY_SIZE];	/* the service's words, if it is not */
 	struct ibtrs_srv_charge charge;
@@ -55,6 +57,7 @@ struct ibtrs_srv_path {
 
 	/* Under session->lock. */
 	struct list_head session_entry;
+	struct ibtrs_srv_extension *extension;	/* changes under both */
 	bool ready;				/* the client uses it */
 	bool on_standby;			/* but only if no other works */
 };
@@ -64,7 +67,7 @@ extern const struct ibtrs_srv_protocol ibtrs_srv_rtrs;
 
 static inline struct ibtrs_srv_path *ibtrs_srv_path_of(const struct ibtrs_conn *conn)
 {
-	return container_of(conn->link, struct ibtrs_srv_path, link);
+	return conn->link->owner;
 }
 
 /* The session whose requests the path may carry, or NULL. */
@@ -75,16 +78,24 @@ static inline struct ibtrs_srv_session *ibtrs_srv_served_by(const struct ibtrs_s
 }
 
 /* path.c */
-enum ibtrs_verdict ibtrs_srv_path_for(struct ibtrs_srv_listener *listener,
+bool ibtrs_srv_path_is_last(struct ibtrs_link *link);
+enum ibtrs_verdict ibtrs_srv_link_for(struct ibtrs_srv_listener *listener,
 				      const struct ibtrs_srv_protocol *protocol,
 				      const struct ibtrs_conn_request *request,
 				      const struct ibtrs_connect *connect,
-				      struct ibtrs_srv_path **result);
-int ibtrs_srv_path_adopt(struct ibtrs_srv_path *path, struct ibtrs_conn *conn,
-			 struct ibtrs_conn_request *request);
+				      struct ibtrs_link **link);
+int ibtrs_srv_adopt(struct ibtrs_conn *conn, struct ibtrs_conn_request *request);
 void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers *timers);
 void ibtrs_srv_path_report(struct ibtrs_srv_path *path, const struct ibtrs_report *report);
 void ibtrs_srv_path_release(struct kobject *kobj);
+
+/* extension.c */
+enum ibtrs_verdict ibtrs_srv_extend(struct ibtrs_srv_path *path, unsigned int index,
+				    struct ibtrs_link **link);
+unsigned int ibtrs_srv_extension_outstanding(struct ibtrs_srv_path *path);
+void ibtrs_srv_cut_extension(struct ibtrs_srv_path *path);
+void ibtrs_srv_end_extension(struct ibtrs_srv_path *path);
+void ibtrs_srv_extension_end_work(struct work_struct *work);
 
 /* membership.c */
 struct ibtrs_srv_session *ibtrs_srv_find_session(struct ibtrs_srv_listener *listener, const u8 *id);

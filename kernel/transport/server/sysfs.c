@@ -129,7 +129,8 @@ static ssize_t show_stats(struct kobject *kobj, struct kobj_attribute *attribute
 	int length = ibtrs_stats_show(link->stats, which, buf);
 
 	if (which == IBTRS_STATS_RDMA)
-		length += sysfs_emit_at(buf, length, " %u\n", ibtrs_link_outstanding(link));
+		length += sysfs_emit_at(buf, length, " %u\n", ibtrs_link_outstanding(link) +
+					ibtrs_srv_extension_outstanding(path_of(kobj)));
 	return length;
 }
 

@@ -78,7 +78,8 @@ constexpr std::string_view about_transport =
     "recv_ring_empty, credit_stalls, credit_updates, acks_alone, acks_piggybacked, recv_refills, "
     "small_mr_used, small_mr_depleted, large_mr_used, large_mr_depleted, mapping_failures, "
     "connect_races, stale_connections, duplicates, protocol_errors, work_requests, doorbells, "
-    "completions, copied_bytes and registration_failures.";
+    "completions, copied_bytes, registration_failures, suspicions, extensions and "
+    "extension_failures.";
 
 constexpr std::string_view about_cause = "What is wrong, as one word for programs.";
 
@@ -137,6 +138,9 @@ constexpr auto rows = std::to_array<Attribute>({
     {client_path, "hca_port", ro, integer, about_hca_port},
     {client_path, "rtt_us", ro, integer,
      "The round-trip time in microseconds.\nIt is 0 until it has been measured."},
+    since_0_2({client_path, "connections", ro, integer,
+     "How many connections it has now.\nThat is one for each CPU under load, and otherwise one. "
+     "Polled queues add theirs."}),
     since_0_2({client_path, "standby", ro, choice,
      "Why a connected path gets I/O only while no other works.\nA colon and the reason follow.",
      {}, standbys}),

@@ -104,7 +104,7 @@ public:
                         "Run ibtrsctl doctor there, and check this host's end of that link.");
             }
             for (const ServerPath &path : session.paths) {
-                check_mappings(path);
+                check_counters(path);
             }
         }
         if (running.server) {
@@ -322,7 +322,7 @@ private:
         for (const ClientPath &path : session.paths) {
             specs.push_back(parse_path(path.spec));
             check_path(path);
-            check_mappings(path);
+            check_counters(path);
         }
         check_routes(specs, "session " + session.name);
     }
@@ -352,7 +352,7 @@ private:
         }
     }
 
-    template <typename AnyPath> void check_mappings(const AnyPath &path) {
+    template <typename AnyPath> void check_counters(const AnyPath &path) {
         auto stats = Reader(system_.root).stats(path);
         if (const auto failures = stats ? stats->transport["mapping_failures"] : 0) {
             warning("dma",
@@ -367,6 +367,16 @@ private:
                                 "device could not register",
                                 path.name, path.session, failures),
                     "That is a fault of IBTRS or of the adapter's driver. Report it, with dmesg.");
+        }
+        // One that fails together with its path means nothing, so it takes more to be a fault.
+        if (const auto failures = stats ? stats->transport["extension_failures"] : 0;
+            failures > 1 && failures > stats->transport["extensions"]) {
+            warning("path",
+                    fmt::format("path {} of session {} failed {} times to add a connection for "
+                                "each CPU",
+                                path.name, path.session, failures),
+                    "It works, but all CPUs share one connection. The client's dmesg says why; "
+                    "the usual cause is the server's memory_limit_mb or address_limit_mb.");
         }
     }
 
