@@ -45,15 +45,16 @@ struct kset *ibtrs_srv_kset;
 
 static int __init ibtrs_srv_init(void)
 {
-	int err = -ENOMEM;
+	int err = ibtrs_srv_pool_init();
 
-	ibtrs_srv_pool_init();
-
+	if (err)
+		return err;
+	err = -ENOMEM;
 	ibtrs_srv_request_wq = alloc_workqueue("ibtrs_requests",
 					       WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM,
 					       WQ_MAX_ACTIVE);
 	if (!ibtrs_srv_request_wq)
-		return -ENOMEM;
+		goto exit_pool;
 	ibtrs_srv_session_wq = alloc_workqueue("ibtrs_sessions", WQ_UNBOUND, 0);
 	if (!ibtrs_srv_session_wq)
 		goto destroy_request_wq;
@@ -76,6 +77,8 @@ destroy_session_wq:
 	destroy_workqueue(ibtrs_srv_session_wq);
 destroy_request_wq:
 	destroy_workqueue(ibtrs_srv_request_wq);
+exit_pool:
+	ibtrs_srv_pool_exit();
 	return err;
 }
 
@@ -86,7 +89,7 @@ static void __exit ibtrs_srv_exit(void)
 	destroy_workqueue(ibtrs_srv_request_wq);
 	ibtrs_srv_refusals_module_exit();
 	kset_unregister(ibtrs_srv_kset);
-	ibtrs_srv_pool_trim();
+	ibtrs_srv_pool_exit();
 }
 
 module_init(ibtrs_srv_init);

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The pool is a count, and a cache for each CPU in front of its own node's page allocator. */
 #include <linux/highmem.h>
+#include <linux/mempool.h>
 #include <linux/percpu.h>
 #include <linux/sizes.h>
 
 #include "pool.h"
 #include "session.h"
 
-#define MOST_CACHED (SZ_4M / PAGE_SIZE)
+#define MOST_CACHED	(SZ_4M / PAGE_SIZE)
+#define SPARE_PAGES	(4 * IBTRS_MAX_IO_SIZE / PAGE_SIZE)
+#define RETRY_JIFFIES	(HZ / 50)
 
 struct page_cache {
 	spinlock_t lock;		/* guards the rest; contended only by a trim */
@@ -19,8 +22,9 @@ static DEFINE_PER_CPU(struct page_cache, caches);
 static unsigned int cache_limit;
 static atomic_long_t room;
 static atomic_long_t last_owner;
+static mempool_t spare;
 
-void ibtrs_srv_pool_init(void)
+int ibtrs_srv_pool_init(void)
 {
 	unsigned long limit = (unsigned long)ibtrs_srv_params.pool_limit_mb.value <<
 			      (20 - PAGE_SHIFT);
@@ -33,6 +37,13 @@ void ibtrs_srv_pool_init(void)
 		spin_lock_init(&per_cpu(caches, cpu).lock);
 		INIT_LIST_HEAD(&per_cpu(caches, cpu).pages);
 	}
+	return mempool_init_page_pool(&spare, SPARE_PAGES, 0);
+}
+
+void ibtrs_srv_pool_exit(void)
+{
+	ibtrs_srv_pool_trim();
+	mempool_exit(&spare);
 }
 
 /* How many more pages the pool may allocate. Its caches hold some beside those. */
@@ -148,36 +159,79 @@ static bool get_from_pool(struct list_head *pages, unsigned int count, gfp_t gfp
 	return false;
 }
 
+static unsigned int free_spare(struct list_head *pages)
+{
+	struct page *page, *next;
+	unsigned int count = 0;
+
+	list_for_each_entry_safe(page, next, pages, lru) {
+		list_del(&page->lru);
+		set_page_private(page, 0);
+		mempool_free(page, &spare);
+		count++;
+	}
+	return count;
+}
+
+/* All or nothing, so that two claims cannot each sit on half of what the other needs. */
+static bool get_from_reserve(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_claim *claim)
+{
+	unsigned int i;
+
+	if (claim->count > reserve->count)
+		return false;
+	for (i = 0; i < claim->count; i++) {
+		struct page *page = mempool_alloc(&spare, GFP_NOWAIT | __GFP_NOWARN);
+
+		if (!page) {
+			free_spare(claim->pages);
+			mod_timer(&reserve->retry, jiffies + RETRY_JIFFIES);
+			return false;
+		}
+		set_page_private(page, 0);
+		list_add_tail(&page->lru, claim->pages);
+	}
+	reserve->count -= claim->count;
+	return true;
+}
+
+static void serve_waiting(struct ibtrs_srv_reserve *reserve)
+{
+	struct ibtrs_srv_claim *claim, *next;
+
+	list_for_each_entry_safe(claim, next, &reserve->waiting, entry) {
+		if (!get_from_reserve(reserve, claim))
+			break;
+		list_del(&claim->entry);
+		reserve->granted(claim);
+	}
+}
+
+static void ibtrs_srv_reserve_retry(struct timer_list *timer)
+{
+	struct ibtrs_srv_reserve *reserve = container_of(timer, struct ibtrs_srv_reserve, retry);
+	unsigned long flags;
+
+	spin_lock_irqsave(&reserve->lock, flags);
+	serve_waiting(reserve);
+	spin_unlock_irqrestore(&reserve->lock, flags);
+}
+
 /* @granted is called, with interrupts off, for a claim that had to wait. */
-void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve,
+void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve, size_t size,
 			    void (*granted)(struct ibtrs_srv_claim *claim))
 {
 	reserve->owner = atomic_long_inc_return(&last_owner);
 	reserve->granted = granted;
+	reserve->count = DIV_ROUND_UP(size, PAGE_SIZE);
 	spin_lock_init(&reserve->lock);
-	INIT_LIST_HEAD(&reserve->pages);
 	INIT_LIST_HEAD(&reserve->waiting);
-}
-
-int ibtrs_srv_reserve_fill(struct ibtrs_srv_reserve *reserve, size_t size)
-{
-	unsigned int count = DIV_ROUND_UP(size, PAGE_SIZE);
-
-	reserve->count = allocate(&reserve->pages, count, GFP_KERNEL);
-	return reserve->count == count ? 0 : -ENOMEM;
+	timer_setup(&reserve->retry, ibtrs_srv_reserve_retry, 0);
 }
 
 void ibtrs_srv_reserve_free(struct ibtrs_srv_reserve *reserve)
 {
-	release(&reserve->pages);
-}
-
-static bool get_from_reserve(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_claim *claim)
-{
-	if (claim->count > reserve->count)
-		return false;
-	reserve->count -= move_pages(&reserve->pages, claim->pages, claim->count);
-	return true;
+	timer_delete_sync(&reserve->retry);
 }
 
 /*
@@ -207,7 +261,6 @@ bool ibtrs_srv_pages_get(struct ibtrs_srv_reserve *reserve, struct ibtrs_srv_cla
 void ibtrs_srv_pages_put(struct ibtrs_srv_reserve *reserve, struct list_head *pages,
 			 bool from_reserve)
 {
-	struct ibtrs_srv_claim *claim, *next;
 	unsigned long flags;
 
 	if (list_empty(pages))
@@ -218,13 +271,8 @@ void ibtrs_srv_pages_put(struct ibtrs_srv_reserve *reserve, struct list_head *pa
 	}
 
 	spin_lock_irqsave(&reserve->lock, flags);
-	reserve->count += move_pages(pages, &reserve->pages, UINT_MAX);
-	list_for_each_entry_safe(claim, next, &reserve->waiting, entry) {
-		if (!get_from_reserve(reserve, claim))
-			break;
-		list_del(&claim->entry);
-		reserve->granted(claim);
-	}
+	reserve->count += free_spare(pages);
+	serve_waiting(reserve);
 	spin_unlock_irqrestore(&reserve->lock, flags);
 }
 

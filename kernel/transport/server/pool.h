@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Pages for the data of requests. They come from a server-wide pool with a limit, and when that is
- * used up from the session's reserve, which holds one largest request. So every session makes
- * progress without an allocation, whatever the others hold.
+ * used up from the session's reserve: its right to one largest request beyond the limit. So every
+ * session makes progress whatever the others hold, and an idle one holds no page. A mempool stands
+ * behind all reserves, for when the host itself has no memory.
  */
 #ifndef IBTRS_SERVER_POOL_H
 #define IBTRS_SERVER_POOL_H
@@ -10,6 +11,7 @@
 #include <linux/list.h>
 #include <linux/mm_types.h>
 #include <linux/spinlock.h>
+#include <linux/timer.h>
 
 /* A wish for pages, which are linked through their lru member. */
 struct ibtrs_srv_claim {
@@ -24,18 +26,18 @@ struct ibtrs_srv_reserve {
 	void (*granted)(struct ibtrs_srv_claim *claim);
 
 	spinlock_t lock;		/* guards the rest; taken with interrupts off */
-	struct list_head pages;
-	unsigned int count;
+	unsigned int count;		/* of the pages that it may still take */
 	struct list_head waiting;
+	struct timer_list retry;	/* for a claim that the mempool could not meet */
 };
 
-void ibtrs_srv_pool_init(void);
+int ibtrs_srv_pool_init(void);
+void ibtrs_srv_pool_exit(void);
 void ibtrs_srv_pool_trim(void);
 unsigned long ibtrs_srv_pool_room(void);
 
-void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve,
+void ibtrs_srv_reserve_init(struct ibtrs_srv_reserve *reserve, size_t size,
 			    void (*granted)(struct ibtrs_srv_claim *claim));
-int ibtrs_srv_reserve_fill(struct ibtrs_srv_reserve *reserve, size_t size);
 void ibtrs_srv_reserve_free(struct ibtrs_srv_reserve *reserve);
 
 struct page *ibtrs_srv_own_page(const struct ibtrs_srv_reserve *reserve, gfp_t gfp);

@@ -170,7 +170,6 @@ static int set_up(struct ibtrs_srv_session *session)
 	if (config->stream && ibtrs_msgq_add_ring(&session->msgq))
 		return -ENOMEM;
 	err = ibtrs_srv_slots_init(session) ?:
-	      ibtrs_srv_reserve_fill(&session->reserve, reserve_size(session)) ?:
 	      kobject_add(&session->kobj, NULL, "%s@%08x", session->hello.name,
 			  atomic_inc_return(&next_short_id));
 	if (err)
@@ -214,7 +213,7 @@ enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
 	session->hello = path->hello;
 	session->hello.terms.incarnation = get_random_u64() | 1;
 	ibtrs_msgq_init(&session->msgq, &msgq_ops);
-	ibtrs_srv_reserve_init(&session->reserve, ibtrs_srv_resume);
+	ibtrs_srv_reserve_init(&session->reserve, reserve_size(session), ibtrs_srv_resume);
 	init_waitqueue_head(&session->slot_idle);
 	INIT_DELAYED_WORK(&session->expiry, ibtrs_srv_session_expire);
 	INIT_DELAYED_WORK(&session->reporter, ibtrs_srv_tell_path_fault);
