@@ -248,6 +248,7 @@ void ibnbd_disk_remove(struct ibnbd_device *device);
 void ibnbd_disk_update(struct ibnbd_device *device);
 void ibnbd_disk_forget_cache(struct ibnbd_device *device);
 unsigned int ibnbd_disk_openers(struct ibnbd_device *device);
+bool ibnbd_disk_is_unused_for_good(struct ibnbd_device *device);
 bool ibnbd_disk_shut(struct ibnbd_device *device, bool force);
 
 /* map.c */

@@ -7,6 +7,7 @@
 #include "device.h"
 
 #define LEAST_QUEUE_DEPTH	32U
+#define MOST_TAGS_LEFT		128U
 #define SHUT			(INT_MIN / 2)
 /* Long enough for udev to finish probing a device that has only just appeared. */
 #define OPENER_GRACE_JIFFIES	(HZ / 2)
@@ -53,6 +54,12 @@ static const struct block_device_operations disk_ops = {
 unsigned int ibnbd_disk_openers(struct ibnbd_device *device)
 {
 	return atomic_read(&device->openers) & ~SHUT;
+}
+
+/* If so, nobody is left to submit I/O. */
+bool ibnbd_disk_is_unused_for_good(struct ibnbd_device *device)
+{
+	return atomic_read(&device->openers) == SHUT;
 }
 
 static bool shut_if_unused(struct ibnbd_device *device)
@@ -111,6 +118,12 @@ static struct ibtrs_disk_limits limits_for(const struct ibnbd_device *device)
 	return limits;
 }
 
+/* Not all of the session's, so that a disk that hangs while alone leaves a later one something. */
+static unsigned int depth_for(unsigned int tags)
+{
+	return max(tags - min(DIV_ROUND_UP(tags, 2), MOST_TAGS_LEFT), LEAST_QUEUE_DEPTH);
+}
+
 static int make_disk(struct ibnbd_device *device)
 {
 	struct ibtrs_clt_limits *transport = &device->transport;
@@ -126,8 +139,7 @@ static int make_disk(struct ibnbd_device *device)
 	set->driver_data = device;
 	set->nr_maps = transport->nr_poll_queues ? HCTX_MAX_TYPES : 1;
 	set->nr_hw_queues = transport->nr_queues + transport->nr_poll_queues;
-	/* Half, so that a disk that hangs while it is alone leaves a later one something. */
-	set->queue_depth = max(transport->queue_depth / 2, LEAST_QUEUE_DEPTH);
+	set->queue_depth = depth_for(transport->queue_depth);
 	set->timeout = IBNBD_SLOW_JIFFIES;
 	set->numa_node = NUMA_NO_NODE;
 	set->cmd_size = ibnbd_command_size;

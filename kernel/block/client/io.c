@@ -396,6 +396,8 @@ void ibnbd_abort_io(struct ibnbd_device *device)
 		end_command(command, BLK_STS_IOERR);
 		local_bh_enable();
 	}
-	if (!was_refusing && device->disk)
+	/* A cancel takes two grace periods, which would be much of an ordinary unmap. */
+	if (!was_refusing && device->disk &&
+	    (!ibnbd_disk_is_unused_for_good(device) || atomic_read(&device->nr_tags)))
 		ibtrs_clt_cancel(session->transport, &device->io);
 }

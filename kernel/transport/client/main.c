@@ -7,7 +7,7 @@
 #include "trace.h"
 
 struct ibtrs_clt_params ibtrs_clt_params = {
-	.queue_depth		= { 256, 1, IBTRS_MAX_QUEUE_DEPTH },
+	.queue_depth		= { 640, 1, IBTRS_MAX_QUEUE_DEPTH },
 	.connections_per_path	= { 16, 1, IBTRS_MAX_CONNS },
 	.idle_s			= { 10, 0, 86400 },
 	.small_mr_pool		= { 32, 1, 1024 },
@@ -15,7 +15,7 @@ struct ibtrs_clt_params ibtrs_clt_params = {
 };
 
 ibtrs_module_param(queue_depth, ibtrs_clt_params.queue_depth);
-MODULE_PARM_DESC(queue_depth, "Most requests in flight in a session (1 to 4096, default 256)");
+MODULE_PARM_DESC(queue_depth, "Most requests in flight in a session (1 to 4096, default 640)");
 ibtrs_module_param(connections_per_path, ibtrs_clt_params.connections_per_path);
 MODULE_PARM_DESC(connections_per_path, "Cap on a path's one connection per CPU (1 to 128, default 16)");
 ibtrs_module_param(idle_s, ibtrs_clt_params.idle_s);

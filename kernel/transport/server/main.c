@@ -7,7 +7,7 @@
 #include "trace.h"
 
 struct ibtrs_srv_params ibtrs_srv_params = {
-	.queue_depth		= { 256, 1, IBTRS_MAX_QUEUE_DEPTH },
+	.queue_depth		= { 640, 1, IBTRS_MAX_QUEUE_DEPTH },
 	.connections_per_path	= { 64, 1, IBTRS_MAX_CONNS },
 	.max_sessions		= { 1024, 1, 65536 },
 	.pool_limit_mb		= { 512, 0, 1048576 },
@@ -19,7 +19,7 @@ struct ibtrs_srv_params ibtrs_srv_params = {
 };
 
 ibtrs_module_param(queue_depth, ibtrs_srv_params.queue_depth);
-MODULE_PARM_DESC(queue_depth, "Most requests in flight in a session (1 to 4096, default 256)");
+MODULE_PARM_DESC(queue_depth, "Most requests in flight in a session (1 to 4096, default 640)");
 ibtrs_module_param(connections_per_path, ibtrs_srv_params.connections_per_path);
 MODULE_PARM_DESC(connections_per_path, "Most connections in a path (1 to 128, default 64)");
 ibtrs_module_param(max_sessions, ibtrs_srv_params.max_sessions);
