@@ -13,8 +13,8 @@ from pathlib import Path
 from lab import Config, LabError, accelerator, host, kernels
 from lab.config import ADAPTERS, DRIVERS
 
-from . import (chart, datagrams, failover, hung_disk, latency, memory, operations, profile, scale,
-               slow_path, throughput)
+from . import (chart, contention, datagrams, failover, hung_disk, latency, memory, operations,
+               own_cost, profile, scale, slow_path, throughput, wall_clock)
 from .contenders import CONTENDERS, IN_TREE_RDS, RDS_CONTENDERS
 from .hosts import Hosts, add_host_options
 from .plan import Plan
@@ -24,8 +24,10 @@ from .workloads import RDS_ROWS, ROWS
 TABLES: dict[str, Callable[[Plan], Table]] = {
     "count": throughput.counted, "variations": throughput.variations, "siw": throughput.on_siw,
     "latency": latency.measure, "operations": operations.measure, "slow-path": slow_path.measure,
-    "profile": profile.measure, "scale": scale.measure, "memory": memory.measure,
-    "wall": throughput.wall_clock, "failover": failover.measure, "hung-disk": hung_disk.measure,
+    "own-cost": own_cost.measure, "profile": profile.measure, "contention": contention.measure,
+    "scale": scale.measure, "memory": memory.measure, "wall": wall_clock.measure,
+    "failover": failover.counted, "failover-wall": failover.wall_clock,
+    "hung-disk": hung_disk.measure,
     "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
 CHARTED = ("count", "hosts")
 

@@ -15,6 +15,7 @@ from lab.sysfs import Folder
 from .rig import Rig, Route
 
 DISK_MIB = 1024
+BESIDE_RNBD_PORT = 1233
 
 
 class Contender(ABC):
@@ -43,13 +44,14 @@ class Contender(ABC):
 class Ibtrs(Contender):
     def serve(self, backing: str, routes: list[Route]) -> None:
         server = ibnbd.Server(self.rig.server)
-        server.load()
+        server.load(port=BESIDE_RNBD_PORT)
         self._export = server.export("bench", backing,
                                      allow=",".join(route.source for route in routes))
         ibnbd.Client(self.rig.client).load()
 
     def attach(self, backing: str, routes: list[Route]) -> str:
-        self._disk = ibnbd.Client(self.rig.client).map("bench", [route.path for route in routes])
+        self._disk = ibnbd.Client(self.rig.client).map("bench", [route.path for route in routes],
+                                                       port=BESIDE_RNBD_PORT)
         self.session = self._disk.session
         return self._disk.device
 
@@ -178,10 +180,9 @@ def backing_disk(guest: Machine, **attributes: int) -> str:
     return disks.null_blk(guest, DISK_MIB, **attributes)
 
 
-@contextmanager
-def attached(name: str, rig: Rig, routes: list[Route],
-             before_connecting: Callable[[], object] = lambda: None,
-             **disk_attributes: int) -> Iterator[Contender]:
+def _attach(name: str, rig: Rig, routes: list[Route],
+            before_connecting: Callable[[], object] = lambda: None,
+            **disk_attributes: int) -> Contender:
     contender = CONTENDERS[name](rig)
     foreign = {guest: set(guest.listdir("/sys/block")) for guest in rig.guests}
     backing = backing_disk(rig.server, **disk_attributes)
@@ -193,6 +194,24 @@ def attached(name: str, rig: Rig, routes: list[Route],
         for disk in set(guest.listdir("/sys/block")) - foreign[guest]:
             if guest.exists(scheduler := f"/sys/block/{disk}/queue/scheduler"):
                 guest.write(scheduler, "none")
+    return contender
+
+
+@contextmanager
+def attached(name: str, rig: Rig, routes: list[Route],
+             before_connecting: Callable[[], object] = lambda: None,
+             **disk_attributes: int) -> Iterator[Contender]:
+    contender = _attach(name, rig, routes, before_connecting, **disk_attributes)
     yield contender
     contender.detach()
+    rig.reset()
+
+
+@contextmanager
+def side_by_side(names: list[str], rig: Rig, routes: list[Route]) -> Iterator[dict[str, str]]:
+    """Each with a disk of its own. Gives their devices."""
+    contenders = {name: _attach(name, rig, routes) for name in names}
+    yield {name: contender.device for name, contender in contenders.items()}
+    for contender in contenders.values():
+        contender.detach()
     rig.reset()

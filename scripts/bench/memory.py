@@ -3,29 +3,40 @@
 
 import re
 
-from lab import Guest
+from lab import Guest, Lab, crowd
 from lab.host import progress
 
-from .contenders import attached
+from .contenders import PRODUCT, attached
 from .plan import Plan
 from .results import Table
 from .rig import routes_over
 
-ROW = "one disk, 2 CPUs, 1 path, both ends"
 PAGES_PER_MIB = 256
+CLIENTS = 256
 
 
 def measure(plan: Plan) -> Table:
-    table = Table("MiB for an idle session", digits=1, higher_is_better=False)
-    with plan.lab("single") as lab:
+    table = Table("MiB for an idle session with one disk, two paths and 16 CPUs", digits=1,
+                  higher_is_better=False)
+    with plan.lab("pair", many=True) as lab:
         for name in plan.transports:
-            free: list[float] = []
+            free: dict[Guest, float] = {}
             for _ in range(plan.repeats):
-                with attached(name, lab, routes_over(lab.links[:1]),
-                              lambda: free.append(free_mib(lab.client))):
-                    table.add(ROW, name, free.pop() - free_mib(lab.client))
-            progress(f"{name}: " + " ".join(f"{mib:.1f}" for mib in table.samples[ROW][name]))
+                with attached(name, lab, routes_over(lab.links),
+                              lambda: free.update({each: free_mib(each) for each in lab.guests})):
+                    for guest, before in free.items():
+                        table.add(guest.name, name, before - free_mib(guest))
+            progress(f"{name}: weighed")
+        if PRODUCT in plan.contenders:
+            table.add(f"server with {CLIENTS} such clients", PRODUCT, _crowded_server_mib(lab))
     return table
+
+
+def _crowded_server_mib(lab: Lab) -> float:
+    crowd.serve(lab, CLIENTS, CLIENTS)
+    before = free_mib(lab.server)
+    crowd.map_resting(lab, CLIENTS)
+    return before - free_mib(lab.server)
 
 
 def free_mib(guest: Guest) -> float:

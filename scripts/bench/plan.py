@@ -33,7 +33,7 @@ class Plan:
         """For the tables in which invalidation does not matter."""
         return [name for name in self.remote if name != "rnbd-noinv"]
 
-    def lab(self, topology: str, *, count: bool = False) -> Lab:
+    def lab(self, topology: str, *, count: bool = False, many: bool = False) -> Lab:
         return Lab(Config(self.kernel, self.driver, topology, self.adapter, fast=not count,
-                          count=count),
+                          count=count, many=many),
                    product=PRODUCT in self.contenders)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""IOPS over one path, by counting instructions and by the wall clock."""
+"""IOPS over one path, by counting instructions in the lab, and on real hosts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,6 @@ from .rig import Rig, Route, routes_over
 from .workloads import LATE_DISK, ROWS, VARIATIONS, Workload
 
 COUNTED_MS = 200
-WALL_CLOCK_MS = 2000
 WARM_UP_SHARE = 10
 
 
@@ -45,11 +44,6 @@ def variations(plan: Plan) -> Table:
                 _measure(table, lab, routes_over(lab.links), name, rows, plan.repeats, COUNTED_MS,
                          **(LATE_DISK if late else {}))
     return table
-
-
-def wall_clock(plan: Plan) -> Table:
-    with plan.lab("pair") as lab:
-        return interleaved(plan, lab, routes_over(lab.links[:1]), "two guests", WALL_CLOCK_MS)
 
 
 def interleaved(plan: Plan, rig: Rig, routes: list[Route], where: str, runtime_ms: int) -> Table:

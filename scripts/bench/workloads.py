@@ -18,11 +18,13 @@ class Workload:
     options: Mapping[str, object] = field(default_factory=dict)
     late_disk: bool = False  # the disk completes from a timer
 
+    def fio_options(self, runtime_ms: int) -> dict[str, object]:
+        return {"rw": self.rw, "bs" if isinstance(self.size, int) else "bsrange": self.size,
+                "iodepth": self.depth, "time_based": True, "runtime": f"{runtime_ms}ms",
+                "norandommap": True, **self.options}
+
     def start(self, client: Machine, device: str, runtime_ms: int, **options: object) -> fio.Fio:
-        size = {"bs" if isinstance(self.size, int) else "bsrange": self.size}
-        return fio.Fio(client, device, rw=self.rw, iodepth=self.depth, time_based=True,
-                       runtime=f"{runtime_ms}ms", norandommap=True, **size, **self.options,
-                       **options)
+        return fio.Fio(client, device, **self.fio_options(runtime_ms), **options)
 
     def run(self, client: Machine, device: str, runtime_ms: int, **options: object) -> fio.Report:
         return self.start(client, device, runtime_ms, **options).wait()

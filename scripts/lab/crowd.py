@@ -4,7 +4,7 @@
 Device k is export `k // sessions` on session `k % sessions`, so the sessions share a few disks.
 """
 
-from . import disks, ibnbd
+from . import disks, ibnbd, ibtrs
 from .testbed import Lab
 
 BLOCK_KIB = 128
@@ -26,6 +26,20 @@ def map_all(lab: Lab, sessions: int, devices: int) -> float:
             path = "path={lab.links[0].path}" if k < {sessions} else ""
             write("{ibnbd.CLIENT_ROOT}/map_device",
                   f"session=crowd{{k % {sessions}}} {{path}} export=disk{{k // {sessions}}}")""")
+
+
+def map_resting(lab: Lab, sessions: int) -> None:
+    """A path on every link, and rare heartbeats, since an emulator could not carry so many."""
+    paths = " ".join(f"path={link.path}" for link in lab.links)
+    _timed(lab, f"""
+        import glob
+        for k in range({sessions}):
+            write("{ibnbd.CLIENT_ROOT}/map_device", f"session=crowd{{k}} {paths} export=disk0")
+            write(f"{ibtrs.CLIENT_ROOT}/crowd{{k}}/path_timeout_ms", "600000")
+            write(f"{ibtrs.CLIENT_ROOT}/crowd{{k}}/heartbeat_ms", "60000")
+        for state in glob.glob("{ibtrs.CLIENT_ROOT}/*/paths/*/state"):
+            while open(state).read() != "connected\\n":
+                time.sleep(0.1)""")
 
 
 def use_all(lab: Lab, devices: int) -> float:

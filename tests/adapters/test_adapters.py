@@ -41,7 +41,7 @@ def test_all_queue_pairs_of_a_link_are_disconnected_before_the_first_is_destroye
                                                                                   export):
     disk = client.map("disk", lab.links, poll_queues=2)
     disk.session.wait_connected()
-    adapter, ends, connections = Adapter(lab.client), 2, 4
+    adapter, ends, connections = Adapter(lab.client), 2, 3
     before = adapter.disconnects
     with holding(lab.client, "destroy_qp"):
         lab.links[0].silence()

@@ -1,14 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One slot of one session, with failover, stale frames and cancel. It follows slot_order.h,
- * request.c and tag.c. A d_step is what they do under one lock. -DNO_<RULE> removes a rule.
+ * One slot of one session, with failover, moves, stale frames and cancel. It follows slot_order.h,
+ * request.c, early_failover.c and tag.c. A d_step is what they do under one lock. -DNO_<RULE>
+ * removes a rule.
  */
 #include "check.pml"
 
-#define REQUESTS	3
 #define LINKS		3
+#ifdef MOVING
+#define REQUESTS	2
+#define MOVES		2
+#else
+#define REQUESTS	3
+#define MOVES		0
+#endif
 
 mtype = { runs_twice, lands_late, false_success, never_answered, waits_behind_abandoned };
+mtype = { needless_reconnect, touches_returned_pages };
 mtype = { READ, WRITE, CANCEL };
 mtype = { IDLE, PREPARING, FETCHING, RUNNING, REPLYING };
 mtype = { FREE, UNSENT, AWAITED };
@@ -18,7 +26,9 @@ mtype = { UP, DARK, FAILED };
 /* Links count from 1, and a link of 0 is a NULL conn. @id is the request, for the properties. */
 typedef Attempt { byte link; byte sequence; byte attempt; mtype op; bit registered; byte id };
 
-/* The client. It never returns to a link, so it has closed all below request.link. */
+/* The client. It may return to a link that it has only moved away from. */
+bit closed[LINKS + 1];
+byte moves;
 Attempt request;
 mtype tag = FREE;
 byte submitted;
@@ -41,6 +51,7 @@ byte in_disk, landed, settled;
 #define is_held		(state == FETCHING || state == REPLYING)
 #define is_wanted	(now.link && now.sequence == newest_sequence && \
 			 now.attempt == newest_attempt)
+#define is_recalled	(state == REPLYING && !now.registered && !is_wanted)
 #define passes(l)	(link_state[l] == UP || link_state[l] == FAILED)
 
 inline copy(to, from) {
@@ -102,9 +113,19 @@ inline arrive_at_busy(new) {
 		REACH(fetch_superseded, state == FETCHING);
 		REACH(waiter_replaced, next.link);
 		NEVER(waits_behind_abandoned, new.op != CANCEL && in_disk);
-#ifndef NO_SUPERSEDE
-		IF(is_held) link_state[now.link] = FAILED FI;
+		if
+#ifndef NO_RECALL
+		:: is_recalled -> REACH(reply_recalled, !closed[now.link])
 #endif
+		:: else ->
+#ifndef NO_SUPERSEDE
+			IF(is_held)
+				NEVER(needless_reconnect, !closed[now.link]);
+				link_state[now.link] = FAILED
+			FI;
+#endif
+			skip
+		fi;
 		copy(next, new)
 	fi
 }
@@ -154,6 +175,12 @@ inline put_tag() {
 	tag = FREE
 }
 
+#ifdef NO_KEEP_EXPOSED
+#define may_move	true
+#else
+#define may_move	!request.registered
+#endif
+
 active proctype client()
 {
 	mtype op;
@@ -173,7 +200,7 @@ end:	do
 		start(op, large);
 		op = 0; large = 0
 	}
-	:: d_step { tag == UNSENT ->
+	:: d_step { tag == UNSENT && !frame[request.link].link ->
 #ifdef NO_RAISE_ATTEMPT
 		request.attempt = 1;
 #else
@@ -202,11 +229,26 @@ end:	do
 	/* The last link never fails, so that a request which hangs has no way out. */
 	:: d_step { tag != FREE && request.link < LINKS ->
 		printf("client: closes link %d\n", request.link);
-		request.link++;
+		closed[request.link] = 1;
+		do
+		:: closed[request.link] -> request.link++
+		:: else -> break
+		od;
 		answered = 0; answered_resend = 0;
 #ifdef NO_KEEP_SEQUENCE
 		request.sequence++;
 #endif
+		tag = UNSENT
+	}
+	/* Suspicion may be wrong, so a request that exposes no pages may move at any time. */
+	:: atomic { moves < MOVES && (tag == UNSENT || (tag == AWAITED && !answered && may_move)) ->
+		if
+		:: request.link != 1 && !closed[1] -> request.link = 1
+		:: request.link != 2 && !closed[2] -> request.link = 2
+		:: request.link = LINKS
+		fi;
+		printf("client: moves to link %d\n", request.link);
+		moves++;
 		tag = UNSENT
 	}
 	/* ibtrs_clt_cancel() ends only what no link holds, and cuts a link to get there. */
@@ -243,14 +285,15 @@ end:	do
 			has_room = 0
 		}
 	}
-	:: d_step { me < request.link && link_state[me] == UP && now.link == me && is_held ->
+	:: d_step { me != request.link && me < LINKS && link_state[me] == UP && now.link == me &&
+		    is_held ->
 		printf("link %d goes dark\n", me);
 		link_state[me] = DARK;
 		clear(frame[me])
 	}
 	/* ibtrs_srv_slots_forget(). Nothing uses the link again, so its state is reset. */
 	:: d_step { link_state[me] == FAILED ||
-		    (me < request.link && link_state[me] == UP &&
+		    (closed[me] && link_state[me] == UP &&
 		     (frame[me].link || now.link == me || next.link == me)) ->
 		printf("server: forgets link %d\n", me);
 		link_state[me] = UP;
@@ -276,6 +319,8 @@ active proctype server()
 end:	do
 	:: d_step { state == PREPARING || (state == FETCHING && passes(now.link)) ->
 		printf("server: is done %e\n", state);
+		NEVER(touches_returned_pages, state == FETCHING && !closed[now.link] &&
+		      (tag == FREE || request.op == CANCEL || request.id != now.id));
 		if
 		:: !is_wanted -> move_on()
 		:: is_wanted && state == PREPARING -> state = FETCHING
@@ -305,12 +350,22 @@ end:	do
 	}
 	:: d_step { state == REPLYING && passes(now.link) ->
 		printf("server: replies on link %d\n", now.link);
-		IF(tag == AWAITED && now.link == request.link &&
-		   now.sequence == request.sequence && now.attempt == request.attempt)
-			answered = 1;
-			answered_resend = resend
+		IF(tag == AWAITED && now.link == request.link)
+			if
+#ifndef NO_DROP_LATE_REPLY
+			:: now.sequence != request.sequence || now.attempt != request.attempt ->
+				SAY("reached late_reply_dropped")
+#endif
+			:: else -> answered = 1; answered_resend = resend
+			fi
 		FI;
 		move_on()
 	}
+#ifndef NO_RECALL
+	:: d_step { is_recalled ->
+		printf("server: takes the slot back from link %d\n", now.link);
+		move_on()
+	}
+#endif
 	od
 }

@@ -14,6 +14,7 @@ PAGE = HERE.parents[1] / "Documentation" / "model.md"
 # Each model's file, and the switches that select it.
 MODELS = {
     "slot": ("slot.pml", []),
+    "moves": ("slot.pml", ["-DMOVING"]),
     "exclusive": ("writer.pml", []),
     "shared": ("writer.pml", ["-DSHARED"]),
 }
@@ -36,6 +37,7 @@ REACHED = {
         "resume_refused", "waits_for_other_write", "waits_for_own_write",
     },
 }
+REACHED["moves"] = REACHED["slot"] | {"late_reply_dropped", "reply_recalled"}
 
 # Defects of the code that the models reproduce. Whoever mends one takes it out of this list.
 GAPS = {"exclusive": {"draining_holder_ousted"}}
@@ -49,6 +51,9 @@ RULES = {
     "REPEAT_STATUS": ("slot", "runs_twice"),
     "OUTLIVE_LINK": ("slot", "runs_twice"),
     "SUPERSEDE": ("slot", "never_answered"),
+    "RECALL": ("moves", "needless_reconnect"),
+    "KEEP_EXPOSED": ("moves", "touches_returned_pages"),
+    "DROP_LATE_REPLY": ("moves", "false_success"),
     "RESEND": ("slot", "false_success"),
     "CANCEL": ("slot", "waits_behind_abandoned"),
     "TAKE_TURN": ("slot", "lands_late"),

@@ -36,7 +36,7 @@ def test_a_client_of_any_minor_version_works_and_another_major_is_refused(
     path.wait_closed()
 
     path = Session(peer, "later").accepted(lab.links[0], minor=200, features=0xffffffff)
-    assert (path.greeting.major, path.greeting.minor, path.greeting.features) == (1, 1, 0)
+    assert (path.greeting.major, path.greeting.minor, path.greeting.features) == (1, 1, 3)
     path.send(Part("unknown", type=8, extra=FUTURE), flags=0xfffffffc)
     assert path.greet(flags=0xff, extra=FUTURE) == "accepted"
     path.send(Part("timers", extra=FUTURE), Part("unknown", type=255))

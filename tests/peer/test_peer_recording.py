@@ -25,7 +25,7 @@ NOT_DECODED = {"connection", "bytes", "invalidated", "held", "payload", "zero", 
 
 def bare(kind, event):
     fields = event.fields
-    if kind in RECORDS and kind not in ("request", "reply", "report"):
+    if kind in (*RECORDS, "connect") and kind not in ("request", "reply", "report"):
         del fields["flags"]
     return Part(kind, **{name: fields[name] for name in fields if name not in NOT_DECODED})
 

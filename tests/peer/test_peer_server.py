@@ -94,7 +94,7 @@ def test_a_key_opens_only_its_own_bytes_in_one_direction_on_one_path(lab, served
 
 @pytest.mark.long
 def test_a_server_of_any_minor_version_carries_verified_io(lab, served, seed, rng):
-    later = [Part("accept", minor=200, features=0xffffffff, credits=4, extra=FUTURE),
+    later = [Part("accept", minor=200, features=0xfffffffc, credits=4, extra=FUTURE),
              Part("welcome", flags=0xff, extra=FUTURE), Part("description", extra=FUTURE)]
     least = [Part("welcome", max_io_size=64 * KIB + 1, inline_size=0, queue_depth=1, connections=1,
                   lease_s=0)]

@@ -128,6 +128,24 @@ def test_the_slot_table_runs_a_write_once_and_answers_the_highest_attempt(table)
         rule(table, slot)
 
 
+@fault
+def test_a_reply_that_waits_for_a_credit_is_recalled_and_its_path_stays(lab, table):
+    on_server = table.session.on_server(lab.server).path(table.one.link)
+    request, slots = table.write(), range(4, 10)
+    assert table.other.call(request).outcome == "OK"
+    table.one.ask("set", deaf=True)
+    for slot in slots:  # more than the peer's credits, since two replies may share a frame
+        before = sum(on_server.rdma())
+        table.one.send(*table.one.records(table.read(), slot, 1), force=True)
+        wait_until(lambda: sum(on_server.rdma()) > before, "the server to take the request")
+    table.other.barrier()
+    assert on_server.rdma().in_flight > 0
+
+    for slot in slots:
+        assert table.other.exchange(table.read(), slot, 1, 2).data == request.data
+    assert on_server.connected and on_server.rdma().in_flight == 0
+
+
 @pytest.mark.long
 @fault
 def test_a_write_whose_data_is_stuck_starts_over_and_its_path_is_closed(lab, table):

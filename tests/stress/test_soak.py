@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from lab import wait_until
+from lab import disks, wait_until
 from support import special_disks
 from support.traffic import Traffic
 
@@ -34,16 +34,18 @@ class Shaper:
 class Faults:
     """Each is in force inside its `with` block. The seed alone decides which come, and when."""
 
-    def __init__(self, lab, traffic, stallable, rng):
+    def __init__(self, lab, traffic, stallable, bystander, rng):
         self.lab = lab
         self.traffic = traffic
         self.stallable = stallable
+        self.bystander = bystander
         self.rng = rng
         self.shaper = Shaper(lab.client)
         # Losing a device takes as long as the others together, so it comes less often.
         self.of_a_link = 3 * [self.silence, self.one_way_silence, self.loss, self.reordering,
                               self.disconnection, self.removal] + [self.no_rdma_device]
-        self.others = [self.stalled_disk, self.offline_cpu, self.other_policy, self.reconnection]
+        self.others = [self.stalled_disk, self.offline_cpu, self.other_policy, self.reconnection,
+                       self.burst, self.burst]
 
     def draw(self):
         """A fault on one link or on both, and perhaps one elsewhere."""
@@ -127,6 +129,14 @@ class Faults:
             session.write("reconnect", 1)
         yield
 
+    @contextmanager
+    def burst(self):
+        """Enough requests from the second CPU for the paths to start on an extension."""
+        job = self.lab.client.start(f"exec taskset -c 1 dd if={self.bystander.device} of=/dev/null "
+                                    "bs=256k count=2 iflag=direct status=none")
+        yield
+        job.wait()
+
     def set_policy(self, policy):
         for session in self.traffic.sessions:
             session.write("mp_policy", policy)
@@ -137,7 +147,9 @@ def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed
                                                           pytestconfig):
     stallable = special_disks.stallable(lab.server)
     traffic = Traffic(lab, attach(stallable.device), seed, light=lab.config.debug)
-    faults, count = Faults(lab, traffic, stallable, rng), 0
+    bystander = attach(disks.ram_disk(lab.server), "bystander")
+    lab.client.run(f"echo 4 >/sys/block/$(basename {bystander.device})/queue/max_sectors_kb")
+    faults, count = Faults(lab, traffic, stallable, bystander, rng), 0
     while count < (pytestconfig.option.faults or (30 if full else 4)):
         with ExitStack() as in_force:
             for fault, *target in faults.draw():

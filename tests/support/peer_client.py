@@ -17,6 +17,7 @@ BLOCK = {name: number for number, name in enumerate(
     ["read", "write", "flush", "discard", "zeroes", "query", "open", "close"], start=1)}
 REGISTERED = RESEND = PING = ON_STANDBY = FORCES = 1
 PONG, ECHO = 2, 4
+EXTENDING = {"features": 2, "flags": 1}
 INLINE_SIZE = 8192
 QUEUE_DEPTH = 32
 BARRIER_SLOT, CALL_SLOT = 0, 1
@@ -170,8 +171,8 @@ class Session:
                     **self.terms).but(**fields)
 
     def connect_command(self, link, **fields):
-        """Each link has one path id. Connection 0 starts a new generation of it."""
-        self._generations[link] += not fields.get("index")
+        """Each link has one path id. Its own connection 0 starts a new generation of it."""
+        self._generations[link] += not fields.get("index") and not fields.get("flags")
         return Part("connect", source=link.client.ipv4, destination=link.server.ipv4,
                     port=self.port, credits=4, session=self.id, path=bytes([link.index + 1]),
                     generation=self._generations[link]).but(**fields)

@@ -10,7 +10,7 @@ SNAPSHOT = """
     shopt -s nullglob
     roots=(/sys/kernel/ib{trs,nbd}_* /sys/block/ibnbd*/ibnbd)
     find "${roots[@]}"
-    grep -rs '' "${roots[@]}" --exclude-dir=stats --exclude=rtt_us || true"""
+    grep -rs '' "${roots[@]}" --exclude-dir=stats --exclude={rtt_us,connections} || true"""
 
 
 def errno_of(folder, file, value):

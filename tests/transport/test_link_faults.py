@@ -182,6 +182,7 @@ def test_a_disk_that_stalls_for_20_seconds_causes_no_reconnect(lab, attach, seed
     stallable.resume()
     io.finish()
     assert reconnects(disk.session) == before
+    assert sum(path.rdma().failed_over for path in disk.session.paths()) <= 8
 
 
 @each_kernel_in_full

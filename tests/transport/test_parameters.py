@@ -14,7 +14,8 @@ from support.traffic import verified_io
 PARAMETERS = {
     "ibtrs_core": ["recv_ring", "send_ring", "inline_size", "unsignalled_count",
                    "unsignalled_bytes", "retry_count"],
-    "ibtrs_client": ["queue_depth", "connections_per_path", "small_mr_pool", "large_mr_pool"],
+    "ibtrs_client": ["queue_depth", "connections_per_path", "idle_s", "small_mr_pool",
+                     "large_mr_pool"],
     "ibtrs_server": ["queue_depth", "max_sessions", "pool_limit_mb", "lease_s", "rtrs_queue_depth",
                      "always_invalidate"],
     "ibnbd_server": ["port"]}
@@ -56,7 +57,7 @@ def test_the_smaller_queue_depth_wins(map_with, client_depth, server_depth):
 @pytest.mark.parametrize("parameters, connections", [({}, 2), ({"connections_per_path": 1}, 1)],
                          ids=["default", "capped"])
 def test_a_path_has_a_connection_for_each_cpu_up_to_a_cap(lab, map_with, parameters, connections):
-    disk = map_with({"ibtrs_client": parameters})
+    disk = map_with({"ibtrs_client": {"idle_s": 0, **parameters}})
     device = lab.links[0].client.rdma_device
     assert lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == connections
     for cpu in (0, 1):

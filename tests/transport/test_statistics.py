@@ -14,7 +14,8 @@ TRANSPORT = """
     frames_sent frames_received send_ring_full recv_ring_empty credit_stalls credit_updates
     acks_alone acks_piggybacked recv_refills small_mr_used small_mr_depleted large_mr_used
     large_mr_depleted mapping_failures connect_races stale_connections duplicates protocol_errors
-    work_requests doorbells completions copied_bytes registration_failures""".split()
+    work_requests doorbells completions copied_bytes registration_failures suspicions extensions
+    extension_failures""".split()
 RESETTABLE = ("rdma", "sg_entries", "cpu_migration", "reconnects", "wc_completion", "user_ib_msgs",
               "transport", "rdma_lat", "rdma_lat_us")
 

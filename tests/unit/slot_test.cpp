@@ -138,7 +138,9 @@ private:
 
     /// Whoever has the slot is done with it.
     void work() {
-        if (slot_.state == IBTRS_SRV_REPLYING) {
+        if (ibtrs_slot_is_recalled(&slot_) && random_.chance()) {
+            move_on();
+        } else if (slot_.state == IBTRS_SRV_REPLYING) {
             reply();
         } else if (slot_.state == IBTRS_SRV_FETCHING && !lends_) {
             has_data_ = true;

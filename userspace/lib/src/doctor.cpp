@@ -368,9 +368,9 @@ private:
                                 path.name, path.session, failures),
                     "That is a fault of IBTRS or of the adapter's driver. Report it, with dmesg.");
         }
-        // One that fails together with its path means nothing, so it takes more to be a fault.
+        // One may fail together with its path, so it is a fault only if most do.
         if (const auto failures = stats ? stats->transport["extension_failures"] : 0;
-            failures > 1 && failures > stats->transport["extensions"]) {
+            failures > 0 && failures > stats->transport["extensions"]) {
             warning("path",
                     fmt::format("path {} of session {} failed {} times to add a connection for "
                                 "each CPU",

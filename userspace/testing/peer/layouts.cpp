@@ -44,7 +44,7 @@ const Layout fault = {{"cause", 2}, text_field("reason")};
 
 const std::map<std::string, Layout> layouts = {
     {"connect", preamble + Layout{
-        {"index", 2}, {"reserved", 2}, {"generation", 8, 1}, id_field("session"),
+        {"index", 2}, {"flags", 2}, {"generation", 8, 1}, id_field("session"),
         id_field("path")}},
     {"accept", preamble + Layout{{"verdict", 2}, {"reserved", 2}}},
     {"trailer", {{"acknowledgment", 8}, {"records_size", 2}, {"credits", 2}, {"flags", 4}}},

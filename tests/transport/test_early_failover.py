@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0
+"""I/O leaves a silent path long before its timeout, and a path that is only slow is left alone."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from lab import wait_until
+from support.blockio import KIB
+from support.configs import each_kernel_in_full, fault, two_guests
+from support.paths import live_paths, reconnects, transport_totals
+from support.traffic import verified_io
+
+pytestmark = pytest.mark.parallel
+
+SMALL = [512, 4 * KIB, 8 * KIB]
+# Everything early happens at a fixed share of this, so no test depends on the guest's speed.
+LONG_TIMEOUT_MS = 40_000
+
+
+@pytest.fixture
+def session(disk):
+    disk.session.write("mp_policy", "round-robin")
+    return disk.session
+
+
+def wait_used(path):
+    goal = path.rdma().requests + 8
+    wait_until(lambda: path.rdma().requests >= goal, f"I/O on {path.name}")
+
+
+@fault
+@pytest.mark.parametrize("end", ["client", "server"])
+def test_small_io_moves_while_its_path_stays_up(lab, server, disk, session, seed, end):
+    """Whatever the silent end has sent, requests or replies, arrives late once it heals."""
+    session.write("path_timeout_ms", LONG_TIMEOUT_MS)
+    link = lab.links[0]
+    path, io = session.path(link), verified_io(lab.client, disk.device, seed, sizes=SMALL[:2])
+    wait_used(path)
+    getattr(link, end).silence()
+    io.advance(200)
+    assert path.connected and live_paths(server) == 2
+    assert path.rdma().failed_over > 0 and path.transport()["suspicions"] > 0
+
+    link.heal()
+    wait_used(path)
+    io.finish()
+    assert transport_totals(session)["protocol_errors"] == 0
+
+
+@fault
+def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
+    session.write("path_timeout_ms", 8000)
+    link = lab.links[0]
+    path, io = session.path(link), verified_io(lab.client, disk.device, seed, sizes=[32 * KIB])
+    wait_used(path)
+    link.silence()
+    path.wait_disconnected()
+    assert "while another path was heard" in path.read("detail")
+    link.heal()
+    io.finish()
+
+
+@two_guests
+@pytest.mark.long
+@pytest.mark.parametrize("host", ["client", "server"])
+def test_a_host_that_pauses_causes_no_reconnect_and_no_storm(lab, disk, session, seed, host):
+    depth, pauses = 8, 6
+    before, io = reconnects(session), verified_io(lab.client, disk.device, seed, depth)
+    pid = getattr(lab, host).qemu.pid
+    for _ in range(pauses):
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(0.5)
+        os.kill(pid, signal.SIGCONT)
+        io.advance()
+    io.finish()
+    assert reconnects(session) == before
+    assert sum(path.rdma().failed_over for path in session.paths()) < depth * pauses / 2
+
+
+@each_kernel_in_full
+@pytest.mark.long
+@pytest.mark.parametrize("sizes", [SMALL, [64 * KIB]], ids=["small", "large"])
+def test_one_saturated_link_causes_no_reconnect_and_no_storm(lab, disk, session, seed, sizes):
+    depth, link = 16, lab.links[0]
+    before = reconnects(session)
+    link.limit_rate(10)
+    io = verified_io(lab.client, disk.device, seed, depth, sizes)
+    wait_until(lambda: any(end.netem_counter("qlen") for end in link.ends), "a backlog")
+    io.advance(500)
+    io.finish()
+    assert reconnects(session) == before
+    assert session.path(link).rdma().failed_over < io.done / 10
