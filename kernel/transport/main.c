@@ -13,7 +13,7 @@ static_assert(IBTRS_MAX_MESSAGE == IBTRS_WIRE_MAX_MESSAGE);
 
 struct ibtrs_params ibtrs_params = {
 	.recv_ring		= { 12, IBTRS_MIN_CREDITS, IBTRS_MAX_CREDITS },
-	.send_ring		= { 8, 4, 1024 },
+	.send_ring		= { 6, 4, 1024 },
 	.inline_size		= { SZ_8K, 0, IBTRS_MAX_INLINE },
 	.unsignalled_count	= { 31, 0, 512 },
 	.unsignalled_bytes	= { SZ_256K, 0, SZ_16M },
@@ -24,7 +24,7 @@ EXPORT_SYMBOL_NS_GPL(ibtrs_params, IBTRS_NAMESPACE);
 ibtrs_module_param(recv_ring, ibtrs_params.recv_ring);
 MODULE_PARM_DESC(recv_ring, "32 KiB receive buffers in a connection (4 to 1024, default 12)");
 ibtrs_module_param(send_ring, ibtrs_params.send_ring);
-MODULE_PARM_DESC(send_ring, "32 KiB send buffers in a connection (4 to 1024, default 8)");
+MODULE_PARM_DESC(send_ring, "32 KiB send buffers in a connection (4 to 1024, default 6)");
 ibtrs_module_param(inline_size, ibtrs_params.inline_size);
 MODULE_PARM_DESC(inline_size, "Largest I/O that travels inside a frame (0 to 16384, default 8192)");
 ibtrs_module_param(unsignalled_count, ibtrs_params.unsignalled_count);

@@ -16,12 +16,13 @@ struct ibtrs_clt_link *ibtrs_clt_working_link(struct ibtrs_clt_session *session,
 	return best;
 }
 
-/* Load is that of the queue's own connection, which no other CPU writes. */
-struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned int queue)
+/* Load is that of the queue's own connection, which under load no other CPU writes. */
+static noinline_for_stack struct ibtrs_conn *choose_among(struct ibtrs_clt_session *session,
+							  unsigned int queue, int count)
 {
 	struct ibtrs_clt_candidate paths[IBTRS_MAX_PATHS];
 	struct ibtrs_conn *conns[IBTRS_MAX_PATHS];
-	int i, count = READ_ONCE(session->nr_indexes);
+	int i;
 
 	for (i = 0; i < count; i++) {
 		struct ibtrs_clt_link *link = ibtrs_clt_link_at(session, i);
@@ -41,4 +42,15 @@ struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned 
 		return NULL;
 	this_cpu_write(*session->last_path, i);
 	return conns[i];
+}
+
+struct ibtrs_conn *ibtrs_clt_choose(struct ibtrs_clt_session *session, unsigned int queue)
+{
+	int count = READ_ONCE(session->nr_indexes);
+	struct ibtrs_clt_link *link;
+
+	if (count > 1)
+		return choose_among(session, queue, count);
+	link = ibtrs_clt_link_at(session, 0);
+	return link ? ibtrs_clt_conn_for(link, queue) : NULL;
 }
