@@ -10,7 +10,7 @@ import pytest
 from lab import wait_until
 from support.blockio import KIB
 from support.configs import each_kernel_in_full, fault, two_guests
-from support.paths import live_paths, reconnects, transport_totals
+from support.paths import live_paths, reconnect_all, reconnects, transport_totals
 from support.traffic import verified_io
 
 pytestmark = pytest.mark.parallel
@@ -52,7 +52,11 @@ def test_small_io_moves_while_its_path_stays_up(lab, server, disk, session, seed
 
 @fault
 def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
-    session.write("path_timeout_ms", 8000)
+    # rxe breaks a connection when it repeats a registration, so it is made to wait for 4 s.
+    session.write("path_timeout_ms", LONG_TIMEOUT_MS)
+    reconnect_all(session)
+    session.wait_connected()
+    session.write("path_timeout_ms", 4000)
     link = lab.links[0]
     path, io = session.path(link), verified_io(lab.client, disk.device, seed, sizes=[32 * KIB])
     wait_used(path)

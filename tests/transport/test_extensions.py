@@ -71,7 +71,7 @@ def test_an_extended_path_fails_over_and_returns(lab, server, disk, seed):
 
 
 def test_a_path_goes_on_with_one_connection_if_the_server_has_no_room(lab, client, backing, rng):
-    lab.server.modprobe("ibtrs_server", memory_limit_mb=3)
+    lab.server.modprobe("ibtrs_server", address_limit_mb=3)
     server = ibnbd.Server(lab.server)
     server.load()
     server.export("disk", backing)
@@ -79,7 +79,7 @@ def test_a_path_goes_on_with_one_connection_if_the_server_has_no_room(lab, clien
     path, = disk.session.paths()
     load = load_second_cpu(disk)
     wait_until(lambda: path.transport()["extension_failures"], "the server to refuse")
-    assert "memory_limit_mb" in log_lines(lab.client, "goes on with one")[-1]
+    assert "address_limit_mb" in log_lines(lab.client, "goes on with one")[-1]
     assert [line for line in complaints(lab.client) if "connection for each CPU" in line]
     load.stop()
     assert (path.read("connections"), path.reconnects()) == ("1", (0, 0))
