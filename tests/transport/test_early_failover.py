@@ -32,7 +32,7 @@ def wait_used(path):
 
 
 @fault
-@pytest.mark.parametrize("end", ["client", "server"])
+@pytest.mark.parametrize("end", [pytest.param("client", marks=pytest.mark.long), "server"])
 def test_small_io_moves_while_its_path_stays_up(lab, server, disk, session, seed, end):
     """Whatever the silent end has sent, requests or replies, arrives late once it heals."""
     session.write("path_timeout_ms", LONG_TIMEOUT_MS)

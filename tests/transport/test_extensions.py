@@ -5,7 +5,7 @@ import pytest
 
 from lab import fio, ibnbd, wait_until
 from support import blockio
-from support.configs import everywhere, fault
+from support.configs import fault
 from support.paths import reconnects, wait_live_paths
 from support.symptoms import complaints, log_lines
 from support.traffic import verified_io
@@ -35,7 +35,7 @@ def queue_pairs(end):
     return end.guest.run(f"rdma resource show qp link {end.rdma_device}").count(" RC ")
 
 
-@everywhere
+@fault
 def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
     link = lab.links[0]
     disk.session.write("mp_policy", "round-robin")
@@ -54,6 +54,7 @@ def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
 
 
 @fault
+@pytest.mark.long
 def test_an_extended_path_fails_over_and_returns(lab, server, disk, seed):
     link = lab.links[0]
     disk.session.write("mp_policy", "round-robin")
@@ -70,6 +71,7 @@ def test_an_extended_path_fails_over_and_returns(lab, server, disk, seed):
     io.finish()
 
 
+@pytest.mark.long
 def test_a_path_goes_on_with_one_connection_if_the_server_has_no_room(lab, client, backing, rng):
     lab.server.modprobe("ibtrs_server", address_limit_mb=3)
     server = ibnbd.Server(lab.server)

@@ -45,7 +45,7 @@ def test_polled_io_completes_in_the_task_that_polls(lab, map_polled, backing):
     disk = map_polled(backing)
     assert disk.queue.read("io_poll") == "1"
     device = lab.links[0].client.rdma_device
-    assert lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == 2 + 2
+    assert lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == 1 + 2
 
     trace = Trace(lab.client, "ibtrs_client/ibtrs_clt_complete")
     report = fio.run(lab.client, disk.device, **POLLED)

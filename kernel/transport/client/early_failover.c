@@ -59,9 +59,13 @@ static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel,
 				  const struct ibtrs_clt_tick *tick)
 {
 	struct ibtrs_clt_suspicion *suspicion = &channel->suspicion;
-	u32 nr_heard = READ_ONCE(channel->base.nr_heard);
 	struct ibtrs_conn *conn = &channel->base.conn;
+	u32 nr_heard;
 
+	/* A caller who has stopped polling must not make the peer seem silent. */
+	if (conn->caller_polls && suspicion->trust != IBTRS_CLT_TRUSTED)
+		ibtrs_conn_poll(conn);
+	nr_heard = READ_ONCE(channel->base.nr_heard);
 	if (channel->waited && nr_heard == channel->nr_heard_seen)
 		ibtrs_clt_accuse(suspicion, tick);
 	else

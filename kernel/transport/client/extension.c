@@ -15,6 +15,7 @@
 /* Requests a second that would be better off on their own CPU's connection. */
 #define LEAST_DEMAND	50
 #define RETRY_JIFFIES	(30 * HZ)
+#define SOON_JIFFIES	HZ
 
 static bool is_due(const struct ibtrs_clt_link *link)
 {
@@ -83,16 +84,37 @@ static void join(struct ibtrs_clt_link *link, struct ibtrs_clt_link *extension)
 	rcu_assign_pointer(link->extension, extension);
 	mutex_unlock(&session->mutex);
 	ibtrs_link_count(&link->base, IBTRS_STAT_EXTENSIONS, 1);
+	link->was_put_off = false;
 
 	/* A request on the shared connection may now have its commit on another. */
-	synchronize_rcu();
+	synchronize_rcu_expedited();
 	session->protocol->commit(link->base.conns[0]);
 }
 
-/* The first half of its end. A request that it has just been given fails over. */
-void ibtrs_clt_evacuate_extension(struct ibtrs_clt_link *link)
+void ibtrs_clt_extension_release_work(struct work_struct *work)
 {
-	struct ibtrs_clt_link *extension = link->path->extension;
+	struct ibtrs_clt_path *path = container_of(work, struct ibtrs_clt_path, release_work);
+	struct ibtrs_clt_link *extension = path->spent_extension;
+
+	if (!extension)
+		return;
+	path->spent_extension = NULL;
+	ibtrs_clt_link_release(extension);
+	kfree_rcu(extension, rcu);
+}
+
+/* Waiting for work that has not started could need a worker that there is no memory for. */
+void ibtrs_clt_release_extension(struct ibtrs_clt_path *path)
+{
+	cancel_work_sync(&path->release_work);
+	ibtrs_clt_extension_release_work(&path->release_work);
+}
+
+/* Its requests fail over. Its release is slow, and must not hold up a failover of its path. */
+void ibtrs_clt_end_extension(struct ibtrs_clt_link *link)
+{
+	struct ibtrs_clt_path *path = link->path;
+	struct ibtrs_clt_link *extension = path->extension;
 
 	if (!extension)
 		return;
@@ -102,23 +124,11 @@ void ibtrs_clt_evacuate_extension(struct ibtrs_clt_link *link)
 	RCU_INIT_POINTER(link->extension, NULL);
 	mutex_unlock(&link->session->mutex);
 	ibtrs_clt_link_evacuate(extension);
-}
 
-void ibtrs_clt_release_extension(struct ibtrs_clt_path *path)
-{
-	struct ibtrs_clt_link *extension = path->extension;
-
-	if (!extension)
-		return;
+	ibtrs_clt_release_extension(path);
 	WRITE_ONCE(path->extension, NULL);
-	ibtrs_clt_link_release(extension);
-	kfree_rcu(extension, rcu);
-}
-
-static void end(struct ibtrs_clt_link *link)
-{
-	ibtrs_clt_evacuate_extension(link);
-	ibtrs_clt_release_extension(link->path);
+	path->spent_extension = extension;
+	queue_work(ibtrs_clt_wq, &path->release_work);
 }
 
 /* For a link that has joined. It may fail the link. */
@@ -141,13 +151,18 @@ void ibtrs_clt_review_extension(struct ibtrs_clt_link *link)
 					extension->base.reason);
 			return;
 		}
-		give_up_for_now(link, extension->base.reason);
-		end(link);
+		/* The server may still be taking the last one apart. */
+		if (extension->base.error == -EAGAIN && !link->was_put_off)
+			WRITE_ONCE(link->extend_from, get_jiffies_64() + SOON_JIFFIES);
+		else
+			give_up_for_now(link, extension->base.reason);
+		link->was_put_off = true;
+		ibtrs_clt_end_extension(link);
 	} else if (!extension->joined) {
 		/* Pairs with the end of connect_link(). */
 		if (smp_load_acquire(&extension->established))
 			join(link, extension);
 	} else if (!is_due(link) && !ibtrs_link_outstanding(&extension->base)) {
-		end(link);
+		ibtrs_clt_end_extension(link);
 	}
 }

@@ -99,7 +99,7 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link)
 	if (link->joined)
 		ibtrs_clt_withdraw(link);
 	ibtrs_clt_link_evacuate(link);
-	ibtrs_clt_evacuate_extension(link);
+	ibtrs_clt_end_extension(link);
 	if (link->joined)
 		ibtrs_clt_leave(link);
 	ibtrs_clt_release_extension(link->path);

@@ -61,6 +61,7 @@ struct ibtrs_clt_link {
 
 	/* extension.c's. The times are in jiffies. */
 	u32 demand_seen;
+	bool was_put_off;
 	u64 busy_until;
 	u64 extend_from;
 };
@@ -169,8 +170,9 @@ void ibtrs_clt_link_dismantle(struct ibtrs_clt_link *link);
 /* extension.c */
 void ibtrs_clt_weigh_demand(struct ibtrs_clt_link *link);
 void ibtrs_clt_review_extension(struct ibtrs_clt_link *link);
-void ibtrs_clt_evacuate_extension(struct ibtrs_clt_link *link);
+void ibtrs_clt_end_extension(struct ibtrs_clt_link *link);
 void ibtrs_clt_release_extension(struct ibtrs_clt_path *path);
+void ibtrs_clt_extension_release_work(struct work_struct *work);
 
 /* early_failover.c */
 void ibtrs_clt_suspicion_tick(struct timer_list *timer);

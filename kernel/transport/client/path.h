@@ -39,6 +39,8 @@ struct ibtrs_clt_path {
 	unsigned int strikes;			/* failures that count against it */
 	struct ibtrs_clt_link *link;
 	struct ibtrs_clt_link *extension;	/* others may see whether there is one */
+	struct ibtrs_clt_link *spent_extension;	/* release_work's, while that is queued */
+	struct work_struct release_work;
 	u64 generation;
 	u64 incarnation;			/* of the session that it last joined */
 	unsigned int retries;			/* since it was last up, or told to connect */

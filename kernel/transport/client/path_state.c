@@ -262,5 +262,6 @@ void ibtrs_clt_path_init_state(struct ibtrs_clt_path *path)
 {
 	path->state = IBTRS_CLT_CONNECTING;
 	INIT_WORK(&path->work, ibtrs_clt_path_work);
+	INIT_WORK(&path->release_work, ibtrs_clt_extension_release_work);
 	timer_setup(&path->pause, ibtrs_clt_path_pause_ended, 0);
 }

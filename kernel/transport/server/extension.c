@@ -61,6 +61,9 @@ static enum ibtrs_verdict begin(struct ibtrs_srv_path *path)
 	extension->link.owner = path;
 	ibtrs_link_count(&path->link, IBTRS_STAT_EXTENSIONS, 1);
 	set_extension(path, extension);
+	/* Whoever has just failed the path may have found nothing to cut. */
+	if (ibtrs_link_failed(&path->link))
+		ibtrs_srv_cut_extension(path);
 	return IBTRS_ACCEPTED;
 }
 
@@ -77,11 +80,14 @@ static enum ibtrs_verdict join(struct ibtrs_srv_path *path, unsigned int index)
 enum ibtrs_verdict ibtrs_srv_extend(struct ibtrs_srv_path *path, unsigned int index,
 				    struct ibtrs_link **link)
 {
-	enum ibtrs_verdict verdict = index ? join(path, index) : begin(path);
+	enum ibtrs_verdict verdict;
 
+	if (path->link.nr_conns + index >= path->nr_expected)
+		return IBTRS_MALFORMED;
+	verdict = index ? join(path, index) : begin(path);
 	if (verdict == IBTRS_ACCEPTED)
 		*link = &path->extension->link;
-	else
+	else if (verdict != IBTRS_TRY_AGAIN)
 		ibtrs_link_count(&path->link, IBTRS_STAT_EXTENSION_FAILURES, 1);
 	return verdict;
 }

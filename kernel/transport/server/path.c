@@ -201,13 +201,13 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 	if (!path || ibtrs_link_failed(&path->link))
 		return IBTRS_STALE_ATTEMPT;
 	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
-	if (path->protocol != protocol || connect->index + connect->extends >= path->nr_expected ||
+	if (path->protocol != protocol || connect->index >= path->nr_expected ||
 	    !ibtrs_addr_equal(&route->src, &path->route.src) ||
 	    !ibtrs_addr_equal(&route->dst, &path->route.dst))
 		return IBTRS_MALFORMED;
 	if (connect->extends)
 		return ibtrs_srv_extend(path, connect->index, link);
-	if (path->link.conns[connect->index]) {
+	if (path->link.conns[connect->index] || path->extension) {
 		ibtrs_link_count(&path->link, IBTRS_STAT_CONNECT_RACES, 1);
 		return IBTRS_STALE_ATTEMPT;
 	}

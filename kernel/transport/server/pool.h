@@ -3,7 +3,8 @@
  * Pages for the data of requests. They come from a server-wide pool with a limit, and when that is
  * used up from the session's reserve: its right to one largest request beyond the limit. So every
  * session makes progress whatever the others hold, and an idle one holds no page. A mempool stands
- * behind all reserves, for when the host itself has no memory.
+ * behind all reserves, for when the host itself has no memory. Only then can sessions that have
+ * stalled hold up others, and it takes four of them.
  */
 #ifndef IBTRS_SERVER_POOL_H
 #define IBTRS_SERVER_POOL_H
