@@ -34,9 +34,10 @@ class Table:
     def best_peer(self, row: str) -> str | None:
         """None unless there is one, and IBTRS to compare it with."""
         cells = self.samples[row]
-        peers = {peer: (geometric_mean if self.paired else median)(cells[peer])
+        peers = {peer: geometric_mean(cells[peer]) if self.paired else median(cells[peer])
                  for peer in PEERS if peer in cells and PRODUCT in cells}
-        return (max if self.higher_is_better else min)(peers, key=peers.__getitem__, default=None)
+        ranking = sorted(peers, key=peers.__getitem__, reverse=self.higher_is_better)
+        return ranking[0] if ranking else None
 
     def ratio(self, row: str) -> float | None:
         """IBTRS's median over that of the best peer, or the geometric mean of the pairs' ratios."""
