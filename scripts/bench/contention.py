@@ -48,7 +48,7 @@ def measure(plan: Plan) -> Table:
                 for row, workload in plan.workloads.items():
                     runs = [_record(lab, workload, contender.device, cpu, displacements)
                             for cpu in CPUS]
-                    shared, requests = _shared(*runs), REQUESTS * len(CPUS)
+                    shared, requests = shared_writes(*runs), REQUESTS * len(CPUS)
                     table.add(f"{row}: in all", name, sum(map(len, runs)) / requests)
                     table.add(f"{row}: shared", name, shared.total() / requests)
                     table.notes.append(f"{name} {row} shares in: " + (", ".join(
@@ -59,7 +59,7 @@ def measure(plan: Plan) -> Table:
     return table
 
 
-def _shared(one: list[Write], other: list[Write]) -> Counter[str]:
+def shared_writes(one: list[Write], other: list[Write]) -> Counter[str]:
     """A line that a single CPU writes for both belongs to that CPU, and never moves."""
     writers = defaultdict(set)
     for write in one + other:
