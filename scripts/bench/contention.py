@@ -71,7 +71,8 @@ def shared_writes(one: list[Write], other: list[Write]) -> Counter[str]:
 
 def _atomics(lab: Lab, module: str) -> Iterator[tuple[int, str, int]]:
     """Each one's offset in .text, its base register as a probe names it, and its displacement."""
-    lab.client.run(f"cp $(modinfo -n {module}) /run/lab/module.ko")
+    file = lab.client.run(f"modprobe --show-depends {module}").splitlines()[-1].split()[1]
+    lab.client.run(f"cp {file} /run/lab/module.ko")
     listing = host.run("objdump", "-dj.text", "--no-show-raw-insn", lab.shared / "module.ko")
     for match in filter(None, map(ATOMIC.match, listing.splitlines())):
         offset, displacement, register = match.groups("0")

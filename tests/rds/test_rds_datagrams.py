@@ -148,8 +148,14 @@ def test_a_new_session_learns_of_a_port_that_is_already_congested(a, b, near):
     assert a("ping(s, other); error_of(s.send, b'', there, flags=MSG_DONTWAIT)") == "ENOBUFS"
 
 
+@pytest.fixture
+def long_send_ring(lab):
+    """One round trip then carries more than a receiver takes."""
+    lab.client.modprobe("ibtrs_core", send_ring=12)
+
+
 @fault
-def test_a_receiver_that_is_overrun_refuses_and_loses_nothing(lab, a, b, near, far):
+def test_a_receiver_that_is_overrun_refuses_and_loses_nothing(lab, long_send_ring, a, b, near, far):
     """A backlog of tiny datagrams is under way long before the port is known to be congested."""
     count = 12000
     b("bystander = opened(me, 4001); s.set_receive_buffer(4096)")
