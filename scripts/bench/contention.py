@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lab import Lab, fio, host
+from lab import Config, Lab, fio, host
 from lab.host import progress
 
 from .contenders import PRODUCT, attached
@@ -39,7 +39,8 @@ class Write(NamedTuple):
 def measure(plan: Plan) -> Table:
     table = Table("Locks and atomic writes for each I/O, both ends together", digits=1,
                   higher_is_better=False)
-    with plan.lab("loopback", many=True) as lab:
+    # Its CPUs take turns, because QEMU's threads can miss the patch that removes a probe.
+    with Lab(Config(plan.kernel, plan.driver, "loopback", plan.adapter, many=True)) as lab:
         for name in plan.transports:
             if name == PRODUCT:  # with the connections that it has under load
                 lab.client.modprobe("ibtrs_client", idle_s=0)

@@ -50,6 +50,7 @@ static void ping_others(struct ibtrs_clt_link *link)
 	struct ibtrs_clt_link *other;
 
 	ibtrs_clt_for_each_link(other, link->session) {
+		/* If this misses a ping, the cost is one empty frame. */
 		if (other->path != link->path && !data_race(first_channel(other)->base.ping_sent))
 			ibtrs_conn_heartbeat(other->base.conns[0]);
 	}
@@ -60,6 +61,7 @@ static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel,
 {
 	struct ibtrs_clt_suspicion *suspicion = &channel->suspicion;
 	struct ibtrs_conn *conn = &channel->base.conn;
+	bool suspect;
 	u32 nr_heard;
 
 	/* A caller who has stopped polling must not make the peer seem silent. */
@@ -73,9 +75,10 @@ static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel,
 	channel->nr_heard_seen = nr_heard;
 	channel->waited = suspicion->trust != IBTRS_CLT_TRUSTED || atomic_read(&conn->outstanding);
 
-	if (conn->suspect != (suspicion->trust >= IBTRS_CLT_SUSPECT)) {
-		WRITE_ONCE(conn->suspect, !conn->suspect);
-		ibtrs_link_count(conn->link, IBTRS_STAT_SUSPICIONS, conn->suspect);
+	suspect = suspicion->trust >= IBTRS_CLT_SUSPECT;
+	if (suspect != conn->suspect) {
+		WRITE_ONCE(conn->suspect, suspect);
+		ibtrs_link_count(conn->link, IBTRS_STAT_SUSPICIONS, suspect);
 	}
 	return suspicion->trust;
 }

@@ -75,7 +75,8 @@ static void join(struct ibtrs_clt_link *link, struct ibtrs_clt_link *extension)
 	struct ibtrs_clt_session *session = link->session;
 
 	if (extension->base.max_pages < session->max_pages) {
-		ibtrs_link_fail(&extension->base, -ENODEV, "the route moved to another RDMA device");
+		ibtrs_link_fail(&extension->base, -ENODEV,
+				"the route moved to another RDMA device");
 		return;
 	}
 	mutex_lock(&session->mutex);
