@@ -14,7 +14,7 @@ from typing import NamedTuple
 from lab import Config, Lab, fio, host
 from lab.host import progress
 
-from .contenders import PRODUCT, attached
+from .contenders import PRODUCT, Ibtrs, attached
 from .operations import TRACING
 from .plan import Plan
 from .results import Table
@@ -45,6 +45,9 @@ def measure(plan: Plan) -> Table:
             if name == PRODUCT:  # with the connections that it has under load
                 lab.client.modprobe("ibtrs_client", idle_s=0)
             with attached(name, lab, routes_over(lab.links)) as contender:
+                if isinstance(contender, Ibtrs):  # its heartbeats would outnumber so few requests
+                    contender.session.write("path_timeout_ms", 600_000)
+                    contender.session.write("heartbeat_ms", 60_000)
                 displacements = _place_probes(lab)
                 for row, workload in plan.workloads.items():
                     runs = [_record(lab, workload, contender.device, cpu, displacements)

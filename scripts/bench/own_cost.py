@@ -23,10 +23,11 @@ CLIENT, SERVER, EITHER, DEVICE = "client", "server", "either", "device"
 # Code that both ends use. What has called it may still tell them apart.
 SHARED = "shared"
 FRAMES = {
+    # rxe_cq_post() wakes its consumer with interrupts off, so that is sampled as its own.
+    EITHER: r"^(irq_poll_softirq|blk_done_softirq|asm_sysvec_irq_work|rxe_cq_post)",
     DEVICE: SOFT_DEVICE + r"|^net_rx_action",
     CLIENT: r"\[(ibtrs_client|ibnbd_client|rtrs_client|rnbd_client|nvme_(rdma|core|fabrics))\]",
     SERVER: r"\[(ibtrs_server|ibnbd_server|rtrs_server|rnbd_server|nvmet|nvmet_rdma|null_blk)\]",
-    EITHER: r"^(irq_poll_softirq|blk_done_softirq|asm_sysvec_irq_work)",
     SHARED: r"\[(ibtrs|rtrs)_core\]|^ib_cq_completion",
 }
 # The soft devices work in unbound workers and threads, and every server in bound workers.

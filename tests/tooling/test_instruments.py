@@ -26,7 +26,7 @@ def test_paired_ratios_cancel_the_machines_mood_and_show_what_is_left():
     ("client", "", [""]),
     ("server", "kworker/0:1H", ["schedule", "worker_thread"]),
     ("server", "", ["send_frame [ibtrs_core]", "ibtrs_srv_native_welcome [ibtrs_server]"]),
-    ("either", "kworker/u4:1", ["ibtrs_rdma_cq_event [ibtrs_core]", "rxe_cq_post [rdma_rxe]"]),
+    ("either", "kworker/u4:1", ["queue_work_on", "rxe_cq_post [rdma_rxe]"]),
     ("either", "", ["send_frame [ibtrs_core]", "irq_poll_softirq", "put_request [ibtrs_client]"])])
 def test_a_sample_belongs_to_its_innermost_owner(owner, thread, stack):
     assert own_cost.owner_of(Sample(thread, stack)) == owner
