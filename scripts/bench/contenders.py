@@ -15,7 +15,6 @@ from lab.sysfs import Folder
 from .rig import Rig, Route
 
 DISK_MIB = 1024
-BESIDE_RNBD_PORT = 1233
 
 
 class Contender(ABC):
@@ -42,16 +41,18 @@ class Contender(ABC):
 
 
 class Ibtrs(Contender):
+    port = 1234
+
     def serve(self, backing: str, routes: list[Route]) -> None:
         server = ibnbd.Server(self.rig.server)
-        server.load(port=BESIDE_RNBD_PORT)
+        server.load(port=self.port)
         self._export = server.export("bench", backing,
                                      allow=",".join(route.source for route in routes))
         ibnbd.Client(self.rig.client).load()
 
     def attach(self, backing: str, routes: list[Route]) -> str:
         self._disk = ibnbd.Client(self.rig.client).map("bench", [route.path for route in routes],
-                                                       port=BESIDE_RNBD_PORT)
+                                                       port=self.port)
         self.session = self._disk.session
         return self._disk.device
 
@@ -64,6 +65,10 @@ class Ibtrs(Contender):
 
     def path(self, route: Route) -> ibtrs.Path:
         return ibtrs.Path(self.rig.client, f"{self.session.folder}/paths/ip:{route.destination}")
+
+
+class IbtrsBesideRnbd(Ibtrs):
+    port = 1233
 
 
 class Rnbd(Contender):
@@ -180,16 +185,16 @@ def backing_disk(guest: Machine, **attributes: int) -> str:
     return disks.null_blk(guest, DISK_MIB, **attributes)
 
 
-def _attach(name: str, rig: Rig, routes: list[Route],
+def _attach(contender: Contender, routes: list[Route],
             before_connecting: Callable[[], object] = lambda: None,
             **disk_attributes: int) -> Contender:
-    contender = CONTENDERS[name](rig)
+    rig = contender.rig
     foreign = {guest: set(guest.listdir("/sys/block")) for guest in rig.guests}
     backing = backing_disk(rig.server, **disk_attributes)
     contender.serve(backing, routes)
     before_connecting()
     contender.device = contender.attach(backing, routes)
-    wait_until(lambda: all(map(contender.connected, routes)), f"{name}'s paths")
+    wait_until(lambda: all(map(contender.connected, routes)), f"the paths of {contender.device}")
     for guest in rig.guests:
         for disk in set(guest.listdir("/sys/block")) - foreign[guest]:
             if guest.exists(scheduler := f"/sys/block/{disk}/queue/scheduler"):
@@ -201,7 +206,7 @@ def _attach(name: str, rig: Rig, routes: list[Route],
 def attached(name: str, rig: Rig, routes: list[Route],
              before_connecting: Callable[[], object] = lambda: None,
              **disk_attributes: int) -> Iterator[Contender]:
-    contender = _attach(name, rig, routes, before_connecting, **disk_attributes)
+    contender = _attach(CONTENDERS[name](rig), routes, before_connecting, **disk_attributes)
     yield contender
     contender.detach()
     rig.reset()
@@ -210,7 +215,8 @@ def attached(name: str, rig: Rig, routes: list[Route],
 @contextmanager
 def side_by_side(names: list[str], rig: Rig, routes: list[Route]) -> Iterator[dict[str, str]]:
     """Each with a disk of its own. Gives their devices."""
-    contenders = {name: _attach(name, rig, routes) for name in names}
+    kinds = CONTENDERS | {PRODUCT: IbtrsBesideRnbd}
+    contenders = {name: _attach(kinds[name](rig), routes) for name in names}
     yield {name: contender.device for name, contender in contenders.items()}
     for contender in contenders.values():
         contender.detach()
