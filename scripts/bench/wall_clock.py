@@ -33,7 +33,7 @@ def measure(plan: Plan) -> Table:
                     table.add(row, name, iops)
                 if (table.margin(row) or 0) <= WANTED_MARGIN:
                     break
-            progress(f"{row}: {table.ratio(row) or 0:.2f} after {rounds} rounds")
+            progress(f"{row}: {rounds} rounds")
     return table
 
 
