@@ -17,14 +17,18 @@ static unsigned long tick_jiffies(struct ibtrs_clt_link *link)
 				    IBTRS_CLT_TICKS_PER_TIMEOUT), 1UL);
 }
 
-/* Under the lock of a usable connection of @link, or from its timer. */
-void ibtrs_clt_watch_requests(struct ibtrs_clt_link *link)
+static void start_tick(struct ibtrs_clt_link *link)
 {
-	if (timer_pending(&link->suspicion_timer) || READ_ONCE(link->session->nr_joined) < 2 ||
-	    !(link->features & IBTRS_FEATURE_MOVES))
-		return;
 	WRITE_ONCE(link->last_tick, jiffies);
 	mod_timer(&link->suspicion_timer, jiffies + tick_jiffies(link));
+}
+
+/* Under the lock of a usable connection of @link. */
+void ibtrs_clt_watch_requests(struct ibtrs_clt_link *link)
+{
+	if (!timer_pending(&link->suspicion_timer) && READ_ONCE(link->session->nr_joined) > 1 &&
+	    link->features & IBTRS_FEATURE_MOVES)
+		start_tick(link);
 }
 
 static struct ibtrs_clt_channel *first_channel(struct ibtrs_clt_link *link)
@@ -134,12 +138,10 @@ void ibtrs_clt_suspicion_tick(struct timer_list *timer)
 	struct ibtrs_clt_link *link = container_of(timer, struct ibtrs_clt_link, suspicion_timer);
 
 	rcu_read_lock();
+	/* It goes on even with no other link left, or a connection might stay suspect for ever. */
 	if (!ibtrs_link_failed(&link->base) &&
-	    review(link, ibtrs_clt_working_link(link->session, link))) {
-		/* Even with no other link left, or a connection might stay suspect for ever. */
-		WRITE_ONCE(link->last_tick, jiffies);
-		mod_timer(timer, jiffies + tick_jiffies(link));
-	}
+	    review(link, ibtrs_clt_working_link(link->session, link)))
+		start_tick(link);
 	rcu_read_unlock();
 }
 
