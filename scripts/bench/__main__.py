@@ -79,7 +79,7 @@ def on_hosts(plan: Plan, arguments: argparse.Namespace,
              report: dict[str, object]) -> Iterator[tuple[str, Table]]:
     with closing(Hosts(arguments.client, arguments.server)) as hosts:
         report["releases"] = {each.name: each.run("uname -r") for each in hosts.guests}
-        yield "hosts", throughput.interleaved(plan, hosts, arguments.route, "two hosts",
+        yield "hosts", throughput.interleaved(plan, hosts, arguments.route,
                                               arguments.runtime_ms)
 
 

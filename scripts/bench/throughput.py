@@ -46,9 +46,9 @@ def variations(plan: Plan) -> Table:
     return table
 
 
-def interleaved(plan: Plan, rig: Rig, routes: list[Route], where: str, runtime_ms: int) -> Table:
+def interleaved(plan: Plan, rig: Rig, routes: list[Route], runtime_ms: int) -> Table:
     """The contenders take turns, so that a slow minute of the machine is not one's alone."""
-    table = Table(f"IOPS by the wall clock, {where}")
+    table = Table("IOPS by the wall clock, two hosts")
     for _ in range(plan.repeats):
         for name in plan.remote:
             _measure(table, rig, routes, name, plan.workloads, 1, runtime_ms)

@@ -86,7 +86,7 @@ class Checks:
     def speed(self) -> Iterator[str]:
         peers = [peer for peer, modules in PEER_MODULES.items() if self._can_run(peer, *modules)]
         plan = Plan("", "", "", [PRODUCT, *peers], list(ROWS), self._effort.samples, [], [])
-        yield throughput.interleaved(plan, self._hosts, self._routes, "two hosts",
+        yield throughput.interleaved(plan, self._hosts, self._routes,
                                      self._effort.sample_ms).as_text()
 
     def log(self) -> Iterator[str]:
