@@ -2,6 +2,8 @@
 /* A request's way through the disk. */
 #include <linux/bio.h>
 
+#include <ibtrs/gather.h>
+
 #include "export.h"
 #include "trace.h"
 
@@ -187,17 +189,18 @@ void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *req
 {
 	struct ibnbd_backing *backing = &open->export->backing;
 	struct ibnbd_srv_io *io = request->priv;
+	struct page *next = list_first_entry(&request->pages, struct page, lru);
 	u32 left = request->size;
-	struct page *page;
 	struct bio *bio;
 
 	bio = bio_alloc_bioset(backing->disk.bdev, DIV_ROUND_UP(left, PAGE_SIZE),
 			       operation_of(open, head), GFP_NOIO, &bios);
-	ibtrs_srv_for_each_page(page, request) {
-		u32 part = min_t(u32, left, PAGE_SIZE);
+	while (left) {
+		struct page *first = next;
+		u32 run = ibtrs_take_run(&next, left);
 
-		__bio_add_page(bio, page, part, 0);
-		left -= part;
+		__bio_add_page(bio, first, run, 0);
+		left -= run;
 	}
 	bio->bi_iter.bi_sector = range->sector;
 	bio->bi_iter.bi_size = range->sectors << SECTOR_SHIFT;

@@ -147,4 +147,18 @@ static inline unsigned int ibtrs_pages_touched(const struct scatterlist *sg, u32
 	return size ? DIV_ROUND_UP(offset_in_page(sg->offset) + size, PAGE_SIZE) : 0;
 }
 
+/* Move pages from the head of one list to the tail of another, or of the same. Returns how many. */
+static inline unsigned int ibtrs_move_pages(struct list_head *from, struct list_head *to,
+					    unsigned int most)
+{
+	struct list_head *last = from;
+	unsigned int count;
+
+	for (count = 0; count < most && !list_is_last(last, from); count++)
+		last = last->next;
+	if (count)
+		list_bulk_move_tail(to, from->next, last);
+	return count;
+}
+
 #endif

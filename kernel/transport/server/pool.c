@@ -7,6 +7,7 @@
 
 #include "pool.h"
 #include "session.h"
+#include "transport/common/carrier.h"
 
 #define MOST_CACHED	(SZ_4M / PAGE_SIZE)
 #define SPARE_PAGES	(4 * IBTRS_MAX_IO_SIZE / PAGE_SIZE)
@@ -52,26 +53,26 @@ unsigned long ibtrs_srv_pool_room(void)
 	return max(atomic_long_read(&room), 0L);
 }
 
-static unsigned int move_pages(struct list_head *from, struct list_head *to, unsigned int most)
-{
-	unsigned int moved;
-
-	for (moved = 0; moved < most && !list_empty(from); moved++)
-		list_move_tail(from->next, to);
-	return moved;
-}
-
+/* Pages that lie side by side cost the disk and the adapter one entry, so those are preferred. */
 static unsigned int allocate(struct list_head *pages, unsigned int count, gfp_t gfp)
 {
-	unsigned int done;
+	unsigned int done = 0, order = PAGE_ALLOC_COSTLY_ORDER;
 
-	for (done = 0; done < count; done++) {
-		struct page *page = alloc_page(gfp | __GFP_NOWARN);
+	while (done < count) {
+		struct page *page;
+		unsigned int i;
 
-		if (!page)
+		order = min_t(unsigned int, order, ilog2(count - done));
+		page = alloc_pages((order ? gfp & ~__GFP_RECLAIM : gfp) | __GFP_NOWARN, order);
+		if (!page && !order--)
 			break;
-		set_page_private(page, 0);
-		list_add_tail(&page->lru, pages);
+		if (!page)
+			continue;
+		split_page(page, order);
+		for (i = 0; i < 1U << order; i++, done++) {
+			set_page_private(page + i, 0);
+			list_add_tail(&page[i].lru, pages);
+		}
 	}
 	return done;
 }
@@ -129,7 +130,7 @@ static void put_in_pool(struct list_head *pages)
 	LIST_HEAD(kept);
 
 	spin_lock_irqsave(&cache->lock, flags);
-	cache->count += move_pages(pages, &kept, cache_limit - cache->count);
+	cache->count += ibtrs_move_pages(pages, &kept, cache_limit - cache->count);
 	list_splice(&kept, &cache->pages);
 	spin_unlock_irqrestore(&cache->lock, flags);
 	if (!list_empty(pages))
@@ -143,7 +144,7 @@ static bool get_from_pool(struct list_head *pages, unsigned int count, gfp_t gfp
 	unsigned long flags;
 
 	spin_lock_irqsave(&cache->lock, flags);
-	cached = move_pages(&cache->pages, pages, count);
+	cached = ibtrs_move_pages(&cache->pages, pages, count);
 	cache->count -= cached;
 	spin_unlock_irqrestore(&cache->lock, flags);
 	missing = count - cached;

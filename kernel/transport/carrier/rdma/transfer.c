@@ -81,6 +81,9 @@ int ibtrs_rdma_transfers_init(struct ibtrs_conn *conn)
 	ctx->window = LEAST_WINDOW;
 	ctx->quickest = ULONG_MAX;
 	ctx->chunk_pages = iwarp ? min_t(u32, CHUNK_PAGES, link->max_pages) : CHUNK_PAGES;
+	/* A long bounce buffer may be hard to find. */
+	ctx->longest_entry = ibtrs_rdma_domain(link)->bounces ? PAGE_SIZE :
+			     ib_dma_max_seg_size(ibtrs_rdma_device(link)) & PAGE_MASK;
 	ctx->write_sges = clamp_t(int, attrs->max_send_sge, 1, CHUNK_PAGES);
 	ctx->read_sges = clamp_t(int, attrs->max_sge_rd, 1, ctx->write_sges);
 	if (iwarp)
@@ -141,13 +144,18 @@ static bool needs_sink(const struct ibtrs_rdma_chunk *chunk)
 /* Put the transfer's next chunk->size bytes in the scatterlist, and return its length. */
 static unsigned int gather_pages(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer *transfer)
 {
-	struct page *page = list_first_entry(transfer->pages, struct page, lru);
-	unsigned int i, nr_sg = DIV_ROUND_UP(chunk->size, PAGE_SIZE);
+	struct page *next = list_first_entry(transfer->pages, struct page, lru);
+	u32 left = chunk->size, longest = transfers_of(chunk->conn)->longest_entry;
+	struct scatterlist *sg = chunk->sg;
 
-	sg_init_table(chunk->sg, nr_sg);
-	for (i = 0; i < nr_sg; i++, page = list_next_entry(page, lru))
-		sg_set_page(&chunk->sg[i], page, min(chunk->size - i * PAGE_SIZE, PAGE_SIZE), 0);
-	return nr_sg;
+	for (; left; left -= sg++->length) {
+		struct page *first = next;
+
+		*sg = (struct scatterlist){};
+		sg_set_page(sg, first, ibtrs_take_run(&next, min(left, longest)), 0);
+	}
+	sg_mark_end(sg - 1);
+	return sg - chunk->sg;
 }
 
 /* The same for a loan, whose pieces may make the chunk smaller. */
@@ -212,10 +220,8 @@ static void advance_pages(struct ibtrs_rdma_chunk *chunk, struct ibtrs_transfer 
 {
 	struct list_head *pages = transfer->pages;
 	struct list_head *owner = transfer->dir == IBTRS_READ ? &chunk->piece.pages : pages;
-	unsigned int i;
 
-	for (i = 0; i < chunk->nr_sg; i++)
-		list_move_tail(pages->next, owner);
+	ibtrs_move_pages(pages, owner, DIV_ROUND_UP(chunk->size, PAGE_SIZE));
 	chunk->piece.from_reserve = transfer->from_reserve;
 }
 

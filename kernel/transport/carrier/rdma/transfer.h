@@ -17,6 +17,7 @@ struct ibtrs_rdma_chunk;
 struct ibtrs_rdma_transfers {
 	struct ibtrs_rdma_chunk *chunks[IBTRS_RDMA_CHUNKS];
 	unsigned int chunk_pages;
+	u32 longest_entry;		/* of a scatterlist */
 	unsigned int write_sges;
 	unsigned int read_sges;
 	unsigned int wrs_per_chunk;
