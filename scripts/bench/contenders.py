@@ -71,6 +71,12 @@ class IbtrsBesideRnbd(Ibtrs):
     port = 1233
 
 
+class IbtrsWithoutCopies(Ibtrs):
+    def serve(self, backing: str, routes: list[Route]) -> None:
+        self.rig.client.modprobe("ibtrs_core", inline_size=0)
+        super().serve(backing, routes)
+
+
 class Rnbd(Contender):
     always_invalidate = "Y"
 
@@ -179,6 +185,7 @@ LOCAL = "null_blk"
 CONTENDERS: dict[str, Callable[[Rig], Contender]] = {
     PRODUCT: Ibtrs, "rnbd": Rnbd, "rnbd-noinv": RnbdWithoutInvalidation, "nvme": Nvme,
     LOCAL: Local}
+UNCOPIED = "ibtrs-uncopied"
 
 
 def backing_disk(guest: Machine, **attributes: int) -> str:
@@ -206,7 +213,8 @@ def _attach(contender: Contender, routes: list[Route],
 def attached(name: str, rig: Rig, routes: list[Route],
              before_connecting: Callable[[], object] = lambda: None,
              **disk_attributes: int) -> Iterator[Contender]:
-    contender = _attach(CONTENDERS[name](rig), routes, before_connecting, **disk_attributes)
+    kinds = CONTENDERS | {UNCOPIED: IbtrsWithoutCopies}
+    contender = _attach(kinds[name](rig), routes, before_connecting, **disk_attributes)
     yield contender
     contender.detach()
     rig.reset()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from lab.host import progress
 
 from . import limit
-from .contenders import LOCAL, attached
+from .contenders import LOCAL, PRODUCT, UNCOPIED, attached
 from .plan import Plan
 from .results import Table
 from .rig import Rig, Route, routes_over
@@ -43,6 +43,15 @@ def variations(plan: Plan) -> Table:
                 rows = {row: load for row, load in VARIATIONS.items() if load.late_disk == late}
                 _measure(table, lab, routes_over(lab.links), name, rows, plan.repeats, COUNTED_MS,
                          **(LATE_DISK if late else {}))
+    return table
+
+
+def copies(plan: Plan) -> Table:
+    table = Table("Counted IOPS of small I/O that is copied, and that is registered")
+    rows = {row: load for row, load in plan.workloads.items() if row.startswith("4k")}
+    with plan.lab("loopback", count=True) as lab:
+        for name in (PRODUCT, UNCOPIED):
+            _measure(table, lab, routes_over(lab.links), name, rows, plan.repeats, COUNTED_MS)
     return table
 
 
