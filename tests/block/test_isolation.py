@@ -3,9 +3,9 @@
 
 import pytest
 
-from lab import disks, wait_until
-from support import blockio
-from support.blockio import KIB
+from lab import disks, fio, ibnbd, wait_until
+from support import allocations, blockio, special_disks
+from support.blockio import KIB, MIB
 from support.configs import fault
 from support.paths import disconnect_all, reconnect_all, wait_live_paths
 from support.refusals import assert_refused
@@ -30,6 +30,47 @@ def test_a_disk_whose_queue_is_full_holds_up_no_other(lab, attach, backing, rng)
     for write in writes:
         write.wait()
     lab.server.write(SCSI_DELAY_JIFFIES, 0)
+
+
+@pytest.mark.long
+def test_a_device_has_512_requests_in_flight_with_the_defaults(lab, attach):
+    stallable = special_disks.stallable(lab.server)
+    disk = attach(stallable.device, links=lab.links[:1])
+    path, = disk.session.paths()
+    stallable.suspend()
+    reads = fio.Fio(lab.client, disk.device, rw="randread", bs="512", iodepth=512, number_ios=512,
+                    cpus_allowed=0)
+    wait_until(lambda: path.rdma().in_flight == 512, "all to leave", timeout=lab.client.timeout)
+    stallable.resume()
+    assert reads.wait().reads == 512
+
+
+@pytest.mark.long
+@pytest.mark.runs_on("debug")
+def test_with_no_free_memory_only_four_stalled_sessions_hold_up_another(lab, client, rng):
+    lab.server.modprobe("ibtrs_server", pool_limit_mb=0)
+    server = ibnbd.Server(lab.server)
+    server.load()
+    backings = [special_disks.stallable(lab.server) for _ in range(5)]
+    for number, backing in enumerate(backings):
+        server.export(f"disk{number}", backing.device)
+    healthy, *stalled = (client.map(f"disk{number}", lab.links[:1], session=f"session{number}")
+                         for number in range(5))
+    shortage = allocations.PageShortage(lab.server, "ibtrs_server")
+
+    for disk, backing in zip(stalled, backings[1:]):
+        blockio.assert_works(healthy, rng)
+        backing.suspend()
+        fio.Fio(lab.client, disk.device, rw="read", bs=MIB, size=MIB)
+        wait_until(lambda: disk.session.paths()[0].rdma().in_flight, "the read to leave",
+                   timeout=lab.client.timeout)
+    write = blockio.start_write(lab.client, healthy.device, 0, rng.randbytes(4 * KIB))
+    wait_until(lambda: healthy.session.paths()[0].rdma().in_flight, "the write to leave")
+    goal = shortage.failures + 50
+    wait_until(lambda: shortage.failures >= goal, "the server to keep trying")
+    assert write.running
+    shortage.end()
+    write.wait()
 
 
 @fault

@@ -8,6 +8,7 @@ import pytest
 
 from lab import disks, wait_until
 from support import special_disks
+from support.paths import transport_totals
 from support.traffic import Traffic
 
 pytestmark = pytest.mark.parallel
@@ -163,4 +164,5 @@ def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed
         traffic.assert_running()
         lab.check_kernels()
     traffic.finish()
+    assert count < 200 or transport_totals(bystander.session)["extensions"]
     print("requests and rounds of messages:", *(stream.done for stream in traffic.streams))

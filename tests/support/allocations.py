@@ -31,15 +31,38 @@ def text_range(guest, module):
     return start, min([start + size, *(other for other in starts.values() if other > start)])
 
 
+def confine(injector, module):
+    start, end = text_range(injector.guest, module)
+    injector.write("require-start", hex(start))
+    injector.write("require-end", hex(end))
+
+
+class PageShortage:
+    """From now on a module gets no page for which it cannot wait."""
+
+    def __init__(self, guest, module):
+        allow_failures(guest)
+        self._pages = injectors(guest)[1]
+        confine(self._pages, module)
+        for file, value in {"ignore-gfp-wait": "Y", "ignore-gfp-highmem": "N", "space": 0,
+                            "times": PLENTY, "probability": 100}.items():
+            self._pages.write(file, value)
+
+    @property
+    def failures(self):
+        return PLENTY - int(self._pages.read("times"), 0)
+
+    def end(self):
+        self._pages.write("probability", 0)
+
+
 class SlabFailure:
     """Fails one allocation made on a module's behalf, in whichever thread."""
 
     def __init__(self, guest, module):
         allow_failures(guest)
         self._slab = injectors(guest)[0]
-        start, end = text_range(guest, module)
-        self._slab.write("require-start", hex(start))
-        self._slab.write("require-end", hex(end))
+        confine(self._slab, module)
 
     @contextmanager
     def after(self, size):
