@@ -11,6 +11,7 @@ from .guest import Guest
 IPV4_NETWORKS = ("192.0.2", "198.51.100")
 HOST_NUMBERS = {"server": 1, "client": 2}
 NETEM_QUEUE_PACKETS = 100_000
+ROCE_OPCODE_OFFSET, ROCE_ACKNOWLEDGE = 28, 0x11
 
 
 @dataclass
@@ -27,7 +28,7 @@ class End:
     role: str
     shaped: bool = False
     was_shaped: bool = False
-    counts_dscp: bool = False
+    has_classes: bool = False
     earlier_drops: int = 0
 
     @property
@@ -76,14 +77,24 @@ class End:
 
     def count_dscp(self, tos: int) -> Callable[[], int]:
         """Start counting the IPv4 packets sent with this traffic class, on an idle link."""
-        self.counts_dscp = True
-        device = f"dev {self.interface}"
-        self.guest.run(f"""
-            tc qdisc replace {device} root handle 1: prio bands 2 priomap {'0 ' * 16}
-            tc qdisc add {device} parent 1:2 netem
-            tc filter add {device} parent 1: protocol ip u32 match ip tos {tos:#x} 0xfc flowid 1:2
-            """)
+        self._classify(f"ip tos {tos:#x} 0xfc", into_netem=True)
         return lambda: self.netem_counter("packets")
+
+    def spare_acknowledgments(self) -> Callable[[str], object]:
+        """On an idle RoCE link. Returns a way to shape all else that this end sends over IPv4."""
+        self._classify(f"u8 {ROCE_ACKNOWLEDGE:#x} 0xff at {ROCE_OPCODE_OFFSET}", into_netem=False)
+        return lambda netem: self.guest.run(
+            f"tc qdisc change dev {self.interface} parent 1:2 handle 2: netem {netem}")
+
+    def _classify(self, match: str, into_netem: bool) -> None:
+        """Only the packets that match pass through netem, or only the others."""
+        self.has_classes = True
+        device, matching, others = f"dev {self.interface}", int(into_netem), int(not into_netem)
+        self.guest.run(f"""
+            tc qdisc replace {device} root handle 1: prio bands 2 priomap {f'{others} ' * 16}
+            tc qdisc add {device} parent 1:2 handle 2: netem limit {NETEM_QUEUE_PACKETS}
+            tc filter add {device} parent 1: protocol ip u32 match {match} flowid 1:{matching + 1}
+            """)
 
     def silence(self) -> None:
         """Drop all that this end sends. The other direction still works."""
@@ -97,12 +108,12 @@ class End:
 
     def renew_queue(self) -> None:
         """For a reset, when nothing is being sent."""
-        if self.counts_dscp:
+        if self.has_classes:
             self.delete_rdma_device()
             self.guest.run(f"tc qdisc del dev {self.interface} root; {self.netem_command()}")
-        if self.counts_dscp or self.was_shaped:
+        if self.has_classes or self.was_shaped:
             self.earlier_drops = self.netem_counter("drops")
-        self.counts_dscp = self.was_shaped = False
+        self.has_classes = self.was_shaped = False
 
     def add_rdma_device(self) -> None:
         self.guest.run(self.add_rdma_command())

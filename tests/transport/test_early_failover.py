@@ -50,13 +50,17 @@ def test_small_io_moves_while_its_path_stays_up(lab, server, disk, session, seed
     assert transport_totals(session)["protocol_errors"] == 0
 
 
-@fault
-def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
-    # rxe breaks a connection when it repeats a registration, so it is made to wait for 4 s.
+def put_off_repeats(session):
+    """rxe breaks a connection when it repeats a registration, so it is made to wait for 4 s."""
     session.write("path_timeout_ms", LONG_TIMEOUT_MS)
     reconnect_all(session)
     session.wait_connected()
     session.write("path_timeout_ms", 4000)
+
+
+@fault
+def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
+    put_off_repeats(session)
     link = lab.links[0]
     path, io = session.path(link), verified_io(lab.client, disk.device, seed, sizes=[32 * KIB])
     wait_used(path)
@@ -65,6 +69,24 @@ def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
     assert "while another path was heard" in path.read("detail")
     link.heal()
     io.finish()
+
+
+@pytest.mark.long
+def test_a_silent_path_stays_up_while_its_frames_are_acknowledged(lab, attach, backing, seed):
+    link = lab.links[0]
+    shape_frames = link.server.spare_acknowledgments()
+    disk = attach(backing)
+    disk.session.write("mp_policy", "round-robin")
+    put_off_repeats(disk.session)
+    path, before = disk.session.path(link), reconnects(disk.session)
+    io = verified_io(lab.client, disk.device, seed, sizes=[32 * KIB])
+    wait_used(path)
+    shape_frames("delay 2s")
+    wait_until(lambda: path.transport()["suspicions"], "an alarm")
+    io.advance()
+    shape_frames("delay 0s")
+    io.finish()
+    assert reconnects(disk.session) == before
 
 
 @two_guests

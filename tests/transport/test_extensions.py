@@ -39,8 +39,6 @@ def queue_pairs(end):
 def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
     link = lab.links[0]
     disk.session.write("mp_policy", "round-robin")
-    # On the debug kernel, one large request can keep a connection silent for a third of a second.
-    disk.session.write("path_timeout_ms", 8000)
     path, before = disk.session.path(link), reconnects(disk.session)
     io = verified_io(lab.client, disk.device, seed, depth=2, pause_s=0.2)
     for _ in range(2):

@@ -7,7 +7,7 @@ namespace ibtrs::tests {
 namespace {
 
 constexpr __u32 tick_us = 16'000;
-constexpr ibtrs_clt_tick witnessed{tick_us, 1'000'000, 100, 100, true};
+constexpr ibtrs_clt_tick witnessed{tick_us, 1'000'000, 100, 100, true, false};
 
 /// How long the connection must stay silent to come to `trust`.
 __u64 time_until(ibtrs_clt_suspicion &suspicion, ibtrs_clt_trust trust,
@@ -42,7 +42,7 @@ TEST(Suspicion, AllowsTwoRoundTripsWhateverTheWitness) {
         ibtrs_clt_suspicion suspicion{};
         const ibtrs_clt_tick tick{tick_us, static_cast<__u32>(random.between(50'000, 600'000'000)),
                                   static_cast<__u32>(random.below(500'000)),
-                                  static_cast<__u32>(random.below(5'000'000)), true};
+                                  static_cast<__u32>(random.below(5'000'000)), true, false};
         ASSERT_GE(time_until(suspicion, IBTRS_CLT_SUSPECT, tick),
                   2 * tick.rtt_us + tick.timeout_us / 32);
     }
@@ -60,6 +60,17 @@ TEST(Suspicion, SoonStopsRaisingAlarmsOnALinkThatIsOnlySlow) {
         ibtrs_clt_acquit(&suspicion);
     }
     EXPECT_EQ(alarms, 3);
+}
+
+TEST(Suspicion, CondemnsOnlyFromWhenFramesStopBeingDelivered) {
+    ibtrs_clt_suspicion suspicion{};
+    ibtrs_clt_tick delivered = witnessed;
+    delivered.delivered = true;
+    for (int tick = 0; tick < 50; ++tick) {
+        ibtrs_clt_accuse(&suspicion, &delivered);
+    }
+    EXPECT_EQ(suspicion.trust, IBTRS_CLT_SUSPECT);
+    EXPECT_EQ(time_until(suspicion, IBTRS_CLT_CONDEMNED), 50 * tick_us + 256'000);
 }
 
 TEST(Suspicion, IsAsQuickAsEverAfterACalmTime) {

@@ -60,8 +60,18 @@ static void ping_others(struct ibtrs_clt_link *link)
 	}
 }
 
-static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel,
-				  const struct ibtrs_clt_tick *tick)
+/* While a connection is overdue, each of its frames is signalled. */
+static bool has_delivered(struct ibtrs_clt_channel *channel)
+{
+	struct ibtrs_conn *conn = &channel->base.conn;
+	u32 completed = READ_ONCE(conn->frames_completed), before = channel->completed_seen;
+
+	channel->completed_seen = completed;
+	return conn->link->completes_on_delivery &&
+	       (completed != before || completed == READ_ONCE(conn->frames_posted));
+}
+
+static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel, struct ibtrs_clt_tick *tick)
 {
 	struct ibtrs_clt_suspicion *suspicion = &channel->suspicion;
 	struct ibtrs_conn *conn = &channel->base.conn;
@@ -72,6 +82,7 @@ static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel,
 	if (conn->caller_polls && suspicion->trust != IBTRS_CLT_TRUSTED)
 		ibtrs_conn_poll(conn);
 	nr_heard = READ_ONCE(channel->base.nr_heard);
+	tick->delivered = has_delivered(channel);
 	if (channel->waited && nr_heard == channel->nr_heard_seen)
 		ibtrs_clt_accuse(suspicion, tick);
 	else
@@ -79,6 +90,7 @@ static enum ibtrs_clt_trust judge(struct ibtrs_clt_channel *channel,
 	channel->nr_heard_seen = nr_heard;
 	channel->waited = suspicion->trust != IBTRS_CLT_TRUSTED || atomic_read(&conn->outstanding);
 
+	WRITE_ONCE(channel->overdue, suspicion->trust != IBTRS_CLT_TRUSTED);
 	suspect = suspicion->trust >= IBTRS_CLT_SUSPECT;
 	if (suspect != conn->suspect) {
 		WRITE_ONCE(conn->suspect, suspect);

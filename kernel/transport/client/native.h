@@ -26,10 +26,12 @@ struct ibtrs_clt_channel {
 	struct list_head to_resend;
 	bool expects_late_replies;		/* to requests that have moved away */
 
-	/* The suspicion timer's own, but the poll clears the last. */
+	/* The suspicion timer's own, but senders read @overdue, and the poll clears @must_move. */
 	struct ibtrs_clt_suspicion suspicion;
 	u32 nr_heard_seen;
+	u32 completed_seen;
 	bool waited;
+	bool overdue;
 	bool must_move;
 };
 

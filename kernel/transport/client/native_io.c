@@ -124,6 +124,7 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fr
 	if (!atomic_read(&conn->outstanding))
 		return;
 	ibtrs_clt_watch_requests(ibtrs_clt_link_of(conn));
+	tx->send.signalled |= READ_ONCE(channel->overdue);
 
 	/* These first: they need little room, which inline data could otherwise always fill. */
 	put_all_registered(channel, tx);

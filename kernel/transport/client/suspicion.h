@@ -5,7 +5,8 @@
  *
  * A slow disk causes no silence, because the server still answers pings. Silence counts only while
  * another path is heard, so a host that pauses is not suspected either. A link that is merely full
- * speaks again, and each such false alarm doubles the time that it is given.
+ * speaks again, and each such false alarm doubles the time that it is given. It is not condemned
+ * while its frames still reach the peer's adapter.
  */
 #ifndef IBTRS_CLIENT_SUSPICION_H
 #define IBTRS_CLIENT_SUSPICION_H
@@ -34,12 +35,14 @@ struct ibtrs_clt_tick {
 	__u32 rtt_us;
 	__u32 witness_rtt_us;
 	bool witnessed;			/* another path was heard */
+	bool delivered;			/* the peer's adapter has acknowledged a frame, or has all */
 };
 
 struct ibtrs_clt_suspicion {
 	enum ibtrs_clt_trust trust;
 	__u64 silent_us;
 	__u64 witnessed_us;
+	__u64 delivered_at_us;		/* what witnessed_us was at the last delivery */
 	__u32 doublings;
 	__u32 calm_ticks;
 };
@@ -57,6 +60,7 @@ static inline void ibtrs_clt_acquit(struct ibtrs_clt_suspicion *suspicion)
 	suspicion->trust = IBTRS_CLT_TRUSTED;
 	suspicion->silent_us = 0;
 	suspicion->witnessed_us = 0;
+	suspicion->delivered_at_us = 0;
 }
 
 /* For one that has been silent for the whole tick. */
@@ -79,7 +83,10 @@ static inline void ibtrs_clt_accuse(struct ibtrs_clt_suspicion *suspicion,
 	suspicion->witnessed_us += (__u64)tick->elapsed_us + tick->witness_rtt_us;
 	if (suspicion->witnessed_us > suspicion->silent_us)
 		suspicion->witnessed_us = suspicion->silent_us;
-	if (suspicion->witnessed_us >= allowed_us / IBTRS_CLT_CONDEMN_DIVISOR + round_trips_us)
+	if (tick->delivered)
+		suspicion->delivered_at_us = suspicion->witnessed_us;
+	if (suspicion->witnessed_us - suspicion->delivered_at_us >=
+	    allowed_us / IBTRS_CLT_CONDEMN_DIVISOR + round_trips_us)
 		suspicion->trust = IBTRS_CLT_CONDEMNED;
 	else if (suspicion->witnessed_us >= allowed_us / IBTRS_CLT_SUSPECT_DIVISOR + round_trips_us)
 		suspicion->trust = IBTRS_CLT_SUSPECT;

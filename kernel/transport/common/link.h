@@ -64,6 +64,7 @@ struct ibtrs_link {
 	u32 hca_port;
 	unsigned int max_pages;			/* in one exposure */
 	bool signals_every_frame;
+	bool completes_on_delivery;		/* a frame, and not as soon as it has left */
 
 	unsigned int nr_conns;			/* one past the highest index in use */
 	struct ibtrs_conn *conns[IBTRS_LINK_MAX_CONNS];

@@ -68,6 +68,7 @@ static void note_traits(struct ibtrs_rdma_domain *domain, u32 port)
 				(PAGE_SIZE / domain->mr_page_size));
 	/* siw lends an unsignalled buffer to TCP, which may read it after it has been reused. */
 	link->signals_every_frame = domain->iwarp;
+	link->completes_on_delivery = !domain->iwarp;
 }
 
 static int ibtrs_rdma_add_device(struct ib_device *ib_device)
