@@ -27,7 +27,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(ibtrs_needs REQUIRED IMPORTED_TARGET devmapper libkmod mount)
+pkg_check_modules(ibtrs_needs REQUIRED IMPORTED_TARGET devmapper libkmod libsodium mount)
 
 add_compile_options(-Wall -Wextra -Wconversion $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>
     $<$<BOOL:${IBTRS_WERROR}>:-Werror>)

@@ -41,6 +41,8 @@ static inline const char *ibnbd_cause_name(enum ibnbd_cause cause)
 		[IBNBD_CAUSE_RECORD]		= "record",
 		[IBNBD_CAUSE_TOO_MANY]		= "too_many",
 		[IBNBD_CAUSE_IO_ERROR]		= "io_error",
+		[IBNBD_CAUSE_KEY]		= "key",
+		[IBNBD_CAUSE_UNPROTECTED]	= "unprotected",
 	};
 
 	return names[cause];

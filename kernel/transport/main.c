@@ -5,6 +5,7 @@
 #include "carrier/rdma/carrier.h"
 #include "common/params.h"
 #include "common/refusal.h"
+#include "proto/host_keys.h"
 #include "proto/msgq.h"
 
 static_assert(IBTRS_NAME_SIZE == IBTRS_WIRE_NAME_SIZE);
@@ -18,6 +19,7 @@ struct ibtrs_params ibtrs_params = {
 	.unsignalled_count	= { 31, 0, 512 },
 	.unsignalled_bytes	= { SZ_256K, 0, SZ_16M },
 	.retry_count		= { 7, 0, 7 },
+	.rekey_mb		= { SZ_64K, 1, SZ_64K },
 };
 EXPORT_SYMBOL_NS_GPL(ibtrs_params, IBTRS_NAMESPACE);
 
@@ -33,6 +35,8 @@ ibtrs_module_param(unsignalled_bytes, ibtrs_params.unsignalled_bytes);
 MODULE_PARM_DESC(unsignalled_bytes, "Most bytes in a row without a completion (0 to 16777216, default 262144)");
 ibtrs_module_param(retry_count, ibtrs_params.retry_count);
 MODULE_PARM_DESC(retry_count, "Times that the adapter sends a lost packet again (0 to 7, default 7)");
+ibtrs_module_param(rekey_mb, ibtrs_params.rekey_mb);
+MODULE_PARM_DESC(rekey_mb, "MiB that a connection sends under one key (1 to 65536, default 65536)");
 
 static int __init ibtrs_core_init(void)
 {
@@ -43,11 +47,21 @@ static int __init ibtrs_core_init(void)
 	err = ibtrs_msgq_module_init();
 	if (err)
 		goto exit_rdma;
-	err = ibtrs_refusal_module_init();
+	err = ibtrs_seal_module_init();
 	if (err)
 		goto exit_msgq;
+	err = ibtrs_refusal_module_init();
+	if (err)
+		goto exit_seal;
+	err = ibtrs_host_keys_module_init();
+	if (err)
+		goto exit_refusal;
 	return 0;
 
+exit_refusal:
+	ibtrs_refusal_module_exit();
+exit_seal:
+	ibtrs_seal_module_exit();
 exit_msgq:
 	ibtrs_msgq_module_exit();
 exit_rdma:
@@ -57,7 +71,9 @@ exit_rdma:
 
 static void __exit ibtrs_core_exit(void)
 {
+	ibtrs_host_keys_module_exit();
 	ibtrs_refusal_module_exit();
+	ibtrs_seal_module_exit();
 	ibtrs_msgq_module_exit();
 	ibtrs_rdma_module_exit();
 }

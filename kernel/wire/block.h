@@ -26,6 +26,7 @@ enum ibnbd_op {
 	IBNBD_OP_QUERY,
 	IBNBD_OP_OPEN,
 	IBNBD_OP_CLOSE,
+	IBNBD_OP_LIST,
 };
 
 enum ibnbd_io_flags {
@@ -85,8 +86,17 @@ enum ibnbd_cause {
 	IBNBD_CAUSE_RECORD,
 	IBNBD_CAUSE_TOO_MANY,
 	IBNBD_CAUSE_IO_ERROR,
+	IBNBD_CAUSE_KEY,
+	IBNBD_CAUSE_UNPROTECTED,
 	IBNBD_NR_CAUSES
 };
+
+/* Whether the export's operator keeps the client out, and could let it in again. */
+static inline bool ibnbd_is_denial(__u16 cause)
+{
+	return cause == IBNBD_CAUSE_NOT_ALLOWED || cause == IBNBD_CAUSE_KEY ||
+	       cause == IBNBD_CAUSE_UNPROTECTED;
+}
 
 enum ibnbd_caller_flags {
 	IBNBD_CALLER_FORCES = 1,

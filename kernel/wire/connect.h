@@ -11,9 +11,15 @@
 
 #define IBTRS_FEATURE_MOVES	1U	/* a request may leave a path that is still open */
 #define IBTRS_FEATURE_EXTENDS	2U	/* a path may gain and lose an extension */
-#define IBTRS_FEATURES		(IBTRS_FEATURE_MOVES | IBTRS_FEATURE_EXTENDS)
+#define IBTRS_FEATURE_PROTECTS	4U	/* keys, checksums and encryption */
+#define IBTRS_FEATURES	(IBTRS_FEATURE_MOVES | IBTRS_FEATURE_EXTENDS | IBTRS_FEATURE_PROTECTS)
 
 #define IBTRS_CONNECT_EXTENDS	1U
+#define IBTRS_CONNECT_KEYED	2U
+#define IBTRS_CONNECT_CHECKSUMS	4U
+#define IBTRS_CONNECT_ENCRYPTS	8U
+#define IBTRS_CONNECT_SECURITY \
+	(IBTRS_CONNECT_KEYED | IBTRS_CONNECT_CHECKSUMS | IBTRS_CONNECT_ENCRYPTS)
 
 #define IBTRS_CONNECT_SIZE	56
 #define IBTRS_ANSWER_SIZE	16
@@ -36,6 +42,9 @@ enum ibtrs_verdict {
 	IBTRS_STALE_ATTEMPT,
 	IBTRS_BUDGET_USED_UP,
 	IBTRS_SHARE_USED_UP,
+	IBTRS_NO_KEY,
+	IBTRS_WRONG_KEY,
+	IBTRS_NOT_TRUSTED,
 	IBTRS_NR_VERDICTS
 };
 
@@ -65,6 +74,12 @@ static inline const char *ibtrs_verdict_text(__u16 verdict)
 		return "the server has reached its memory_limit_mb";
 	case IBTRS_SHARE_USED_UP:
 		return "this address has reached the server's address_limit_mb";
+	case IBTRS_NO_KEY:
+		return "the server has no key";
+	case IBTRS_WRONG_KEY:
+		return "the server has another key than the one that was given for it";
+	case IBTRS_NOT_TRUSTED:
+		return "the server does not accept this host's key or protection";
 	default:
 		return "the server refused";
 	}
@@ -81,6 +96,7 @@ struct ibtrs_connect {
 	__u16 credits;
 	__u16 index;
 	bool extends;			/* the index is one of the path's extension */
+	__u16 security;			/* flags within IBTRS_CONNECT_SECURITY */
 	__u64 generation;
 	__u8 session_id[IBTRS_ID_SIZE];
 	__u8 path_id[IBTRS_ID_SIZE];
@@ -129,6 +145,12 @@ static inline bool ibtrs_credits_valid(__u16 credits)
 	return credits >= IBTRS_MIN_CREDITS && credits <= IBTRS_MAX_CREDITS;
 }
 
+static inline bool ibtrs_security_valid(__u16 flags)
+{
+	return !(flags & IBTRS_CONNECT_ENCRYPTS) ||
+	       flags == (IBTRS_CONNECT_KEYED | IBTRS_CONNECT_ENCRYPTS);
+}
+
 static inline void ibtrs_encode_connect(__u8 data[IBTRS_CONNECT_SIZE],
 					const struct ibtrs_connect *connect)
 {
@@ -137,7 +159,7 @@ static inline void ibtrs_encode_connect(__u8 data[IBTRS_CONNECT_SIZE],
 	ibtrs_put_preamble(&out);
 	ibtrs_put16(&out, connect->credits);
 	ibtrs_put16(&out, connect->index);
-	ibtrs_put16(&out, connect->extends ? IBTRS_CONNECT_EXTENDS : 0);
+	ibtrs_put16(&out, connect->security | (connect->extends ? IBTRS_CONNECT_EXTENDS : 0));
 	ibtrs_put64(&out, connect->generation);
 	ibtrs_put_bytes(&out, connect->session_id, IBTRS_ID_SIZE);
 	ibtrs_put_bytes(&out, connect->path_id, IBTRS_ID_SIZE);
@@ -149,18 +171,22 @@ static inline int ibtrs_decode_connect(const void *data, size_t size,
 {
 	struct ibtrs_cursor in = ibtrs_cursor(data, size);
 	int err = ibtrs_get_preamble(&in, &connect->version);
+	__u16 flags;
 
 	if (err)
 		return err;
 	connect->credits = ibtrs_get16(&in);
 	connect->index = ibtrs_get16(&in);
-	connect->extends = (ibtrs_get16(&in) & IBTRS_CONNECT_EXTENDS) &&
+	flags = ibtrs_get16(&in);
+	connect->extends = (flags & IBTRS_CONNECT_EXTENDS) &&
 			   (connect->version.features & IBTRS_FEATURE_EXTENDS);
+	connect->security = connect->version.features & IBTRS_FEATURE_PROTECTS ?
+			    flags & IBTRS_CONNECT_SECURITY : 0;
 	connect->generation = ibtrs_get64(&in);
 	ibtrs_get_bytes(&in, connect->session_id, IBTRS_ID_SIZE);
 	ibtrs_get_bytes(&in, connect->path_id, IBTRS_ID_SIZE);
 	if (in.overrun || !ibtrs_credits_valid(connect->credits) ||
-	    connect->index >= IBTRS_MAX_CONNS)
+	    connect->index >= IBTRS_MAX_CONNS || !ibtrs_security_valid(connect->security))
 		return -EPROTO;
 	return 0;
 }

@@ -19,6 +19,8 @@ enum ibtrs_frame_flags {
 	IBTRS_FRAME_PING = 1,
 	IBTRS_FRAME_PONG = 2,
 	IBTRS_FRAME_ECHO = 4,		/* with a ping: pad the answer to this frame's size */
+	IBTRS_FRAME_READY = 8,		/* the sender can receive under the next key */
+	IBTRS_FRAME_SWITCH = 16,	/* its frames after this one use the next key */
 };
 
 struct ibtrs_trailer {

@@ -34,6 +34,9 @@ enum ibtrs_record_type {
 	IBTRS_REC_MESSAGE,
 	IBTRS_REC_LAST = IBTRS_REC_MESSAGE,	/* a later one is passed over if it is of no use */
 	IBTRS_REC_REPORT,
+	IBTRS_REC_HANDSHAKE,
+	IBTRS_REC_FETCH,
+	IBTRS_REC_DATA,
 };
 
 /* What a client asks for in HELLO, and what the server grants in WELCOME. */
@@ -107,6 +110,13 @@ struct ibtrs_message {
 	__u32 offset;
 };
 
+/* The next part of a large request's data, on a connection that carries that in frames. */
+struct ibtrs_data {
+	__u32 size;
+	__u32 offset;
+	__u16 slot;
+};
+
 /* Whole records, with their heads and without what varies in length. */
 #define IBTRS_HELLO_SIZE	26
 #define IBTRS_WELCOME_SIZE	31
@@ -116,6 +126,8 @@ struct ibtrs_message {
 #define IBTRS_REPLY_SIZE	28
 #define IBTRS_MESSAGE_SIZE	20
 #define IBTRS_REPORT_SIZE	9
+#define IBTRS_FETCH_SIZE	6
+#define IBTRS_DATA_SIZE		14
 
 static inline void ibtrs_put_terms(struct ibtrs_cursor *out, const struct ibtrs_terms *terms)
 {
@@ -318,6 +330,38 @@ static inline bool ibtrs_decode_message(struct ibtrs_record *record, struct ibtr
 	message->offset = ibtrs_get32(&record->body);
 	return !record->body.overrun && message->sequence &&
 	       message->size <= IBTRS_WIRE_MAX_MESSAGE;
+}
+
+static inline void ibtrs_encode_fetch(struct ibtrs_cursor *out, __u16 slot)
+{
+	ibtrs_put_record_head(out, IBTRS_REC_FETCH, 0, IBTRS_FETCH_SIZE);
+	ibtrs_put16(out, slot);
+}
+
+static inline bool ibtrs_decode_fetch(struct ibtrs_record *record, __u16 *slot)
+{
+	*slot = ibtrs_get16(&record->body);
+	return !record->body.overrun;
+}
+
+static inline void ibtrs_encode_data(struct ibtrs_cursor *out, const struct ibtrs_data *data)
+{
+	ibtrs_put_record_head(out, IBTRS_REC_DATA, 0, IBTRS_DATA_SIZE);
+	ibtrs_put16(out, data->slot);
+	ibtrs_put32(out, data->size);
+	ibtrs_put32(out, data->offset);
+}
+
+/* Returns where the data lies in the frame, or NULL. */
+static inline const void *ibtrs_decode_data(const struct ibtrs_frame *frame,
+					    struct ibtrs_record *record, struct ibtrs_data *data)
+{
+	data->slot = ibtrs_get16(&record->body);
+	data->size = ibtrs_get32(&record->body);
+	data->offset = ibtrs_get32(&record->body);
+	if (record->body.overrun || !data->size)
+		return NULL;
+	return ibtrs_frame_payload(frame, data->offset, data->size);
 }
 
 #endif

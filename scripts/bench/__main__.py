@@ -23,7 +23,7 @@ from .workloads import RDS_ROWS, ROWS
 
 TABLES: dict[str, Callable[[Plan], Table]] = {
     "count": throughput.counted, "variations": throughput.variations, "siw": throughput.on_siw,
-    "copies": throughput.copies,
+    "copies": throughput.copies, "protection": throughput.protection,
     "latency": latency.measure, "operations": operations.measure, "slow-path": slow_path.measure,
     "own-cost": own_cost.measure, "profile": profile.measure, "contention": contention.measure,
     "scale": scale.measure, "memory": memory.measure, "wall": wall_clock.measure,

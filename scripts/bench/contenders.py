@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lab import Machine, disks, ibnbd, ibtrs, rnbd, wait_until
+from lab import Machine, disks, ibnbd, ibtrs, keys, rnbd, wait_until
 from lab.sysfs import Folder
 
 from .rig import Rig, Route
@@ -42,17 +42,19 @@ class Contender(ABC):
 
 class Ibtrs(Contender):
     port = 1234
+    protection = "none"
 
     def serve(self, backing: str, routes: list[Route]) -> None:
         server = ibnbd.Server(self.rig.server)
         server.load(port=self.port)
         self._export = server.export("bench", backing,
                                      allow=",".join(route.source for route in routes))
-        ibnbd.Client(self.rig.client).load()
+        self._client = ibnbd.Client(self.rig.client, port=self.port, **keys.map_options(
+            self.rig.client, self.rig.server, self.protection))
+        self._client.load()
 
     def attach(self, backing: str, routes: list[Route]) -> str:
-        self._disk = ibnbd.Client(self.rig.client).map("bench", [route.path for route in routes],
-                                                       port=self.port)
+        self._disk = self._client.map("bench", [route.path for route in routes])
         self.session = self._disk.session
         return self._disk.device
 
@@ -75,6 +77,14 @@ class IbtrsWithoutCopies(Ibtrs):
     def serve(self, backing: str, routes: list[Route]) -> None:
         self.rig.client.modprobe("ibtrs_core", inline_size=0)
         super().serve(backing, routes)
+
+
+class IbtrsWithChecksums(Ibtrs):
+    protection = "checksum"
+
+
+class IbtrsEncrypted(Ibtrs):
+    protection = "encrypt"
 
 
 class Rnbd(Contender):
@@ -186,6 +196,7 @@ CONTENDERS: dict[str, Callable[[Rig], Contender]] = {
     PRODUCT: Ibtrs, "rnbd": Rnbd, "rnbd-noinv": RnbdWithoutInvalidation, "nvme": Nvme,
     LOCAL: Local}
 UNCOPIED = "ibtrs-uncopied"
+PROTECTED = {"ibtrs-checksum": IbtrsWithChecksums, "ibtrs-encrypt": IbtrsEncrypted}
 
 
 def backing_disk(guest: Machine, **attributes: int) -> str:
@@ -213,7 +224,7 @@ def _attach(contender: Contender, routes: list[Route],
 def attached(name: str, rig: Rig, routes: list[Route],
              before_connecting: Callable[[], object] = lambda: None,
              **disk_attributes: int) -> Iterator[Contender]:
-    kinds = CONTENDERS | {UNCOPIED: IbtrsWithoutCopies}
+    kinds = CONTENDERS | PROTECTED | {UNCOPIED: IbtrsWithoutCopies}
     contender = _attach(kinds[name](rig), routes, before_connecting, **disk_attributes)
     yield contender
     contender.detach()

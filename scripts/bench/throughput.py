@@ -7,7 +7,7 @@ from dataclasses import replace
 from lab.host import progress
 
 from . import limit
-from .contenders import LOCAL, PRODUCT, UNCOPIED, attached
+from .contenders import LOCAL, PRODUCT, PROTECTED, UNCOPIED, attached
 from .plan import Plan
 from .results import Table
 from .rig import Rig, Route, routes_over
@@ -52,6 +52,15 @@ def copies(plan: Plan) -> Table:
     with plan.lab("loopback", count=True) as lab:
         for name in (PRODUCT, UNCOPIED):
             _measure(table, lab, routes_over(lab.links), name, rows, plan.repeats, COUNTED_MS)
+    return table
+
+
+def protection(plan: Plan) -> Table:
+    table = Table("Counted IOPS at each level of protection, beside the peers in the clear")
+    with plan.lab("loopback", count=True) as lab:
+        for name in (*plan.remote, *PROTECTED):
+            _measure(table, lab, routes_over(lab.links), name, plan.workloads, plan.repeats,
+                     COUNTED_MS)
     return table
 
 

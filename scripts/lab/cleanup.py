@@ -35,7 +35,7 @@ def reset(guests: list[Guest], links: list[Link]) -> None:
             export.remove(force=True)
         guest.run_deferred()
         unload_product(guest)
-        guest.run("rm -rf /var/lib/ibtrs /run/ibtrs")
+        guest.run("rm -rf /etc/ibtrs /var/lib/ibtrs /run/ibtrs")
     for link in links:
         _restore_rdma_devices(link)
 

@@ -13,7 +13,7 @@ TOPOLOGIES = ("single", "pair", "loopback")
 ADAPTERS = {"bounce": DRIVERS, "mlx5": ("rxe",), "irdma": DRIVERS, "hns": ("rxe",),
             "erdma": ("siw",)}
 CHOICES = {"kernel": kernels.NAMES, "driver": DRIVERS, "topology": TOPOLOGIES,
-           "adapter": tuple(ADAPTERS)}
+           "adapter": tuple(ADAPTERS), "protection": ("checksum", "encrypt")}
 FLAGS = ("parallel", "arp", "fast", "count", "wide", "many", "noipv6")
 
 
@@ -30,6 +30,7 @@ class Config:
     wide: bool = False  # 512 possible CPUs, two of them present
     many: bool = False  # 16 CPUs
     noipv6: bool = False  # booted with ipv6.disable=1
+    protection: str = ""  # of the disks that tests map
 
     def __post_init__(self) -> None:
         if self.count and self.topology == "pair":
@@ -65,7 +66,7 @@ class Config:
     def __str__(self) -> str:
         flags = [flag for flag in FLAGS if getattr(self, flag)]
         return "-".join(filter(None, (self.kernel, self.driver, self.topology, self.adapter,
-                                      *flags)))
+                                      self.protection, *flags)))
 
     @property
     def debug(self) -> bool:

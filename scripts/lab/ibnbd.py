@@ -77,8 +77,9 @@ class Server(Folder):
 
 
 class Client(Folder):
-    def __init__(self, guest: Machine) -> None:
+    def __init__(self, guest: Machine, **usual_options: object) -> None:
         super().__init__(guest, CLIENT_ROOT)
+        self.usual_options = usual_options
 
     def load(self, **parameters: object) -> None:
         self.guest.modprobe("ibnbd_client", **parameters)
@@ -87,8 +88,8 @@ class Client(Folder):
             **options: object) -> Disk:
         """A link stands for its IPv4 path."""
         words = [f"path={path if isinstance(path, str) else path.path}" for path in paths]
-        self.write("map_device", " ".join(
-            [f"session={session}", *words, format_options({"export": export, **options})]))
+        options = {"export": export, **self.usual_options, **options}
+        self.write("map_device", " ".join([f"session={session}", *words, format_options(options)]))
         return self.disk(export, session)
 
     def disk(self, export: str, session: str = "lab") -> Disk:

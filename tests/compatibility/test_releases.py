@@ -6,13 +6,14 @@ import json
 import jsonschema
 import pytest
 
-from lab import disks, ibnbd, rds, wait_until
+from lab import disks, ibnbd, keys, rds, wait_until
 from support import blockio
 from support.blockio import KIB, MIB
 from support.paths import busiest_link
 from support.peer import Peer
 from support.peer_client import Session, read, write
 from support.peer_server import Server
+from support.refusals import errno_of
 from support.releases import MODULES, RELEASES, load_release, program_of, source_of
 from support.sockets import Exchange, hosts_of
 from support.traffic import verified_io
@@ -106,3 +107,28 @@ def test_a_server_is_upgraded_under_an_earlier_clients_load(lab, release, seed, 
     export.write("allow", "any")
     io.finish()
     blockio.assert_works(disk, rng)
+
+
+@on_two_hosts
+@pytest.mark.long
+def test_an_earlier_client_gets_every_export_but_a_keyed_one(lab, release, server, export, rng):
+    load_release(lab, lab.client, release)
+    client, words = ibnbd.Client(lab.client), f"session=lab path={lab.links[0].path} export=disk"
+    export.write("allow_keys", keys.key_of(lab.server))
+    assert errno_of(client, "map_device", words) == "EACCES"
+    assert "needs a key" in server.guest.read("/sys/kernel/ibtrs_server/state")
+    server.export("open", disks.ram_disk(lab.server))
+    blockio.assert_works(client.map("open", lab.links), rng)
+    assert errno_of(client, "map_device", words) == "EACCES"
+    assert "export disk needs a key" in lab.server.kernel_log()
+
+
+@on_two_hosts
+@pytest.mark.long
+def test_an_earlier_server_is_named_as_the_reason_for_no_keys(lab, release, ctl, backing):
+    load_release(lab, lab.server, release)
+    ibnbd.Server(lab.server).export("disk", backing)
+    address, key = lab.links[0].server.ipv4, ctl.text("key show")
+    for option in (f"--server-key {key}", "--protect checksum"):
+        assert "has no keys" in ctl.error(f"map lab disk --path {address} {option}", "unsupported")
+    assert "no discovery" in ctl.error(f"discover {address}", "unsupported")

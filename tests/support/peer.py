@@ -14,10 +14,10 @@ STATUSES = """OK EIO EINVAL ENOMEM ENOENT EACCES EROFS EBUSY EAGAIN ESTALE ESHUT
     ENOSPC ETIMEDOUT ENOLINK EREMOTEIO EBADE ENODATA EILSEQ EMSGSIZE EFAULT""".split()
 VERDICTS = ["accepted", "another version", "malformed", "try again", "too many sessions",
             "too many paths", "session gone", "duplicate path", "not allowed", "stale attempt",
-            "budget used up", "share used up"]
+            "budget used up", "share used up", "no key", "wrong key", "not trusted"]
 CAUSES = """none other no_path no_export removed stalled missing another_disk shrunk block_size
     read_only unsupported media_error no_space not_allowed held lease draining another_writer
-    lost_writes evicted record too_many io_error""".split()
+    lost_writes evicted record too_many io_error key unprotected""".split()
 
 
 class Part:

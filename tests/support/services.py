@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import disks, ibnbd
+from lab import disks, ibnbd, keys
 
 from .traffic import Traffic
 
@@ -16,8 +16,14 @@ def server(lab):
 
 
 @pytest.fixture
-def client(lab):
-    service = ibnbd.Client(lab.client)
+def protection(lab):
+    """The level of the sessions that `client` maps. A test may have it as a parameter."""
+    return lab.config.protection or "none"
+
+
+@pytest.fixture
+def client(lab, protection):
+    service = ibnbd.Client(lab.client, **keys.map_options(lab.client, lab.server, protection))
     service.load()
     return service
 

@@ -13,12 +13,9 @@ from support.traffic import verified_io
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
 
 
-@pytest.fixture
-def client(lab):
+@pytest.fixture(autouse=True)
+def short_idle_time(lab):
     lab.client.modprobe("ibtrs_client", idle_s=2)
-    service = ibnbd.Client(lab.client)
-    service.load()
-    return service
 
 
 def load_second_cpu(disk):

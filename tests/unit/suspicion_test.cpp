@@ -40,9 +40,12 @@ TEST(Suspicion, AllowsTwoRoundTripsWhateverTheWitness) {
     Seeded random;
     for (int round = 0; round < 2000; ++round) {
         ibtrs_clt_suspicion suspicion{};
-        const ibtrs_clt_tick tick{tick_us, static_cast<__u32>(random.between(50'000, 600'000'000)),
+        const ibtrs_clt_tick tick{tick_us,
+                                  static_cast<__u32>(random.between(50'000, 600'000'000)),
                                   static_cast<__u32>(random.below(500'000)),
-                                  static_cast<__u32>(random.below(5'000'000)), true, false};
+                                  static_cast<__u32>(random.below(5'000'000)),
+                                  true,
+                                  false};
         ASSERT_GE(time_until(suspicion, IBTRS_CLT_SUSPECT, tick),
                   2 * tick.rtt_us + tick.timeout_us / 32);
     }

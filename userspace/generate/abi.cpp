@@ -37,9 +37,11 @@ std::string value_in_words(const Attribute &row) {
 }
 
 std::string abi_entry(const PlaceInfo &place, const Attribute &row) {
-    const char *access = row.type == Type::link            ? "link"
-                         : row.access == Access::read_only ? "RO"
-                                                           : "RW";
+    const char *access = row.type == Type::link             ? "link"
+                         : row.access == Access::read_only  ? "RO"
+                         : row.access == Access::root_reads ? "RO, by root alone"
+                         : row.access == Access::write_only ? "WO"
+                                                            : "RW";
     std::string entry =
         fmt::format("\nWhat:\t\t/sys/{}/{}\nDescription:\n{}", place.folder, row.file,
                     abi_paragraph(fmt::format("({}) {}", access, row.description)));

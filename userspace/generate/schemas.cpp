@@ -155,6 +155,8 @@ Schema value_schema(const Attribute &attribute) {
         schema["enum"] = choice_names(attribute);
     } else if (attribute.type == Type::name) {
         schema["pattern"] = "^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,62}$";
+    } else if (attribute.type == Type::key) {
+        schema["pattern"] = "^[0-9A-Fa-f]{64}$";
     } else if (attribute.type == Type::target) {
         schema["pattern"] = "^([A-Za-z0-9][A-Za-z0-9_.:@-]{0,62}|/[A-Za-z0-9_.:@+/-]{0,118})$";
     }
@@ -183,9 +185,11 @@ Schema strings(std::size_t most, std::string_view description) {
 }
 
 Schema export_config_schema() {
-    Schema schema = closed_object(
-        {}, {"name", "device", "allow"}, Place::block_export,
-        {"device", "access", "shared", "rtrs", "wwid", "disk_id", "takeover", "stall_timeout_s"});
+    Schema schema = closed_object({}, {"name", "device", "allow"}, Place::block_export,
+                                  {"device", "access", "shared", "rtrs", "wwid", "disk_id",
+                                   "takeover", "stall_timeout_s", "min_protect"});
+    schema["properties"]["allow_keys"] =
+        strings(max_allowed_keys, "The public keys that may use it. An empty list allows nobody.");
     schema["properties"]["name"] = value_schema(attribute(Place::block_device, "session"));
     schema["properties"]["allow"] =
         strings(max_allow_entries, "Networks, addresses and host names, or any.");
@@ -193,7 +197,7 @@ Schema export_config_schema() {
 }
 
 Schema session_config_schema() {
-    std::vector<std::string_view> files{"port", "protocol", "poll_queues"};
+    std::vector<std::string_view> files{"port", "protocol", "poll_queues", "server_key", "protect"};
     for (const Attribute *setting : settings_of(Place::client_session)) {
         files.push_back(setting->file);
     }
@@ -219,6 +223,8 @@ Schema rds_config_schema() {
     properties["allow"] =
         strings(max_allow_entries,
                 "Networks, addresses and host names, or any. If absent, it is left as it is.");
+    properties["keys"] =
+        strings(max_rds_keys, "Each is <network>=<key>. If absent, they are left as they are.");
     properties["peers"] = described(
         list_of(peer), "All peers that have further paths. If absent, they are left as they are.");
     return schema;

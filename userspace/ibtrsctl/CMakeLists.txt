@@ -9,6 +9,7 @@ add_library(ibtrsctl_commands STATIC
     commands/doctor.cpp
     commands/events.cpp
     commands/exports.cpp
+    commands/keys.cpp
     commands/metrics.cpp
     commands/paths.cpp
     commands/rds_peers.cpp

@@ -51,8 +51,11 @@ Parameter repeated(Parameter parameter) {
 Parameter option_for(const Attribute &attribute) {
     std::string help = fmt::format("{} Takes {}", attribute.meaning(), accepted_values(attribute));
     help += attribute.initial.empty() ? "." : fmt::format("; at first {}.", attribute.initial);
-    Parameter parameter =
-        option(option_name(attribute), attribute.type == Type::integer ? "N" : "WORD", help);
+    Parameter parameter = option(option_name(attribute),
+                                 attribute.type == Type::integer ? "N"
+                                 : attribute.type == Type::key   ? "KEY"
+                                                                 : "WORD",
+                                 help);
     for (const Choice &choice : attribute.choices) {
         parameter.choices.emplace_back(choice.name);
     }
@@ -124,16 +127,23 @@ std::optional<std::int64_t> Arguments::number_of(Place place, std::string_view f
     return number(option_name(row), row.range);
 }
 
-Settings Arguments::settings(Place place) const {
+Settings Arguments::optional_settings(Place place) const {
     Settings given;
-    std::vector<std::string> names;
     for (const Attribute *setting : settings_of(place)) {
-        names.push_back(option_name(*setting));
         if (const auto value = value_of(place, setting->file)) {
             given[std::string(setting->file)] = *value;
         }
     }
+    return given;
+}
+
+Settings Arguments::settings(Place place) const {
+    Settings given = optional_settings(place);
     if (given.empty()) {
+        std::vector<std::string> names;
+        for (const Attribute *setting : settings_of(place)) {
+            names.push_back(option_name(*setting));
+        }
         throw Error(Failure::invalid, "the command", "has nothing to set",
                     fmt::format("Give any of {}.", fmt::join(names, ", ")));
     }

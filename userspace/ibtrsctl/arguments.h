@@ -62,6 +62,7 @@ public:
     /// The values of options made by option_for(), checked against the table.
     std::optional<std::string> value_of(ibtrs::Place place, std::string_view file) const;
     std::optional<std::int64_t> number_of(ibtrs::Place place, std::string_view file) const;
+    ibtrs::Settings optional_settings(ibtrs::Place place) const;
     /// Throws unless there is at least one.
     ibtrs::Settings settings(ibtrs::Place place) const;
 

@@ -72,9 +72,9 @@ const Commands &commands() {
         Commands joined;
         for (const auto define :
              {status_commands, export_commands, device_commands, session_commands, path_commands,
-              rds_socket_commands, rds_ping_commands, rds_peer_commands, stats_commands,
-              top_commands, event_commands, wait_commands, metrics_commands, configuration_commands,
-              shutdown_commands, doctor_commands}) {
+              key_commands, rds_socket_commands, rds_ping_commands, rds_peer_commands,
+              stats_commands, top_commands, event_commands, wait_commands, metrics_commands,
+              configuration_commands, shutdown_commands, doctor_commands}) {
             const Commands more = define();
             joined.insert(joined.end(), more.begin(), more.end());
         }
@@ -96,6 +96,7 @@ std::string_view group_summary(std::string_view group) {
         {"device", "List and tune mapped disks."},
         {"session", "List and tune sessions."},
         {"path", "List, add and take down paths."},
+        {"key", "Show and rotate this host's key."},
         {"rds", "Watch and set up RDS sockets over IBTRS."},
         {"shutdown", "Take IBTRS down with its host."},
         {"wait", "Wait until a session or a disk is up."}};

@@ -80,6 +80,7 @@ std::string_view group_summary(std::string_view group);
 // Each file in commands/ defines one of these.
 Commands status_commands();
 Commands session_commands();
+Commands key_commands();
 Commands path_commands();
 Commands export_commands();
 Commands device_commands();

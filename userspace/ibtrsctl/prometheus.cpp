@@ -104,6 +104,10 @@ void collect_session(Collector &to, const auto &session, const char *side, Place
            with(labels, {{"protocol", session.protocol},
                          {"peer_hostname", session.peer_hostname.value_or("")}}),
            1);
+    if (session.protect) {
+        to.add("ibtrs_session_protection", "Always 1. The label is the session's level.",
+               with(labels, {{"level", *session.protect}}), 1);
+    }
     to.add_states("ibtrs_session_state", "1 for the state that the session is in.", labels, place,
                   session.state);
     to.add("ibtrs_session_queue_depth", "The most requests in flight, as negotiated.", labels,
@@ -204,6 +208,10 @@ void collect_disks(Collector &to, const Snapshot &snapshot) {
     for (const Export &exported : snapshot.exports) {
         const Labels labels{{"export", exported.name}, {"device", exported.device}};
         to.add("ibnbd_export_size_bytes", "The size of the export.", labels, exported.size_bytes);
+        if (exported.allow_keys) {
+            to.add("ibnbd_export_keys", "The keys that an export allows, if it asks for one.",
+                   labels, exported.allow_keys->size());
+        }
         to.add("ibnbd_export_sessions", "Sessions that have the export open.", labels,
                exported.sessions.size());
         if (exported.state) {

@@ -29,6 +29,23 @@ void describe(auto &visit, Of<StatusReport>) {
     visit.field("in_tree_rds", &Snapshot::in_tree_rds,
                 "Whether the kernel's own rds is loaded in its place.");
     visit.field("server", &Snapshot::server, "The module ibtrs_server, if it is loaded.");
+    visit.file(attribute(Place::core, "public_keys"), &Snapshot::public_keys);
+}
+
+struct HostKeyReport : HostKeys {};
+
+void describe(auto &visit, Of<HostKeyReport>) {
+    visit.record("host_keys");
+    visit.field("key", &HostKeys::current, "This host's public key.");
+    visit.field("next_key", &HostKeys::next, "The one that is to replace it, if that is made.");
+}
+
+struct DiscoveryReport : Discovery {};
+
+void describe(auto &visit, Of<DiscoveryReport>) {
+    visit.record("discovery");
+    visit.field("exports", &Discovery::exports, "The exports that this host may open.");
+    visit.field("addresses", &Discovery::addresses, "The server's, whether or not RDMA has them.");
 }
 
 struct SessionList {
@@ -141,6 +158,15 @@ struct RdsAllowList {
 void describe(auto &visit, Of<RdsAllowList>) {
     visit.record("rds_allow_list");
     visit.file(attribute(Place::rds_parameters, "allow"), &RdsAllowList::allow);
+}
+
+struct RdsKeyList {
+    std::vector<std::string> keys;
+};
+
+void describe(auto &visit, Of<RdsKeyList>) {
+    visit.record("rds_key_list");
+    visit.file(attribute(Place::rds_parameters, "keys"), &RdsKeyList::keys);
 }
 
 struct PingReport {
@@ -372,9 +398,10 @@ void describe(auto &visit, Of<DoctorReport>) {
     visit.field("findings", &DoctorReport::findings, "From the modules up to the disks.");
 }
 
-using Report = std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner,
-                            SavedDisks, DeviceList, RdsSocketList, RdsPeerList, RdsAllowList,
-                            PingReport, Removal, StatsReport, TopSample, EventReport, MetricsReport,
-                            SavedReport, ApplyReport, DoctorReport, ErrorReport>;
+using Report =
+    std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner, SavedDisks,
+                 DeviceList, RdsSocketList, RdsPeerList, RdsAllowList, PingReport, Removal,
+                 StatsReport, TopSample, EventReport, MetricsReport, SavedReport, ApplyReport,
+                 DoctorReport, ErrorReport, HostKeyReport, DiscoveryReport, RdsKeyList>;
 
 } // namespace ibtrsctl

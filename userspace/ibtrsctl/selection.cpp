@@ -152,4 +152,15 @@ void warn_of_foreign_sources(Context &context, const std::vector<PathSpec> &path
     }
 }
 
+void ensure_host_key(Context &context) {
+    const System &system = context.system;
+    if (system.key_folder.empty() || read_host_keys(system).current ||
+        !context.reader.public_keys().empty()) {
+        return;
+    }
+    make_host_key(system, WhichKey::current);
+    context.warn("this host had no key, and now has " +
+                 read_host_keys(system).current.value_or(""));
+}
+
 } // namespace ibtrsctl

@@ -37,4 +37,7 @@ void warn_of_foreign_sources(Context &context, const std::vector<PathSpec> &path
 /// Parses it, and warns of any entry that allows more than it seems to.
 std::vector<std::string> allow_list_of(Context &context, const std::vector<std::string> &lists);
 
+/// For a command that is about to use keys. It makes this host's on first use, and says so.
+void ensure_host_key(Context &context);
+
 } // namespace ibtrsctl

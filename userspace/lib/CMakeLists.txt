@@ -6,6 +6,7 @@ add_library(ibtrs STATIC
     src/config.cpp
     src/config_file.cpp
     src/control.cpp
+    src/discovery.cpp
     src/disks.cpp
     src/doctor.cpp
     src/doctor_disks.cpp
@@ -15,6 +16,9 @@ add_library(ibtrs STATIC
     src/export_plan.cpp
     src/exports.cpp
     src/files.cpp
+    src/host_keys.cpp
+    src/key_control.cpp
+    src/keys.cpp
     src/layers.cpp
     src/modules.cpp
     src/plan.cpp

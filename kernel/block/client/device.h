@@ -9,6 +9,7 @@
 #define IBNBD_DEVICE_H
 
 #include <linux/kobject.h>
+#include <linux/sizes.h>
 
 #include <ibtrs/client.h>
 #include <ibtrs/text.h>
@@ -18,6 +19,8 @@
 #include "wire/rnbd.h"
 
 #define IBNBD_REMOVED		"the export was removed"
+#define IBNBD_NO_KEY		"this host has no key; \"ibtrsctl key show\" makes and loads one"
+#define IBNBD_DISCOVERED_SIZE	SZ_2M
 #define IBNBD_SLOW_JIFFIES	HZ	/* I/O that is this old has the state work look at it */
 
 struct ibnbd_device;
@@ -187,7 +190,7 @@ static inline bool ibnbd_is_excused(const struct ibnbd_device *device, enum ibnb
 	return test_bit(cause, &device->excused);
 }
 
-/* What map_device was given. */
+/* What map_device or discover was given. */
 struct ibnbd_map_options {
 	char session[IBTRS_NAME_SIZE];
 	char export[RNBD_PATH_SIZE];
@@ -199,9 +202,12 @@ struct ibnbd_map_options {
 	int port;			/* 0 if it was */
 	int tos;			/* -1 if it was */
 	int poll_queues;		/* likewise */
+	struct ibtrs_security security;
+	bool protect_given;
 };
 
 /* session.c */
+void ibnbd_describe_paths(const struct ibnbd_map_options *options, struct ibtrs_clt_config *config);
 struct ibnbd_session *ibnbd_session_get(const struct ibnbd_map_options *options, bool *is_new);
 void ibnbd_session_hold(struct ibnbd_session *session);
 void ibnbd_session_put(struct ibnbd_session *session);
@@ -257,8 +263,14 @@ bool ibnbd_claim(struct ibnbd_device *device);
 void ibnbd_unmap(struct ibnbd_device *device);
 void ibnbd_device_release(struct kobject *kobj);
 
+/* discover.c */
+ssize_t ibnbd_discover(const struct ibnbd_map_options *options, char *text);
+
 /* device_sysfs.c */
 extern const struct kobj_type ibnbd_device_type;
+extern const struct kset_uevent_ops ibnbd_uevent_ops;
+
+/* sysfs.c */
 int ibnbd_clt_sysfs_init(void);
 void ibnbd_clt_sysfs_stop(void);
 void ibnbd_clt_sysfs_exit(void);

@@ -58,21 +58,18 @@ static int infer_fault(int err, struct ibnbd_fault *fault)
 /* Whether a device that has been open may wait for a refusal to pass. */
 static bool may_outwait(const struct ibnbd_device *device, const struct ibnbd_fault *fault)
 {
-	switch (fault->cause) {
-	case IBNBD_CAUSE_NO_EXPORT:
-		/* A server that has restarted may not have made its exports yet. */
+	/* A server that has restarted may not have made its exports yet. */
+	if (fault->cause == IBNBD_CAUSE_NO_EXPORT)
 		return !same_server_session(device);
-	case IBNBD_CAUSE_NOT_ALLOWED:
-		/* RNBD could not say afterwards whether somebody else has written. */
+	/* RNBD could not say afterwards whether somebody else has written. */
+	if (ibnbd_is_denial(fault->cause))
 		return device->session->ops == &ibnbd_native_ops;
-	default:
-		return fault->cause == IBNBD_CAUSE_MISSING || fault->cause == IBNBD_CAUSE_RECORD;
-	}
+	return fault->cause == IBNBD_CAUSE_MISSING || fault->cause == IBNBD_CAUSE_RECORD;
 }
 
 static void take_refusal(struct ibnbd_device *device, int err, struct ibnbd_fault *fault)
 {
-	bool doubted = device->told.cause == IBNBD_CAUSE_NOT_ALLOWED;
+	bool doubted = ibnbd_is_denial(device->told.cause);
 
 	if (!fault->cause)
 		err = infer_fault(err, fault);

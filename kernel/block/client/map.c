@@ -177,13 +177,30 @@ static int map_on(struct ibnbd_session *session, const struct ibnbd_map_options 
 	return err;
 }
 
+/* A map that says nothing of it takes the session as it is. */
+static int check_security(struct ibnbd_session *session, const struct ibnbd_map_options *options,
+			  struct refusal *why)
+{
+	const struct ibtrs_security *wanted = &options->security;
+	struct ibtrs_security has;
+
+	ibtrs_clt_security(session->transport, &has);
+	if (wanted->keyed && !(has.keyed && ibtrs_key_equal(&has.peer, &wanted->peer)))
+		return refuse(-EINVAL, why, "other", "the session has %s server_key",
+			      has.keyed ? "another" : "no");
+	if ((wanted->keyed || options->protect_given) && wanted->protection != has.protection)
+		return refuse(-EINVAL, why, "other", "the session has protect=%s",
+			      ibtrs_protection_name(has.protection));
+	return 0;
+}
+
 /* A session that exists gains the paths that it lacks, and loses them again if the map fails. */
 static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map_options *options,
 			   struct refusal *why)
 {
 	unsigned long added = 0;
 	unsigned int i;
-	int err = 0;
+	int err;
 
 	if (options->port && options->port != session->port)
 		return refuse(-EINVAL, why, "other", "the session uses port %u", session->port);
@@ -193,6 +210,7 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 	if (options->poll_queues >= 0 && options->poll_queues != session->poll_queues)
 		return refuse(-EINVAL, why, "other", "the session has poll_queues=%u",
 			      session->poll_queues);
+	err = check_security(session, options, why);
 	for (i = 0; !err && i < options->nr_routes; i++) {
 		err = ibtrs_clt_add_path(session->transport, &options->routes[i]);
 		if (!err)
@@ -233,6 +251,8 @@ static const char *usual_words(int err)
 		return "there is no such session; give a path to open it";
 	case -EEXIST:
 		return "two paths are the same, or another service has a session of that name";
+	case -ENOKEY:
+		return IBNBD_NO_KEY;
 	case -EINTR:
 		return "interrupted";
 	case -ENOMEM:

@@ -88,21 +88,29 @@ static const struct ibtrs_clt_ops transport_ops = {
 	.tag_freed = ibnbd_session_tag_freed,
 };
 
+/* How the server is reached. @config then points into @options. */
+void ibnbd_describe_paths(const struct ibnbd_map_options *options, struct ibtrs_clt_config *config)
+{
+	config->routes = options->routes;
+	config->nr_routes = options->nr_routes;
+	config->port = options->port ?: IBNBD_DEFAULT_PORT;
+	config->tos = max(options->tos, 0);
+	config->security = options->security;
+}
+
 static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_options *options)
 {
 	struct ibtrs_clt_config config = {
 		.name = session->name,
-		.routes = options->routes,
-		.nr_routes = options->nr_routes,
-		.port = session->port,
 		.protocol = session->ops->protocol,
-		.tos = max(options->tos, 0),
 		.nr_poll_queues = session->poll_queues,
 		.tag_private_size = sizeof(void *),
 		.ops = &transport_ops,
 		.priv = session,
 	};
 
+	ibnbd_describe_paths(options, &config);
+	session->port = config.port;
 	session->transport = ibtrs_clt_open(&config);
 	return PTR_ERR_OR_ZERO(session->transport);
 }
@@ -116,7 +124,6 @@ static struct ibnbd_session *new_session(const struct ibnbd_map_options *options
 		return ERR_PTR(-ENOMEM);
 	strscpy(session->name, options->session, sizeof(session->name));
 	session->ops = options->ops ?: &ibnbd_native_ops;
-	session->port = options->port ?: IBNBD_DEFAULT_PORT;
 	session->poll_queues = max(options->poll_queues, 0);
 	session->users = 1;
 	init_waitqueue_head(&session->changed);

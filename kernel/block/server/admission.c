@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which addresses may use an export, and the account that is kept of every refusal. */
+/* Which addresses and keys may use an export, and the account that is kept of every refusal. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/hash.h>
@@ -62,39 +62,123 @@ static const struct ibnbd_export *barred_by(struct ibnbd_peer *peer, const union
 	return NULL;
 }
 
-/* A server that has no export yet admits anybody, since its clients may be waiting for theirs. */
-static bool is_stranger(const union ibtrs_addr *src)
+/* Why an export keeps out a session that is secured like this, whatever its addresses. */
+enum ibnbd_cause ibnbd_distrusts(const struct ibnbd_export *export,
+				 const struct ibtrs_security *security)
 {
-	struct ibnbd_export *export = NULL;
-
-	while ((export = ibnbd_export_after(export))) {
-		if (ibnbd_allows(src, export))
-			return false;
-	}
-	return ibnbd_export_after(NULL);
+	lockdep_assert_held(&ibnbd_srv_mutex);
+	if (export->keys &&
+	    !(security->keyed && ibtrs_key_list_contains(export->keys, &security->peer)))
+		return IBNBD_CAUSE_KEY;
+	return security->protection < export->least_protection ? IBNBD_CAUSE_UNPROTECTED :
+								 IBNBD_CAUSE_NONE;
 }
 
-bool ibnbd_srv_screen(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
-		      char why[IBTRS_SRV_WHY_SIZE])
+bool ibnbd_may_use(struct ibnbd_peer *peer, const struct ibnbd_export *export)
 {
-	const struct ibnbd_export *barrier;
-	char addr[IBTRS_ADDR_TEXT_SIZE];
+	return !ibnbd_distrusts(export, &peer->security) &&
+	       ibtrs_srv_has_path(peer->session, ibnbd_allows, export);
+}
 
-	ibtrs_format_addr(src, addr);
-	*why = '\0';
-	mutex_lock(&ibnbd_srv_mutex);
-	if (session) {
-		remember_source(ibtrs_srv_private(session), src);
-		barrier = barred_by(ibtrs_srv_private(session), src);
-		if (barrier)
-			scnprintf(why, IBTRS_SRV_WHY_SIZE,
-				  "the session has export %s open, which does not allow %s",
-				  barrier->name, addr);
-	} else if (is_stranger(src)) {
-		scnprintf(why, IBTRS_SRV_WHY_SIZE, "no export allows %s", addr);
+/* What follows "the export" in a sentence that says why it distrusts a session. */
+static void explain_distrust(const struct ibnbd_export *export,
+			     const struct ibtrs_security *security, char *text, size_t size)
+{
+	if (ibnbd_distrusts(export, security) == IBNBD_CAUSE_UNPROTECTED)
+		scnprintf(text, size, "needs protect=%s, and the session has %s",
+			  ibtrs_protection_name(export->least_protection),
+			  ibtrs_protection_name(security->protection));
+	else if (security->keyed)
+		scnprintf(text, size, "does not allow key " IBTRS_KEY_FMT, security->peer.bytes);
+	else
+		strscpy(text, "needs a key, and the session has none", size);
+}
+
+/*
+ * A server that has no export yet admits anybody, since its clients may be waiting for theirs. The
+ * words name no export.
+ */
+static int screen_newcomer(const union ibtrs_addr *src, const struct ibtrs_security *security,
+			   char why[IBTRS_SRV_WHY_SIZE])
+{
+	struct ibnbd_export *export = NULL, *nearest = NULL;
+	char addr[IBTRS_ADDR_TEXT_SIZE];
+	int length;
+
+	while ((export = ibnbd_export_after(export))) {
+		enum ibnbd_cause cause = ibnbd_distrusts(export, security);
+
+		if (!ibnbd_allows(src, export))
+			continue;
+		if (!cause)
+			return 0;
+		if (!nearest || cause == IBNBD_CAUSE_UNPROTECTED)
+			nearest = export;
 	}
+	if (nearest) {
+		length = scnprintf(why, IBTRS_SRV_WHY_SIZE, "an export for this address ");
+		explain_distrust(nearest, security, why + length, IBTRS_SRV_WHY_SIZE - length);
+		return -EKEYREJECTED;
+	}
+	scnprintf(why, IBTRS_SRV_WHY_SIZE, "no export allows %s", ibtrs_format_addr(src, addr));
+	return ibnbd_export_after(NULL) ? -EACCES : 0;
+}
+
+/* A session may change its key only for one that all of its exports allow. */
+static int screen_path(struct ibnbd_peer *peer, const union ibtrs_addr *src,
+		       const struct ibtrs_security *security, char why[IBTRS_SRV_WHY_SIZE])
+{
+	const struct ibnbd_export *barrier = barred_by(peer, src);
+	char addr[IBTRS_ADDR_TEXT_SIZE];
+	struct ibnbd_srv_open *open;
+	unsigned long handle;
+	int length;
+
+	remember_source(peer, src);
+	if (barrier) {
+		scnprintf(why, IBTRS_SRV_WHY_SIZE,
+			  "the session has export %s open, which does not allow %s", barrier->name,
+			  ibtrs_format_addr(src, addr));
+		return -EACCES;
+	}
+	xa_for_each(&peer->opens, handle, open) {
+		if (!ibnbd_distrusts(open->export, security))
+			continue;
+		length = scnprintf(why, IBTRS_SRV_WHY_SIZE, "export %s ", open->export->name);
+		explain_distrust(open->export, security, why + length, IBTRS_SRV_WHY_SIZE - length);
+		return -EKEYREJECTED;
+	}
+	peer->security = *security;
+	return 0;
+}
+
+int ibnbd_srv_screen(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
+		     const struct ibtrs_security *security, char why[IBTRS_SRV_WHY_SIZE])
+{
+	int err;
+
+	mutex_lock(&ibnbd_srv_mutex);
+	err = session ? screen_path(ibtrs_srv_private(session), src, security, why) :
+			screen_newcomer(src, security, why);
 	mutex_unlock(&ibnbd_srv_mutex);
-	return !*why;
+	if (!err)
+		*why = '\0';
+	return err;
+}
+
+static int check_trust(struct ibnbd_srv_call *call, const struct ibnbd_export *export)
+{
+	const struct ibtrs_security *security = &call->peer->security;
+	struct ibnbd_fault *refusal = &call->refusal;
+	enum ibnbd_cause cause = ibnbd_distrusts(export, security);
+	int length;
+
+	if (!cause)
+		return 0;
+	refusal->cause = cause;
+	length = scnprintf(refusal->reason, IBNBD_REASON_SIZE, "export %s ", export->name);
+	explain_distrust(export, security, refusal->reason + length, IBNBD_REASON_SIZE - length);
+	return -EACCES;
 }
 
 /* Name the addresses that the session does use, and any that would do but for another export. */
@@ -140,6 +224,8 @@ int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *exp
 				   "the server has no such export");
 	if (!ibtrs_srv_has_path(call->peer->session, ibnbd_allows, export))
 		return is_absent(call->peer) ? -EAGAIN : explain_not_allowed(call, export);
+	if (check_trust(call, export))
+		return -EACCES;
 	if (ibnbd_writer_is_evicted(export, call->wish.writer))
 		return ibnbd_blame(-EBUSY, &call->refusal, EVICTED,
 				   "the server's operator has evicted this client");
@@ -175,6 +261,8 @@ static bool may_keep(struct ibnbd_peer *peer, const struct ibnbd_export *export)
 {
 	const union ibtrs_addr *src;
 
+	if (ibnbd_distrusts(export, &peer->security))
+		return false;
 	if (ibtrs_srv_has_path(peer->session, ibnbd_allows, export))
 		return true;
 	for_each_source(src, peer) {
@@ -242,8 +330,7 @@ void ibnbd_srv_note_refusal(const struct ibnbd_srv_call *call, struct ibnbd_expo
 	if (export && export->removed)
 		export = NULL;
 	/* Only a client that has had the export knows its instance. */
-	if (refusal->cause == IBNBD_CAUSE_NOT_ALLOWED && export &&
-	    call->wish.instance == export->instance) {
+	if (ibnbd_is_denial(refusal->cause) && export && call->wish.instance == export->instance) {
 		export->cut_off = *refusal;
 		export->cut_off_until = get_jiffies_64() + CUT_OFF_JIFFIES;
 	}
@@ -267,7 +354,7 @@ int ibnbd_srv_show_refusals(char *buf)
 		IBNBD_CAUSE_NO_EXPORT, IBNBD_CAUSE_NOT_ALLOWED, IBNBD_CAUSE_READ_ONLY,
 		IBNBD_CAUSE_HELD, IBNBD_CAUSE_LEASE, IBNBD_CAUSE_EVICTED, IBNBD_CAUSE_MISSING,
 		IBNBD_CAUSE_ANOTHER_DISK, IBNBD_CAUSE_STALLED, IBNBD_CAUSE_RECORD,
-		IBNBD_CAUSE_TOO_MANY, IBNBD_CAUSE_OTHER,
+		IBNBD_CAUSE_TOO_MANY, IBNBD_CAUSE_OTHER, IBNBD_CAUSE_KEY, IBNBD_CAUSE_UNPROTECTED,
 	};
 	unsigned int i;
 	int length = 0;

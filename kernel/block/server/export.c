@@ -18,6 +18,7 @@ DECLARE_WAIT_QUEUE_HEAD(ibnbd_srv_changed);
 
 /* Under the mutex. An export is listed until it has retired, maybe long after its removal. */
 static LIST_HEAD(exports);
+static u64 last_serial;
 static struct kobject *exports_dir;
 
 int ibnbd_exports_init(void)
@@ -143,6 +144,7 @@ void ibnbd_export_release(struct kobject *kobj)
 	ibtrs_srv_account_put(export->account);
 	free_percpu(export->backing.lanes);
 	kfree(export->record.path);
+	kfree(export->keys);
 	kfree(export->allow);
 	kfree(export->device);
 	kfree(export);
@@ -198,6 +200,7 @@ static int publish(struct ibnbd_export *export)
 	err = kobject_add(&export->kobj, exports_dir, "%s", export->name);
 	if (err)
 		return ibtrs_refuse(err, "add_export: %pe", ERR_PTR(err));
+	export->serial = ++last_serial;
 	list_add_tail(&export->entry, &exports);
 	ibnbd_writer_start_lease(export, NULL);
 	kobject_uevent(&export->kobj, KOBJ_ADD);

@@ -86,6 +86,7 @@ struct ibnbd_export {
 	bool shared;
 	bool rtrs;
 	u64 instance;			/* tells it from an earlier export of its name */
+	u64 serial;			/* rises with each export */
 
 	/* Settings, each read and written whole. */
 	bool never_taken_over;
@@ -107,6 +108,8 @@ struct ibnbd_export {
 	bool must_announce;
 	u16 cause_announced;
 	struct ibtrs_allow *allow;
+	struct ibtrs_key_list *keys;	/* NULL if it asks for none */
+	enum ibtrs_protection least_protection;
 	struct list_head opens;
 	struct ibnbd_ownership ownership;
 	u64 holder_peer;		/* the token of the holder's last session, and its handle */
@@ -132,6 +135,7 @@ struct ibnbd_peer {
 
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
+	struct ibtrs_security security;
 	unsigned int nr_opens;
 	u64 written;			/* see ibnbd_export_mark() */
 	u64 lost;			/* those of them whose disk has been away since */
@@ -289,8 +293,11 @@ void ibnbd_srv_shut_down(void);
 
 /* admission.c */
 bool ibnbd_allows(const union ibtrs_addr *src, const void *export);
-bool ibnbd_srv_screen(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
-		      char why[IBTRS_SRV_WHY_SIZE]);
+enum ibnbd_cause ibnbd_distrusts(const struct ibnbd_export *export,
+				 const struct ibtrs_security *security);
+bool ibnbd_may_use(struct ibnbd_peer *peer, const struct ibnbd_export *export);
+int ibnbd_srv_screen(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
+		     const struct ibtrs_security *security, char why[IBTRS_SRV_WHY_SIZE]);
 int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *export);
 void ibnbd_srv_restrict(struct ibnbd_peer *peer, struct ibnbd_export *export);
 void ibnbd_srv_enforce_allow(struct ibnbd_export *export);
@@ -298,7 +305,11 @@ void ibnbd_srv_note_refusal(const struct ibnbd_srv_call *call, struct ibnbd_expo
 void ibnbd_srv_note_success(const struct ibnbd_srv_call *call);
 int ibnbd_srv_show_refusals(char *buf);
 
+/* listing.c */
+size_t ibnbd_srv_list(struct ibnbd_peer *peer, u64 from, void *page);
+
 /* writer.c, all but the last under the mutex. */
+void ibnbd_writer_identify(struct ibnbd_srv_call *call);
 int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *export);
 void ibnbd_writer_depose(struct ibnbd_export *export);
 void ibnbd_writer_note(const struct ibnbd_srv_open *open);

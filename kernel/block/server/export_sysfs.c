@@ -22,6 +22,7 @@ IBTRS_SHOW(record, "%s", export_of(kobj)->record.path ?: "")
 IBTRS_SHOW(cause, "%s", ibnbd_condition_cause(&export_of(kobj)->condition))
 IBTRS_SHOW(takeover, "%s", READ_ONCE(export_of(kobj)->never_taken_over) ? "never" : "lease")
 IBTRS_SHOW(stall_timeout_s, "%d", READ_ONCE(export_of(kobj)->stall_timeout_s))
+IBTRS_SHOW(min_protect, "%s", ibtrs_protection_name(READ_ONCE(export_of(kobj)->least_protection)))
 IBTRS_SHOW(attach, "Usage: echo \"" ATTACH_USAGE "\" > attach")
 IBTRS_SHOW(evict, "Usage: echo <session>|<host name> > evict")
 IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
@@ -119,6 +120,52 @@ static int allow_take(struct kobject *kobj, char *text)
 }
 
 IBTRS_STORE_TEXT(allow)
+
+static ssize_t allow_keys_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	int length;
+
+	mutex_lock(&ibnbd_srv_mutex);
+	length = ibtrs_key_list_show(export_of(kobj)->keys, buf);
+	mutex_unlock(&ibnbd_srv_mutex);
+	return length;
+}
+
+static int allow_keys_take(struct kobject *kobj, char *text)
+{
+	struct ibtrs_key_list *keys = ibtrs_key_list_parse("allow_keys", text);
+	struct ibnbd_export *export = export_of(kobj);
+
+	if (IS_ERR(keys))
+		return PTR_ERR(keys);
+	mutex_lock(&ibnbd_srv_mutex);
+	swap(export->keys, keys);
+	ibnbd_srv_enforce_allow(export);
+	mutex_unlock(&ibnbd_srv_mutex);
+	kfree(keys);
+	kobject_uevent(kobj, KOBJ_CHANGE);
+	return 0;
+}
+
+IBTRS_STORE_TEXT(allow_keys)
+
+static int min_protect_take(struct kobject *kobj, char *text)
+{
+	struct ibnbd_export *export = export_of(kobj);
+	enum ibtrs_protection level;
+	int err = ibtrs_parse_protection("min_protect", text, &level);
+
+	if (err)
+		return err;
+	mutex_lock(&ibnbd_srv_mutex);
+	WRITE_ONCE(export->least_protection, level);
+	ibnbd_srv_enforce_allow(export);
+	mutex_unlock(&ibnbd_srv_mutex);
+	kobject_uevent(kobj, KOBJ_CHANGE);
+	return 0;
+}
+
+IBTRS_STORE_TEXT(min_protect)
 
 static ssize_t rescan_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
 			    size_t count)
@@ -238,6 +285,7 @@ static ssize_t remove_store(struct kobject *kobj, struct kobj_attribute *attribu
 static struct attribute *export_attrs[] = {
 	IBTRS_FILE_RO(access),
 	IBTRS_FILE_RW(allow),
+	IBTRS_FILE_RW(allow_keys),
 	IBTRS_FILE_RW(attach),
 	IBTRS_FILE_RO(cause),
 	IBTRS_FILE_RO(device),
@@ -246,6 +294,7 @@ static struct attribute *export_attrs[] = {
 	IBTRS_FILE_RO(errors),
 	IBTRS_FILE_RW(evict),
 	IBTRS_FILE_RO(holder),
+	IBTRS_FILE_RW(min_protect),
 	IBTRS_FILE_RO(record),
 	IBTRS_FILE_RO(record_state),
 	IBTRS_FILE_RW(remove),

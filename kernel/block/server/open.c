@@ -250,7 +250,7 @@ static int for_earlier_client(const struct ibnbd_srv_call *call, const struct ib
 			      int err)
 {
 	u16 cause = call->refusal.cause;
-	bool passes = cause == IBNBD_CAUSE_MISSING || cause == IBNBD_CAUSE_NOT_ALLOWED ||
+	bool passes = cause == IBNBD_CAUSE_MISSING || ibnbd_is_denial(cause) ||
 		      cause == IBNBD_CAUSE_RECORD;
 
 	return passes && export && call->wish.instance == export->instance ? -EAGAIN : err;
@@ -264,6 +264,7 @@ int ibnbd_srv_query(struct ibnbd_srv_call *call, struct ibnbd_info *info,
 	int err;
 
 	mutex_lock(&ibnbd_srv_mutex);
+	ibnbd_writer_identify(call);
 	export = ibnbd_export_find(call->wish.name);
 	if (export)
 		kobject_get(&export->kobj);

@@ -3,6 +3,7 @@
 #include <linux/highmem.h>
 
 #include "export.h"
+#include "wire/listing.h"
 
 /* A description, with the longest wwid and the longest reason. */
 static_assert(96 + IBNBD_WWID_SIZE + 8 + IBNBD_REASON_SIZE <= IBNBD_INFO_MAX_SIZE);
@@ -110,6 +111,21 @@ static noinline void serve_query(struct ibnbd_peer *peer, struct ibtrs_srv_reque
 	ibtrs_srv_respond(request, 0, IBNBD_INFO_MAX_SIZE - out.left);
 }
 
+static void serve_list(struct ibnbd_peer *peer, struct ibtrs_srv_request *request, u64 from)
+{
+	size_t size;
+	void *data;
+
+	if (request->dir != IBTRS_READ || request->size < IBNBD_LISTING_SIZE) {
+		ibtrs_srv_respond(request, -EINVAL, 0);
+		return;
+	}
+	data = kmap_local_page(list_first_entry(&request->pages, struct page, lru));
+	size = ibnbd_srv_list(peer, from, data);
+	kunmap_local(data);
+	ibtrs_srv_respond(request, 0, size);
+}
+
 static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *request)
 {
 	struct ibtrs_cursor in = ibtrs_cursor(request->header, request->header_size);
@@ -134,6 +150,9 @@ static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *requ
 	case IBNBD_OP_CLOSE:
 		ibnbd_srv_close_handle(peer, head.handle);
 		ibtrs_srv_respond(request, 0, 0);
+		break;
+	case IBNBD_OP_LIST:
+		serve_list(peer, request, head.handle);
 		break;
 	default:
 		ibtrs_srv_respond(request, -EOPNOTSUPP, 0);

@@ -7,7 +7,7 @@
 #include "block/access.h"
 #include "export.h"
 
-#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID]"
+#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL]"
 
 struct kset *ibnbd_srv_kset;
 
@@ -44,6 +44,22 @@ static int parse_allow(char *value, void *result)
 		return PTR_ERR(allow);
 	((struct ibnbd_export *)result)->allow = allow;
 	return 0;
+}
+
+static int parse_allow_keys(char *value, void *result)
+{
+	struct ibtrs_key_list *keys = ibtrs_key_list_parse("allow_keys", value);
+
+	if (IS_ERR(keys))
+		return PTR_ERR(keys);
+	((struct ibnbd_export *)result)->keys = keys;
+	return 0;
+}
+
+static int parse_min_protect(char *value, void *result)
+{
+	return ibtrs_parse_protection("min_protect", value,
+				      &((struct ibnbd_export *)result)->least_protection);
 }
 
 static int parse_access(char *value, void *result)
@@ -90,6 +106,8 @@ static const struct ibtrs_option add_options[] = {
 	{ .key = "takeover", .parse = ibnbd_parse_takeover },
 	{ .key = "record", .parse = parse_record },
 	{ .key = "disk_id", .parse = parse_disk_id },
+	{ .key = "allow_keys", .parse = parse_allow_keys },
+	{ .key = "min_protect", .parse = parse_min_protect },
 	{}
 };
 

@@ -16,10 +16,27 @@ static bool forces(const struct ibnbd_srv_call *call)
 	return call->caller.flags & IBNBD_CALLER_FORCES;
 }
 
+static bool is_keyed(u64 host)
+{
+	return host && !(host & 1);
+}
+
+/* A host with a key is that key, whatever it says. One without cannot claim to be such a host. */
+void ibnbd_writer_identify(struct ibnbd_srv_call *call)
+{
+	const struct ibtrs_security *security = &call->peer->security;
+	struct ibtrs_cursor key = ibtrs_cursor(&security->peer, sizeof(security->peer));
+
+	if (security->keyed)
+		call->caller.host = ibtrs_get64(&key) << 2 | 2;
+	else if (call->caller.host)
+		call->caller.host |= 1;
+}
+
 /* A client of version 1.0 has only its name to show. */
 static bool is_same_host(const struct ibnbd_srv_call *call, u64 host, const char *hostname)
 {
-	if (call->caller.host && host)
+	if ((call->caller.host && host) || is_keyed(call->caller.host) || is_keyed(host))
 		return call->caller.host == host;
 	return !strcmp(ibtrs_srv_hostname(call->peer->session), hostname);
 }

@@ -11,6 +11,7 @@
 #include <linux/scatterlist.h>
 
 #include <ibtrs/common.h>
+#include <ibtrs/keys.h>
 
 #define IBTRS_WHY_SIZE		256	/* holds any cause of ibtrs_clt_wait_connected() */
 #define IBTRS_MAX_POLL_QUEUES	64
@@ -63,6 +64,7 @@ struct ibtrs_clt_ops {
  * @ops: the service's callbacks, which may run before ibtrs_clt_open() returns
  * @stream: if set, it takes the place of @ops->message and ibtrs_clt_send()
  * @priv: passed to them
+ * @security: the server's key and the level of protection, which only the native protocol has
  */
 struct ibtrs_clt_config {
 	const char *name;
@@ -78,6 +80,7 @@ struct ibtrs_clt_config {
 	const struct ibtrs_clt_ops *ops;
 	const struct ibtrs_stream_ops *stream;
 	void *priv;
+	struct ibtrs_security security;
 };
 
 /**
@@ -152,6 +155,7 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config);
 int ibtrs_clt_wait_connected(struct ibtrs_clt_session *session, char *why, size_t size);
 void ibtrs_clt_close(struct ibtrs_clt_session *session);
 void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits *limits);
+void ibtrs_clt_security(struct ibtrs_clt_session *session, struct ibtrs_security *security);
 void ibtrs_clt_set_tos(struct ibtrs_clt_session *session, u8 tos);
 int ibtrs_clt_add_path(struct ibtrs_clt_session *session, const struct ibtrs_route *route);
 void ibtrs_clt_remove_path(struct ibtrs_clt_session *session, const struct ibtrs_route *route);

@@ -12,6 +12,7 @@
 #include <linux/mm_types.h>
 
 #include <ibtrs/common.h>
+#include <ibtrs/keys.h>
 
 #define IBTRS_SRV_WHY_SIZE 160
 
@@ -80,8 +81,10 @@ enum ibtrs_srv_liveness {
  *	failing ibtrs_srv_respond(). If @gfp gives no memory it returns false, and the request comes
  *	again with %GFP_KERNEL, or fails. Several calls may run at once. It excludes @admit_rtrs.
  * @message: called once for each message, in order
- * @screen: like @admit, but it gives its reason in @why, which the client is told. It is also asked
- *	before a session is made for @src, with @session NULL.
+ * @screen: like @admit, but it also judges @security, and is also asked before a session is made,
+ *	with @session NULL. It returns 0, -EACCES for the address or -EKEYREJECTED for the rest, and
+ *	the client is told @why. A session's level never changes. Its key does when its client
+ *	rotates that, and is the last one that passed here.
  * @account: the account that a large request's pages count against, with a reference, or NULL. One
  *	account never holds more than the pool has left. @request has no pages yet.
  *
@@ -97,8 +100,8 @@ struct ibtrs_srv_ops {
 	bool (*lend)(struct ibtrs_srv_session *session, struct ibtrs_srv_request *request,
 		     gfp_t gfp);
 	void (*message)(struct ibtrs_srv_session *session, const void *data, size_t size);
-	bool (*screen)(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
-		       char why[IBTRS_SRV_WHY_SIZE]);
+	int (*screen)(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
+		      const struct ibtrs_security *security, char why[IBTRS_SRV_WHY_SIZE]);
 	struct ibtrs_srv_account *(*account)(struct ibtrs_srv_session *session,
 					     const struct ibtrs_srv_request *request);
 };

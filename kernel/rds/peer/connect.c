@@ -60,11 +60,15 @@ struct irds_session *irds_open_session(struct irds_peer *peer)
 	session->hello_due = true;
 
 	irds_first_route(&peer->pair, &first);
+	irds_security_for(&peer->pair, &session->security);
+	config.security = session->security;
 	config.name = session->client.name;
 	session->client.transport = ibtrs_clt_open(&config);
 	if (IS_ERR(session->client.transport)) {
-		pr_warn_ratelimited("%s: could not open the session: %pe\n", config.name,
-				    session->client.transport);
+		pr_warn_ratelimited("%s: could not open the session: %pe%s\n", config.name,
+				    session->client.transport,
+				    PTR_ERR(session->client.transport) == -ENOKEY ?
+				    "; the peer has a key, and this host has none" : "");
 		kfree(session);
 		return NULL;
 	}

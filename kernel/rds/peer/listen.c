@@ -114,6 +114,8 @@ static const char *try_to_offer(struct irds_session *session, bool *final)
 		return "it claims an address of this host";
 	if (!irds_allows_peer(&pair))
 		return "its address is not allowed";
+	if (!irds_session_has_key_for(session, &pair))
+		return "it lacks the key of the address that it claims";
 	*final = false;
 	if (!is_vouched_for(session, &pair))
 		return "it has no path from the address that it claims, nor one that is set here";
@@ -198,14 +200,35 @@ static void irds_server_close(struct ibtrs_srv_session *transport)
 	irds_peer_put(session->peer);
 }
 
-static bool irds_server_screen(struct ibtrs_srv_session *transport, const union ibtrs_addr *src,
-			       char why[IBTRS_SRV_WHY_SIZE])
+/* The state work judges the key again, so a list that changes meanwhile is not missed. */
+static void take_security(struct irds_session *session, const struct ibtrs_security *security)
 {
-	bool allowed = irds_allows(src, NULL);
+	struct irds_peer *peer;
 
-	if (!allowed)
+	spin_lock(&session->security_lock);
+	session->security = *security;
+	spin_unlock(&session->security_lock);
+	peer = READ_ONCE(session->peer);
+	if (peer)
+		irds_peer_kick(peer);
+}
+
+static int irds_server_screen(struct ibtrs_srv_session *transport, const union ibtrs_addr *src,
+			      const struct ibtrs_security *security, char why[IBTRS_SRV_WHY_SIZE])
+{
+	if (!irds_allows(src, NULL)) {
 		strscpy(why, "its address is not allowed to use RDS", IBTRS_SRV_WHY_SIZE);
-	return allowed;
+		return -EACCES;
+	}
+	if (!irds_key_fits(src, security)) {
+		strscpy(why, security->keyed ? "RDS has another key for its address" :
+					       "RDS has a key for its address, and it shows none",
+			IBTRS_SRV_WHY_SIZE);
+		return -EKEYREJECTED;
+	}
+	if (transport)
+		take_security(ibtrs_srv_private(transport), security);
+	return 0;
 }
 
 static void irds_server_event(struct ibtrs_srv_session *transport, bool connected)

@@ -17,6 +17,7 @@
 #include <linux/timer.h>
 #include <linux/workqueue.h>
 
+#include <ibtrs/keys.h>
 #include <ibtrs/text.h>
 
 #include "compat/kernel.h"
@@ -190,6 +191,11 @@ void irds_note_congested_ports(struct irds_peer *peer);
 /* allow.c */
 bool irds_allows(const union ibtrs_addr *addr, const void *unused);
 bool irds_allows_peer(const struct irds_pair *pair);
+
+/* keys.c */
+bool irds_key_fits(const union ibtrs_addr *addr, const struct ibtrs_security *security);
+bool irds_key_fits_peer(const struct irds_pair *pair, const struct ibtrs_security *security);
+void irds_security_for(const struct irds_pair *pair, struct ibtrs_security *security);
 
 /* sysfs.c */
 int irds_sysfs_add_peer(struct irds_peer *peer);

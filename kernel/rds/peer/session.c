@@ -10,7 +10,18 @@ void irds_session_init(struct irds_session *session, bool is_client)
 {
 	session->is_client = is_client;
 	session->down_since = jiffies;
+	spin_lock_init(&session->security_lock);
 	INIT_LIST_HEAD(&session->transfers);
+}
+
+bool irds_session_has_key_for(struct irds_session *session, const struct irds_pair *pair)
+{
+	bool fits;
+
+	spin_lock(&session->security_lock);
+	fits = irds_key_fits_peer(pair, &session->security);
+	spin_unlock(&session->security_lock);
+	return fits;
 }
 
 /* Have whoever looks after the session look at it. From any context. */

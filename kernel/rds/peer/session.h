@@ -21,6 +21,9 @@ struct irds_session {
 	struct irds_hello theirs;		/* valid once greeted */
 	unsigned long down_since;
 
+	spinlock_t security_lock;		/* guards the next; taken last, and only by tasks */
+	struct ibtrs_security security;
+
 	/* Each read and written whole. */
 	bool client_has_paths;
 	bool greeted;
@@ -83,6 +86,7 @@ static inline const char *irds_session_name(const struct irds_session *session)
 
 /* session.c */
 void irds_session_init(struct irds_session *session, bool is_client);
+bool irds_session_has_key_for(struct irds_session *session, const struct irds_pair *pair);
 void irds_session_set_up(struct irds_session *session, bool up);
 void irds_session_break(struct irds_session *session);
 void irds_session_prompt(struct irds_session *session, bool now);

@@ -37,10 +37,10 @@ static bool is_down_for(const struct irds_session *session, unsigned long timeou
 	       time_after(jiffies, READ_ONCE(session->down_since) + timeout);
 }
 
-static bool is_usable(const struct irds_session *session)
+static bool is_usable(struct irds_session *session)
 {
 	return !READ_ONCE(session->broken) && READ_ONCE(session->peer->allowed) &&
-	       !irds_peers_closing();
+	       irds_session_has_key_for(session, &session->peer->pair) && !irds_peers_closing();
 }
 
 /* A sender may be waiting to hear that a port has cleared. */

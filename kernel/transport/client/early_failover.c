@@ -176,7 +176,7 @@ static void take_unsent(struct list_head *queue, struct list_head *moving)
 	}
 }
 
-static void take_unexposed(struct ibtrs_clt_channel *channel, struct list_head *moving)
+static void take_inline(struct ibtrs_clt_channel *channel, struct list_head *moving)
 {
 	struct ibtrs_conn *conn = &channel->base.conn;
 	unsigned int slot;
@@ -184,7 +184,9 @@ static void take_unexposed(struct ibtrs_clt_channel *channel, struct list_head *
 	for (slot = 0; slot < ibtrs_clt_link_of(conn)->session->nr_slots; slot++) {
 		struct ibtrs_clt_request *request = ibtrs_clt_awaited(conn, slot);
 
-		if (request && !request->exposure.handle && has_better_place(request)) {
+		/* The server would take the move of a large one for the end of this link. */
+		if (request && !request->exposure.handle && !request->is_framed &&
+		    has_better_place(request)) {
 			channel->expects_late_replies = true;
 			ibtrs_clt_take_off(request, moving);
 		}
@@ -201,7 +203,7 @@ void ibtrs_clt_move_requests(struct ibtrs_clt_channel *channel)
 	rcu_read_lock();
 	spin_lock(&conn->lock);
 	if (ibtrs_conn_usable(conn) && READ_ONCE(conn->suspect)) {
-		take_unexposed(channel, &moving);
+		take_inline(channel, &moving);
 		take_unsent(&channel->inline_queue, &moving);
 		take_unsent(&channel->registered_queue, &moving);
 	}

@@ -26,6 +26,9 @@ static int turned_away(struct ibtrs_clt_link *link, u16 verdict, const char *why
 		[IBTRS_STALE_ATTEMPT] = -EAGAIN,
 		[IBTRS_BUDGET_USED_UP] = -EDQUOT,
 		[IBTRS_SHARE_USED_UP] = -EDQUOT,
+		[IBTRS_NO_KEY] = -EBADE,
+		[IBTRS_WRONG_KEY] = -EBADE,
+		[IBTRS_NOT_TRUSTED] = -EKEYREJECTED,
 	};
 
 	if (verdict >= ARRAY_SIZE(errors) || !errors[verdict])
@@ -39,6 +42,29 @@ static int turned_away(struct ibtrs_clt_link *link, u16 verdict, const char *why
 	link->session_gone = verdict == IBTRS_SESSION_GONE && link->asked.incarnation;
 	return ibtrs_link_fail(&link->base, errors[verdict], "%s%s%s", ibtrs_verdict_text(verdict),
 			       *why ? ": " : "", why);
+}
+
+/* Before the handshake's end anybody may have said it, so it must not cost a session its life. */
+int ibtrs_clt_turned_away_unproven(struct ibtrs_clt_link *link, u16 verdict)
+{
+	if (link->session->security.keyed && verdict == IBTRS_SESSION_GONE)
+		return ibtrs_link_violation(&link->base, "a verdict that needs the server's key");
+	return turned_away(link, verdict, "");
+}
+
+static void take_acceptance(struct ibtrs_channel *channel, const struct ibtrs_answer *answer,
+			    const void *data, size_t size)
+{
+	struct ibtrs_seal *seal = channel->seal;
+
+	if (seal && !(answer->version.features & IBTRS_FEATURE_PROTECTS)) {
+		ibtrs_link_fail(channel->conn.link, -ENOPROTOOPT,
+				"the server's release has no keys and no protection");
+		return;
+	}
+	if (seal)
+		ibtrs_prologue_set_answer(&seal->prologue, data, size);
+	ibtrs_channel_set_credits(channel, answer->credits, true);
 }
 
 static bool is_from_mainline(const void *data, size_t size)
@@ -71,9 +97,9 @@ static void ibtrs_clt_native_answered(struct ibtrs_conn *conn, bool accepted, co
 	else if (err)
 		ibtrs_link_violation(conn->link, "a malformed answer to the connect");
 	else if (answer.verdict != IBTRS_ACCEPTED)
-		turned_away(ibtrs_clt_link_of(conn), answer.verdict, "");
+		ibtrs_clt_turned_away_unproven(ibtrs_clt_link_of(conn), answer.verdict);
 	else
-		ibtrs_channel_set_credits(ibtrs_conn_channel(conn), answer.credits, true);
+		take_acceptance(ibtrs_conn_channel(conn), &answer, data, size);
 }
 
 static bool within(const struct ibtrs_terms *granted, const struct ibtrs_terms *asked)
@@ -113,6 +139,10 @@ static int ibtrs_clt_native_record(struct ibtrs_channel *base, const struct ibtr
 
 	if (likely(record->type == IBTRS_REC_REPLY))
 		return ibtrs_clt_native_reply(channel, frame, record);
+	if (record->type == IBTRS_REC_DATA && base->frames_data)
+		return ibtrs_clt_take_data(channel, frame, record);
+	if (record->type == IBTRS_REC_FETCH && base->frames_data)
+		return ibtrs_clt_take_fetch(channel, record);
 	if (record->type == IBTRS_REC_WELCOME)
 		return take_welcome(channel, record);
 	if (record->type <= IBTRS_REC_LAST)
@@ -158,7 +188,7 @@ static void ibtrs_clt_native_fill_frame(struct ibtrs_channel *base, struct ibtrs
 	ibtrs_clt_native_fill(channel, tx);
 }
 
-static void ibtrs_clt_native_probed(struct ibtrs_channel *channel)
+static void ibtrs_clt_native_stepped(struct ibtrs_channel *channel)
 {
 	complete(&channel->conn.link->step);
 }
@@ -167,7 +197,9 @@ static const struct ibtrs_channel_ops channel_ops = {
 	.fill = ibtrs_clt_native_fill_frame,
 	.record = ibtrs_clt_native_record,
 	.polled = ibtrs_clt_native_polled,
-	.probed = ibtrs_clt_native_probed,
+	.probed = ibtrs_clt_native_stepped,
+	.handshake = ibtrs_clt_native_stepped,
+	.opened = ibtrs_clt_native_stepped,
 };
 
 static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type type,
@@ -186,14 +218,20 @@ static void send_control(struct ibtrs_clt_link *link, enum ibtrs_record_type typ
 	spin_unlock_bh(&conn->lock);
 }
 
-static int wait_for_server(struct ibtrs_conn *conn)
+int ibtrs_clt_wait_for_server(struct ibtrs_conn *conn)
 {
+	unsigned long waited = 0, pause = conn->caller_polls ? 1 : REMINDER_JIFFIES;
 	struct ibtrs_link *link = conn->link;
 
-	/* siw overlooks a frame that arrives while it is still accepting, until another follows. */
-	while (wait_for_completion_interruptible_timeout(&link->step, REMINDER_JIFFIES) <= 0 &&
-	       !ibtrs_link_failed(link))
-		ibtrs_channel_remind(ibtrs_conn_channel(conn));
+	while (wait_for_completion_interruptible_timeout(&link->step, pause) <= 0 &&
+	       !ibtrs_link_failed(link)) {
+		if (conn->caller_polls)
+			ibtrs_conn_poll(conn);
+		/* siw overlooks a frame that arrives while it is accepting, until another follows. */
+		waited += pause;
+		if (!(waited % REMINDER_JIFFIES))
+			ibtrs_channel_remind(ibtrs_conn_channel(conn));
+	}
 	return READ_ONCE(link->error);
 }
 
@@ -207,12 +245,14 @@ static int ibtrs_clt_native_prove(struct ibtrs_conn *conn)
 	struct ibtrs_clt_link *link = ibtrs_clt_link_of(conn);
 	unsigned int i = conn->index || link->parent ? ARRAY_SIZE(sizes) - 1 : 0;
 
+	if (link->session->security.keyed && ibtrs_clt_shake_hands(conn))
+		return READ_ONCE(link->base.error);
 	for (; i < ARRAY_SIZE(sizes) && !conn->caller_polls; i++) {
 		WRITE_ONCE(link->tried_at, jiffies);
 		WRITE_ONCE(link->size_tried, sizes[i]);
 		ibtrs_link_await(&link->base, link->step_ms, "the answer to a probe");
 		ibtrs_channel_probe(ibtrs_conn_channel(conn), sizes[i]);
-		if (wait_for_server(conn))
+		if (ibtrs_clt_wait_for_server(conn))
 			break;
 		WRITE_ONCE(link->size_passed, sizes[i]);
 		WRITE_ONCE(link->size_tried, 0);
@@ -224,7 +264,7 @@ static int ibtrs_clt_native_greet(struct ibtrs_clt_link *link)
 {
 	ibtrs_link_await(&link->base, link->step_ms, "the server's welcome");
 	send_control(link, IBTRS_REC_HELLO, NULL);
-	return wait_for_server(link->base.conns[0]);
+	return ibtrs_clt_wait_for_server(link->base.conns[0]);
 }
 
 static void ibtrs_clt_native_set_timers(struct ibtrs_clt_link *link,
@@ -263,6 +303,7 @@ static struct ibtrs_conn *ibtrs_clt_native_new_conn(struct ibtrs_clt_link *link,
 	ibtrs_channel_init(&channel->base, &link->base, index, &channel_ops);
 	INIT_LIST_HEAD(&channel->inline_queue);
 	INIT_LIST_HEAD(&channel->registered_queue);
+	INIT_LIST_HEAD(&channel->fetched);
 	INIT_LIST_HEAD(&channel->answered);
 	INIT_LIST_HEAD(&channel->to_resend);
 	INIT_LIST_HEAD(&channel->rejected);
@@ -279,16 +320,20 @@ static int ibtrs_clt_native_prepare(struct ibtrs_conn *conn,
 		.small_exposures = ibtrs_clt_params.small_mr_pool.value,
 		.large_exposures = ibtrs_clt_params.large_mr_pool.value,
 	};
-	int err = ibtrs_channel_create(&channel->base, &shape);
+	const struct ibtrs_security *security = &link->session->security;
+	int err = ibtrs_channel_create(&channel->base, security, &shape);
 
 	if (err)
 		return err;
 
 	connect.credits = shape.recv_frames;
 	connect.extends = link->parent;
-	memcpy(connect.session_id, link->session_id, IBTRS_ID_SIZE);
+	connect.security = ibtrs_security_flags(security);
+	ibtrs_clt_show_session_id(link, connect.session_id);
 	memcpy(connect.path_id, link->path->id, IBTRS_ID_SIZE);
 	ibtrs_encode_connect(private_data, &connect);
+	if (channel->base.seal)
+		ibtrs_prologue_set_connect(&channel->base.seal->prologue, private_data);
 	return 0;
 }
 

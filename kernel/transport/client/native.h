@@ -18,6 +18,7 @@ struct ibtrs_clt_channel {
 	bool has_report;
 	struct list_head inline_queue;
 	struct list_head registered_queue;	/* apart, so that small requests can pass */
+	struct list_head fetched;		/* writes with data still to go in frames */
 	struct list_head rejected;
 	u32 demand;				/* for an extension; also read without it */
 
@@ -42,6 +43,14 @@ static inline struct ibtrs_clt_channel *ibtrs_clt_channel_of(struct ibtrs_conn *
 	return container_of(conn, struct ibtrs_clt_channel, base.conn);
 }
 
+/* native.c */
+int ibtrs_clt_turned_away_unproven(struct ibtrs_clt_link *link, u16 verdict);
+int ibtrs_clt_wait_for_server(struct ibtrs_conn *conn);
+
+/* handshake.c */
+void ibtrs_clt_show_session_id(const struct ibtrs_clt_link *link, u8 shown[IBTRS_ID_SIZE]);
+int ibtrs_clt_shake_hands(struct ibtrs_conn *conn);
+
 /* native_io.c */
 bool ibtrs_clt_native_submit(struct ibtrs_conn *conn, struct ibtrs_clt_request *request);
 void ibtrs_clt_native_commit(struct ibtrs_conn *conn);
@@ -49,6 +58,14 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fr
 int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
 			   struct ibtrs_record *record);
 void ibtrs_clt_native_polled(struct ibtrs_channel *base);
+
+/* framed.c */
+int ibtrs_clt_take_fetch(struct ibtrs_clt_channel *channel, struct ibtrs_record *record);
+int ibtrs_clt_take_data(struct ibtrs_clt_channel *channel, const struct ibtrs_frame *frame,
+			struct ibtrs_record *record);
+void ibtrs_clt_put_data(struct ibtrs_clt_channel *channel, struct ibtrs_tx_frame *tx);
+bool ibtrs_clt_framed_reply_suits(const struct ibtrs_reply *reply,
+				  const struct ibtrs_clt_request *request);
 
 /* early_failover.c */
 void ibtrs_clt_watch_requests(struct ibtrs_clt_link *link);

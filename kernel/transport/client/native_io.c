@@ -56,6 +56,7 @@ static void put_request(struct ibtrs_tx_frame *tx, struct ibtrs_clt_request *req
 	else
 		record->op = tag->dir == IBTRS_WRITE ? IBTRS_OP_WRITE : IBTRS_OP_READ;
 	ibtrs_encode_request(&tx->records, record, tag->header);
+	request->is_framed = record->registered && !request->exposure.handle;
 	ibtrs_clt_await_reply(request);
 }
 
@@ -86,6 +87,12 @@ static int put_registered(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fra
 
 	if (!ibtrs_tx_fits(tx, IBTRS_REQUEST_SIZE + request->tag.header_size, 0))
 		return -EAGAIN;
+	if (channel->base.frames_data) {
+		request->was_fetched = false;
+		request->moved = 0;
+		put_request(tx, request, &record);
+		return 0;
+	}
 	err = conn->carrier->expose(conn, ibtrs_clt_describe_data(request));
 	if (err)
 		return err;
@@ -128,10 +135,14 @@ void ibtrs_clt_native_fill(struct ibtrs_clt_channel *channel, struct ibtrs_tx_fr
 
 	/* These first: they need little room, which inline data could otherwise always fill. */
 	put_all_registered(channel, tx);
+	if (!list_empty(&channel->fetched) && ibtrs_channel_favours_data(&channel->base))
+		ibtrs_clt_put_data(channel, tx);
 	list_for_each_entry_safe(request, next, &channel->inline_queue, entry) {
 		if (!put_inline(channel, tx, request))
 			break;
 	}
+	if (!list_empty(&channel->fetched))
+		ibtrs_clt_put_data(channel, tx);
 }
 
 /* Whether it may answer an attempt that has since moved to another path. */
@@ -147,6 +158,8 @@ static bool suits(const struct ibtrs_reply *reply, const struct ibtrs_clt_reques
 {
 	const struct ibtrs_clt_tag *tag = &request->tag;
 
+	if (request->is_framed)
+		return ibtrs_clt_framed_reply_suits(reply, request);
 	if (tag->dir == IBTRS_READ)
 		return !reply->resend && reply->size <= tag->size;
 	return !reply->size && (!reply->resend || (tag->size && !request->exposure.handle));
@@ -174,7 +187,7 @@ int ibtrs_clt_native_reply(struct ibtrs_clt_channel *channel, const struct ibtrs
 	if (request->exposure.handle) {
 		request->exposure.revoked = ibtrs_channel_take_revocation(&channel->base,
 									  request->exposure.key);
-	} else if (reply.size) {
+	} else if (reply.size && !request->is_framed) {
 		const void *data = ibtrs_frame_payload(frame, reply.offset, reply.size);
 
 		if (!data)

@@ -90,6 +90,13 @@ static inline bool ibtrs_clt_path_connected(const struct ibtrs_clt_path *path)
 	return READ_ONCE(path->state) == IBTRS_CLT_CONNECTED;
 }
 
+/* Whether an attempt has failed on something that the server's operator decides. */
+static inline bool ibtrs_clt_is_denial(int err)
+{
+	return err == -EACCES || err == -EDQUOT || err == -EBADE || err == -EKEYREJECTED ||
+	       err == -ENOPROTOOPT;
+}
+
 static inline bool ibtrs_clt_path_is_trying(const struct ibtrs_clt_path *path)
 {
 	enum ibtrs_clt_path_state state = READ_ONCE(path->state);

@@ -53,7 +53,7 @@ static void note_failure(struct ibtrs_clt_path *path, int err, const char *reaso
 	strscpy(path->report.reason, reason, sizeof(path->report.reason));
 	spin_unlock_bh(&session->lock);
 	/* Any other failure changes the state, or is no more than a link that is still down. */
-	if (is_news && !was_connected && (err == -EMSGSIZE || err == -EACCES || err == -EDQUOT))
+	if (is_news && !was_connected && (err == -EMSGSIZE || ibtrs_clt_is_denial(err)))
 		kobject_uevent(&path->kobj, KOBJ_CHANGE);
 }
 

@@ -30,6 +30,9 @@ struct ibtrs_clt_request {
 	/* The protocol's. */
 	struct ibtrs_conn *awaited_on;	/* set from its sending until its reply */
 	struct ibtrs_exposure exposure;
+	bool is_framed;			/* it is large, and its data travels in frames */
+	bool was_fetched;
+	u32 moved;
 
 	struct ibtrs_clt_tag tag;
 };

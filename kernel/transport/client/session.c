@@ -6,6 +6,7 @@
 
 #include "path.h"
 #include "request.h"
+#include "transport/proto/host_keys.h"
 
 #define DEFAULT_HEARTBEAT_MS		200
 #define DEFAULT_TIMEOUT_MS		1000
@@ -59,6 +60,7 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 	session->stream = config->stream;
 	session->priv = config->priv;
 	session->port = config->port;
+	session->security = config->security;
 	session->tos = config->tos;
 	session->queue_depth = min_not_zero(config->max_queue_depth,
 					    ibtrs_clt_params.queue_depth.value);
@@ -98,12 +100,24 @@ static int publish(struct ibtrs_clt_session *session, const char *name)
 	return session->paths_dir ? 0 : -ENOMEM;
 }
 
+static int check_security(const struct ibtrs_clt_config *config)
+{
+	const struct ibtrs_security *security = &config->security;
+
+	if (security->protection >= IBTRS_NR_PROTECTIONS ||
+	    (security->protection == IBTRS_PROTECT_ENCRYPT && !security->keyed) ||
+	    (config->protocol != IBTRS_PROTOCOL_NATIVE && (security->keyed || security->protection)))
+		return -EINVAL;
+	return security->keyed && !ibtrs_host_has_key() ? -ENOKEY : 0;
+}
+
 /**
  * ibtrs_clt_open() - make a session, and start to connect its paths
  * @config: what to open. It is not needed afterwards.
  *
- * Return: the session, or ERR_PTR(): -EINVAL for a bad name, no path or too many polled queues,
- * -EEXIST for a name in use, or what ibtrs_clt_add_path() returns.
+ * Return: the session, or ERR_PTR(): -EINVAL for a bad name, no path, too many polled queues or
+ * security that cannot be had, -ENOKEY if that needs a key and this host has none, -EEXIST for a
+ * name in use, or what ibtrs_clt_add_path() returns.
  */
 struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 {
@@ -114,6 +128,9 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 	if (!ibtrs_name_valid(config->name) || !config->nr_routes ||
 	    config->nr_poll_queues > IBTRS_MAX_POLL_QUEUES)
 		return ERR_PTR(-EINVAL);
+	err = check_security(config);
+	if (err)
+		return ERR_PTR(err);
 	session = kzalloc(sizeof(*session), GFP_KERNEL);
 	if (!session)
 		return ERR_PTR(-ENOMEM);
@@ -142,18 +159,17 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_open);
 
-/* An error that a second try would only repeat. */
-static bool is_final(int err)
-{
-	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -ENODEV ||
-	       err == -EPROTONOSUPPORT || err == -EADDRNOTAVAIL || err == -EDQUOT;
-}
-
 /* The server's own word says more than a path that never reached it. */
 static bool is_verdict(int err)
 {
-	return err == -ECONNREFUSED || err == -EACCES || err == -EUSERS || err == -EDQUOT ||
-	       err == -EPROTONOSUPPORT;
+	return err == -ECONNREFUSED || err == -EUSERS || err == -EPROTONOSUPPORT ||
+	       ibtrs_clt_is_denial(err);
+}
+
+/* An error that a second try would only repeat. */
+static bool is_final(int err)
+{
+	return is_verdict(err) || err == -ENODEV || err == -EADDRNOTAVAIL;
 }
 
 /* Returns 0 if a path works, -EINPROGRESS if one still may, or else the most telling failure. */
@@ -200,7 +216,9 @@ static bool connect_settled(struct ibtrs_clt_session *session, int *err, char *w
  *
  * Return: 0, -EINTR, or why a path failed: -ECONNREFUSED, -EACCES, -EUSERS (the server is full),
  * -EDQUOT (so is its memory budget), -EPROTONOSUPPORT, -EHOSTUNREACH, -ETIMEDOUT, -EMSGSIZE (large
- * frames are lost) and -ENODEV are the usual causes.
+ * frames are lost) and -ENODEV are the usual causes. With keys or protection there are also -EBADE
+ * (the server lacks the key given for it), -EKEYREJECTED (it refuses this host's key or level) and
+ * -ENOPROTOOPT (it is too old).
  */
 int ibtrs_clt_wait_connected(struct ibtrs_clt_session *session, char *why, size_t size)
 {
@@ -232,6 +250,19 @@ void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits 
 	mutex_unlock(&session->mutex);
 }
 EXPORT_SYMBOL_GPL(ibtrs_clt_query);
+
+/**
+ * ibtrs_clt_security() - see how a session is secured
+ * @session: the session
+ * @security: the result, with the key that its next connection will ask of the server
+ */
+void ibtrs_clt_security(struct ibtrs_clt_session *session, struct ibtrs_security *security)
+{
+	spin_lock_bh(&session->lock);
+	*security = session->security;
+	spin_unlock_bh(&session->lock);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_security);
 
 /**
  * ibtrs_clt_set_tos() - set the traffic class of a session's future connections

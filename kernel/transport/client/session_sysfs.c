@@ -28,6 +28,7 @@ static struct ibtrs_clt_session *session_of(const struct kobject *kobj)
 
 IBTRS_SHOW(state, "%s", ibtrs_clt_session_state(session_of(kobj)))
 IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
+IBTRS_SHOW(protect, "%s", ibtrs_protection_name(session_of(kobj)->security.protection))
 IBTRS_SHOW(port, "%u", session_of(kobj)->port)
 IBTRS_SHOW(poll_queues, "%u", session_of(kobj)->nr_poll_queues)
 IBTRS_SHOW(queue_depth, "%u", READ_ONCE(session_of(kobj)->terms.queue_depth))
@@ -158,6 +159,36 @@ static int mp_policy_take(struct kobject *kobj, char *text)
 
 IBTRS_STORE_TEXT(mp_policy)
 
+static ssize_t server_key_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibtrs_security security;
+
+	ibtrs_clt_security(session_of(kobj), &security);
+	return security.keyed ? sysfs_emit(buf, IBTRS_KEY_FMT "\n", security.peer.bytes) :
+				sysfs_emit(buf, "\n");
+}
+
+/* Connections that are up stay, since the server has proved itself to them. */
+static int server_key_take(struct kobject *kobj, char *text)
+{
+	struct ibtrs_clt_session *session = session_of(kobj);
+	struct ibtrs_key key;
+	int err = ibtrs_parse_key("server_key", text, &key);
+
+	if (err)
+		return err;
+	if (!session->security.keyed)
+		return ibtrs_refuse(-EINVAL,
+				    "%s: server_key: the session has no keys; unmap its disks, and map them with the key",
+				    ibtrs_clt_name(session));
+	spin_lock_bh(&session->lock);
+	session->security.peer = key;
+	spin_unlock_bh(&session->lock);
+	return 0;
+}
+
+IBTRS_STORE_TEXT(server_key)
+
 static ssize_t add_path_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
 	return sysfs_emit(buf, "Usage: echo [<source>,]<destination> > add_path\n");
@@ -215,10 +246,12 @@ static struct attribute *session_attrs[] = {
 	IBTRS_FILE_RO(peer_hostname),
 	IBTRS_FILE_RO(poll_queues),
 	IBTRS_FILE_RO(port),
+	IBTRS_FILE_RO(protect),
 	IBTRS_FILE_RO(protocol),
 	IBTRS_FILE_RO(queue_depth),
 	IBTRS_FILE_TRIGGER(reconnect),
 	IBTRS_FILE_RW(reconnect_delay_ms),
+	IBTRS_FILE_RW(server_key),
 	IBTRS_FILE_RO(state),
 	IBTRS_FILE_RW(tos),
 	IBTRS_FILE_RW(user_queue_depth),

@@ -11,6 +11,7 @@ struct ibtrs_params {
 	struct ibtrs_param unsignalled_count;
 	struct ibtrs_param unsignalled_bytes;
 	struct ibtrs_param retry_count;
+	struct ibtrs_param rekey_mb;
 };
 
 extern struct ibtrs_params ibtrs_params;

@@ -44,6 +44,8 @@ static const char *const transport_names[IBTRS_NR_STATS] = {
 	[IBTRS_STAT_SUSPICIONS]		= "suspicions",
 	[IBTRS_STAT_EXTENSIONS]		= "extensions",
 	[IBTRS_STAT_EXTENSION_FAILURES]	= "extension_failures",
+	[IBTRS_STAT_DAMAGED_FRAMES]	= "damaged_frames",
+	[IBTRS_STAT_KEY_RENEWALS]	= "key_renewals",
 };
 
 void ibtrs_stats_add_poll(struct ibtrs_stats __percpu *stats, unsigned int completions)

@@ -29,9 +29,15 @@ static void ibtrs_channel_received(struct ibtrs_conn *conn, const u8 *data, u32 
 {
 	struct ibtrs_channel *channel = ibtrs_conn_channel(conn);
 	struct ibtrs_link *link = conn->link;
+	struct ibtrs_seal *seal = channel->seal;
 	struct ibtrs_frame frame;
 
 	channel->frames_received++;
+	if (seal) {
+		data = ibtrs_unseal(seal, data, &size);
+		if (!data)
+			return;
+	}
 	if (!ibtrs_decode_frame(data, size, &frame)) {
 		ibtrs_link_violation(link, "a malformed frame");
 		return;
@@ -43,9 +49,13 @@ static void ibtrs_channel_received(struct ibtrs_conn *conn, const u8 *data, u32 
 		channel->echo_received = size;
 	channel->revoked = revoked;
 
-	if (ibtrs_msgq_acknowledge(link, frame.trailer.message_ack) ||
-	    read_records(channel, &frame))
+	if (seal && unlikely(!seal->rx.open))
+		ibtrs_seal_read_closed(seal, &frame);
+	else if (ibtrs_msgq_acknowledge(link, frame.trailer.message_ack) ||
+		 read_records(channel, &frame))
 		return;
+	if (seal)
+		ibtrs_seal_take_flags(seal, frame.trailer.flags);
 	if (channel->revoked)
 		ibtrs_link_violation(link, "a frame invalidated a key that it did not answer");
 }
@@ -131,8 +141,9 @@ void ibtrs_channel_init(struct ibtrs_channel *channel, struct ibtrs_link *link, 
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_channel_init, IBTRS_NAMESPACE);
 
-/* @shape says how data moves, and gets the rest here. On an error the link has failed. */
-int ibtrs_channel_create(struct ibtrs_channel *channel, struct ibtrs_conn_shape *shape)
+/* @shape says how the carrier may move data, and gets the rest. On an error the link has failed. */
+int ibtrs_channel_create(struct ibtrs_channel *channel, const struct ibtrs_security *security,
+			 struct ibtrs_conn_shape *shape)
 {
 	struct ibtrs_conn *conn = &channel->conn;
 	struct ibtrs_flow *flow = &channel->flow;
@@ -140,6 +151,10 @@ int ibtrs_channel_create(struct ibtrs_channel *channel, struct ibtrs_conn_shape 
 	channel->records = kmalloc(IBTRS_RECORDS_SIZE, GFP_KERNEL);
 	if (!channel->records)
 		return ibtrs_link_fail(conn->link, -ENOMEM, "out of memory");
+	if (ibtrs_seal_new(channel, security))
+		return -ENOMEM;
+	if (channel->frames_data)
+		*shape = (struct ibtrs_conn_shape){};
 	flow->recv_frames = ibtrs_params.recv_ring.value;
 	flow->send_frames = ibtrs_params.send_ring.value;
 	flow->max_unsignalled_frames = ibtrs_params.unsignalled_count.value;
@@ -166,6 +181,8 @@ EXPORT_SYMBOL_NS_GPL(ibtrs_channel_set_credits, IBTRS_NAMESPACE);
 
 void ibtrs_channel_free(struct ibtrs_channel *channel)
 {
+	if (channel->seal)
+		ibtrs_seal_free(channel->seal);
 	kfree(channel->records);
 }
 EXPORT_SYMBOL_NS_GPL(ibtrs_channel_free, IBTRS_NAMESPACE);

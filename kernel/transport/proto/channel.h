@@ -4,6 +4,7 @@
 #define IBTRS_PROTO_CHANNEL_H
 
 #include "flow.h"
+#include "seal.h"
 #include "transport/common/conn.h"
 
 #define IBTRS_RECORDS_SIZE (4096 - IBTRS_TRAILER_SIZE)
@@ -12,7 +13,9 @@ struct ibtrs_channel;
 
 /* The frame that is being built. */
 struct ibtrs_tx_frame {
-	u8 *payload;			/* NULL if no record may be sent now */
+	u8 *start;
+	u32 capacity;
+	u8 *payload;			/* the same, or NULL if no record may be sent now */
 	u32 payload_size;
 	struct ibtrs_cursor records;
 	bool wanted;			/* something did not fit */
@@ -31,11 +34,17 @@ struct ibtrs_channel_ops {
 	void (*transferred)(struct ibtrs_channel *channel, struct ibtrs_piece *piece);
 	/* For a side that probes: the probe has been answered. Under the lock. */
 	void (*probed)(struct ibtrs_channel *channel);
+	/* The seal has the message of the handshake that it awaited. Likewise. */
+	void (*handshake)(struct ibtrs_channel *channel);
+	/* Optional. The handshake has ended, and both directions are open. Likewise. */
+	void (*opened)(struct ibtrs_channel *channel);
 };
 
 struct ibtrs_channel {
 	struct ibtrs_conn conn;
 	const struct ibtrs_channel_ops *ops;
+	struct ibtrs_seal *seal;	/* NULL without keys or protection */
+	bool frames_data;		/* of large requests too, so that the seal covers it */
 
 	/* The poll's own. */
 	unsigned int frames_received;
@@ -60,7 +69,8 @@ struct ibtrs_channel {
 
 void ibtrs_channel_init(struct ibtrs_channel *channel, struct ibtrs_link *link, unsigned int index,
 			const struct ibtrs_channel_ops *ops);
-int ibtrs_channel_create(struct ibtrs_channel *channel, struct ibtrs_conn_shape *shape);
+int ibtrs_channel_create(struct ibtrs_channel *channel, const struct ibtrs_security *security,
+			 struct ibtrs_conn_shape *shape);
 void ibtrs_channel_set_credits(struct ibtrs_channel *channel, unsigned int credits, bool active);
 void ibtrs_channel_free(struct ibtrs_channel *channel);
 
@@ -69,6 +79,13 @@ void ibtrs_channel_flush(struct ibtrs_channel *channel);
 void ibtrs_channel_probe(struct ibtrs_channel *channel, u32 size);
 void ibtrs_channel_remind(struct ibtrs_channel *channel);
 bool ibtrs_channel_is_busy(const struct ibtrs_channel *channel);
+void *ibtrs_tx_add_data(struct ibtrs_tx_frame *tx, u16 slot, u32 *size);
+
+/* Small and large requests take turns to go first, apart from the turns that messages take. */
+static inline bool ibtrs_channel_favours_data(const struct ibtrs_channel *channel)
+{
+	return channel->conn.frames_posted & 2;
+}
 
 static inline struct ibtrs_channel *ibtrs_conn_channel(struct ibtrs_conn *conn)
 {
@@ -97,7 +114,7 @@ static inline bool ibtrs_tx_fits(struct ibtrs_tx_frame *tx, u32 record_size, u32
 
 	if (tx->payload && record_size <= tx->records.left &&
 	    payloads + ibtrs_tx_records_size(tx) + record_size + IBTRS_TRAILER_SIZE <=
-	    IBTRS_FRAME_SIZE)
+	    tx->capacity)
 		return true;
 	tx->wanted = true;
 	return false;
@@ -106,7 +123,7 @@ static inline bool ibtrs_tx_fits(struct ibtrs_tx_frame *tx, u32 record_size, u32
 /* The largest payload that fits beside a record, once some payload is known to. */
 static inline u32 ibtrs_tx_room(const struct ibtrs_tx_frame *tx, u32 record_size)
 {
-	return IBTRS_FRAME_SIZE - IBTRS_TRAILER_SIZE - ibtrs_tx_records_size(tx) -
+	return tx->capacity - IBTRS_TRAILER_SIZE - ibtrs_tx_records_size(tx) -
 	       record_size - ALIGN(tx->payload_size, IBTRS_PAYLOAD_ALIGN);
 }
 

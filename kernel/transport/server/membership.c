@@ -74,6 +74,8 @@ void ibtrs_srv_leave(struct ibtrs_srv_path *path)
 	if (path->admitted) {
 		session->protocol_errors += ibtrs_stats_sum(path->link.stats,
 							    IBTRS_STAT_PROTOCOL_ERRORS);
+		session->damaged_frames += ibtrs_stats_sum(path->link.stats,
+							   IBTRS_STAT_DAMAGED_FRAMES);
 		trace_ibtrs_srv_path_state(path);
 		kobject_uevent(&path->kobj, KOBJ_CHANGE);
 		kobject_del(&path->kobj);
@@ -87,31 +89,44 @@ void ibtrs_srv_leave(struct ibtrs_srv_path *path)
 	ibtrs_srv_session_review(session);
 }
 
-static bool passes(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
+static enum ibtrs_verdict screen(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
 {
 	const struct ibtrs_srv_ops *ops = path->listener->config.ops;
+	int err = ops->screen ? ops->screen(session, &path->route.src, &path->security,
+					    path->refusal) : 0;
 
-	return !ops->screen || ops->screen(session, &path->route.src, path->refusal);
+	/* An earlier client has words only for the other verdict. */
+	if (err == -EKEYREJECTED && path->connect.version.features & IBTRS_FEATURE_PROTECTS)
+		return IBTRS_NOT_TRUSTED;
+	return err ? IBTRS_NOT_ALLOWED : IBTRS_ACCEPTED;
 }
 
 static enum ibtrs_verdict join(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path)
 {
 	const struct ibtrs_srv_ops *ops = path->listener->config.ops;
+	enum ibtrs_verdict verdict;
 
 	if (session->nr_paths >= IBTRS_MAX_PATHS)
 		return IBTRS_TOO_MANY_PATHS;
 	enter(session, path);
-	if ((ops->admit && !ops->admit(session, &path->route.src)) || !passes(session, path)) {
+	verdict = ops->admit && !ops->admit(session, &path->route.src) ? IBTRS_NOT_ALLOWED :
+									 screen(session, path);
+	if (verdict != IBTRS_ACCEPTED) {
 		ibtrs_srv_leave(path);
-		return IBTRS_NOT_ALLOWED;
+		return verdict;
 	}
+	spin_lock_bh(&session->lock);
+	session->security.peer = path->security.peer;
+	spin_unlock_bh(&session->lock);
 	if (kobject_add(&path->kobj, session->paths_dir, "%s", path->name)) {
 		ibtrs_srv_leave(path);
 		return IBTRS_TRY_AGAIN;
 	}
 
 	ibtrs_link_count(&path->link, IBTRS_STAT_PROTOCOL_ERRORS, session->protocol_errors);
+	ibtrs_link_count(&path->link, IBTRS_STAT_DAMAGED_FRAMES, session->damaged_frames);
 	session->protocol_errors = 0;
+	session->damaged_frames = 0;
 	path->nr_expected = path->hello.terms.connections;
 	WRITE_ONCE(path->link.msgq, &session->msgq);
 	/* Pairs with ibtrs_srv_served_by(). */
@@ -130,12 +145,11 @@ static enum ibtrs_verdict judge(struct ibtrs_srv_path *path, bool *must_wait)
 
 	if (path->listener->closing || ibtrs_link_failed(&path->link))
 		return IBTRS_TRY_AGAIN;
-	session = ibtrs_srv_find_session(path->listener, path->connect.session_id);
+	session = ibtrs_srv_find_session(path->listener, path->session_id);
 	if (!session) {
 		if (incarnation)
 			return IBTRS_SESSION_GONE;
-		verdict = passes(NULL, path) ? ibtrs_srv_session_new(path, &session) :
-					       IBTRS_NOT_ALLOWED;
+		verdict = screen(NULL, path) ?: ibtrs_srv_session_new(path, &session);
 		if (verdict != IBTRS_ACCEPTED)
 			return verdict;
 	}
@@ -145,7 +159,8 @@ static enum ibtrs_verdict judge(struct ibtrs_srv_path *path, bool *must_wait)
 		return IBTRS_TRY_AGAIN;
 	if (incarnation && incarnation != session->hello.terms.incarnation)
 		return IBTRS_SESSION_GONE;
-	if (session->protocol != path->protocol)
+	if (session->protocol != path->protocol ||
+	    ibtrs_security_flags(&session->security) != path->connect.security)
 		return IBTRS_MALFORMED;
 	verdict = displace_rivals(session, path, must_wait);
 	return verdict != IBTRS_ACCEPTED || *must_wait ? verdict : join(session, path);

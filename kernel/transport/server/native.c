@@ -6,6 +6,7 @@
 
 #include "native.h"
 #include "transport/common/params.h"
+#include "transport/proto/host_keys.h"
 
 static void grant_terms(struct ibtrs_srv_path *path)
 {
@@ -65,6 +66,8 @@ static int ibtrs_srv_native_record(struct ibtrs_channel *base, const struct ibtr
 
 	if (record->type == IBTRS_REC_HELLO)
 		return take_hello(ibtrs_srv_channel_of(&base->conn), record);
+	if (record->type == IBTRS_REC_DATA && base->frames_data)
+		return ibtrs_srv_take_data(ibtrs_srv_channel_of(&base->conn), frame, record);
 	if (record->type == IBTRS_REC_REPORT && session)
 		take_report(path, record);
 	if (record->type > IBTRS_REC_LAST)
@@ -112,10 +115,16 @@ static void ibtrs_srv_native_fill_frame(struct ibtrs_channel *base, struct ibtrs
 	ibtrs_srv_native_fill(channel, tx);
 }
 
+static void ibtrs_srv_native_handshake(struct ibtrs_channel *base)
+{
+	queue_work(ibtrs_srv_path_wq, &ibtrs_srv_channel_of(&base->conn)->handshake);
+}
+
 static const struct ibtrs_channel_ops channel_ops = {
 	.fill = ibtrs_srv_native_fill_frame,
 	.record = ibtrs_srv_native_record,
 	.transferred = ibtrs_srv_native_transferred,
+	.handshake = ibtrs_srv_native_handshake,
 };
 
 static void ibtrs_srv_native_welcome(struct ibtrs_srv_path *path, enum ibtrs_verdict verdict)
@@ -145,15 +154,22 @@ static int reject(struct ibtrs_conn_request *request, enum ibtrs_verdict verdict
 static void take_in(struct ibtrs_channel *channel, struct ibtrs_conn_request *request,
 		    unsigned int credits)
 {
+	const struct ibtrs_security *security = &ibtrs_srv_path_of(&channel->conn)->security;
 	struct ibtrs_conn_shape shape = { .transfers = true };
 	u8 answer[IBTRS_ANSWER_SIZE];
 
-	if (ibtrs_srv_adopt(&channel->conn, request) || ibtrs_channel_create(channel, &shape)) {
+	if (ibtrs_srv_adopt(&channel->conn, request) ||
+	    ibtrs_channel_create(channel, security, &shape)) {
 		reject(request, IBTRS_TRY_AGAIN, NULL);
 		return;
 	}
 	ibtrs_channel_set_credits(channel, credits, false);
 	ibtrs_encode_answer(answer, shape.recv_frames, IBTRS_ACCEPTED);
+	if (security->keyed) {
+		ibtrs_prologue_set_connect(&channel->seal->prologue, request->data);
+		ibtrs_prologue_set_answer(&channel->seal->prologue, answer, sizeof(answer));
+		ibtrs_seal_exchange(channel->seal, NULL, true);
+	}
 	request->carrier->accept(request, answer, sizeof(answer));
 }
 
@@ -176,6 +192,8 @@ static int ibtrs_srv_native_requested(struct ibtrs_srv_listener *listener,
 	}
 	if (err || !request->allows_fetching)
 		return reject(request, IBTRS_MALFORMED, NULL);
+	if (connect.security & IBTRS_CONNECT_KEYED && !ibtrs_host_has_key())
+		return reject(request, IBTRS_NO_KEY, NULL);
 
 	channel = ibtrs_conn_alloc(request->carrier, sizeof(*channel));
 	if (!channel)
@@ -187,7 +205,9 @@ static int ibtrs_srv_native_requested(struct ibtrs_srv_listener *listener,
 	}
 
 	ibtrs_channel_init(&channel->base, link, connect.index, &channel_ops);
+	INIT_WORK(&channel->handshake, ibtrs_srv_handshake_work);
 	INIT_LIST_HEAD(&channel->to_move);
+	INIT_LIST_HEAD(&channel->fetching);
 	INIT_LIST_HEAD(&channel->to_reply);
 	take_in(&channel->base, request, connect.credits);
 	return 0;
@@ -195,10 +215,14 @@ static int ibtrs_srv_native_requested(struct ibtrs_srv_listener *listener,
 
 static void ibtrs_srv_native_release(struct ibtrs_conn *conn)
 {
-	ibtrs_channel_free(ibtrs_conn_channel(conn));
+	struct ibtrs_srv_channel *channel = ibtrs_srv_channel_of(conn);
+
+	cancel_work_sync(&channel->handshake);
+	ibtrs_noise_free(channel->noise);
+	ibtrs_channel_free(&channel->base);
 }
 
-/* The rings, and a round figure for the chunks and the device's queues. */
+/* The rings, and a round figure for the device's queues and the chunks or the seal. */
 static size_t ibtrs_srv_native_conn_bytes(void)
 {
 	size_t buffers = ibtrs_params.recv_ring.value + ibtrs_params.send_ring.value;

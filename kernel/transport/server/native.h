@@ -11,11 +11,14 @@ struct ibtrs_srv_channel {
 	struct llist_head handed;	/* slots from any CPU, which the next sender takes */
 	unsigned long recall_due;
 	bool greeted;			/* the poll's own */
+	struct work_struct handshake;
+	struct ibtrs_noise *noise;	/* that work's own, between the client's two messages */
 
 	/* Under the connection's lock. */
 	bool welcome_due;
 	enum ibtrs_verdict verdict;
 	struct list_head to_move;
+	struct list_head fetching;	/* writes whose data is to come in frames */
 	struct list_head to_reply;
 };
 
@@ -25,6 +28,14 @@ static inline struct ibtrs_srv_channel *ibtrs_srv_channel_of(struct ibtrs_conn *
 {
 	return container_of(conn, struct ibtrs_srv_channel, base.conn);
 }
+
+/* handshake.c */
+void ibtrs_srv_handshake_work(struct work_struct *work);
+
+/* framed.c */
+void ibtrs_srv_move_in_frames(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx);
+int ibtrs_srv_take_data(struct ibtrs_srv_channel *channel, const struct ibtrs_frame *frame,
+			struct ibtrs_record *record);
 
 /* native_io.c */
 int ibtrs_srv_native_request(struct ibtrs_conn *conn, const struct ibtrs_frame *frame,

@@ -177,18 +177,12 @@ static bool replies_can_wait(struct ibtrs_srv_channel *channel, const struct ibt
 	return true;
 }
 
-void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx)
+/* A read's reply may follow its data at once, because the carrier keeps their order. */
+static void move_by_carrier(struct ibtrs_srv_channel *channel)
 {
 	struct ibtrs_conn *conn = &channel->base.conn;
 	struct ibtrs_srv_slot *slot, *next;
-	bool alone;
 
-	if (unlikely(READ_ONCE(channel->recall_due)) && xchg(&channel->recall_due, false))
-		drop_recalled(channel);
-	if (!llist_empty(&channel->handed))
-		collect_slots(channel);
-
-	/* A read's reply may follow its data at once, because the carrier keeps their order. */
 	list_for_each_entry_safe(slot, next, &channel->to_move, entry) {
 		if (!conn->carrier->transfer(conn, &slot->transfer))
 			break;
@@ -197,15 +191,37 @@ void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_fr
 		else
 			list_del(&slot->entry);
 	}
-	if (replies_can_wait(channel, tx))
-		return;
+}
 
+static void put_replies(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx)
+{
 	/* Replies that have gathered must also end together, so none of them gets ahead. */
-	alone = list_is_singular(&channel->to_reply);
+	bool alone = list_is_singular(&channel->to_reply);
+	struct ibtrs_srv_slot *slot, *next;
+
 	list_for_each_entry_safe(slot, next, &channel->to_reply, entry) {
-		if (!put_reply(conn->link, tx, slot, alone || !ibtrs_srv_lends(slot->session)))
+		if (!put_reply(channel->base.conn.link, tx, slot, !channel->base.frames_data &&
+			       (alone || !ibtrs_srv_lends(slot->session))))
 			break;
 		list_del(&slot->entry);
 		ibtrs_srv_slot_replied(slot);
 	}
+}
+
+void ibtrs_srv_native_fill(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *tx)
+{
+	if (unlikely(READ_ONCE(channel->recall_due)) && xchg(&channel->recall_due, false))
+		drop_recalled(channel);
+	if (!llist_empty(&channel->handed))
+		collect_slots(channel);
+
+	if (channel->base.frames_data) {
+		if (!ibtrs_channel_favours_data(&channel->base))
+			put_replies(channel, tx);
+		ibtrs_srv_move_in_frames(channel, tx);
+	} else {
+		move_by_carrier(channel);
+	}
+	if (!replies_can_wait(channel, tx))
+		put_replies(channel, tx);
 }

@@ -116,6 +116,8 @@ static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 	path->listener = listener;
 	path->protocol = protocol;
 	path->connect = *connect;
+	memcpy(path->session_id, connect->session_id, IBTRS_ID_SIZE);
+	path->security = ibtrs_security_from_flags(connect->security);
 	path->route = request->route;
 	snprintf(path->name, sizeof(path->name), "%s@%s", ibtrs_format_addr(&path->route.src, src),
 		 ibtrs_format_addr(&path->route.dst, dst));
@@ -140,10 +142,22 @@ static struct ibtrs_srv_path *find_path(struct ibtrs_srv_listener *listener,
 	return NULL;
 }
 
+static struct ibtrs_srv_session *claimed_by(struct ibtrs_srv_listener *listener,
+					    const struct ibtrs_connect *connect)
+{
+	struct ibtrs_srv_session *session;
+
+	list_for_each_entry(session, &listener->sessions, entry) {
+		if (ibtrs_srv_ids_equal(session->shown_id, connect->session_id))
+			return session;
+	}
+	return NULL;
+}
+
 /* A session counts once its first path is up. Until then it is a newcomer's. */
 static bool is_known(struct ibtrs_srv_listener *listener, const struct ibtrs_connect *connect)
 {
-	struct ibtrs_srv_session *session = ibtrs_srv_find_session(listener, connect->session_id);
+	struct ibtrs_srv_session *session = claimed_by(listener, connect);
 
 	return session && READ_ONCE(session->used);
 }
@@ -152,7 +166,7 @@ static bool is_known(struct ibtrs_srv_listener *listener, const struct ibtrs_con
 static bool has_room_for(struct ibtrs_srv_listener *listener, const struct ibtrs_route *route,
 			 const struct ibtrs_connect *connect)
 {
-	bool known = ibtrs_srv_find_session(listener, connect->session_id);
+	bool known = claimed_by(listener, connect);
 	struct ibtrs_srv_path *path;
 	unsigned int from_there = 0;
 
@@ -202,6 +216,7 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 		return IBTRS_STALE_ATTEMPT;
 	/* The allow-list has judged connection 0's address, so no other may come in beside it. */
 	if (path->protocol != protocol || connect->index >= path->nr_expected ||
+	    connect->security != path->connect.security ||
 	    !ibtrs_addr_equal(&route->src, &path->route.src) ||
 	    !ibtrs_addr_equal(&route->dst, &path->route.dst))
 		return IBTRS_MALFORMED;

@@ -39,6 +39,8 @@ struct ibtrs_srv_path {
 	struct ibtrs_srv_listener *listener;
 	const struct ibtrs_srv_protocol *protocol;
 	struct ibtrs_connect connect;		/* as connection 0 presented it */
+	u8 session_id[IBTRS_ID_SIZE];		/* these two as its handshake did, if it has one */
+	struct ibtrs_security security;
 	struct ibtrs_route route;
 	char name[IBTRS_PATH_NAME_SIZE];
 

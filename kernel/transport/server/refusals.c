@@ -28,6 +28,11 @@ static const struct {
 	[IBTRS_STALE_ATTEMPT]		= { "stale_attempt", true },
 	[IBTRS_BUDGET_USED_UP]		= { "memory_limit" },
 	[IBTRS_SHARE_USED_UP]		= { "address_limit" },
+	[IBTRS_NO_KEY]			= { "no_key", false,
+					    "it asks for this host's key, and none is loaded" },
+	[IBTRS_WRONG_KEY]		= { "wrong_key", false,
+					    "it was given another key than this host's" },
+	[IBTRS_NOT_TRUSTED]		= { "not_trusted" },
 };
 
 struct recent_refusal {

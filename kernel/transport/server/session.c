@@ -209,7 +209,9 @@ enum ibtrs_verdict ibtrs_srv_session_new(const struct ibtrs_srv_path *path,
 	session->kobj.kset = ibtrs_srv_kset;
 	session->listener = listener;
 	session->protocol = path->protocol;
-	memcpy(session->id, path->connect.session_id, IBTRS_ID_SIZE);
+	memcpy(session->id, path->session_id, IBTRS_ID_SIZE);
+	memcpy(session->shown_id, path->connect.session_id, IBTRS_ID_SIZE);
+	session->security = path->security;
 	session->hello = path->hello;
 	session->hello.terms.incarnation = get_random_u64() | 1;
 	ibtrs_msgq_init(&session->msgq, &msgq_ops);

@@ -52,6 +52,8 @@ struct ibtrs_srv_session {
 	struct ibtrs_srv_listener *listener;
 	const struct ibtrs_srv_protocol *protocol;
 	u8 id[IBTRS_ID_SIZE];
+	u8 shown_id[IBTRS_ID_SIZE];		/* in a connect. With keys it proves nothing. */
+	struct ibtrs_security security;		/* the key may change, under the spinlock */
 	struct ibtrs_hello hello;		/* its terms as granted */
 	struct ibtrs_msgq msgq;
 	struct ibtrs_srv_charge charge;
@@ -76,6 +78,7 @@ struct ibtrs_srv_session {
 	bool connected;
 	unsigned int nr_paths;
 	u64 protocol_errors;			/* of paths that they ended, for the next to show */
+	u64 damaged_frames;			/* likewise */
 
 	spinlock_t lock;			/* guards the rest, and the messages' link */
 	struct list_head paths;			/* changes under both */

@@ -27,8 +27,22 @@ static const char *state_of(const struct kobject *kobj)
 IBTRS_SHOW(state, "%s", state_of(kobj))
 IBTRS_SHOW(name, "%s", session_of(kobj)->hello.name)
 IBTRS_SHOW(peer_hostname, "%s", session_of(kobj)->hello.terms.hostname)
+IBTRS_SHOW(protect, "%s", ibtrs_protection_name(session_of(kobj)->security.protection))
 IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
 IBTRS_SHOW(queue_depth, "%u", session_of(kobj)->hello.terms.queue_depth)
+
+static ssize_t client_key_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	struct ibtrs_srv_session *session = session_of(kobj);
+	struct ibtrs_key key;
+
+	if (!session->security.keyed)
+		return sysfs_emit(buf, "\n");
+	spin_lock_bh(&session->lock);
+	key = session->security.peer;
+	spin_unlock_bh(&session->lock);
+	return sysfs_emit(buf, IBTRS_KEY_FMT "\n", key.bytes);
+}
 
 static void copy_path_fault(struct ibtrs_srv_session *session, char text[IBTRS_WIRE_WHY_SIZE])
 {
@@ -63,9 +77,11 @@ void ibtrs_srv_tell_path_fault(struct work_struct *work)
 }
 
 static struct attribute *session_attrs[] = {
+	IBTRS_FILE_RO(client_key),
 	IBTRS_FILE_RO(name),
 	IBTRS_FILE_RO(path_fault),
 	IBTRS_FILE_RO(peer_hostname),
+	IBTRS_FILE_RO(protect),
 	IBTRS_FILE_RO(protocol),
 	IBTRS_FILE_RO(queue_depth),
 	IBTRS_FILE_RO(state),

@@ -21,6 +21,23 @@ Lines device_table(const DeviceList &list) {
     return aligned(rows, 4, 6);
 }
 
+/// A map that gives no path asks the server of the session that exists.
+Discovery discover_for(Context &context, const MapSpec &spec) {
+    DiscoverSpec wish{spec.paths, spec.port, spec.tos, spec.server_key, spec.protect};
+    if (spec.protocol == "rtrs") {
+        throw Error(Failure::invalid, "--all-paths", "does not work with protocol rtrs",
+                    "Give each --path.");
+    }
+    if (spec.paths.empty() || context.reader.find_client_session(spec.session)) {
+        const ClientSession session = context.reader.client_session(spec.session);
+        wish = {{}, session.port, session.tos, session.server_key, session.protect};
+        for (const ClientPath &path : session.paths) {
+            wish.paths.push_back(parse_path(path.spec));
+        }
+    }
+    return context.control.discover(wish);
+}
+
 void run_map(Context &context) {
     const Arguments &given = context.arguments;
     const MapSpec spec{.session = given.at("SESSION"),
@@ -31,10 +48,50 @@ void run_map(Context &context) {
                        .protocol = given.value_of(Place::client_session, "protocol"),
                        .tos = given.number_of(Place::client_session, "tos"),
                        .poll_queues = given.number_of(Place::client_session, "poll_queues"),
-                       .take_over = given.has("--force")};
+                       .take_over = given.has("--force"),
+                       .server_key = given.value_of(Place::client_session, "server_key"),
+                       .protect = given.value_of(Place::client_session, "protect")};
     warn_of_foreign_sources(context, spec.paths);
-    context.show(DeviceList{{context.control.map(spec)}},
+    if (spec.server_key) {
+        ensure_host_key(context);
+    }
+    const Discovery found = given.has("--all-paths") ? discover_for(context, spec) : Discovery{};
+    const Device device = context.control.map(spec);
+    if (given.has("--all-paths")) {
+        for (const std::string &path : context.control.add_working_paths(device.session, found)) {
+            context.warn("left out the path to " + path);
+        }
+    }
+    context.show(DeviceList{{device}},
                  [](const DeviceList &list) { return Lines{list.devices.front().node}; });
+}
+
+Lines discovery_table(const Discovery &found) {
+    if (found.exports.empty()) {
+        return {Text("The server has no export that this host may open.")};
+    }
+    std::vector<Row> rows{heading({"EXPORT", "ACCESS", "SIZE", "HOLDER"})};
+    for (const DiscoveredExport &exported : found.exports) {
+        rows.push_back({exported.name, exported.access + (exported.shared ? ",shared" : ""),
+                        format_bytes(static_cast<double>(exported.size_bytes)), exported.holder});
+    }
+    Lines lines = aligned(rows, 2, 3);
+    lines.emplace_back(fmt::format("The server is at {}.", fmt::join(found.addresses, ", ")));
+    return lines;
+}
+
+void run_discover(Context &context) {
+    constexpr Place place = Place::client_session;
+    const Arguments &given = context.arguments;
+    const DiscoverSpec spec{{parse_path(given.at("ADDRESS"), context.system.resolve)},
+                            given.number_of(place, "port"),
+                            given.number_of(place, "tos"),
+                            given.value_of(place, "server_key"),
+                            given.value_of(place, "protect")};
+    if (spec.server_key) {
+        ensure_host_key(context);
+    }
+    context.show(DiscoveryReport{context.control.discover(spec)}, discovery_table);
 }
 
 void run_unmap(Context &context) {
@@ -67,7 +124,20 @@ void run_device_revive(Context &context) {
 
 Commands device_commands() {
     constexpr Place session = Place::client_session;
+    const Parameter server_key = option_for(attribute(session, "server_key"));
+    const Parameter protect = option_for(attribute(session, "protect"));
     return {
+        {.name = "discover",
+         .summary = "List the exports of a server that this host may open.",
+         .description = "Loads the client's modules if need be. Exports that ask for a key show "
+                        "only with --server-key. It also gives the server's addresses.",
+         .parameters = {required(positional("ADDRESS", "[SOURCE,]DESTINATION, as for --path.",
+                                            Offer::hosts)),
+                        option_for(attribute(session, "port")),
+                        option_for(attribute(session, "tos")), server_key, protect},
+         .example = "192.0.2.1",
+         .kind = "discovery",
+         .run = run_discover},
         {.name = "map",
          .summary = "Map a server's export, and print the new device.",
          .description = "Loads the client's modules if need be. A new session needs one "
@@ -84,6 +154,9 @@ Commands device_commands() {
               option_for(attribute(Place::block_device, "access")),
               option_for(attribute(session, "port")), option_for(attribute(session, "protocol")),
               option_for(attribute(session, "tos")), option_for(attribute(session, "poll_queues")),
+              server_key, protect,
+              flag("--all-paths", "Also try each other address of the server, in the first "
+                                  "path's family, and keep the paths that work."),
               flag("--force",
                    "Take the export from any other writer at once. That one's disk fails.")},
          .example = "store vol0 --path 192.0.2.1 --path 198.51.100.1",

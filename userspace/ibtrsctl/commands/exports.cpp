@@ -39,6 +39,16 @@ Lines export_table(const ExportList &list) {
     }
     Lines lines = aligned(rows, 3, 5);
     for (const Export &exported : list.exports) {
+        for (const std::string &key : exported.allow_keys.value_or(std::vector<std::string>{})) {
+            lines.emplace_back(fmt::format("{} allows key {}", exported.name, key));
+        }
+        if (exported.allow_keys && exported.allow_keys->empty()) {
+            lines.emplace_back(exported.name + " asks for a key, and allows none");
+        }
+        if (exported.min_protect.value_or("none") != "none") {
+            lines.emplace_back(
+                fmt::format("{} needs --protect {}", exported.name, *exported.min_protect));
+        }
         if (const std::string users = users_of(exported); !users.empty()) {
             lines.emplace_back(fmt::format("{} is held by {}", exported.name, users));
         }
@@ -61,16 +71,29 @@ void confirm_export(Context &context, const std::string &name) {
 void run_export_add(Context &context) {
     constexpr Place place = Place::block_export;
     const Arguments &given = context.arguments;
+    const AllowedKeys keys = given.has("--allow-key")
+                                 ? parse_key_list(given.all("--allow-key"), "--allow-key")
+                                 : std::nullopt;
+    if (!keys && !given.has("--allow")) {
+        throw Error(Failure::invalid, "the command line", "is wrong: --allow is required",
+                    "Give it or --allow-key, as in: ibtrsctl export add --help");
+    }
     ExportSpec spec{.name = checked_name(given.at("NAME"), "an export's name"),
                     .device =
                         checked_value(attribute(place, "device"), given.at("DEVICE"), "the device"),
-                    .allow = given_networks(context, "--allow"),
+                    .allow = given.has("--allow") ? given_networks(context, "--allow")
+                                                  : std::vector<std::string>{"any"},
                     .access = given.value_of(place, "access").value_or("rw"),
                     .shared = given.has("--shared"),
                     .rtrs = given.has("--rtrs"),
                     .wwid = given.value_of(place, "wwid")};
     spec.takeover = given.value_of(place, "takeover").value_or(spec.takeover);
     spec.stall_timeout_s = given.number_of(place, "stall_timeout_s").value_or(spec.stall_timeout_s);
+    spec.allow_keys = keys;
+    spec.min_protect = given.value_of(place, "min_protect").value_or(spec.min_protect);
+    if (keys || spec.min_protect == "encrypt") {
+        ensure_host_key(context);
+    }
     // A mainline client may ask for the device by the very path that was given.
     if (context.system.lasting_path && !spec.rtrs) {
         spec.device = context.system.lasting_path(spec.device);
@@ -114,6 +137,25 @@ std::vector<std::string> edited_allow_list(Context &context, const Export &expor
     return parse_allow_list(allow);
 }
 
+/// Taking the last key away leaves a list that allows nobody, and not an export that is open.
+AllowedKeys edited_keys(const Arguments &given, const Export &exported) {
+    const auto keys_of = [&](const std::string &option) {
+        return parse_key_list(given.all(option), option);
+    };
+    AllowedKeys keys = given.has("--allow-key") ? keys_of("--allow-key") : exported.allow_keys;
+    for (const std::string &key : keys_of("--allow-key-add").value_or(std::vector<std::string>{})) {
+        (keys ? *keys : keys.emplace()).push_back(key);
+    }
+    for (const std::string &key :
+         keys_of("--allow-key-remove").value_or(std::vector<std::string>{})) {
+        if (!keys || std::erase(*keys, key) == 0) {
+            throw Error(Failure::not_found, "export " + exported.name, "does not list key " + key,
+                        "See those that it does: ibtrsctl export list " + exported.name);
+        }
+    }
+    return parse_key_list({key_list_text(keys)}, "export " + exported.name);
+}
+
 Text cut_off_line(const CutOff &cut, bool dry_run) {
     const std::string who =
         fmt::format("{} ({})", cut.peer_hostname.value_or("a client"), cut.session);
@@ -130,35 +172,63 @@ Text cut_off_line(const CutOff &cut, bool dry_run) {
                        dry_run ? "Would take" : "Took", addresses, who);
 }
 
-void run_export_set(Context &context) {
-    const Arguments &given = context.arguments;
-    const bool edits =
-        given.has("--allow") || given.has("--allow-add") || given.has("--allow-remove");
-    Settings settings;
-    for (const Attribute *setting : settings_of(Place::block_export)) {
-        if (const auto value = given.value_of(Place::block_export, setting->file)) {
-            settings.emplace(setting->file, *value);
+std::vector<CutOffReport> cut_off_by_change(Context &context, const Export &exported,
+                                            const ExportSpec &wanted) {
+    const auto sessions = context.reader.server_sessions();
+    std::vector<CutOffReport> all;
+    for (CutOff &cut : distrusted_by(wanted.allow_keys, wanted.min_protect, exported, sessions)) {
+        all.push_back({std::move(cut)});
+    }
+    for (CutOff &cut : cut_off_by(wanted.allow, exported, sessions)) {
+        if (std::ranges::count(all, cut.session, &CutOff::session) == 0) {
+            all.push_back({std::move(cut)});
         }
     }
-    if (!edits && settings.empty()) {
+    return all;
+}
+
+/// Keys come before the addresses change and go after, so that it is never open meanwhile.
+void change_access(Context &context, const ExportSpec &current, const ExportSpec &wanted) {
+    if (wanted.allow_keys && wanted.allow_keys != current.allow_keys) {
+        if (!current.allow_keys) {
+            ensure_host_key(context);
+        }
+        context.control.set_allowed_keys(wanted.name, wanted.allow_keys);
+    }
+    if (context.arguments.has("--allow") || wanted.allow != current.allow) {
+        context.control.set_allow_list(wanted.name, wanted.allow);
+    }
+    if (!wanted.allow_keys && current.allow_keys) {
+        context.control.set_allowed_keys(wanted.name, std::nullopt);
+    }
+}
+
+void run_export_set(Context &context) {
+    static constexpr std::array edits{"--allow",     "--allow-add",     "--allow-remove",
+                                      "--allow-key", "--allow-key-add", "--allow-key-remove"};
+    const Arguments &given = context.arguments;
+    const Settings settings = given.optional_settings(Place::block_export);
+    if (settings.empty() &&
+        std::ranges::none_of(edits, [&](const char *name) { return given.has(name); })) {
         throw Error(Failure::invalid, "the command line", "changes nothing: --allow is missing",
                     "Give it, or another option of: ibtrsctl export set --help");
     }
     const bool dry_run = given.has("--dry-run");
     Export exported = context.reader.export_named(given.at("NAME"));
-    const auto allow = edits ? edited_allow_list(context, exported) : exported.allow;
+    ExportSpec wanted = spec_of(exported);
+    wanted.allow = edited_allow_list(context, exported);
+    wanted.allow_keys = edited_keys(given, exported);
+    wanted.min_protect =
+        given.value_of(Place::block_export, "min_protect").value_or(wanted.min_protect);
+
     ExportList report;
-    for (CutOff &cut : edits ? cut_off_by(allow, exported, context.reader.server_sessions())
-                             : std::vector<CutOff>{}) {
-        report.cut_off.push_back({std::move(cut)});
-    }
+    report.cut_off = cut_off_by_change(context, exported, wanted);
     if (dry_run) {
-        exported.allow = allow;
+        exported.allow = wanted.allow;
+        exported.allow_keys = wanted.allow_keys;
     } else {
         context.control.set_export(exported.name, settings);
-        if (edits) {
-            context.control.set_allow_list(exported.name, allow);
-        }
+        change_access(context, spec_of(exported), wanted);
         exported = context.reader.export_named(exported.name);
     }
     report.exports = {exported};
@@ -166,7 +236,7 @@ void run_export_set(Context &context) {
         Lines lines;
         if (dry_run) {
             lines.emplace_back(
-                fmt::format("{} would allow {}.", exported.name, fmt::join(allow, ", ")));
+                fmt::format("{} would allow {}.", exported.name, fmt::join(wanted.allow, ", ")));
         }
         for (const CutOff &cut : list.cut_off) {
             lines.push_back(cut_off_line(cut, dry_run));
@@ -334,6 +404,12 @@ Commands export_commands() {
     };
     const Parameter allow = networks(
         "--allow", "Who may use it: networks, addresses and host names joined by commas, or any.");
+    const auto keys = [](const char *option_name, const char *help) {
+        return repeated(option(option_name, "KEY", help));
+    };
+    const Parameter allow_key =
+        keys("--allow-key", "The public keys that may use it, from an address that may.");
+    const Parameter min_protect = option_for(attribute(place, "min_protect"));
     const Parameter takeover = option_for(attribute(place, "takeover"));
     const Parameter stall_timeout = option_for(attribute(place, "stall_timeout_s"));
     Commands all{
@@ -342,10 +418,11 @@ Commands export_commands() {
          .description =
              "Loads the server's modules if need be. A writable export claims its "
              "device, which therefore must not be mounted. A name like /dev/sdb, which "
-             "may be another disk after a reboot, is replaced by its link in /dev/disk/by-id.",
+             "may be another disk after a reboot, is replaced by its link in /dev/disk/by-id. "
+             "It needs --allow, --allow-key or both.",
          .parameters = {required(positional("NAME", name.help)),
-                        required(positional("DEVICE", "The block device.", Offer::files)),
-                        required(allow), option_for(attribute(place, "access")),
+                        required(positional("DEVICE", "The block device.", Offer::files)), allow,
+                        allow_key, min_protect, option_for(attribute(place, "access")),
                         flag("--shared", "Let several sessions write at once."),
                         option("--wwid", "ID",
                                "An id that proves to clients that this is the same disk after a "
@@ -364,14 +441,19 @@ Commands export_commands() {
          .kind = "export_list",
          .run = run_export_list},
         {.name = "export set",
-         .summary = "Change an export's allow-list or settings.",
-         .description = "--allow replaces the whole list. A change takes effect at once, and the "
+         .summary = "Change who may use an export, or its settings.",
+         .description = "--allow and --allow-key replace a whole list, and --allow-key none stops "
+                        "asking for keys. A change takes effect at once, and the "
                         "command names whoever it cuts off. Their I/O waits, and carries on if "
                         "they are allowed again before anybody else has written.",
          .parameters = {required(name), allow,
                         networks("--allow-add", "Entries to add to the list."),
-                        networks("--allow-remove", "Entries to take from it."), takeover,
-                        stall_timeout, flag("--dry-run", "Only say whom it would cut off.")},
+                        networks("--allow-remove", "Entries to take from it."), allow_key,
+                        keys("--allow-key-add", "Keys to add to the list."),
+                        keys("--allow-key-remove",
+                             "Keys to revoke. Without its last, it allows nobody."),
+                        min_protect, takeover, stall_timeout,
+                        flag("--dry-run", "Only say whom it would cut off.")},
          .example = "vol0 --allow-add 192.0.2.7",
          .kind = "export_list",
          .run = run_export_set}};

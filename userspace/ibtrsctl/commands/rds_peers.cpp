@@ -115,6 +115,15 @@ void run_rds_allow(Context &context) {
     context.confirm(RdsAllowList{context.reader.rds().allow});
 }
 
+void run_rds_keys(Context &context) {
+    const auto keys = parse_rds_keys({context.arguments.at("LIST")}, context.system.resolve);
+    if (!keys.empty()) {
+        ensure_host_key(context);
+    }
+    context.control.start_rds({std::nullopt, std::nullopt, keys});
+    context.confirm(RdsKeyList{context.reader.rds().keys});
+}
+
 } // namespace
 
 Commands rds_peer_commands() {
@@ -159,7 +168,17 @@ Commands rds_peer_commands() {
                         port},
          .example = "192.0.2.0/24,198.51.100.0/24",
          .kind = "rds_allow_list",
-         .run = run_rds_allow}};
+         .run = run_rds_allow},
+        {.name = "rds keys",
+         .summary = "Replace the list of RDS peers whose traffic is encrypted.",
+         .description = "Loads ibtrs_rds if need be, with the list in force from the start. Each "
+                        "of two hosts must list the other. While a peer rotates its key, list it "
+                        "twice, with the new key first.",
+         .parameters = {required(
+             positional("LIST", "PEER=KEY, joined by commas, or none. PEER may be a network."))},
+         .example = "none",
+         .kind = "rds_key_list",
+         .run = run_rds_keys}};
 }
 
 } // namespace ibtrsctl

@@ -87,8 +87,19 @@ void run_session_show(Context &context) {
 }
 
 void run_session_set(Context &context) {
-    const Settings settings = context.arguments.settings(Place::client_session);
-    context.control.set_session(selected_client_session(context).name, settings);
+    const Arguments &given = context.arguments;
+    const auto key = given.value_of(Place::client_session, "server_key");
+    const Settings settings = key ? given.optional_settings(Place::client_session)
+                                  : given.settings(Place::client_session);
+    const ClientSession session = selected_client_session(context);
+    if (key && !session.server_key) {
+        throw Error(Failure::invalid, "session " + session.name, "has no keys",
+                    "Unmap its disks, and map them with --server-key.");
+    }
+    context.control.set_session(session.name, settings);
+    if (key) {
+        context.control.set_server_key(session.name, *key);
+    }
     context.confirm(selected_sessions(context));
 }
 
@@ -101,6 +112,8 @@ void run_session_reconnect(Context &context) {
 
 Commands session_commands() {
     const Parameter session = required(session_parameter());
+    auto settings = with_settings(session, Place::client_session);
+    settings.push_back(option_for(attribute(Place::client_session, "server_key")));
     return {{.name = "session list",
              .summary = "List the sessions of both sides.",
              .description = "PATHS counts the connected paths, and all of them.",
@@ -119,7 +132,7 @@ Commands session_commands() {
             {.name = "session set",
              .summary = "Change the settings of a session.",
              .description = "Runs on the client. Either all of the settings change, or none does.",
-             .parameters = with_settings(session, Place::client_session),
+             .parameters = settings,
              .example = "store --mp-policy round-robin --path-timeout-ms 500",
              .kind = "session_list",
              .run = run_session_set},

@@ -10,6 +10,16 @@
 namespace ibtrsctl {
 namespace {
 
+/// Empty for a session that has neither keys nor protection.
+std::string security_of(const std::optional<std::string> &protect,
+                        const std::optional<std::string> &peer_key) {
+    const std::string level = protect == "encrypt"    ? ", encrypted"
+                              : protect == "checksum" ? ", checksummed"
+                              : peer_key              ? ", unprotected"
+                                                      : "";
+    return level + (peer_key ? fmt::format(", key {:.8}...", *peer_key) : "");
+}
+
 /// An object and those below it. The tree has no more levels than that.
 struct Branch {
     Row row;
@@ -59,8 +69,9 @@ std::vector<Branch> client_branches(const Snapshot &snapshot) {
     for (const ClientSession &session : snapshot.client_sessions) {
         Branch branch{
             {"session " + session.name, state_text(session.state),
-             fmt::format("to {} port {}, {}", session.peer_hostname.value_or("a server's"),
-                         session.port, session.mp_policy)}};
+             fmt::format("to {} port {}, {}{}", session.peer_hostname.value_or("a server's"),
+                         session.port, session.mp_policy,
+                         security_of(session.protect, session.server_key))}};
         for (const ClientPath &path : session.paths) {
             branch.leaves.push_back(path_leaf(path));
         }
@@ -103,7 +114,8 @@ std::vector<Branch> server_branches(const Snapshot &snapshot) {
     }
     for (const ServerSession &session : snapshot.server_sessions) {
         Branch branch{{"session " + session.name, state_text(session.state),
-                       "from " + session.peer_hostname.value_or("a client")}};
+                       "from " + session.peer_hostname.value_or("a client") +
+                           security_of(session.protect, session.client_key)}};
         for (const ServerPath &path : session.paths) {
             branch.leaves.push_back(
                 {"path " + path.name, state_text(path.state), format_adapter(path)});

@@ -55,11 +55,13 @@ constexpr auto takeovers = std::to_array<Choice>({{"lease"}, {"never"}});
 constexpr auto record_states =
     std::to_array<Choice>({{"none"}, {"intact"}, {"damaged"}, {"unwritable"}});
 constexpr auto causes = std::to_array<Choice>(
-    {{"none"},      {"other"},       {"no_path"},      {"no_export"},      {"removed"},
-     {"stalled"},   {"missing"},     {"another_disk"}, {"shrunk"},         {"block_size"},
-     {"read_only"}, {"unsupported"}, {"media_error"},  {"no_space"},       {"not_allowed"},
-     {"held"},      {"lease"},       {"draining"},     {"another_writer"}, {"lost_writes"},
-     {"evicted"},   {"record"},      {"too_many"},     {"io_error"}});
+    {{"none"},       {"other"},       {"no_path"},      {"no_export"},      {"removed"},
+     {"stalled"},    {"missing"},     {"another_disk"}, {"shrunk"},         {"block_size"},
+     {"read_only"},  {"unsupported"}, {"media_error"},  {"no_space"},       {"not_allowed"},
+     {"held"},       {"lease"},       {"draining"},     {"another_writer"}, {"lost_writes"},
+     {"evicted"},    {"record"},      {"too_many"},     {"io_error"},       {"key"},
+     {"unprotected"}});
+constexpr auto protections = std::to_array<Choice>({{"none"}, {"checksum"}, {"encrypt"}});
 constexpr auto wwid_sources = std::to_array<Choice>({{"operator"}, {"disk"}, {"none"}});
 constexpr auto peer_states = std::to_array<Choice>({{"connected"}, {"connecting"}, {"idle"}});
 constexpr auto roles = std::to_array<Choice>({{"client"}, {"server"}, {"none"}});
@@ -78,8 +80,8 @@ constexpr std::string_view about_transport =
     "recv_ring_empty, credit_stalls, credit_updates, acks_alone, acks_piggybacked, recv_refills, "
     "small_mr_used, small_mr_depleted, large_mr_used, large_mr_depleted, mapping_failures, "
     "connect_races, stale_connections, duplicates, protocol_errors, work_requests, doorbells, "
-    "completions, copied_bytes, registration_failures, suspicions, extensions and "
-    "extension_failures.";
+    "completions, copied_bytes, registration_failures, suspicions, extensions, "
+    "extension_failures, damaged_frames and key_renewals.";
 
 constexpr std::string_view about_cause = "What is wrong, as one word for programs.";
 
@@ -120,6 +122,12 @@ constexpr auto rows = std::to_array<Attribute>({
      "port's default_roce_tos.", {0, 255}, {}, "0"},
     {client_session, "user_queue_depth", rw, integer,
      "A cap on requests in flight, up to the negotiated queue depth, where it starts.", {1}},
+    since_0_2({client_session, "protect", ro, choice,
+     "What is done for the traffic. It is encrypt if there is a server's key, and else none.",
+     {}, protections}),
+    since_0_2({client_session, "server_key", rw, key,
+     "The key that the server must prove.\nIt is empty for a session without keys. A change counts "
+     "for later connections."}),
     {client_session, "add_path", rw, action,
      "Write ``[<source>,]<destination>`` to add a path, which connects in the background. An "
      "address is ``ip:<IPv4 or IPv6>``, ``gid:<GID>[%<P_Key>]`` or a bare IP address, and @ may stand for "
@@ -183,6 +191,15 @@ constexpr auto rows = std::to_array<Attribute>({
     since_0_2({server_session, "path_fault", ro, text,
      "A path that the client finds flapping, lossy or too narrow, and why. Empty if none is."}),
 
+    since_0_2({server_session, "protect", ro, choice, "What is done for the traffic.",
+     {}, protections}),
+    since_0_2({server_session, "client_key", ro, key,
+     "The key that the client has proved last. Empty for a session without keys."}),
+    since_0_2({core, "public_keys", ro, key_list,
+     "This host's key, and during a rotation the second that it answers to."}),
+    since_0_2({core, "private_keys", Access::write_only, action,
+     "Write one or two X25519 private keys of 32 bytes each, in binary and at once, to replace "
+     "this host's. As a client it presents the first."}),
     since_0_2({server, "state", ro, choice,
      "Whether a client has been turned away in the last minute.\nA colon, its address and the "
      "reason follow ``refusing``.", {}, server_states}),
@@ -216,7 +233,8 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {block_server, "add_export", rw, action,
      "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] "
-     "[takeover=lease|never] [record=FILE] [disk_id=ID]`` to export a disk. A writable export "
+     "[takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=LIST] [min_protect=LEVEL]`` "
+     "to export a disk. A writable export "
      "claims the device, so a mounted one gives EBUSY. EEXIST if the name is taken, ENOENT or "
      "ENOTBLK if the device is no disk. The record must exist, and may be empty."},
     since_0_2({block_server, "refusals", ro, counters,
@@ -235,6 +253,12 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_export, "wwid_source", ro, choice, "Where the wwid comes from.", {}, wwid_sources},
     {block_export, "allow", rw, allow_list,
      "The source addresses that may use the export. A change takes effect at once."},
+    since_0_2({block_export, "allow_keys", rw, key_list,
+     "The keys that may use the export, from an address that may. A change takes effect at once.\n"
+     "It is empty if the export asks for no key, which writing ``none`` brings about. An empty list "
+     "is ``nobody``. There are at most 48."}),
+    since_0_2({block_export, "min_protect", rw, choice,
+     "The least protection that a session needs to use the export.", {}, protections, "none"}),
     {block_export, "sessions", ro, user_list,
      "Who has the export open.\nThe file has a ``<session> <rw|ro>`` line for each."},
     since_0_2({block_export, "state", ro, choice,
@@ -275,13 +299,23 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {block_client, "map_device", rw, action,
      "Write ``session=S path=P [path=P...] export=N [access=rw|ro] [port=N] "
-     "[protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1]`` to map an export. With force "
+     "[protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1] [server_key=KEY] [protect=LEVEL]`` "
+     "to map an export. With force "
      "it takes the export from any other writer. It needs one working "
      "path, returns when the disk exists, and can be interrupted. No path is needed if the session "
      "exists. A session closes with its last disk. Errors: ENOENT (no such export or session), "
      "EEXIST (mapped already), EACCES (not allowed), EROFS, EBUSY (another writer), EUSERS (the "
      "server's session limit), EDQUOT (its memory limits), EMSGSIZE (large frames are lost), "
-     "ENODEV (no RDMA device), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
+     "ENODEV (no RDMA device), ENOKEY (this host has no key), EBADE (the server lacks server_key), "
+     "EKEYREJECTED (it refuses this host's key or protection), ENOPROTOOPT (it is too old for "
+     "them), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
+    since_0_2({block_client, "discover", rw, action,
+     "Write ``path=P [path=P...] [port=N] [tos=N] [server_key=KEY] [protect=LEVEL]`` to ask a "
+     "server what this host may open. It returns when ``discovered`` has the answer, and fails as "
+     "map_device does, or with EOPNOTSUPP for a server that is too old."}),
+    since_0_2({block_client, "discovered", Access::root_reads, text,
+     "The last discovery's answer. Hold flock() on it from before the write until it has been read."
+     "\nIt has lines ``address <address>`` and ``export <name> <bytes> <rw|ro> <shared> [<holder>]``."}),
     {block_client, "devices/<session>/<export>", ro, link,
      "Leads to the mapped disk. A device's path has ! for each /."},
 
@@ -344,6 +378,8 @@ constexpr auto rows = std::to_array<Attribute>({
     {core_parameters, "retry_count", ro, integer,
      "How often the adapter sends a packet again.", {0, 7}, {}, "7"},
 
+    since_0_2({core_parameters, "rekey_mb", ro, integer,
+     "The MiB that an encrypted connection sends under one key.", {1, 65536}, {}, "65536"}),
     {client_parameters, "queue_depth", ro, integer,
      "The queue depth that a session asks for.", {1, 4096}, {}, "640"},
     {client_parameters, "connections_per_path", ro, integer,
@@ -391,6 +427,9 @@ constexpr auto rows = std::to_array<Attribute>({
     {rds_parameters, "allow", rw, allow_list,
      "The peers that RDS talks to. The source of each incoming path must match too.\nIt is any "
      "unless given at loading, and a change takes effect at once."},
+    since_0_2({rds_parameters, "keys", rw, key_list,
+     "The peers whose traffic is encrypted, each as <network>=<key>.\nThere are at most 32, and "
+     "``none`` removes all. This host asks a peer for its first key, and accepts any of them."}),
     {rds_parameters, "tos", ro, integer,
      "The traffic class of the sessions that this host opens. 0 leaves it to the port's "
      "default_roce_tos.", {0, 255}, {}, "0"},

@@ -3,6 +3,7 @@
 
 #include "ibtrs/address.h"
 #include "ibtrs/error.h"
+#include "ibtrs/keys.h"
 #include "ibtrs/text.h"
 
 #include <fmt/format.h>
@@ -138,6 +139,10 @@ std::string accepted_values(const Attribute &attribute) {
         return fmt::format("an export's name, or with protocol rtrs a device's path of up to {} "
                            "letters, digits or _.:@+/-",
                            longest_rnbd_path);
+    case Type::key:
+        return "a public key of 64 hexadecimal digits";
+    case Type::key_list:
+        return "entries joined by commas";
     case Type::address:
         return "ip:<IPv4 or IPv6> or gid:<GID>";
     case Type::path:
@@ -154,6 +159,9 @@ std::string accepted_values(const Attribute &attribute) {
 
 std::string checked_value(const Attribute &attribute, std::string_view value,
                           std::string_view object) {
+    if (attribute.type == Type::key) {
+        return checked_key(value, std::string(object));
+    }
     if (auto text = canonical(attribute, trim(value))) {
         return *text;
     }

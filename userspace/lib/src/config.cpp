@@ -17,7 +17,9 @@ ExportSpec spec_of(const Export &exported) {
             .wwid = exported.wwid_source == "operator" ? exported.wwid : std::nullopt,
             .disk_id = exported.disk_id,
             .takeover = exported.takeover.value_or(ExportSpec{}.takeover),
-            .stall_timeout_s = exported.stall_timeout_s.value_or(ExportSpec{}.stall_timeout_s)};
+            .stall_timeout_s = exported.stall_timeout_s.value_or(ExportSpec{}.stall_timeout_s),
+            .allow_keys = parse_key_list({key_list_text(exported.allow_keys)}, "a key"),
+            .min_protect = exported.min_protect.value_or(ExportSpec{}.min_protect)};
 }
 
 DeviceConfig config_of(const Device &device) {
@@ -37,7 +39,8 @@ RdsConfig config_of(const Rds &rds) {
             }
         }
     }
-    return {{rds.port, parse_allow_list(rds.allow)}, std::move(peers)};
+    const auto keys = rds.keys.empty() ? std::nullopt : std::optional(parse_rds_keys(rds.keys));
+    return {{rds.port, parse_allow_list(rds.allow), keys}, std::move(peers)};
 }
 
 Config config_of(const Snapshot &snapshot) {
@@ -59,7 +62,9 @@ Config config_of(const Snapshot &snapshot) {
                             .protocol = session.protocol,
                             .settings = settings_of(session),
                             .devices = devices[session.name],
-                            .poll_queues = session.poll_queues};
+                            .poll_queues = session.poll_queues,
+                            .server_key = session.server_key,
+                            .protect = session.protect.value_or("none")};
         for (const ClientPath &path : session.paths) {
             saved.paths.push_back(parse_path(path.spec));
         }

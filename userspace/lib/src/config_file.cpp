@@ -87,7 +87,8 @@ public:
 
     std::string checked(const Attribute &attribute) const {
         const bool is_text = attribute.type == Type::name || attribute.type == Type::wwid ||
-                             attribute.type == Type::device || attribute.type == Type::target;
+                             attribute.type == Type::device || attribute.type == Type::target ||
+                             attribute.type == Type::key;
         return checked_value(attribute, is_text ? text() : scalar(), key_);
     }
 
@@ -136,11 +137,16 @@ std::string name_at(const Node &node, std::string_view key) {
     return node.at(key).checked(attribute(Place::block_device, "session"));
 }
 
-std::vector<std::string> parse_allow(const Node &allow, const Resolver &resolve) {
-    std::vector<std::string> lists;
-    for (const Node &entry : allow.items_or_self()) {
-        lists.push_back(entry.text());
+std::vector<std::string> texts_of(const Node &list) {
+    std::vector<std::string> texts;
+    for (const Node &entry : list.items_or_self()) {
+        texts.push_back(entry.text());
     }
+    return texts;
+}
+
+std::vector<std::string> parse_allow(const Node &allow, const Resolver &resolve) {
+    const auto lists = texts_of(allow);
     return allow.parsed([&] { return parse_allow_list(lists, resolve); });
 }
 
@@ -160,7 +166,7 @@ ExportSpec parse_claim(const Node &node) {
 ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::block_export;
     node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid", "disk_id",
-                      "takeover", "stall_timeout_s"});
+                      "takeover", "stall_timeout_s", "allow_keys", "min_protect"});
     ExportSpec spec = parse_claim(node);
     spec.allow = parse_allow(node.at("allow"), resolve);
     spec.shared = node.setting(place, "shared") == "1";
@@ -170,6 +176,10 @@ ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     }
     spec.takeover = node.setting(place, "takeover");
     spec.stall_timeout_s = std::stoll(node.setting(place, "stall_timeout_s"));
+    if (const auto keys = node.find("allow_keys")) {
+        spec.allow_keys = parse_key_list(texts_of(*keys), keys->key());
+    }
+    spec.min_protect = node.setting(place, "min_protect");
     return spec;
 }
 
@@ -209,10 +219,27 @@ std::vector<PathSpec> parse_paths(const Node &list, std::size_t most, const Reso
     return distinct_entries(nodes, parse, &PathSpec::text);
 }
 
+void parse_security(const Node &node, SessionConfig &session) {
+    constexpr Place place = Place::client_session;
+    if (const auto key = node.find("server_key")) {
+        session.server_key = key->checked(attribute(place, "server_key"));
+        session.protect = "encrypt";
+    }
+    if (const auto protect = node.find("protect")) {
+        session.protect = protect->checked(attribute(place, "protect"));
+        if (session.protect == "encrypt" && !session.server_key) {
+            protect->refuse("is encrypt, which needs keys", "Add the session's server_key.");
+        }
+    }
+    if (session.protocol == "rtrs" && (session.server_key || session.protect != "none")) {
+        node.refuse("has protocol rtrs, which has no keys and no protection", "Leave them out.");
+    }
+}
+
 SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::client_session;
-    std::vector<std::string_view> keys{"name",     "paths",       "port",
-                                       "protocol", "poll_queues", "devices"};
+    std::vector<std::string_view> keys{"name",        "paths",   "port",       "protocol",
+                                       "poll_queues", "devices", "server_key", "protect"};
     for (const Attribute *setting : settings_of(place)) {
         keys.push_back(setting->key());
     }
@@ -229,6 +256,7 @@ SessionConfig parse_session(const Node &node, const Resolver &resolve) {
             session.settings[std::string(setting->file)] = std::move(value);
         }
     }
+    parse_security(node, session);
     check_heartbeat(session.settings, node.key());
     const Node devices = node.at("devices");
     session.devices = distinct_entries(devices.items(), parse_device, &DeviceConfig::export_name);
@@ -259,7 +287,7 @@ RdsPeerConfig parse_rds_peer(const Node &node, const Resolver &resolve) {
 
 RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
                     const Resolver &resolve) {
-    node.expect_keys({"port", "allow", "peers"});
+    node.expect_keys({"port", "allow", "keys", "peers"});
     RdsConfig rds;
     if (const auto port = node.find("port")) {
         rds.module.port = std::stoll(node.setting(Place::rds_parameters, "port"));
@@ -269,6 +297,10 @@ RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
     }
     if (const auto allow = node.find("allow")) {
         rds.module.allow = parse_allow(*allow, resolve);
+    }
+    if (const auto keys = node.find("keys")) {
+        const auto lists = texts_of(*keys);
+        rds.module.keys = keys->parsed([&] { return parse_rds_keys(lists, resolve); });
     }
     if (const auto peers = node.find("peers")) {
         rds.peers = distinct_entries(
@@ -342,9 +374,11 @@ void add_unless_usual(Json &json, const char *key, const auto &value, const auto
 }
 
 bool needs_version_2(const Json &json) {
+    static constexpr std::array newer{"disk_id",      "takeover",   "stall_timeout_s",
+                                      "io_timeout_s", "allow_keys", "min_protect",
+                                      "protect",      "keys"};
     return json.is_structured() &&
-           (json.contains("disk_id") || json.contains("takeover") ||
-            json.contains("stall_timeout_s") || json.contains("io_timeout_s") ||
+           (std::ranges::any_of(newer, [&](const char *key) { return json.contains(key); }) ||
             std::any_of(json.begin(), json.end(), needs_version_2));
 }
 
@@ -362,6 +396,10 @@ Json export_json(const ExportSpec &spec) {
     add_unless_usual(json, "disk_id", spec.disk_id.value_or(""), "");
     add_unless_usual(json, "takeover", spec.takeover, ExportSpec{}.takeover);
     add_unless_usual(json, "stall_timeout_s", spec.stall_timeout_s, ExportSpec{}.stall_timeout_s);
+    if (spec.allow_keys) {
+        json["allow_keys"] = *spec.allow_keys;
+    }
+    add_unless_usual(json, "min_protect", spec.min_protect, ExportSpec{}.min_protect);
     return json;
 }
 
@@ -380,6 +418,12 @@ Json session_json(const SessionConfig &session) {
     json["port"] = session.port;
     json["protocol"] = session.protocol;
     json["poll_queues"] = session.poll_queues;
+    if (session.server_key) {
+        json["server_key"] = *session.server_key;
+    }
+    if (session.server_key || session.protect != "none") {
+        json["protect"] = session.protect;
+    }
     for (const Attribute *setting : settings_of(Place::client_session)) {
         if (const auto found = session.settings.find(setting->file);
             found != session.settings.end()) {
@@ -407,6 +451,9 @@ Json rds_json(const RdsConfig &rds) {
     }
     if (rds.module.allow) {
         json["allow"] = *rds.module.allow;
+    }
+    if (rds.module.keys) {
+        json["keys"] = *rds.module.keys;
     }
     if (rds.peers) {
         Json &list = json["peers"] = Json::array();

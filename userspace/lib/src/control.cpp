@@ -76,6 +76,7 @@ std::string map_options(const MapSpec &spec) {
         options +=
             checked_option(Place::client_session, "poll_queues", std::to_string(*spec.poll_queues));
     }
+    options += security_options(spec.server_key, spec.protect);
     return options + (spec.take_over ? " force=1" : "");
 }
 
@@ -114,6 +115,17 @@ Settings checked_settings(Place place, const Settings &settings) {
 
 std::string checked_option(Place place, std::string_view file, std::string_view value) {
     return fmt::format(" {}={}", file, checked_value(attribute(place, file), value, file));
+}
+
+std::string security_options(const std::optional<std::string> &server_key,
+                             const std::optional<std::string> &protect) {
+    constexpr Place place = Place::client_session;
+    const std::string level = protect ? checked_option(place, "protect", *protect) : "";
+    if (!server_key && level.ends_with("encrypt")) {
+        throw Error(Failure::invalid, "encryption", "needs the server's key",
+                    "Give --server-key, with what `ibtrsctl key show` prints there.");
+    }
+    return (server_key ? checked_option(place, "server_key", *server_key) : "") + level;
 }
 
 Settings settings_of(const ClientSession &session) {
@@ -274,6 +286,9 @@ Device Control::map(const MapSpec &spec) const {
                     "Give --path to open it.");
     }
     require_module("ibnbd_client", "");
+    if (spec.server_key) {
+        require_host_key("session " + spec.session);
+    }
     const std::string parameters = "/module/ibnbd_client/parameters";
     if (const auto folder = Folder::open(system_.root + parameters);
         system_.host_id && folder && folder->read("host_id") == "") {

@@ -3,6 +3,7 @@
 
 #include "doctor_disks.h"
 #include "ibtrs/error.h"
+#include "ibtrs/keys.h"
 #include "ibtrs/rds_pair.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
@@ -32,6 +33,13 @@ struct Advice {
 constexpr auto path_advice = std::to_array<Advice>({
     {"mtu", "Use one MTU on both hosts and every switch between them: ip link set INTERFACE mtu N"},
     {"_limit_mb", "Close sessions on the server, or raise that limit of ibtrs_server."},
+    {"not allow key", "If the client should have it: ibtrsctl export set NAME --allow-key-add KEY"},
+    {"rds has", "Give both hosts each other's key: ibtrsctl rds keys PEER=KEY"},
+    {"needs a key", "Map it with --server-key. That needs release 0.2 or later on the client."},
+    {"needs protect=", "Map it with that --protect, or lower the export's --min-protect."},
+    {"key", "Run ibtrsctl key show on the server, and give the client what it prints: ibtrsctl "
+            "session set NAME --server-key KEY"},
+    {"damaged", "Check the link's cables, switches and adapters, and both hosts' memory."},
     {"does not allow",
      "A session may use only what all of its exports allow. Add the address to that export's "
      "list, or map it in a session of its own."},
@@ -110,6 +118,7 @@ public:
         if (running.server) {
             check_server(*running.server);
         }
+        check_keys(running);
         std::ranges::move(diagnose_disks(running), std::back_inserter(findings_));
         if (running.rds) {
             check_rds(*running.rds);
@@ -368,6 +377,14 @@ private:
                                 path.name, path.session, failures),
                     "That is a fault of IBTRS or of the adapter's driver. Report it, with dmesg.");
         }
+        if (const auto damaged = stats ? stats->transport["damaged_frames"] : 0) {
+            warning("path",
+                    fmt::format("path {} of session {} received {} frames that were damaged or "
+                                "forged",
+                                path.name, path.session, damaged),
+                    "They were not used, and their requests were sent again. " +
+                        advice_for(path_advice, "damaged"));
+        }
         // One may fail together with its path, so it is a fault only if most do.
         if (const auto failures = stats ? stats->transport["extension_failures"] : 0;
             failures > 0 && failures > stats->transport["extensions"]) {
@@ -378,6 +395,35 @@ private:
                     "It works, but all CPUs share one connection. The client's dmesg says why; "
                     "the usual cause is the server's memory_limit_mb or address_limit_mb.");
         }
+    }
+
+    void check_key_files(const std::vector<std::string> &loaded) try {
+        const HostKeys files = read_host_keys(system_);
+        if (files.current && !loaded.empty() && loaded.front() != files.current) {
+            warning("keys", "the modules have another key than this host's file",
+                    "Hand them the file's: ibtrsctl key show");
+        } else if (files.next) {
+            warning("keys", "this host's next key is made, and not in use yet",
+                    "Once its peers have it: ibtrsctl key rotate");
+        } else if (files.current) {
+            ok("keys", "this host's key is " + *files.current);
+        }
+    } catch (const Error &error) {
+        if (error.failure != Failure::needs_root) {
+            problem("keys", error.what(), error.next_step);
+        }
+    }
+
+    void check_keys(const Snapshot &running) {
+        const bool needed = (running.rds && !running.rds->keys.empty()) ||
+                            std::ranges::any_of(running.exports, [](const Export &exported) {
+                                return exported.allow_keys || exported.min_protect == "encrypt";
+                            });
+        if (needed && running.public_keys.empty()) {
+            problem("keys", "an export or RDS asks for keys, and the modules lack this host's own",
+                    "Hand it to them: ibtrsctl key show");
+        }
+        check_key_files(running.public_keys);
     }
 
     void check_server(const Server &server) {

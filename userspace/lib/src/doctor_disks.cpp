@@ -46,6 +46,10 @@ constexpr auto remedies = std::to_array<Remedy>({
     {"unsupported", "Clients do without it. To accept that: ibtrsctl export rescan {0}", "", true},
     {"not_allowed", "If the client should have it: ibtrsctl export set {0} --allow-add ADDRESS",
      "Add this host to the export's allow-list, then: ibtrsctl device revive {1}"},
+    {"key", "If the client should have it: ibtrsctl export set {0} --allow-key-add KEY",
+     "Add this host's key to the export, then: ibtrsctl device revive {1}"},
+    {"unprotected", "Map it with that --protect, or ask for less: ibtrsctl export set {0} "
+                    "--min-protect LEVEL"},
     {"record", "Mend the file system of its record, then: ibtrsctl export rescan {0}"},
     {"lease", "Wait for the holder's lease to end, or fence it: ibtrsctl export evict {0} CLIENT"},
     {"draining", "Earlier I/O is still in the disk of export {0}. Look at the disk, and at dmesg."},

@@ -31,6 +31,15 @@ bool server_keeps_records(const System &system) {
     return folder && folder->read("refusals");
 }
 
+/// A client may ask for the key although no export does. `doctor` names a file that is faulty.
+void offer_host_key(const System &system) try {
+    if (Reader(system.root).public_keys().empty()) {
+        load_host_keys(system);
+    }
+} catch (const Error &) {
+    return;
+}
+
 /// An export can do without a record, and `doctor` then says what that costs.
 std::string record_option(const System &system, const ExportSpec &spec) {
     const std::string file = fmt::format("{}/{}.record", system.state_folder, spec.name);
@@ -45,6 +54,7 @@ void Control::start_server(std::optional<std::int64_t> port) const {
     if (const auto actual = Reader(system_.root).listen_port(); port && actual && port != actual) {
         throw server_on_other_port(*actual, *port);
     }
+    offer_host_key(system_);
 }
 
 void Control::add_export(const ExportSpec &given) const {
@@ -62,6 +72,11 @@ void Control::add_export(const ExportSpec &given) const {
     options += spec.takeover != ExportSpec{}.takeover
                    ? checked_option(place, "takeover", spec.takeover)
                    : "";
+    const AllowedKeys keys = parse_key_list({key_list_text(spec.allow_keys)}, "a key");
+    options += keys ? " allow_keys=" + key_list_text(keys) : "";
+    options += spec.min_protect != ExportSpec{}.min_protect
+                   ? checked_option(place, "min_protect", spec.min_protect)
+                   : "";
     const Settings later =
         checked_settings(place, {{"stall_timeout_s", std::to_string(spec.stall_timeout_s)}});
     const auto name = disk_at(system_, spec.device);
@@ -71,6 +86,9 @@ void Control::add_export(const ExportSpec &given) const {
         options += checked_option(place, "wwid", *own);
     }
     start_server(std::nullopt);
+    if (keys || spec.min_protect == "encrypt") {
+        require_host_key("export " + spec.name);
+    }
     if (server_keeps_records(system_)) {
         const auto id = name ? disk_id(system_.root, *name) : std::nullopt;
         options += (id ? checked_option(place, "disk_id", *id) : "") + record_option(system_, spec);

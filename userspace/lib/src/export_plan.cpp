@@ -66,8 +66,23 @@ private:
                           }});
     }
 
+    void plan_keys(const Export &running, const ExportSpec &spec) {
+        std::string detail = "allow_keys=" + key_list_text(spec.allow_keys);
+        for (const CutOff &cut :
+             distrusted_by(spec.allow_keys, "none", running, running_.server_sessions)) {
+            detail += ", which cuts off " + cut.session;
+        }
+        steps_.push_back({"set_export", object_of(spec), detail, [spec](const Control &control) {
+                              control.set_allowed_keys(spec.name, spec.allow_keys);
+                          }});
+    }
+
     void plan_changes(const Export &running, const ExportSpec &spec) {
         const ExportSpec current = spec_of(running);
+        // Keys come before the addresses change and go after, so that it is never open meanwhile.
+        if (spec.allow_keys && spec.allow_keys != current.allow_keys) {
+            plan_keys(running, spec);
+        }
         if (!same_allow_list(running.allow, spec.allow)) {
             std::string detail = fmt::format("allow={}", fmt::join(spec.allow, ","));
             for (const CutOff &cut : cut_off_by(spec.allow, running, running_.server_sessions)) {
@@ -81,6 +96,9 @@ private:
                      control.set_allow_list(spec.name, spec.allow);
                  }});
         }
+        if (!spec.allow_keys && current.allow_keys) {
+            plan_keys(running, spec);
+        }
         const auto plan_setting = [&](const std::string &file, const auto &now, const auto &value) {
             if (now != value) {
                 steps_.push_back({"set_export", object_of(spec), fmt::format("{}={}", file, value),
@@ -89,6 +107,7 @@ private:
                                   }});
             }
         };
+        plan_setting("min_protect", current.min_protect, spec.min_protect);
         plan_setting("takeover", current.takeover, spec.takeover);
         plan_setting("stall_timeout_s", current.stall_timeout_s, spec.stall_timeout_s);
         if (running.state == "missing") {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrs/exports.h"
 
+#include "ibtrs/attributes.h"
 #include "ibtrs/disks.h"
 
 #include <fmt/format.h>
@@ -86,6 +87,27 @@ bool is_disk_of(const System &system, const ExportSpec &spec, const std::string 
     const auto whole = whole_disk_of(system.root, name);
     return matches(name) || (whole && matches(*whole)) ||
            (!spec.disk_id && std::ranges::count(links, spec.device) > 0);
+}
+
+std::vector<CutOff> distrusted_by(const AllowedKeys &keys, std::string_view min_protect,
+                                  const Export &exported,
+                                  const std::vector<ServerSession> &sessions) {
+    const auto rank = [](std::string_view level) {
+        const auto levels = attribute(Place::block_export, "min_protect").choices;
+        return std::ranges::find(levels, level, &Choice::name);
+    };
+    std::vector<CutOff> all;
+    for (const ExportUser &user : exported.sessions) {
+        const ServerSession &session = session_of(user, sessions);
+        if ((keys && std::ranges::count(*keys, session.client_key) == 0) ||
+            rank(session.protect.value_or("none")) < rank(min_protect)) {
+            all.push_back({user.session, user.peer_hostname, {}, true});
+            for (const Address &source : sources_of(session)) {
+                all.back().addresses.push_back(source.bare());
+            }
+        }
+    }
+    return all;
 }
 
 std::vector<CutOff> cut_off_by(const std::vector<std::string> &allow, const Export &exported,

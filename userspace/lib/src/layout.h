@@ -22,6 +22,10 @@ inline std::string path(Side side, const Path &path) {
     return session(side, path.session) + "/paths/" + path.name;
 }
 
+inline std::string core() {
+    return "/kernel/ibtrs_core";
+}
+
 inline std::string exports() {
     return "/kernel/ibnbd_server/exports";
 }

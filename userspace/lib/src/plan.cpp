@@ -82,6 +82,8 @@ private:
         return wanted != nullptr && session != nullptr && session->port == wanted->port &&
                session->protocol == wanted->protocol &&
                session->poll_queues == wanted->poll_queues &&
+               session->protect.value_or("none") == wanted->protect &&
+               session->server_key.has_value() == wanted->server_key.has_value() &&
                std::ranges::any_of(wanted->devices, [&](const DeviceConfig &config) {
                    return config.export_name == device.export_name &&
                           config.access == device.access;
@@ -131,6 +133,7 @@ private:
         if (running != nullptr) {
             // Before the paths, so that new ones connect with the new tos.
             plan_settings(wanted, running);
+            plan_server_key(wanted, *running);
             plan_paths(wanted, *running);
         } else if (wanted.paths.empty()) {
             throw Error(Failure::bad_config, "session " + wanted.name, "has no path to open it on",
@@ -176,6 +179,15 @@ private:
             running != nullptr && cap != wanted.settings.end() &&
             std::stoll(cap->second) > running->queue_depth) {
             steps_.back().foreseen = cap_too_high(*running, cap->second);
+        }
+    }
+
+    void plan_server_key(const SessionConfig &wanted, const ClientSession &running) {
+        if (wanted.server_key && wanted.server_key != running.server_key) {
+            add("set_session", "session " + wanted.name, "server_key=" + *wanted.server_key,
+                [name = wanted.name, key = *wanted.server_key](const Control &control) {
+                    control.set_server_key(name, key);
+                });
         }
     }
 
@@ -258,6 +270,10 @@ private:
         joining.export_name = device.export_name;
         joining.access = device.access;
         joining.protocol = session.protocol;
+        joining.server_key = session.server_key;
+        if (session.server_key || session.protect != "none") {
+            joining.protect = session.protect;
+        }
         MapSpec opening = joining;
         opening.paths = session.paths;
         opening.port = session.port;

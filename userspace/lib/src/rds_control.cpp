@@ -42,6 +42,11 @@ void Control::start_rds(const RdsSpec &spec) const {
         allow = fmt::to_string(fmt::join(parse_allow_list(*spec.allow), ","));
         parameters.push_back("allow=" + allow);
     }
+    const auto keys = parse_rds_keys(spec.keys.value_or(std::vector<std::string>{}));
+    const std::string keys_text = keys.empty() ? "none" : fmt::to_string(fmt::join(keys, ","));
+    if (!keys.empty()) {
+        parameters.push_back("keys=" + keys_text);
+    }
     Reader reader(system_.root);
     if (reader.in_tree_rds()) {
         throw rds_is_absent(true);
@@ -51,6 +56,12 @@ void Control::start_rds(const RdsSpec &spec) const {
     const Rds running = reader.rds();
     if (spec.allow && !same_allow_list(running.allow, *spec.allow)) {
         write_or_throw(layout::rds_module() + "/parameters/allow", allow, "RDS");
+    }
+    if (spec.keys && parse_rds_keys(running.keys) != keys) {
+        write_or_throw(layout::rds_module() + "/parameters/keys", keys_text, "RDS");
+    }
+    if (!keys.empty()) {
+        require_host_key("RDS");
     }
     if (spec.port && spec.port != running.port) {
         throw rds_on_other_port(running.port, *spec.port);

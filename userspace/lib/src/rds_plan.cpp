@@ -21,6 +21,9 @@ std::string spec_in_words(const RdsSpec &spec) {
     if (spec.allow) {
         words.push_back(fmt::format("allow={}", fmt::join(*spec.allow, ",")));
     }
+    if (spec.keys) {
+        words.push_back(fmt::format("keys for {} networks", spec.keys->size()));
+    }
     return words.empty() ? "with its defaults" : fmt::to_string(fmt::join(words, " "));
 }
 
@@ -38,8 +41,9 @@ public:
         };
         if (!running || module_.port.value_or(running->port) != running->port) {
             add("start_rds", module_);
-        } else if (module_.allow && !same_allow_list(running->allow, *module_.allow)) {
-            add("set_rds", {std::nullopt, module_.allow});
+        } else if ((module_.allow && !same_allow_list(running->allow, *module_.allow)) ||
+                   (module_.keys && parse_rds_keys(running->keys) != *module_.keys)) {
+            add("set_rds", {std::nullopt, module_.allow, module_.keys});
         }
     }
 

@@ -52,7 +52,9 @@ bool parse_member(const Attribute &, std::string_view text, bool &value) {
 bool parse_member(const Attribute &attribute, std::string_view text,
                   std::vector<std::string> &entries) {
     const auto pieces = split(text, attribute.type == Type::path_list ? "\n" : ",\n");
-    entries.assign(pieces.begin(), pieces.end());
+    if (attribute.type != Type::key_list || text != "nobody") {
+        entries.assign(pieces.begin(), pieces.end());
+    }
     return true;
 }
 
@@ -305,8 +307,17 @@ std::optional<Rds> read_rds(const std::string &root, Warnings &warnings) {
 } // namespace
 
 Snapshot Reader::snapshot() {
-    return {client_sessions(), devices(),  listen_port(), server_sessions(),
-            exports(),         find_rds(), in_tree_rds(), find_server()};
+    return {client_sessions(), devices(),     listen_port(), server_sessions(), exports(),
+            find_rds(),        in_tree_rds(), find_server(), public_keys()};
+}
+
+std::vector<std::string> Reader::public_keys() {
+    std::vector<std::string> keys;
+    if (const auto core = Folder::open(root_ + layout::core())) {
+        parse_member(attribute(Place::core, "public_keys"), core->read("public_keys").value_or(""),
+                     keys);
+    }
+    return keys;
 }
 
 Snapshot Reader::complete_snapshot() {

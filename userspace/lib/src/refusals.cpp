@@ -72,6 +72,35 @@ Failure failure_of(int error_number) {
     }
 }
 
+/// For these the kernel's own words are the cause.
+std::optional<Error> explain_distrust(const std::string &object, const std::string &reason,
+                                      const Refusal &refusal) {
+    const auto error = [&](Failure failure, const char *next_step) {
+        return Error(failure, object, "is refused: " + reason, next_step, refusal.error_number);
+    };
+    const auto says = [&](const char *words) { return reason.find(words) != std::string::npos; };
+    if (refusal.error_number == EBADE) {
+        return error(Failure::refused,
+                     "Give --server-key what this prints on the server: ibtrsctl key show");
+    }
+    if (refusal.error_number == ENOPROTOOPT) {
+        return error(Failure::unsupported, "Upgrade the server first.");
+    }
+    if (refusal.error_number != EKEYREJECTED && refusal.cause != "key" &&
+        refusal.cause != "unprotected") {
+        return std::nullopt;
+    }
+    if (says("needs protect=")) {
+        return error(Failure::refused, "Use a session with that --protect.");
+    }
+    return error(
+        Failure::refused,
+        says("needs a key")
+            ? "Use a session with --server-key, which this prints on the server: ibtrsctl "
+              "key show"
+            : "Allow that key, on the server: ibtrsctl export set NAME --allow-key-add KEY");
+}
+
 /// An errno says little, so this is right only for its commonest cause.
 Error guess_at_map(const Ends &ends, const MapSpec &spec, int error_number) {
     const auto of_export = [&](Failure failure, const std::string &cause, const std::string &next) {
@@ -242,6 +271,9 @@ Error explain_map(const System &system, const MapSpec &spec, const Refusal &refu
     const auto at = refusal.reason.find(lead);
     const std::string reason =
         refusal.reason.substr(at != std::string::npos ? at + lead.size() : 0);
+    if (auto distrust = explain_distrust("session " + spec.session, reason, refusal)) {
+        return *distrust;
+    }
     const auto is_any = [&](std::initializer_list<std::string_view> causes) {
         return std::ranges::count(causes, refusal.cause) > 0;
     };
@@ -272,6 +304,22 @@ Error explain_map(const System &system, const MapSpec &spec, const Refusal &refu
     }
     return {guess.failure, "export " + spec.export_name, "cannot be mapped: " + reason,
             "Find out more on both hosts: ibtrsctl doctor", error_number};
+}
+
+Error explain_discover(const System &system, const DiscoverSpec &spec, const Refusal &refusal) {
+    const std::string object = "the discovery";
+    if (refusal.cause != "no_path") {
+        return explain_refusal(object, "discover", refusal);
+    }
+    const std::string reason = refusal.reason.substr(refusal.reason.find(' ') + 1);
+    if (auto distrust = explain_distrust(object, reason, refusal)) {
+        return *distrust;
+    }
+    MapSpec like;
+    like.export_name = "NAME";
+    like.paths = spec.paths;
+    const Error guess = guess_at_map(ends_of(system, like), like, refusal.error_number);
+    return {guess.failure, object, "has failed: " + reason, guess.next_step, refusal.error_number};
 }
 
 Error explain_evict(const Export &exported, std::string_view client, const Refusal &refusal) {

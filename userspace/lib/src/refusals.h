@@ -25,6 +25,7 @@ Error explain_add_path(std::string_view session, const PathSpec &path, const Ref
 Error explain_add_export(const ExportSpec &spec, const Refusal &refusal,
                          const std::vector<std::string> &stack);
 Error explain_map(const System &system, const MapSpec &spec, const Refusal &refusal);
+Error explain_discover(const System &system, const DiscoverSpec &spec, const Refusal &refusal);
 Error explain_evict(const Export &exported, std::string_view client, const Refusal &refusal);
 Error explain_revive(const Device &device, const Refusal &refusal);
 Error risk_of_reviving(const Device &device);

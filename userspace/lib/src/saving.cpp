@@ -58,7 +58,8 @@ void keep_disks(const System &system, const SessionConfig &earlier, Saving &savi
             continue;
         }
         const std::string entry = disk_entry(earlier.name, device.export_name);
-        const bool stays = session->protocol == earlier.protocol && !was_removed(system, entry);
+        const bool stays = session->protocol == earlier.protocol &&
+                           session->protect == earlier.protect && !was_removed(system, entry);
         (stays ? saving.kept : saving.dropped).push_back(entry);
         if (stays) {
             session->devices.push_back(device);

@@ -12,4 +12,8 @@ Settings checked_settings(Place place, const Settings &settings);
 /// " <file>=<value>", for a write that takes several.
 std::string checked_option(Place place, std::string_view file, std::string_view value);
 
+/// The same for the options of a map or a discovery that say how its session is secured.
+std::string security_options(const std::optional<std::string> &server_key,
+                             const std::optional<std::string> &protect);
+
 } // namespace ibtrs

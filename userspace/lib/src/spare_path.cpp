@@ -8,9 +8,15 @@
 
 namespace ibtrs {
 
-void wait_until_spare(const System &system, const ClientPath &path) {
+void wait_for_paths(const std::function<bool()> &settled) {
     constexpr std::chrono::seconds new_path_patience(15);
     const auto deadline = std::chrono::steady_clock::now() + new_path_patience;
+    while (!settled() && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+}
+
+void wait_until_spare(const System &system, const ClientPath &path) {
     const auto must_wait = [&] {
         bool coming = false;
         const auto session = Reader(system.root).find_client_session(path.session);
@@ -22,9 +28,7 @@ void wait_until_spare(const System &system, const ClientPath &path) {
         }
         return coming;
     };
-    while (path.connected() && must_wait() && std::chrono::steady_clock::now() < deadline) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
+    wait_for_paths([&] { return !path.connected() || !must_wait(); });
 }
 
 } // namespace ibtrs

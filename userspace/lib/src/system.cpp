@@ -44,6 +44,7 @@ System System::at(const std::string &root) {
         system.state_folder = "/var/lib/ibtrs";
         system.run_folder = "/run/ibtrs";
         system.config_file = "/etc/ibtrs/config.json";
+        system.key_folder = "/etc/ibtrs";
         system.host_id = [] { return ibtrs::host_id(); };
         system.refusal_to_claim = ibtrs::refusal_to_claim;
         system.largest_packet = ibtrs::largest_packet;

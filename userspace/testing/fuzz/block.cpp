@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-// The block service's headers, descriptions, refusals and notices.
+// The block service's headers, descriptions, refusals, notices and listings.
 #include <bit>
 #include <string>
 
 #include "encoded.h"
-#include "wire/block.h"
+#include "wire/listing.h"
 
 namespace fuzz {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint64_t sector_limit = 1ULL << 53;
 constexpr std::uint64_t longest_range = 1 << 22;
 constexpr std::size_t reason_limit = 224;
-constexpr std::uint64_t last_cause = 23;
+constexpr std::uint64_t last_cause = 25;
 constexpr std::uint64_t last_status = 20;
 
 bool check_range(const ibnbd_head &head, Bytes input, Report report) {
@@ -112,6 +112,25 @@ void check_health(Bytes input, Report report) {
            {{"health_flags", health.flags}, {"cause", health.fault.cause}, {"reason", reason}});
 }
 
+bool check_listed_export(struct ibtrs_cursor &in, Report report) {
+    const Bytes input = rest_of(in);
+    ibnbd_listed_export entry;
+    const bool accepted = ibnbd_get_listed_export(&in, &entry);
+    std::size_t end = 12;
+    require(accepted == (skip_text(input, end, 64) && skip_text(input, end, 65) &&
+                         entry.sectors < sector_limit),
+            "a listed export is accepted if and only if it is valid");
+    if (accepted) {
+        require(Encoded(ibnbd_put_listed_export, &entry).bytes() == input.substr(0, end),
+                "a listed export is encoded as it came");
+        report("export", {{"sectors", entry.sectors},
+                          {"flags", entry.flags},
+                          {"name", text_in(entry.name)},
+                          {"holder", text_in(entry.holder)}});
+    }
+    return accepted;
+}
+
 } // namespace
 
 bool check_block_header(Bytes input, Report report) {
@@ -204,6 +223,26 @@ bool check_notice(Bytes input, Report report) {
                 "a notice is encoded as it came");
         report("notice",
                {{"type", notice.type}, {"flags", notice.flags}, {"handle", notice.handle}});
+    }
+    return accepted;
+}
+
+bool check_listing(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_listing_head head;
+    bool accepted = ibnbd_get_listing_head(&in, &head);
+    require(accepted == (input.size() >= 9 && input.size() >= 9 + 16 * number_at(input, 8, 1)),
+            "a listing is accepted if and only if its addresses are whole");
+    if (!accepted) {
+        return false;
+    }
+    require(Encoded(ibnbd_put_listing_head, &head).bytes() == input.substr(0, 9),
+            "a listing's head is encoded as it came");
+    const Bytes addresses = input.substr(9, std::size_t{16} * head.nr_addresses);
+    report("listing", {{"next", head.next}, {"addresses", addresses}});
+    ibtrs_skip(&in, addresses.size());
+    while (accepted && in.left > 0) {
+        accepted = check_listed_export(in, report);
     }
     return accepted;
 }

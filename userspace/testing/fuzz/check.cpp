@@ -15,6 +15,7 @@ constexpr Target targets[] = {
     {"description", check_description},
     {"refusal", check_refusal},
     {"notice", check_notice},
+    {"listing", check_listing},
     {"ownership", check_ownership},
     {"rtrs-connect", check_rtrs_connect},
     {"rtrs-answer", check_rtrs_answer},

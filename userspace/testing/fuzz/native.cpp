@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 // The native protocol's private data and frames.
+#include <algorithm>
+
 #include "encoded.h"
-#include "wire/records.h"
+#include "wire/handshake.h"
 #include "wire/status.h"
 
 namespace fuzz {
@@ -203,6 +205,55 @@ void check_report(const ibtrs_record &record, Report report) {
     }
 }
 
+bool check_handshake(const ibtrs_record &record, Report report) {
+    ibtrs_record in = record;
+    ibtrs_handshake handshake;
+    const bool accepted = ibtrs_decode_handshake(&in, &handshake);
+    const Bytes body = rest_of(record.body);
+    require(accepted == (body.size() >= 3 &&
+                         number_at(body, 2, 1) <= std::min<std::size_t>(body.size() - 3, 80)),
+            "a HANDSHAKE is accepted if and only if it is valid");
+    if (accepted) {
+        require_same_record(Encoded(ibtrs_encode_handshake, &handshake), record, 0);
+        report("handshake", {{"verdict", handshake.verdict},
+                             {"message", bytes_at(handshake.message, handshake.size)}});
+    }
+    return accepted;
+}
+
+bool check_fetch(const ibtrs_record &record, Report report) {
+    ibtrs_record in = record;
+    __u16 slot = 0;
+    const bool accepted = ibtrs_decode_fetch(&in, &slot);
+    require(accepted == (record.body.left >= 2), "a FETCH is accepted if and only if it is whole");
+    if (accepted) {
+        require_same_record(Encoded(ibtrs_encode_fetch, slot), record, 0);
+        report("fetch", {{"slot", slot}});
+    }
+    return accepted;
+}
+
+bool check_data(const ibtrs_frame &frame, const ibtrs_record &record, Report report) {
+    ibtrs_record in = record;
+    ibtrs_data data;
+    const void *found = ibtrs_decode_data(&frame, &in, &data);
+    const bool valid = record.body.left >= 10 && data.size > 0 &&
+                       std::uint64_t{data.offset} + data.size <= frame.payload_size;
+    require(found == (valid ? frame.payload + data.offset : nullptr),
+            "DATA is accepted if and only if it lies in its frame");
+    if (valid) {
+        require_same_record(Encoded(ibtrs_encode_data, &data), record, 0);
+        report("data", {{"slot", data.slot}, {"size", data.size}, {"offset", data.offset}});
+        report_payload(frame, data.offset, data.size, report);
+    }
+    return valid;
+}
+
+bool usable_security(Bytes connect) {
+    const std::uint64_t flags = (number_at(connect, 6, 4) & 4) != 0 ? number_at(connect, 14, 2) : 0;
+    return (flags & 8) == 0 || (flags & 6) == 2;
+}
+
 bool check_record(const ibtrs_frame &frame, const ibtrs_record &record, Report report) {
     switch (record.type) {
     case IBTRS_REC_HELLO:
@@ -224,6 +275,12 @@ bool check_record(const ibtrs_frame &frame, const ibtrs_record &record, Report r
     case IBTRS_REC_REPORT:
         check_report(record, report);
         return true;
+    case IBTRS_REC_HANDSHAKE:
+        return check_handshake(record, report);
+    case IBTRS_REC_FETCH:
+        return check_fetch(record, report);
+    case IBTRS_REC_DATA:
+        return check_data(frame, record, report);
     default:
         return true;
     }
@@ -257,7 +314,7 @@ bool check_connect(Bytes input, Report report) {
     ibtrs_connect connect;
     const int error = ibtrs_decode_connect(input.data(), input.size(), &connect);
     const bool valid = input.size() >= 56 && usable_credits(number_at(input, 10, 2)) &&
-                       number_at(input, 12, 2) < 128;
+                       number_at(input, 12, 2) < 128 && usable_security(input);
     const int foreign = preamble_error(input);
     require(error == (foreign != 0 || valid ? foreign : -EPROTO),
             "a connect request is accepted if and only if it is valid");

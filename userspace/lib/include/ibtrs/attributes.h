@@ -40,7 +40,7 @@ struct PlaceInfo {
     std::string_view folder; ///< below the root of sysfs, with <placeholders>
 };
 
-enum class Access { read_only, read_write };
+enum class Access { read_only, read_write, root_reads, write_only };
 
 enum class Type {
     text,
@@ -60,6 +60,8 @@ enum class Type {
     statistics,
     counters, ///< unlike statistics, never reset
     link,
+    key,
+    key_list,
 };
 
 struct Choice {

@@ -36,6 +36,8 @@ struct SessionConfig {
     Settings settings; ///< all of them, but user_queue_depth only if there is a cap
     std::vector<DeviceConfig> devices;
     std::int64_t poll_queues = 0;
+    std::optional<std::string> server_key{};
+    std::string protect = "none";
 
     bool operator==(const SessionConfig &) const = default;
 };

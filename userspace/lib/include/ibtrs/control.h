@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ibtrs/error.h"
+#include "ibtrs/keys.h"
 #include "ibtrs/model.h"
 #include "ibtrs/system.h"
 
@@ -27,6 +28,8 @@ struct ExportSpec {
     std::optional<std::string> disk_id{}; ///< if set, it decides which disk is meant
     std::string takeover = "lease";
     std::int64_t stall_timeout_s = 30;
+    AllowedKeys allow_keys{};
+    std::string min_protect = "none";
 
     bool operator==(const ExportSpec &) const = default;
 };
@@ -41,12 +44,23 @@ struct MapSpec {
     std::optional<std::int64_t> tos;
     std::optional<std::int64_t> poll_queues;
     bool take_over = false; ///< from any other writer, at once
+    std::optional<std::string> server_key{};
+    std::optional<std::string> protect{}; ///< if absent, encrypt with a key and none without
+};
+
+struct DiscoverSpec {
+    std::vector<PathSpec> paths;
+    std::optional<std::int64_t> port{};
+    std::optional<std::int64_t> tos{};
+    std::optional<std::string> server_key{};
+    std::optional<std::string> protect{};
 };
 
 /// What ibtrs_rds is loaded with. What is absent is left to modprobe.d and the module.
 struct RdsSpec {
     std::optional<std::int64_t> port;
     std::optional<std::vector<std::string>> allow;
+    std::optional<std::vector<std::string>> keys{};
 
     bool operator==(const RdsSpec &) const = default;
 };
@@ -71,6 +85,8 @@ public:
 
     /// Puts the old values back if the kernel refuses one.
     void set_session(std::string_view session, const Settings &settings) const;
+    /// For its later connections. The session must have keys.
+    void set_server_key(std::string_view session, std::string_view key) const;
     void reconnect_session(std::string_view session) const;
 
     void add_path(std::string_view session, const PathSpec &path) const;
@@ -89,6 +105,7 @@ public:
     /// Without a wwid, the export gets the disk's own if it has one.
     void add_export(const ExportSpec &given) const;
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
+    void set_allowed_keys(std::string_view name, const AllowedKeys &keys) const;
     void set_export(std::string_view name, const Settings &settings) const;
     /// Finds the disk of an export that is missing, under any name. Any other is left alone.
     /// With force, an export whose disk has no id takes whatever is at its device's path.
@@ -99,6 +116,16 @@ public:
     void evict(std::string_view name, std::string_view client) const;
     void remove_export(std::string_view name, Force force) const;
 
+    /// Presents the next key on every keyed session, and then destroys the current one. Without
+    /// force, it goes back to the current key if a server refuses the next.
+    void rotate_host_key(Force force) const;
+
+    /// Loads the block client.
+    Discovery discover(const DiscoverSpec &spec) const;
+    /// Tries a path to each address that the session lacks. Returns those that it does not keep,
+    /// each with its reason.
+    std::vector<std::string> add_working_paths(const std::string &session,
+                                               const Discovery &found) const;
     /// Loads the block client.
     Device map(const MapSpec &spec) const;
     void set_device(const Device &device, const Settings &settings) const;
@@ -123,6 +150,7 @@ private:
     void write_or_throw(const std::string &file, std::string_view value,
                         const std::string &object) const;
     void require_module(const std::string &module, const std::string &parameters) const;
+    void require_host_key(const std::string &object) const;
     void protect_last_path(Side side, const Path &path, Force force) const;
     void refuse_rds_session(std::string_view session, const std::string &next_step) const;
 

@@ -37,6 +37,11 @@ struct CutOff {
     bool loses_export = false;          ///< and not only those paths
 };
 
+/// Those whose key or protection would no longer do.
+std::vector<CutOff> distrusted_by(const AllowedKeys &keys, std::string_view min_protect,
+                                  const Export &exported,
+                                  const std::vector<ServerSession> &sessions);
+
 std::vector<CutOff> cut_off_by(const std::vector<std::string> &allow, const Export &exported,
                                const std::vector<ServerSession> &sessions);
 

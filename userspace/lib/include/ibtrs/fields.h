@@ -65,6 +65,8 @@ void describe(auto &visit, Of<ClientSession>) {
     visit.file(attribute(place, "path_timeout_ms"), &S::path_timeout_ms);
     visit.file(attribute(place, "tos"), &S::tos);
     visit.file(attribute(place, "user_queue_depth"), &S::user_queue_depth);
+    visit.file(attribute(place, "protect"), &S::protect);
+    visit.file(attribute(place, "server_key"), &S::server_key);
     visit.field("paths", &S::paths, "Its paths.");
 }
 
@@ -79,6 +81,8 @@ void describe(auto &visit, Of<ServerSession>) {
     visit.file(attribute(place, "peer_hostname"), &S::peer_hostname);
     visit.file(attribute(place, "queue_depth"), &S::queue_depth);
     visit.file(attribute(place, "path_fault"), &S::path_fault);
+    visit.file(attribute(place, "protect"), &S::protect);
+    visit.file(attribute(place, "client_key"), &S::client_key);
     visit.field("paths", &S::paths, "Its paths.");
 }
 
@@ -112,6 +116,18 @@ void describe(auto &visit, Of<Export>) {
     visit.file(attribute(place, "record"), &Export::record);
     visit.file(attribute(place, "record_state"), &Export::record_state);
     visit.file(attribute(place, "errors"), &Export::errors);
+    visit.file(attribute(place, "allow_keys"), &Export::allow_keys);
+    visit.file(attribute(place, "min_protect"), &Export::min_protect);
+}
+
+void describe(auto &visit, Of<DiscoveredExport>) {
+    using E = DiscoveredExport;
+    visit.record("discovered_export");
+    visit.field("name", &E::name, "The name to map it by.");
+    visit.field("size_bytes", &E::size_bytes, "Its size.");
+    visit.field("access", &E::access, "rw or ro.");
+    visit.field("shared", &E::shared, "Whether several sessions may write at once.");
+    visit.field("holder", &E::holder, "The host that holds it for writing, if it is exclusive.");
 }
 
 void describe(auto &visit, Of<Device>) {
@@ -161,6 +177,7 @@ void describe(auto &visit, Of<Rds>) {
     visit.record("rds");
     visit.file(attribute(place, "port"), &Rds::port);
     visit.file(attribute(place, "allow"), &Rds::allow);
+    visit.file(attribute(place, "keys"), &Rds::keys);
     visit.file(attribute(place, "max_peers"), &Rds::max_peers);
     visit.file(attribute(place, "max_peers_per_user"), &Rds::max_peers_per_user);
     visit.field("counters", &Rds::counters, "The counters of RDS_INFO_COUNTERS, by name.");

@@ -57,6 +57,8 @@ struct ClientSession {
     std::int64_t user_queue_depth = 0;
     std::vector<ClientPath> paths;
     std::int64_t poll_queues = 0;
+    std::optional<std::string> protect{};
+    std::optional<std::string> server_key{};
 };
 
 struct ServerSession {
@@ -68,6 +70,8 @@ struct ServerSession {
     std::int64_t queue_depth = 0;
     std::vector<ServerPath> paths;
     std::optional<std::string> path_fault{};
+    std::optional<std::string> protect{};
+    std::optional<std::string> client_key{};
 };
 
 struct ExportUser {
@@ -100,6 +104,8 @@ struct Export {
     std::optional<std::string> record_state{};
     std::optional<std::int64_t> stall_timeout_s{};
     Counters errors{};
+    std::optional<std::vector<std::string>> allow_keys{};
+    std::optional<std::string> min_protect{};
 
     bool holder_is_away() const {
         return holder && std::ranges::count(sessions, "rw", &ExportUser::access) == 0;
@@ -143,6 +149,7 @@ struct Rds {
     std::int64_t max_peers_per_user = 0;
     std::map<std::string, std::uint64_t> counters;
     std::vector<RdsPeer> peers;
+    std::vector<std::string> keys{};
 };
 
 /// The module ibtrs_server, which all services share.
@@ -165,6 +172,21 @@ struct Snapshot {
     std::optional<Rds> rds{};
     bool in_tree_rds = false; ///< the kernel's own module holds AF_RDS
     std::optional<Server> server{};
+    std::vector<std::string> public_keys{}; ///< of this host, as the modules have them
+};
+
+struct DiscoveredExport {
+    std::string name;
+    std::int64_t size_bytes = 0;
+    std::string access;
+    bool shared = false;
+    std::optional<std::string> holder{};
+};
+
+/// What a server offers to this host.
+struct Discovery {
+    std::vector<std::string> addresses;
+    std::vector<DiscoveredExport> exports;
 };
 
 enum class Side { client, server };

@@ -32,6 +32,8 @@ public:
     std::optional<std::int64_t> listen_port();
     /// Empty unless ibtrs_server is loaded, in 0.2 or later.
     std::optional<Server> find_server();
+    /// This host's, as ibtrs_core has them.
+    std::vector<std::string> public_keys();
     /// Empty unless ibtrs_rds is loaded.
     std::optional<Rds> find_rds();
     /// Whether the kernel's own module holds AF_RDS, which keeps ibtrs_rds from loading.

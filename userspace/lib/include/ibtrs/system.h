@@ -56,6 +56,7 @@ struct System {
     std::function<int(const std::string &path)> refusal_to_claim;
     std::function<std::optional<std::int64_t>(const PathSpec &path, std::int64_t mtu)>
         largest_packet;
+    std::string key_folder; ///< for the host's keys; empty for none
 };
 
 } // namespace ibtrs
