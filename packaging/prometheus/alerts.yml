@@ -95,6 +95,13 @@ groups:
         annotations:
           summary: "the client of {{ $labels.session }} shuns a path: {{ $labels.cause }}"
 
+      - alert: IbtrsDamagedFrames
+        expr: increase(ibtrs_path_transport_total{name="damaged_frames"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.path }} of {{ $labels.session }} delivers damaged or forged frames"
+
       - alert: IbtrsProtocolErrors
         expr: increase(ibtrs_path_transport_total{name="protocol_errors"}[15m]) > 0
         labels:

@@ -167,6 +167,20 @@ def test_a_server_reboots_under_a_mount_and_an_unflushed_write(cluster, client, 
     assert not server.exists("/sys/module/ibtrs_rds")  # its configuration has no rds section
 
 
+def test_an_encrypted_disk_returns_after_both_hosts_have_rebooted(cluster, client, server, rng):
+    follow(cluster, "Keys and encryption")
+    for guest in (client, server):
+        guest.run(SAVE)
+    for guest in (server, client):
+        cluster.reboot(guest)
+    client.run("systemctl start ibtrs; ibtrsctl wait device vault/secret --timeout 200")
+    disk = ibnbd.Client(client).disk("secret", "vault")
+    assert disk.session.read("protect") == "encrypt" and len(disk.session.paths()) == 2
+    blockio.assert_works(disk, rng)
+    client.run(f"ibtrsctl unmap vault/secret; {SAVE}")
+    server.run(f"ibtrsctl export remove secret --force; {SAVE}")
+
+
 def test_a_dead_server_hangs_no_shutdown_and_no_boot(cluster, client, server, files):
     files.add()
     client.run(f"sync -f {MOUNT}; ibtrsctl device set store/vol0 --no-path-timeout-s=-1")

@@ -9,7 +9,7 @@ from lab import disks, keys, wait_until
 from support import blockio
 from support.blockio import KIB
 from support.configs import fault
-from support.paths import disconnect_all, wait_live_paths
+from support.paths import disconnect_all, reconnect_all, wait_live_paths
 from support.peer_client import Session
 from support.refusals import assert_all_refused, assert_refused
 from support.symptoms import log_lines
@@ -21,9 +21,9 @@ STRANGER = X25519DH().generate_keypair().public.data.hex()
 LOW_ORDER = "01" + "00" * 31
 
 
-def refusal(lab, client, expected, options, export="disk"):
-    words = f"session=other path={lab.links[0].path} export={export} {options}"
-    return assert_refused(client, "map_device", words, expected, "ibnbd_client")
+def refusal(lab, client, expected, options, speaker="ibnbd_client"):
+    words = f"session=other path={lab.links[0].path} export=disk {options}"
+    return assert_refused(client, "map_device", words, expected, speaker)
 
 
 def test_each_way_to_lack_a_key_has_its_own_words(lab, server, client, export):
@@ -34,7 +34,7 @@ def test_each_way_to_lack_a_key_has_its_own_words(lab, server, client, export):
     assert "no host can have" in refusal(lab, client, "EBADE", f"server_key={LOW_ORDER}")
     assert "needs keys" in refusal(lab, client, "EINVAL", "protect=encrypt")
     assert "rtrs has no keys" in refusal(lab, client, "EINVAL", f"server_key={key} protocol=rtrs")
-    assert "64" in refusal(lab, client, "EINVAL", f"server_key={key[1:]}")
+    assert "64" in refusal(lab, client, "EINVAL", f"server_key={key[1:]}", "server_key")
 
     export.write("allow_keys", STRANGER)
     assert "needs a key" in refusal(lab, client, "EKEYREJECTED", "")
@@ -117,7 +117,7 @@ def test_a_stranger_learns_no_name_and_holds_nothing_for_long(lab, server, backi
 
 
 @pytest.mark.long
-def test_a_keyed_hosts_identity_is_its_key(lab, server, client, export, rng):
+def test_a_keyed_hosts_identity_is_its_latest_key(lab, server, client, export, rng):
     core, host_id = keys.Core(lab.client), "/sys/module/ibnbd_client/parameters/host_id"
     first, second = rng.randbytes(32), rng.randbytes(32)
     key, _ = core.load_keys(first, second)
@@ -132,7 +132,10 @@ def test_a_keyed_hosts_identity_is_its_key(lab, server, client, export, rng):
     twin.signal(9)
     twin.wait(check=False)
 
-    core.load_keys(first, second)
+    reconnect_all(holder.session)
+    blockio.assert_works(holder, rng)
+    disconnect_all(holder.session)
+    wait_live_paths(server, 0)
     lab.client.write(host_id, "renamed")
     disk = client.map("disk", lab.links[:1], session="again", server_key=key)
     blockio.write(lab.client, disk.device, 0, bytes(4 * KIB))

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """RDS between peers that know each other's keys."""
 
+from contextlib import suppress
+
 import pytest
+from dissononce.dh.x25519.private import PrivateKey
 from dissononce.dh.x25519.x25519 import X25519DH
 
-from lab import keys, wait_until
+from lab import ibtrs, keys, wait_until
 from support.configs import fault
 from support.paths import transport_totals
 from support.regions import SUCCESS, offer
@@ -53,6 +56,20 @@ def test_datagrams_stop_with_a_revoked_key_and_go_on_when_it_is_back(lab, hosts,
 @pytest.mark.long
 def test_a_listed_address_without_its_key_is_refused(lab, near, far):
     near.service.parameters.write("keys", f"{near.address}={keys.key_of(near.guest)}")
-    near.program()("opened(me).sendto(b'x', (other, 4000))")
+    near.program()("opened(me).send(b'x', (other, 4000))")
     wait_until(lambda: log_lines(lab.server, "RDS has a key for its address"), "the refusal")
     assert not far.peer.connected
+
+
+@pytest.mark.long
+def test_a_session_follows_its_peers_new_key(lab, hosts, near, seed, rng):
+    old, session = keys.key_of(near.guest), connect(*hosts)
+    exchange, private = Exchange(hosts, seed), rng.randbytes(32)
+    new = X25519DH().generate_keypair(PrivateKey(private)).public.data.hex()
+    near.service.parameters.write("keys", f"192.0.2.0/24={new},192.0.2.0/24={old}")
+    keys.Core(near.guest).load_keys(private)
+    with suppress(OSError):  # the session may be gone before the write has returned
+        session.write("reconnect", 1)
+    exchange.advance_past_backlog(hosts)
+    exchange.finish()
+    assert [each.read("server_key") for each in ibtrs.client_sessions(near.guest)] == [new]

@@ -10,6 +10,7 @@ from support import blockio
 from support.blockio import KIB
 from support.configs import fault
 from support.paths import reconnects, transport_totals
+from support.peer import Part
 from support.peer_relay import DATA, FETCH, HANDSHAKE, PORT, REPLY, REQUEST, Frame, Relay
 from support.refusals import errno_of
 from support.symptoms import complaints, log_lines
@@ -205,3 +206,31 @@ def test_a_keyed_peer_that_breaks_a_rule_of_large_data_only_loses_its_path(lab, 
         write_and_read(lab, disk, backing, rng, LARGE)
         assert keyed_relay.has_played, name
         wait_until(lambda: disk.session.paths()[0].reconnects().succeeded == count, name)
+
+
+@pytest.mark.long
+def test_a_client_that_withholds_data_loses_its_path(lab, keyed_relay, map_through, backing, rng):
+    def withhold(frame):
+        frame.records = [record for record in frame.records if record[0] != DATA]
+
+    disk = map_through(server_key=keyed_relay.key)
+    disk.session.write("heartbeat_ms", 200)
+    disk.session.write("path_timeout_ms", 600)
+    keyed_relay.play("client", withhold)
+    write = blockio.start_write(lab.client, disk.device, 0, rng.randbytes(LARGE))
+    wait_until(lambda: log_lines(lab.server, "ibtrs_server: .*made no progress"), "the path's end")
+    keyed_relay.play("client", lambda frame: [frame])
+    write.wait()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("protection", ["encrypt"])
+def test_a_connect_that_was_overheard_cannot_join_its_path(lab, relay, map_through, start_peer, rng):
+    overheard = []
+    relay.change_connect = lambda data: overheard.append(data) or data
+    disk, link, other = map_through(), lab.links[0], start_peer(lab.client)
+    blockio.assert_works(disk, rng)
+    other.ask(Part("connect", source=link.client.ipv4, destination=link.server.ipv4,
+                   bare=overheard[0][:12] + struct.pack("<H", 1) + overheard[0][14:]))
+    assert other.take("accepted", "rejected").kind == "rejected"
+    assert set(reconnects(disk.session).values()) == {(True, (0, 0))}

@@ -16,11 +16,13 @@ def sections():
 
 
 def follow(cluster, heading, after_each=lambda: None):
-    """Returns what each command printed."""
+    """Returns what each command printed. SERVER_KEY and the like stand for those hosts' keys."""
     commands = sections()[heading]
     assert commands
     outputs = []
     for name, command, shown in commands:
+        command = re.sub(r"\b(CLIENT|SERVER)_KEY\b",
+                         lambda found: cluster[found[1].lower()].run("ibtrsctl key show"), command)
         outputs.append(cluster[name].run(command))
         assert shown.strip() in ("", outputs[-1]), command
         after_each()

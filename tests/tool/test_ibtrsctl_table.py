@@ -44,13 +44,13 @@ def test_the_table_and_the_tree_have_the_same_files_and_access(table, live):
     assert sorted(table.keys() - {name for _, _, name in live}) == [], "missing from the tree"
     for file, mode, name in live:
         if not name.endswith("<export>"):  # a link, which has no mode of its own
-            assert mode == 0o444 | (stat.S_IWUSR if table[name]["writable"] else 0), file
+            assert mode == table[name]["mode"], file
 
 
 def test_each_file_reads_as_the_table_says(lab, table, live):
     for file, _, name in live:
         row = table[name]
-        if row["action"]:
+        if row["action"] and row["mode"] & stat.S_IRUSR:
             assert lab.client.read(file).startswith("Usage"), file
         elif schema := row["value"]:
             word = re.split("[ :]", lab.client.read(file))[0]
@@ -71,7 +71,7 @@ def test_each_setting_takes_exactly_the_tables_values(lab, disk, table, live):
         path.disconnect()
     disk.session.write("path_timeout_ms", 600000)
     settings = {file: table[name]["value"] for file, _, name in live
-                if table[name]["writable"] and table[name]["value"]}
+                if table[name]["mode"] & stat.S_IWUSR and table[name]["value"]}
     assert len(settings) >= 8
     for file, schema in sorted(settings.items()):
         if "enum" in schema:

@@ -55,7 +55,6 @@ def put_off_repeats(session):
     session.write("path_timeout_ms", LONG_TIMEOUT_MS)
     reconnect_all(session)
     session.wait_connected()
-    session.write("path_timeout_ms", 4000)
 
 
 @fault
@@ -65,6 +64,8 @@ def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
     path, io = session.path(link), verified_io(lab.client, disk.device, seed, sizes=[32 * KIB])
     wait_used(path)
     link.silence()
+    # No sooner, or a slow guest's false alarms would double the time that the path is given.
+    session.write("path_timeout_ms", 4000)
     path.wait_disconnected()
     assert "while another path was heard" in path.read("detail")
     link.heal()
@@ -78,6 +79,7 @@ def test_a_silent_path_stays_up_while_its_frames_are_acknowledged(lab, attach, b
     disk = attach(backing)
     disk.session.write("mp_policy", "round-robin")
     put_off_repeats(disk.session)
+    disk.session.write("path_timeout_ms", 4000)
     path, before = disk.session.path(link), reconnects(disk.session)
     io = verified_io(lab.client, disk.device, seed, sizes=[32 * KIB])
     wait_used(path)

@@ -271,7 +271,10 @@ std::string attribute_table_json() {
         const bool plain = row.type == Type::integer || row.type == Type::choice ||
                            row.type == Type::boolean || row.type == Type::name ||
                            row.type == Type::target;
-        entry["writable"] = row.access == Access::read_write;
+        entry["mode"] = row.access == Access::read_write   ? 0644
+                        : row.access == Access::root_reads ? 0400
+                        : row.access == Access::write_only ? 0200
+                                                           : 0444;
         entry["action"] = row.type == Type::action;
         entry["description"] = row.description;
         entry["value"] = plain ? value_schema(row) : Schema();

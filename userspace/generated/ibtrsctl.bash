@@ -23,11 +23,13 @@ _ibtrsctl_is_command() {
 	case $1 in
 	'status') ;;
 	'export') ;;
+	'discover') ;;
 	'map') ;;
 	'unmap') ;;
 	'device') ;;
 	'session') ;;
 	'path') ;;
+	'key') ;;
 	'rds') ;;
 	'stats') ;;
 	'top') ;;
@@ -49,6 +51,9 @@ _ibtrsctl_is_command() {
 	'export owner') ;;
 	'export saved') ;;
 	'export remove') ;;
+	'key show') ;;
+	'key next') ;;
+	'key rotate') ;;
 	'path list') ;;
 	'path add') ;;
 	'path remove') ;;
@@ -60,6 +65,7 @@ _ibtrsctl_is_command() {
 	'rds add-path') ;;
 	'rds remove-path') ;;
 	'rds allow') ;;
+	'rds keys') ;;
 	'session list') ;;
 	'session show') ;;
 	'session set') ;;
@@ -77,34 +83,39 @@ _ibtrsctl_options() {
 	options+=(--json) valued+=(--sysfs-root)
 	case $command in
 	'status') options+=() valued+=() ;;
-	'export add') options+=(--shared --rtrs) valued+=(--allow --access --wwid --takeover --stall-timeout-s --port) ;;
+	'export add') options+=(--shared --rtrs) valued+=(--allow --allow-key --min-protect --access --wwid --takeover --stall-timeout-s --port) ;;
 	'export list') options+=() valued+=() ;;
-	'export set') options+=(--dry-run) valued+=(--allow --allow-add --allow-remove --takeover --stall-timeout-s) ;;
+	'export set') options+=(--dry-run) valued+=(--allow --allow-add --allow-remove --allow-key --allow-key-add --allow-key-remove --min-protect --takeover --stall-timeout-s) ;;
 	'export rescan') options+=(--force) valued+=() ;;
 	'export evict') options+=() valued+=() ;;
 	'export owner') options+=() valued+=(--config) ;;
 	'export saved') options+=() valued+=(--config) ;;
 	'export remove') options+=(--force) valued+=() ;;
-	'map') options+=(--force) valued+=(--path --access --port --protocol --tos --poll-queues) ;;
+	'discover') options+=() valued+=(--port --tos --server-key --protect) ;;
+	'map') options+=(--all-paths --force) valued+=(--path --access --port --protocol --tos --poll-queues --server-key --protect) ;;
 	'unmap') options+=(--force) valued+=() ;;
 	'device list') options+=() valued+=() ;;
 	'device set') options+=() valued+=(--no-path-timeout-s --stall-timeout-s --io-timeout-s) ;;
 	'device revive') options+=(--force) valued+=() ;;
 	'session list') options+=() valued+=() ;;
 	'session show') options+=() valued+=() ;;
-	'session set') options+=() valued+=(--mp-policy --max-reconnect-attempts --reconnect-delay-ms --heartbeat-ms --path-timeout-ms --tos --user-queue-depth) ;;
+	'session set') options+=() valued+=(--mp-policy --max-reconnect-attempts --reconnect-delay-ms --heartbeat-ms --path-timeout-ms --tos --user-queue-depth --server-key) ;;
 	'session reconnect') options+=() valued+=() ;;
 	'path list') options+=() valued+=() ;;
 	'path add') options+=() valued+=() ;;
 	'path remove') options+=(--force) valued+=() ;;
 	'path disconnect') options+=(--force) valued+=() ;;
 	'path reconnect') options+=() valued+=() ;;
+	'key show') options+=() valued+=() ;;
+	'key next') options+=() valued+=() ;;
+	'key rotate') options+=(--force) valued+=() ;;
 	'rds sockets') options+=() valued+=() ;;
 	'rds ping') options+=() valued+=(--local --count --interval --timeout) ;;
 	'rds peers') options+=() valued+=(--local) ;;
 	'rds add-path') options+=() valued+=(--local --port) ;;
 	'rds remove-path') options+=(--force) valued+=(--local) ;;
 	'rds allow') options+=() valued+=(--port) ;;
+	'rds keys') options+=() valued+=() ;;
 	'stats') options+=(--reset) valued+=(--timing) ;;
 	'top') options+=() valued+=(--interval --count) ;;
 	'events') options+=(--existing) valued+=(--count --timeout) ;;
@@ -122,16 +133,18 @@ _ibtrsctl_options() {
 _ibtrsctl_offer() {
 	case $command/$1 in
 	*/--sysfs-root) offer='files' ;;
-	''/1) offer='words status export map unmap device session path rds stats top events wait metrics save apply shutdown doctor' ;;
+	''/1) offer='words status export discover map unmap device session path key rds stats top events wait metrics save apply shutdown doctor' ;;
 	'device'/1) offer='words list set revive' ;;
 	'export'/1) offer='words add list set rescan evict owner saved remove' ;;
+	'key'/1) offer='words show next rotate' ;;
 	'path'/1) offer='words list add remove disconnect reconnect' ;;
-	'rds'/1) offer='words sockets ping peers add-path remove-path allow' ;;
+	'rds'/1) offer='words sockets ping peers add-path remove-path allow keys' ;;
 	'session'/1) offer='words list show set reconnect' ;;
 	'shutdown'/1) offer='words begin finish' ;;
 	'wait'/1) offer='words session device' ;;
 	'export add'/2) offer='files' ;;
 	'export add'/--allow) offer='hosts' ;;
+	'export add'/--min-protect) offer='words none checksum encrypt' ;;
 	'export add'/--access) offer='words rw ro' ;;
 	'export add'/--takeover) offer='words lease never' ;;
 	'export list'/1) offer='exports' ;;
@@ -139,6 +152,7 @@ _ibtrsctl_offer() {
 	'export set'/--allow) offer='hosts' ;;
 	'export set'/--allow-add) offer='hosts' ;;
 	'export set'/--allow-remove) offer='hosts' ;;
+	'export set'/--min-protect) offer='words none checksum encrypt' ;;
 	'export set'/--takeover) offer='words lease never' ;;
 	'export rescan'/1) offer='exports' ;;
 	'export evict'/1) offer='exports' ;;
@@ -146,10 +160,13 @@ _ibtrsctl_offer() {
 	'export owner'/--config) offer='files' ;;
 	'export saved'/--config) offer='files' ;;
 	'export remove'/1) offer='exports' ;;
+	'discover'/1) offer='hosts' ;;
+	'discover'/--protect) offer='words none checksum encrypt' ;;
 	'map'/1) offer='sessions' ;;
 	'map'/--path) offer='hosts' ;;
 	'map'/--access) offer='words rw ro' ;;
 	'map'/--protocol) offer='words native rtrs' ;;
+	'map'/--protect) offer='words none checksum encrypt' ;;
 	'unmap'/1) offer='devices' ;;
 	'device list'/1) offer='devices' ;;
 	'device set'/1) offer='devices' ;;

@@ -25,11 +25,13 @@ _ibtrsctl_top() {
 	local -a commands=(
 		'status:Show everything, as a tree.'
 		'export:Offer this host'\''s disks to clients.'
+		'discover:List the exports of a server that this host may open.'
 		'map:Map a server'\''s export, and print the new device.'
 		'unmap:Remove a mapped disk.'
 		'device:List and tune mapped disks.'
 		'session:List and tune sessions.'
 		'path:List, add and take down paths.'
+		'key:Show and rotate this host'\''s key.'
 		'rds:Watch and set up RDS sockets over IBTRS.'
 		'stats:Show counters, latency histograms and percentiles.'
 		'top:Watch each path'\''s IOPS, throughput, latency and state.'
@@ -69,7 +71,7 @@ _ibtrsctl_top_export() {
 	local -a commands=(
 		'add:Export a block device.'
 		'list:List the exports, or one.'
-		'set:Change an export'\''s allow-list or settings.'
+		'set:Change who may use an export, or its settings.'
 		'rescan:Find a missing disk again, or accept a changed one.'
 		'evict:Fence a client of an export.'
 		'owner:Name the writable export that a disk belongs to.'
@@ -81,6 +83,21 @@ _ibtrsctl_top_export() {
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
 		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_export_$words[1]
+}
+
+_ibtrsctl_top_key() {
+	local context state state_descr line
+	local -A opt_args
+	local -a commands=(
+		'show:Print this host'\''s public key.'
+		'next:Print the public key that is to replace it.'
+		'rotate:Change over to the next key, and destroy the old one.'
+	)
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
+	[[ $state == rest ]] && _call_function - _ibtrsctl_top_key_$words[1]
 }
 
 _ibtrsctl_top_path() {
@@ -110,6 +127,7 @@ _ibtrsctl_top_rds() {
 		'add-path:Give an RDS peer a further path.'
 		'remove-path:Remove a further path of an RDS peer.'
 		'allow:Replace the list of hosts that RDS talks to.'
+		'keys:Replace the list of RDS peers whose traffic is encrypted.'
 	)
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
@@ -173,6 +191,8 @@ _ibtrsctl_top_export_add() {
 		':NAME: ' \
 		':DEVICE:_files' \
 		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
+		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
 		'--access=[Whether clients may write]:WORD:(rw ro)' \
 		'--shared[Let several sessions write at once]' \
 		'--wwid=[An id that proves to clients that this is the same disk after a reboot, in place of the disk'\''s own]:ID: ' \
@@ -197,6 +217,10 @@ _ibtrsctl_top_export_set() {
 		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
 		'*--allow-add=[Entries to add to the list]:LIST:_hosts' \
 		'*--allow-remove=[Entries to take from it]:LIST:_hosts' \
+		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
+		'*--allow-key-add=[Keys to add to the list]:KEY: ' \
+		'*--allow-key-remove=[Keys to revoke]:KEY: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
 		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
 		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
 		'--dry-run[Only say whom it would cut off]' \
@@ -243,6 +267,17 @@ _ibtrsctl_top_export_remove() {
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
 
+_ibtrsctl_top_discover() {
+	_arguments -S '--help[Describe the command]' \
+		':ADDRESS:_hosts' \
+		'--port=[The server'\''s port]:N: ' \
+		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
+		'--server-key=[The key that the server must prove]:KEY: ' \
+		'--protect=[What is done for the traffic]:WORD:(none checksum encrypt)' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
 _ibtrsctl_top_map() {
 	_arguments -S '--help[Describe the command]' \
 		':SESSION:{_ibtrsctl_objects sessions}' \
@@ -253,6 +288,9 @@ _ibtrsctl_top_map() {
 		'--protocol=[The wire protocol]:WORD:(native rtrs)' \
 		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
 		'--poll-queues=[Queues for polled I/O, as with io_uring'\''s IOPOLL]:N: ' \
+		'--server-key=[The key that the server must prove]:KEY: ' \
+		'--protect=[What is done for the traffic]:WORD:(none checksum encrypt)' \
+		'--all-paths[Also try each other address of the server, in the first path'\''s family, and keep the paths that work]' \
 		'--force[Take the export from any other writer at once]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
@@ -314,6 +352,7 @@ _ibtrsctl_top_session_set() {
 		'--path-timeout-ms=[The silence that fails a path, at least twice the heartbeat]:N: ' \
 		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
 		'--user-queue-depth=[A cap on requests in flight, up to the negotiated queue depth, where it starts]:N: ' \
+		'--server-key=[The key that the server must prove]:KEY: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -362,6 +401,25 @@ _ibtrsctl_top_path_reconnect() {
 	_arguments -S '--help[Describe the command]' \
 		':SESSION:{_ibtrsctl_objects sessions}' \
 		':PATH:{_ibtrsctl_objects paths}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_key_show() {
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_key_next() {
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_key_rotate() {
+	_arguments -S '--help[Describe the command]' \
+		'--force[Even if a server refuses it or is away]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -415,6 +473,13 @@ _ibtrsctl_top_rds_allow() {
 	_arguments -S '--help[Describe the command]' \
 		':LIST:_hosts' \
 		'--port=[The port that RDS listens on and dials, the same on every host]:N: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_rds_keys() {
+	_arguments -S '--help[Describe the command]' \
+		':LIST: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

@@ -18,6 +18,7 @@ add_executable(ibtrs-tests
     faults_test.cpp
     files_test.cpp
     first_release_test.cpp
+    keys_test.cpp
     listing_test.cpp
     metrics_test.cpp
     random.cpp

@@ -23,13 +23,16 @@ static u32 next_id(void)
 
 int ibnbd_srv_admit_rtrs(const union ibtrs_addr *src)
 {
+	static const struct ibtrs_security unsecured;
 	struct ibnbd_export *export = NULL;
 	int err = -EPROTONOSUPPORT;
 
 	mutex_lock(&ibnbd_srv_mutex);
 	while (err && (export = ibnbd_export_after(export))) {
-		if (export->rtrs)
-			err = ibnbd_allows(src, export) ? 0 : -EACCES;
+		if (export->rtrs && ibnbd_allows(src, export))
+			err = ibnbd_distrusts(export, &unsecured) ? -EKEYREJECTED : 0;
+		else if (export->rtrs && err != -EKEYREJECTED)
+			err = -EACCES;
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
 	return err;

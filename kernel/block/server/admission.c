@@ -24,6 +24,11 @@ static bool forbids(const union ibtrs_addr *src, const void *export)
 	return !ibnbd_allows(src, export);
 }
 
+static bool allows_nothing(const union ibtrs_addr *src, const void *unused)
+{
+	return false;
+}
+
 static bool is_same(const union ibtrs_addr *src, const void *addr)
 {
 	return ibtrs_addr_equal(src, addr);
@@ -149,6 +154,8 @@ static int screen_path(struct ibnbd_peer *peer, const union ibtrs_addr *src,
 		return -EKEYREJECTED;
 	}
 	peer->security = *security;
+	xa_for_each(&peer->opens, handle, open)
+		ibnbd_writer_follow_key(open);
 	return 0;
 }
 
@@ -280,10 +287,14 @@ void ibnbd_srv_enforce_allow(struct ibnbd_export *export)
 	list_for_each_entry(open, &export->opens, entry) {
 		if (!open->peer)
 			continue;
-		if (may_keep(open->peer, export))
+		if (may_keep(open->peer, export)) {
 			ibnbd_srv_restrict(open->peer, export);
-		else
-			ibnbd_srv_revoke(open, "it is no longer allowed");
+			continue;
+		}
+		/* Its requests would keep the export's pages for as long as it cares to be slow. */
+		if (ibnbd_distrusts(export, &open->peer->security))
+			ibtrs_srv_restrict(open->peer->session, allows_nothing, NULL);
+		ibnbd_srv_revoke(open, "it is no longer allowed");
 	}
 }
 

@@ -310,6 +310,7 @@ size_t ibnbd_srv_list(struct ibnbd_peer *peer, u64 from, void *page);
 
 /* writer.c, all but the last under the mutex. */
 void ibnbd_writer_identify(struct ibnbd_srv_call *call);
+void ibnbd_writer_follow_key(struct ibnbd_srv_open *open);
 int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *export);
 void ibnbd_writer_depose(struct ibnbd_export *export);
 void ibnbd_writer_note(const struct ibnbd_srv_open *open);

@@ -21,16 +21,35 @@ static bool is_keyed(u64 host)
 	return host && !(host & 1);
 }
 
+static u64 host_of(const struct ibtrs_key *key)
+{
+	struct ibtrs_cursor in = ibtrs_cursor(key, sizeof(*key));
+
+	return ibtrs_get64(&in) << 2 | 2;
+}
+
 /* A host with a key is that key, whatever it says. One without cannot claim to be such a host. */
 void ibnbd_writer_identify(struct ibnbd_srv_call *call)
 {
-	const struct ibtrs_security *security = &call->peer->security;
-	struct ibtrs_cursor key = ibtrs_cursor(&security->peer, sizeof(security->peer));
-
-	if (security->keyed)
-		call->caller.host = ibtrs_get64(&key) << 2 | 2;
+	if (call->peer->security.keyed)
+		call->caller.host = host_of(&call->peer->security.peer);
 	else if (call->caller.host)
 		call->caller.host |= 1;
+}
+
+/* A holder that has rotated its key is known by the new one. */
+void ibnbd_writer_follow_key(struct ibnbd_srv_open *open)
+{
+	struct ibnbd_ownership *ownership = &open->export->ownership;
+	u64 host = host_of(&open->peer->security.peer);
+
+	if (!open->peer->security.keyed || open->caller.host == host)
+		return;
+	open->caller.host = host;
+	if (ownership->sole_writer == open->token) {
+		ownership->host = host;
+		ibnbd_record_note_change(open->export);
+	}
 }
 
 /* A client of version 1.0 has only its name to show. */
@@ -171,7 +190,8 @@ void ibnbd_writer_note(const struct ibnbd_srv_open *open)
 	open->peer->lost &= ~ibnbd_export_mark(export);
 	export->holder_peer = open->peer->token;
 	export->holder_handle = open->handle;
-	if (ownership->sole_writer == open->token && ownership->held == held)
+	if (ownership->sole_writer == open->token && ownership->held == held &&
+	    ownership->host == open->caller.host)
 		return;
 
 	ownership->generation += ownership->sole_writer != open->token;

@@ -73,7 +73,8 @@ enum ibtrs_srv_liveness {
  * @close: it has ended, and so have its requests and messages. Its last use is in here.
  * @admit: whether a new path may join it from @src. ibtrs_srv_restrict() already sees the path.
  * @admit_rtrs: whether @src may speak %IBTRS_PROTOCOL_RTRS, asked before any memory is set aside
- *	for it: 0, -EACCES, or -EPROTONOSUPPORT if nobody may. Without it, nobody may.
+ *	for it: 0, -EACCES, -EKEYREJECTED if it would need keys or protection, or -EPROTONOSUPPORT
+ *	if nobody may. Without it, nobody may.
  * @event: it has gained its first path or lost its last
  * @serve: take requests with ibtrs_srv_next_request() until there is none. Several calls may run at
  *	once, and while one sleeps another takes the requests that it has left.

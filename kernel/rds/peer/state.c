@@ -234,11 +234,21 @@ static bool has_outlived_its_paths(struct irds_session *own)
 	return own->client_has_paths && !READ_ONCE(own->peer->routes.count);
 }
 
+/* The peer may have destroyed the key that it asks for. */
+static bool has_outlived_its_key(struct irds_session *own)
+{
+	struct ibtrs_security now;
+
+	irds_security_for(&own->peer->pair, &now);
+	return !READ_ONCE(own->up) && !ibtrs_key_equal(&now.peer, &own->security.peer);
+}
+
 static void tend_own(struct irds_peer *peer)
 {
 	struct irds_session *own = peer->own;
 
-	if (own && (!is_usable(own) || !wants_own(peer) || has_outlived_its_paths(own)))
+	if (own && (!is_usable(own) || !wants_own(peer) || has_outlived_its_paths(own) ||
+		    has_outlived_its_key(own)))
 		close_own(peer);
 	if (!peer->own && wants_own(peer) && time_after_eq(jiffies, peer->next_connect)) {
 		peer->own = irds_open_session(peer);

@@ -28,6 +28,17 @@ struct ibtrs_conn_ops {
 	void (*polled)(struct ibtrs_conn *conn);
 };
 
+/* Work that the watchdog expects to move on. Each count has one writer at a time, and wraps. */
+struct ibtrs_progress {
+	u32 begun;
+	u32 ended;
+
+	/* The watchdog's own. */
+	u32 ended_seen;
+	bool was_busy;
+	u32 stuck_ms;
+};
+
 /* It comes first in a protocol's own structure, which is freed through it. */
 struct ibtrs_conn {
 	struct rcu_head rcu;
@@ -50,20 +61,18 @@ struct ibtrs_conn {
 	u8 *frame;			/* where the next one is to be built */
 	u32 frames_posted;
 	u32 pieces_posted;
-	u32 nr_posted;			/* all work that will complete in a poll */
 	unsigned int nr_deferred;	/* work that waits for the next send or push */
 
 	/* Written by the carrier, in the poll. All work completes in order. */
 	u32 frames_completed;
 	u32 pieces_completed;
-	u32 nr_sent;
+
+	struct ibtrs_progress sending;	/* all work that will complete in a poll */
+	struct ibtrs_progress fetching;	/* bytes that the peer has been asked to send */
 
 	/* The watchdog's own. */
 	bool watched;
 	u32 silent_ms;
-	u32 nr_sent_seen;
-	bool was_sending;
-	u32 stuck_ms;
 	bool is_late;			/* the last ping was; also set as answers come */
 };
 
@@ -88,15 +97,14 @@ static inline void ibtrs_conn_note(struct ibtrs_conn *conn, enum ibtrs_conn_flag
 		set_bit(flag, &conn->flags);
 }
 
-/* With these two, the watchdog notices a send queue that stands still. */
-static inline void ibtrs_conn_note_posted(struct ibtrs_conn *conn)
+static inline void ibtrs_progress_begin(struct ibtrs_progress *progress, u32 amount)
 {
-	WRITE_ONCE(conn->nr_posted, conn->nr_posted + 1);
+	WRITE_ONCE(progress->begun, progress->begun + amount);
 }
 
-static inline void ibtrs_conn_note_sent(struct ibtrs_conn *conn)
+static inline void ibtrs_progress_end(struct ibtrs_progress *progress, u32 amount)
 {
-	WRITE_ONCE(conn->nr_sent, conn->nr_sent + 1);
+	WRITE_ONCE(progress->ended, progress->ended + amount);
 }
 
 /* Whether a piece of a transfer is still to complete. Under the lock. */

@@ -6,7 +6,7 @@
  * therefore does not blame its peer.
  *
  * Heartbeats are small, and may go on passing while the packets of a transfer are all lost. So a
- * send queue that stands still fails its link as silence does.
+ * send queue that stands still fails its link as silence does, and so does data that is withheld.
  */
 #include <linux/export.h>
 
@@ -106,18 +106,25 @@ static u32 watch_conn(struct ibtrs_conn *conn, u32 tick_ms)
 	return conn->silent_ms;
 }
 
-/* Returns for how long the connection's send queue has had work, and completed none. */
+/* Returns for how long there has been work, and none has ended. */
+static u32 stuck_for(struct ibtrs_progress *progress, u32 tick_ms)
+{
+	u32 ended = READ_ONCE(progress->ended);
+
+	progress->stuck_ms = progress->was_busy && ended == progress->ended_seen ?
+			     progress->stuck_ms + tick_ms : 0;
+	progress->was_busy = READ_ONCE(progress->begun) != ended;
+	progress->ended_seen = ended;
+	return progress->stuck_ms;
+}
+
 static u32 watch_progress(struct ibtrs_conn *conn, u32 tick_ms)
 {
-	u32 nr_sent = READ_ONCE(conn->nr_sent), before_ms = conn->stuck_ms;
+	u32 before_ms = conn->sending.stuck_ms, stuck_ms = stuck_for(&conn->sending, tick_ms);
 
-	conn->stuck_ms = conn->was_sending && nr_sent == conn->nr_sent_seen ?
-			 before_ms + tick_ms : 0;
-	conn->was_sending = READ_ONCE(conn->nr_posted) != nr_sent;
-	conn->nr_sent_seen = nr_sent;
-	if (!before_ms && is_late(conn->link, conn->stuck_ms * USEC_PER_MSEC))
+	if (!before_ms && is_late(conn->link, stuck_ms * USEC_PER_MSEC))
 		note_lateness(conn, true);
-	return conn->stuck_ms;
+	return max(stuck_ms, stuck_for(&conn->fetching, tick_ms));
 }
 
 static void count_loss(struct ibtrs_link *link, u32 tick_ms)

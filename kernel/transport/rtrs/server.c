@@ -202,6 +202,9 @@ static int screen(struct ibtrs_srv_listener *listener, struct ibtrs_conn_request
 		return refuse(request, -EOPNOTSUPP, IBTRS_MALFORMED,
 			      "this adapter cannot invalidate a key; load ibtrs_server with always_invalidate=N");
 	err = ops->admit_rtrs ? ops->admit_rtrs(&request->route.src) : -EPROTONOSUPPORT;
+	if (err == -EKEYREJECTED)
+		return refuse(request, -EACCES, IBTRS_NOT_TRUSTED,
+			      "its export needs a key or protection, which mainline's protocol lacks");
 	if (err)
 		return refuse(request, err, IBTRS_NOT_ALLOWED,
 			      err == -EACCES ? "its source address is not allowed" :

@@ -58,6 +58,7 @@ static bool put_fetch(struct ibtrs_srv_channel *channel, struct ibtrs_tx_frame *
 		return false;
 	ibtrs_encode_fetch(&tx->records, slot->order.now.wire.slot);
 	list_move_tail(&slot->entry, &channel->fetching);
+	ibtrs_progress_begin(&channel->base.conn.fetching, slot->transfer.size);
 	return true;
 }
 
@@ -104,6 +105,7 @@ int ibtrs_srv_take_data(struct ibtrs_srv_channel *channel, const struct ibtrs_fr
 		return ibtrs_link_violation(conn->link, "DATA that was not asked for");
 
 	copy(conn->link, &slot->transfer, (void *)bytes, data.size);
+	ibtrs_progress_end(&conn->fetching, data.size);
 	if (slot->transfer.moved < slot->transfer.size)
 		return 0;
 	spin_lock(&conn->lock);

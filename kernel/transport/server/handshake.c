@@ -3,6 +3,8 @@
  * The server's part of a connection's Noise handshake. A work item takes each of the client's two
  * messages. Until the second is verified, the connection carries nothing else.
  */
+#include <crypto/sha2.h>
+
 #include "native.h"
 
 static int take_first(struct ibtrs_srv_channel *channel)
@@ -26,15 +28,19 @@ static int take_first(struct ibtrs_srv_channel *channel)
 	return 0;
 }
 
-/* A path's first connection says whose it is. Each further one must know the same secret id. */
+/* Each connection must know the secret id whose hash it has shown. The first says whose it is. */
 static int identify(struct ibtrs_conn *conn, const struct ibtrs_key *client, const u8 *session_id)
 {
 	struct ibtrs_srv_path *path = ibtrs_srv_path_of(conn);
+	u8 hash[SHA256_DIGEST_SIZE];
 
-	if (conn != path->link.conns[0])
-		return ibtrs_srv_ids_equal(path->session_id, session_id) ? 0 : -EBADMSG;
-	path->security.peer = *client;
-	memcpy(path->session_id, session_id, IBTRS_ID_SIZE);
+	sha256(session_id, IBTRS_ID_SIZE, hash);
+	if (!ibtrs_srv_ids_equal(path->connect.session_id, hash))
+		return -EBADMSG;
+	if (conn == path->link.conns[0]) {
+		path->security.peer = *client;
+		memcpy(path->session_id, session_id, IBTRS_ID_SIZE);
+	}
 	return 0;
 }
 

@@ -307,7 +307,7 @@ void ibtrs_srv_restrict(struct ibtrs_srv_session *session, ibtrs_srv_filter_t *f
 	list_for_each_entry(path, &session->paths, session_entry) {
 		if (filter(&path->route.src, context))
 			continue;
-		ibtrs_link_fail(&path->link, -EACCES, "its source address is not allowed");
+		ibtrs_link_fail(&path->link, -EACCES, "the service no longer allows it");
 		ibtrs_srv_cut_extension(path);
 	}
 	spin_unlock_bh(&session->lock);

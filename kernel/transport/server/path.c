@@ -135,6 +135,7 @@ static struct ibtrs_srv_path *find_path(struct ibtrs_srv_listener *listener,
 
 	list_for_each_entry(path, &listener->paths, listener_entry) {
 		if (path->nr_expected && path->connect.generation == connect->generation &&
+		    path->security.keyed == !!(connect->security & IBTRS_CONNECT_KEYED) &&
 		    ibtrs_srv_ids_equal(path->connect.session_id, connect->session_id) &&
 		    ibtrs_srv_ids_equal(path->connect.path_id, connect->path_id))
 			return path;
@@ -222,7 +223,9 @@ static enum ibtrs_verdict join_path(struct ibtrs_srv_listener *listener,
 		return IBTRS_MALFORMED;
 	if (connect->extends)
 		return ibtrs_srv_extend(path, connect->index, link);
-	if (path->link.conns[connect->index] || path->extension) {
+	/* It has proved no key yet, and its failure would be that of a path in use. */
+	if (path->link.conns[connect->index] || path->extension ||
+	    (path->security.keyed && READ_ONCE(path->ready))) {
 		ibtrs_link_count(&path->link, IBTRS_STAT_CONNECT_RACES, 1);
 		return IBTRS_STALE_ATTEMPT;
 	}
@@ -257,7 +260,7 @@ void ibtrs_srv_path_ready(struct ibtrs_srv_path *path, const struct ibtrs_timers
 	struct ibtrs_srv_session *session = path->session;
 
 	spin_lock(&session->lock);
-	path->ready = true;
+	WRITE_ONCE(path->ready, true);
 	spin_unlock(&session->lock);
 	WRITE_ONCE(session->used, true);
 	ibtrs_link_watch(&path->link, timers);

@@ -79,6 +79,15 @@ private:
 
     void plan_changes(const Export &running, const ExportSpec &spec) {
         const ExportSpec current = spec_of(running);
+        const auto plan_setting = [&](const std::string &file, const auto &now, const auto &value) {
+            if (now != value) {
+                steps_.push_back({"set_export", object_of(spec), fmt::format("{}={}", file, value),
+                                  [=, name = spec.name](const Control &control) {
+                                      control.set_export(name, {{file, fmt::to_string(value)}});
+                                  }});
+            }
+        };
+        plan_setting("min_protect", current.min_protect, spec.min_protect);
         // Keys come before the addresses change and go after, so that it is never open meanwhile.
         if (spec.allow_keys && spec.allow_keys != current.allow_keys) {
             plan_keys(running, spec);
@@ -99,15 +108,6 @@ private:
         if (!spec.allow_keys && current.allow_keys) {
             plan_keys(running, spec);
         }
-        const auto plan_setting = [&](const std::string &file, const auto &now, const auto &value) {
-            if (now != value) {
-                steps_.push_back({"set_export", object_of(spec), fmt::format("{}={}", file, value),
-                                  [=, name = spec.name](const Control &control) {
-                                      control.set_export(name, {{file, fmt::to_string(value)}});
-                                  }});
-            }
-        };
-        plan_setting("min_protect", current.min_protect, spec.min_protect);
         plan_setting("takeover", current.takeover, spec.takeover);
         plan_setting("stall_timeout_s", current.stall_timeout_s, spec.stall_timeout_s);
         if (running.state == "missing") {

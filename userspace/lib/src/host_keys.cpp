@@ -12,6 +12,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sodium.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -111,6 +112,36 @@ std::size_t encode_new_key(KeyText &text) {
     return static_cast<std::size_t>(digits - text.data()) + length;
 }
 
+/// As a client, the host then presents `first`.
+void load_in_order(const System &system, WhichKey first) {
+    const auto core = Folder::open(system.root + layout::core());
+    if (!core || !core->read("public_keys")) {
+        return;
+    }
+    Secret<unsigned char, 2 * key_bytes> keys;
+    std::size_t size = 0;
+    for (const WhichKey which :
+         {first, first == WhichKey::current ? WhichKey::next : WhichKey::current}) {
+        size += read_key(system, which, keys.data() + size) ? key_bytes : 0;
+    }
+    if (const int error_number =
+            size == 0 ? 0
+                      : system.write(core->path() + "/private_keys",
+                                     {reinterpret_cast<const char *>(keys.data()), size})) {
+        throw explain_refusal("the host's key", "private_keys",
+                              read_refusal(system.root, error_number));
+    }
+}
+
+/// Another command must not put the old key back while the next is on trial.
+Descriptor take_turn(const System &system) {
+    Descriptor folder(::open(system.key_folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (folder && ::flock(folder.get(), LOCK_EX) != 0) {
+        throw system_error(system.key_folder, "locked", errno);
+    }
+    return folder;
+}
+
 } // namespace
 
 HostKeys read_host_keys(const System &system) {
@@ -148,32 +179,26 @@ void make_host_key(const System &system, WhichKey which) {
     }
 }
 
-void load_host_keys(const System &system, WhichKey first) {
-    const auto core = Folder::open(system.root + layout::core());
-    if (!core || !core->read("public_keys")) {
-        return;
-    }
-    Secret<unsigned char, 2 * key_bytes> keys;
-    std::size_t size = 0;
-    for (const WhichKey which :
-         {first, first == WhichKey::current ? WhichKey::next : WhichKey::current}) {
-        size += read_key(system, which, keys.data() + size) ? key_bytes : 0;
-    }
-    if (const int error_number =
-            size == 0 ? 0
-                      : system.write(core->path() + "/private_keys",
-                                     {reinterpret_cast<const char *>(keys.data()), size})) {
-        throw explain_refusal("the host's key", "private_keys",
-                              read_refusal(system.root, error_number));
-    }
+void load_host_keys(const System &system) {
+    const Descriptor turn = take_turn(system);
+    load_in_order(system, WhichKey::current);
 }
 
-void promote_next_key(const System &system) {
+void promote_next_key(const System &system, const std::function<void()> &trial) {
+    const Descriptor turn = take_turn(system);
     const std::string current = key_file(system, WhichKey::current);
-    if (::rename(key_file(system, WhichKey::next).c_str(), current.c_str()) != 0 ||
-        !make_file(current)) {
-        throw system_error(current, "replaced", errno);
+    load_in_order(system, WhichKey::next);
+    try {
+        trial();
+        if (::rename(key_file(system, WhichKey::next).c_str(), current.c_str()) != 0 ||
+            !make_file(current)) {
+            throw system_error(current, "replaced", errno);
+        }
+    } catch (...) {
+        load_in_order(system, WhichKey::current);
+        throw;
     }
+    load_in_order(system, WhichKey::current);
 }
 
 } // namespace ibtrs

@@ -93,22 +93,28 @@ void Control::rotate_host_key(Force force) const {
                     "Make it, and give it to the other hosts first: ibtrsctl key next");
     }
     const auto paths = one_path_of_each_keyed_session(system_, force);
-    load_host_keys(system_, WhichKey::next);
-    for (auto path = paths.begin(); path != paths.end(); ++path) {
-        const auto failure = reconnect_and_wait(*this, *path);
-        if (!failure || force == Force::yes) {
-            continue;
+    std::vector<ClientPath> tried;
+    const auto try_each = [&] {
+        for (const ClientPath &path : paths) {
+            tried.push_back(path);
+            if (const auto failure = reconnect_and_wait(*this, path);
+                failure && force == Force::no) {
+                throw Error(Failure::refused, "session " + path.session,
+                            "cannot use the next key: " + *failure,
+                            "The old key stays in use. Allow the next one on that server: ibtrsctl "
+                            "export set NAME --allow-key-add KEY");
+            }
         }
-        load_host_keys(system_, WhichKey::current);
-        std::for_each(paths.begin(), path + 1,
-                      [&](const ClientPath &tried) { reconnect_and_wait(*this, tried); });
-        throw Error(Failure::refused, "session " + path->session,
-                    "cannot use the next key: " + *failure,
-                    "The old key stays in use. Allow the next one on that server: ibtrsctl export "
-                    "set NAME --allow-key-add KEY");
+    };
+    try {
+        promote_next_key(system_, try_each);
+    } catch (const Error &) {
+        // So that the servers that took the next key know this host by the old one again.
+        for (const ClientPath &path : tried) {
+            reconnect_and_wait(*this, path);
+        }
+        throw;
     }
-    promote_next_key(system_);
-    load_host_keys(system_);
 }
 
 } // namespace ibtrs

@@ -54,11 +54,12 @@ void Control::start_rds(const RdsSpec &spec) const {
     require_module("ibtrs_rds", fmt::to_string(fmt::join(parameters, " ")));
     // Loading also seems to work if either module has just been loaded by someone else.
     const Rds running = reader.rds();
-    if (spec.allow && !same_allow_list(running.allow, *spec.allow)) {
-        write_or_throw(layout::rds_module() + "/parameters/allow", allow, "RDS");
-    }
     if (spec.keys && parse_rds_keys(running.keys) != keys) {
         write_or_throw(layout::rds_module() + "/parameters/keys", keys_text, "RDS");
+    }
+    // After the keys, so that no network is ever admitted without its own.
+    if (spec.allow && !same_allow_list(running.allow, *spec.allow)) {
+        write_or_throw(layout::rds_module() + "/parameters/allow", allow, "RDS");
     }
     if (!keys.empty()) {
         require_host_key("RDS");

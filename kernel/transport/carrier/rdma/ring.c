@@ -57,7 +57,7 @@ static void ibtrs_rdma_sent(struct ib_cq *cq, struct ib_wc *wc)
 
 	/* Sends complete in order, so this one stands for the unsignalled ones before it. */
 	WRITE_ONCE(conn->frames_completed, done->frame + 1);
-	ibtrs_conn_note_sent(conn);
+	ibtrs_progress_end(&conn->sending, 1);
 }
 
 void ibtrs_rdma_send(struct ibtrs_conn *conn, const struct ibtrs_send *send)
@@ -76,7 +76,7 @@ void ibtrs_rdma_send(struct ibtrs_conn *conn, const struct ibtrs_send *send)
 	*done = (struct ibtrs_rdma_tx_completion){ { ibtrs_rdma_sent }, conn->frames_posted++ };
 	if (send->signalled) {
 		wr.send_flags = IB_SEND_SIGNALED;
-		ibtrs_conn_note_posted(conn);
+		ibtrs_progress_begin(&conn->sending, 1);
 	}
 	if (++rings->next_buffer == rings->send.size)
 		rings->next_buffer = 0;

@@ -60,7 +60,7 @@ static void ibtrs_rdma_transferred(struct ib_cq *cq, struct ib_wc *wc)
 	/* iWARP completes a write as soon as TCP has it, which says nothing of the client. */
 	if (chunk->direction == DMA_FROM_DEVICE)
 		ibtrs_conn_note(conn, IBTRS_CONN_HEARD);
-	ibtrs_conn_note_sent(conn);
+	ibtrs_progress_end(&conn->sending, 1);
 	end_chunk(chunk);
 
 	adapt_window(ctx, chunk);
@@ -322,7 +322,7 @@ bool ibtrs_rdma_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfe
 		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
 		chunk->piece.completes = fetch && chunk->size == left ? transfer : NULL;
 		chain_chunk(chunk, n, transfer->address + transfer->moved, transfer->key);
-		ibtrs_conn_note_posted(conn);
+		ibtrs_progress_begin(&conn->sending, 1);
 		conn->pieces_posted++;
 		ctx->bytes_started += chunk->size;
 		transfer->moved += chunk->size;

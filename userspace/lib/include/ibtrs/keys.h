@@ -4,6 +4,7 @@
 #include "ibtrs/address.h"
 #include "ibtrs/system.h"
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,10 +47,11 @@ HostKeys read_host_keys(const System &system);
 /// Makes that key pair unless it exists.
 void make_host_key(const System &system, WhichKey which);
 
-/// Gives the files' keys to ibtrs_core, if that is loaded. As a client it then presents `first`.
-void load_host_keys(const System &system, WhichKey first = WhichKey::current);
+/// Gives the files' keys to ibtrs_core, if that is loaded.
+void load_host_keys(const System &system);
 
-/// The next key becomes the current one in the files, and the old one is gone.
-void promote_next_key(const System &system);
+/// Runs `trial` while this host presents its next key. Unless that throws, the old key is then
+/// gone.
+void promote_next_key(const System &system, const std::function<void()> &trial);
 
 } // namespace ibtrs
