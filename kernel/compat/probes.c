@@ -8,6 +8,7 @@
 #include <linux/blk-mq.h>
 #include <linux/module.h>
 #include <linux/net.h>
+#include <linux/skbuff.h>
 
 #define ASSERT_TYPE(callback, type) static_assert(__same_type(callback, (type)NULL))
 
@@ -31,6 +32,9 @@ static inline void probe(const struct kset_uevent_ops *uevents, const struct bin
 #endif
 #ifdef PROBE_SOCKADDR_UNSIZED
 	(void)sizeof(struct sockaddr_unsized);
+#endif
+#ifdef PROBE_UBUF_OPS
+	(void)sizeof(struct ubuf_info_ops);
 #endif
 #ifdef PROBE_TIMER_DELETE_SYNC
 	(void)timer_delete_sync;

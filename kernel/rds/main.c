@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/module.h>
 
 #include "rds/peer/session.h"
@@ -15,6 +17,7 @@ struct irds_params irds_params = {
 	.max_peers_per_user	= { 256, 1, 65536 },
 	.max_queued_per_peer	= { 65536, 64, 16777216 },
 	.idle_timeout_s		= { 300, 0, 86400 },
+	.tcp_port		= { IRDS_DEFAULT_TCP_PORT, 1, U16_MAX },
 };
 
 ibtrs_module_param(port, irds_params.port);
@@ -29,6 +32,32 @@ ibtrs_module_param(max_queued_per_peer, irds_params.max_queued_per_peer);
 MODULE_PARM_DESC(max_queued_per_peer, "Most datagrams of one peer in all sockets (64 to 16777216, default 65536)");
 ibtrs_module_param(idle_timeout_s, irds_params.idle_timeout_s);
 MODULE_PARM_DESC(idle_timeout_s, "Seconds without traffic that close a session, or 0 for never (0 to 86400, default 300)");
+ibtrs_module_param(tcp_port, irds_params.tcp_port);
+MODULE_PARM_DESC(tcp_port, "The port that every host listens on for TCP (1 to 65535, default 1246)");
+
+static const char *const carrier_names[] = {
+	[IRDS_RDMA] = "rdma",
+	[IRDS_BOTH] = "both",
+	[IRDS_TCP] = "tcp",
+};
+
+static int set_carriers(const char *value, const struct kernel_param *param)
+{
+	int index = sysfs_match_string(carrier_names, value);
+
+	if (index < 0)
+		return ibtrs_refuse(-EINVAL, "carriers: use rdma, both or tcp");
+	irds_params.carriers = index;
+	return 0;
+}
+
+static int get_carriers(char *buf, const struct kernel_param *param)
+{
+	return sysfs_emit(buf, "%s\n", carrier_names[irds_params.carriers]);
+}
+
+module_param_call(carriers, set_carriers, get_carriers, NULL, 0444);
+MODULE_PARM_DESC(carriers, "What joins a peer's two addresses: rdma, both or tcp (default rdma)");
 
 struct workqueue_struct *irds_wq;
 

@@ -171,7 +171,7 @@ static const char *explain(int err)
 	case -ENOENT:
 		return "the peer has no such further path";
 	case -ENOSPC:
-		return "the peer has its 15 further paths, or max_peers is reached";
+		return "the peer has its 16 paths, or max_peers is reached";
 	default:
 		return "out of memory";
 	}

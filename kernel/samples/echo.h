@@ -6,6 +6,7 @@
 #ifndef IBTRS_SAMPLES_ECHO_H
 #define IBTRS_SAMPLES_ECHO_H
 
-#define ECHO_PORT 1235
+#define ECHO_PORT	1235
+#define ECHO_TCP_PORT	1245
 
 #endif

@@ -218,6 +218,7 @@ static int __init echo_client_init(void)
 	struct ibtrs_route route;
 	struct ibtrs_clt_config config = {
 		.name = "echo",
+		.tcp_port = ECHO_TCP_PORT,
 		.routes = &route,
 		.nr_routes = 1,
 		.port = port,

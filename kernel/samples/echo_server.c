@@ -10,6 +10,9 @@
 static ushort port = ECHO_PORT;
 module_param(port, ushort, 0444);
 MODULE_PARM_DESC(port, "The port to listen on (default 1235)");
+static bool tcp;
+module_param(tcp, bool, 0444);
+MODULE_PARM_DESC(tcp, "Whether to listen on TCP port 1245 too (default no)");
 
 struct echo_session {
 	struct mutex mutex;	/* guards the rest: requests are served on several CPUs */
@@ -89,9 +92,15 @@ static int __init echo_server_init(void)
 		.session_private_size = sizeof(struct echo_session),
 		.ops = &echo_ops,
 	};
+	int err;
 
 	listener = ibtrs_srv_open(&config);
-	return PTR_ERR_OR_ZERO(listener);
+	if (IS_ERR(listener))
+		return PTR_ERR(listener);
+	err = tcp ? ibtrs_srv_listen_tcp(listener, ECHO_TCP_PORT) : 0;
+	if (err)
+		ibtrs_srv_close(listener);
+	return err;
 }
 
 static void __exit echo_server_exit(void)

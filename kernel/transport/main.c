@@ -3,6 +3,7 @@
 #include <linux/sizes.h>
 
 #include "carrier/rdma/carrier.h"
+#include "carrier/tcp/carrier.h"
 #include "common/params.h"
 #include "common/refusal.h"
 #include "proto/host_keys.h"
@@ -40,13 +41,16 @@ MODULE_PARM_DESC(rekey_mb, "MiB that a connection sends under one key (1 to 6553
 
 static int __init ibtrs_core_init(void)
 {
-	int err = ibtrs_rdma_module_init();
+	int err = IS_ENABLED(IBTRS_WITH_RDMA) ? ibtrs_rdma_module_init() : 0;
 
 	if (err)
 		return err;
-	err = ibtrs_msgq_module_init();
+	err = ibtrs_tcp_module_init();
 	if (err)
 		goto exit_rdma;
+	err = ibtrs_msgq_module_init();
+	if (err)
+		goto exit_tcp;
 	err = ibtrs_seal_module_init();
 	if (err)
 		goto exit_msgq;
@@ -64,8 +68,11 @@ exit_seal:
 	ibtrs_seal_module_exit();
 exit_msgq:
 	ibtrs_msgq_module_exit();
+exit_tcp:
+	ibtrs_tcp_module_exit();
 exit_rdma:
-	ibtrs_rdma_module_exit();
+	if (IS_ENABLED(IBTRS_WITH_RDMA))
+		ibtrs_rdma_module_exit();
 	return err;
 }
 
@@ -75,7 +82,9 @@ static void __exit ibtrs_core_exit(void)
 	ibtrs_refusal_module_exit();
 	ibtrs_seal_module_exit();
 	ibtrs_msgq_module_exit();
-	ibtrs_rdma_module_exit();
+	ibtrs_tcp_module_exit();
+	if (IS_ENABLED(IBTRS_WITH_RDMA))
+		ibtrs_rdma_module_exit();
 }
 
 module_init(ibtrs_core_init);

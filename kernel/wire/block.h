@@ -6,6 +6,7 @@
 #include "status.h"
 
 #define IBNBD_DEFAULT_PORT	1234
+#define IBNBD_DEFAULT_TCP_PORT	1244
 #define IBNBD_NAME_SIZE		64
 #define IBNBD_WWID_SIZE		128
 #define IBNBD_REASON_SIZE	224

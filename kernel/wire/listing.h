@@ -11,6 +11,7 @@
 #define IBNBD_LISTED_ADDRESS_SIZE	16	/* IPv6, or IPv4 mapped into it */
 #define IBNBD_MAX_LISTED_ADDRESSES	64
 #define IBNBD_LISTED_EXPORT_SIZE	14	/* without its two names */
+#define IBNBD_LISTED_TCP		0x10000U
 
 struct ibnbd_listing_head {
 	__u64 next;			/* the handle of a LIST that goes on, or 0 at the end */
@@ -19,7 +20,7 @@ struct ibnbd_listing_head {
 
 struct ibnbd_listed_export {
 	__u64 sectors;
-	__u32 flags;			/* of enum ibnbd_info_flags */
+	__u32 flags;			/* of enum ibnbd_info_flags, and IBNBD_LISTED_TCP */
 	char name[IBNBD_NAME_SIZE];
 	char holder[IBNBD_HOSTNAME_SIZE];
 };

@@ -6,6 +6,7 @@
 #include "frame.h"
 
 #define IRDS_DEFAULT_PORT	1236
+#define IRDS_DEFAULT_TCP_PORT	1246
 #define IRDS_VERSION		1
 #define IRDS_MAX_SIZE		1048576	/* of a datagram, and of a read or write */
 #define IRDS_ADDRESS_SIZE	16

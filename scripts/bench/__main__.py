@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from lab import Config, LabError, accelerator, host, kernels
-from lab.config import ADAPTERS, DRIVERS
+from lab.config import ADAPTERS, RDMA_DRIVERS
 
 from . import (chart, contention, datagrams, failover, hung_disk, latency, memory, operations,
                own_cost, profile, scale, slow_path, throughput, wall_clock)
@@ -27,6 +27,8 @@ TABLES: dict[str, Callable[[Plan], Table]] = {
     "latency": latency.measure, "operations": operations.measure, "slow-path": slow_path.measure,
     "own-cost": own_cost.measure, "profile": profile.measure, "contention": contention.measure,
     "scale": scale.measure, "memory": memory.measure, "wall": wall_clock.measure,
+    "tcp": throughput.over_tcp, "tcp-wall": lambda plan: wall_clock.measure(plan.over_tcp),
+    "tcp-encrypted": throughput.over_tls,
     "failover": failover.counted, "failover-wall": failover.wall_clock,
     "hung-disk": hung_disk.measure,
     "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
@@ -48,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
                             metavar="NAME", help=f"any of {', '.join(choices)} (default: all)")
     parser.add_argument("--repeats", type=positive, default=3, help="samples a cell (default: 3)")
     parser.add_argument("--kernel", choices=kernels.STOCK, default=Config.kernel)
-    parser.add_argument("--driver", choices=DRIVERS, default=Config.driver)
+    parser.add_argument("--driver", choices=RDMA_DRIVERS, default=Config.driver)
     parser.add_argument("--adapter", choices=list(ADAPTERS), default="",
                         help="a profile for the soft driver; not all contenders work under each")
     parser.add_argument("--json", type=Path, default=host.REPOSITORY / "build/bench.json",

@@ -4,12 +4,13 @@
 They may run on real hosts, so each finds its disk by its own name and touches no other.
 """
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lab import Machine, disks, ibnbd, ibtrs, keys, rnbd, wait_until
+from lab import Machine, disks, ibnbd, ibtrs, keys, packages, rnbd, wait_until
 from lab.sysfs import Folder
 
 from .rig import Rig, Route
@@ -54,7 +55,8 @@ class Ibtrs(Contender):
         self._client.load()
 
     def attach(self, backing: str, routes: list[Route]) -> str:
-        self._disk = self._client.map("bench", [route.path for route in routes])
+        self._disk = self._client.map("bench", [route.path.replace("ip:", self._kind)
+                                                for route in routes])
         self.session = self._disk.session
         return self._disk.device
 
@@ -66,7 +68,12 @@ class Ibtrs(Contender):
         return self.path(route).connected
 
     def path(self, route: Route) -> ibtrs.Path:
-        return ibtrs.Path(self.rig.client, f"{self.session.folder}/paths/ip:{route.destination}")
+        return ibtrs.Path(self.rig.client,
+                          f"{self.session.folder}/paths/{self._kind}{route.destination}")
+
+    @property
+    def _kind(self) -> str:
+        return "tcp:" if self.rig.client.uses_tcp else "ip:"
 
 
 class IbtrsBesideRnbd(Ibtrs):
@@ -117,11 +124,13 @@ class Nvme(Contender):
     PORT = 4420
     TARGET = f"{disks.CONFIGFS}/nvmet"
     SUBSYSTEM = f"{TARGET}/subsystems/{NQN}"
+    port_settings = connect_options = ""
 
     def serve(self, backing: str, routes: list[Route]) -> None:
-        self.rig.client.modprobe("nvme_rdma")
         server = self.rig.server
-        server.modprobe("nvmet_rdma")
+        self._transport = "tcp" if server.uses_tcp else "rdma"
+        self.rig.client.modprobe(f"nvme_{self._transport}")
+        server.modprobe(f"nvmet_{self._transport}")
         server.run(f"""
             mkdir -p {self.SUBSYSTEM}/namespaces/1
             cd {self.SUBSYSTEM}
@@ -133,10 +142,11 @@ class Nvme(Contender):
             server.run(f"""
                 mkdir {port}
                 cd {port}
-                echo rdma >addr_trtype
+                echo {self._transport} >addr_trtype
                 echo ipv4 >addr_adrfam
                 echo {route.destination} >addr_traddr
                 echo {self.PORT} >addr_trsvcid
+                {self.port_settings}
                 ln -s {self.SUBSYSTEM} subsystems/""")
 
     def attach(self, backing: str, routes: list[Route]) -> str:
@@ -164,11 +174,60 @@ class Nvme(Contender):
     def _connect(self, route: Route) -> Folder:
         reply = self.rig.client.run(f"""
             exec 3<>/dev/nvme-fabrics
-            printf %s transport=rdma,nqn={self.NQN},traddr={route.destination}\\
-            ,trsvcid={self.PORT},host_traddr={route.source} >&3
+            printf %s transport={self._transport},nqn={self.NQN},traddr={route.destination}\\
+            ,trsvcid={self.PORT},host_traddr={route.source}{self.connect_options} >&3
             cat <&3""")
         instance = re.findall(r"instance=(\d+)", reply)[0]
         return Folder(self.rig.client, f"/sys/class/nvme/nvme{instance}")
+
+
+class NvmeOverTls(Nvme):
+    """For one guest in the lab. Only Debian 13 has the daemon that makes the handshakes."""
+
+    HOST_NQN = "nqn.2014-08.org.example:host"
+    port_settings = "echo tls1.3 >addr_tsas"
+    connect_options = f",hostnqn={HOST_NQN},hostid=00000000-0000-4000-8000-000000000001,tls"
+
+    def serve(self, backing: str, routes: list[Route]) -> None:
+        guest, root = self.rig.server, packages.TRIXIE.root("tls", ["ktls-utils", "nvme-cli"])
+        inside = f"chroot /run/host{root}"
+        for folder in ("proc", "sys"):
+            (root / folder).mkdir(exist_ok=True)
+            guest.run(f"mount --bind /{folder} /run/host{root}/{folder}")
+            guest.defer(f"umount /run/host{root}/{folder}")
+        (root / "bench.conf").write_text("[authenticate]\nkeyrings=.nvme\n")
+        guest.run(f"""
+            modprobe -a aesni-intel tls nvme_tcp
+            {inside} /usr/sbin/nvme gen-tls-key --hostnqn {self.HOST_NQN} --subsysnqn {self.NQN} \\
+                --identity 1 --secret {os.urandom(32).hex()} --insert""")
+        daemon = guest.start(f"exec {inside} /usr/sbin/tlshd --stderr --config /bench.conf")
+        wait_until(lambda: daemon.stderr or not daemon.running, "tlshd")
+        super().serve(backing, routes)
+
+
+class Nbd(Contender):
+    """The kernel's client, and QEMU's server with direct I/O. Only in the lab, and on one path."""
+
+    def serve(self, backing: str, routes: list[Route]) -> None:
+        self._server = self.rig.server.start(
+            f"exec qemu-nbd --format raw --cache none --aio native --persistent {backing}")
+        wait_until(lambda: ":10809 " in self.rig.server.run("ss -Hltn"), "qemu-nbd")
+        self.rig.client.modprobe("nbd")
+        root = packages.BOOKWORM.root("nbd", ["nbd-client"])
+        self._program = (f"LD_LIBRARY_PATH=/run/host{root}/lib/x86_64-linux-gnu "
+                         f"/run/host{root}/sbin/nbd-client")
+
+    def attach(self, backing: str, routes: list[Route]) -> str:
+        self.rig.client.run(f"{self._program} {routes[0].destination} /dev/nbd0 -name ''")
+        return "/dev/nbd0"
+
+    def detach(self) -> None:
+        self.rig.client.run(f"{self._program} -d /dev/nbd0")
+        self._server.signal()
+        self._server.wait(check=False)
+
+    def connected(self, route: Route) -> bool:
+        return self.rig.client.read("/sys/block/nbd0/size") != "0"
 
 
 class Local(Contender):
@@ -190,13 +249,15 @@ class Local(Contender):
 PRODUCT = "ibtrs"
 IN_TREE_RDS = "rds_rdma"
 RDS_CONTENDERS = (PRODUCT, IN_TREE_RDS)
-PEERS = ("rnbd", "rnbd-noinv", "nvme", IN_TREE_RDS)
+PEERS = ("rnbd", "rnbd-noinv", "nvme", "nbd", "nvme-tls", IN_TREE_RDS)
 LOCAL = "null_blk"
 CONTENDERS: dict[str, Callable[[Rig], Contender]] = {
     PRODUCT: Ibtrs, "rnbd": Rnbd, "rnbd-noinv": RnbdWithoutInvalidation, "nvme": Nvme,
     LOCAL: Local}
 UNCOPIED = "ibtrs-uncopied"
 PROTECTED = {"ibtrs-checksum": IbtrsWithChecksums, "ibtrs-encrypt": IbtrsEncrypted}
+OVER_TCP = [PRODUCT, "nvme", "nbd"]
+KINDS = CONTENDERS | PROTECTED | {UNCOPIED: IbtrsWithoutCopies, "nbd": Nbd, "nvme-tls": NvmeOverTls}
 
 
 def backing_disk(guest: Machine, **attributes: int) -> str:
@@ -224,8 +285,7 @@ def _attach(contender: Contender, routes: list[Route],
 def attached(name: str, rig: Rig, routes: list[Route],
              before_connecting: Callable[[], object] = lambda: None,
              **disk_attributes: int) -> Iterator[Contender]:
-    kinds = CONTENDERS | PROTECTED | {UNCOPIED: IbtrsWithoutCopies}
-    contender = _attach(kinds[name](rig), routes, before_connecting, **disk_attributes)
+    contender = _attach(KINDS[name](rig), routes, before_connecting, **disk_attributes)
     yield contender
     contender.detach()
     rig.reset()
@@ -234,7 +294,7 @@ def attached(name: str, rig: Rig, routes: list[Route],
 @contextmanager
 def side_by_side(names: list[str], rig: Rig, routes: list[Route]) -> Iterator[dict[str, str]]:
     """Each with a disk of its own. Gives their devices."""
-    kinds = CONTENDERS | {PRODUCT: IbtrsBesideRnbd}
+    kinds = KINDS | {PRODUCT: IbtrsBesideRnbd}
     contenders = {name: _attach(kinds[name](rig), routes) for name in names}
     yield {name: contender.device for name, contender in contenders.items()}
     for contender in contenders.values():

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a run measures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lab import Config, Lab
 
-from .contenders import LOCAL, PRODUCT
+from .contenders import LOCAL, OVER_TCP, PRODUCT
 from .workloads import ROWS, Workload
 
 
@@ -32,6 +32,11 @@ class Plan:
     def transports(self) -> list[str]:
         """For the tables in which invalidation does not matter."""
         return [name for name in self.remote if name != "rnbd-noinv"]
+
+    @property
+    def over_tcp(self) -> "Plan":
+        return replace(self, driver="tcp", adapter="", contenders=[
+            name for name in OVER_TCP if name in self.contenders or name == "nbd"])
 
     def lab(self, topology: str, *, count: bool = False, many: bool = False) -> Lab:
         return Lab(Config(self.kernel, self.driver, topology, self.adapter, fast=not count,

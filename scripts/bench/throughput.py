@@ -23,7 +23,8 @@ def counted(plan: Plan) -> Table:
         for name in plan.contenders:
             _measure(table, lab, routes_over(lab.links), name, plan.workloads, plan.repeats,
                      COUNTED_MS)
-        limit.add_to(table, lab, plan, COUNTED_MS)
+        if not lab.config.tcp:
+            limit.add_to(table, lab, plan, COUNTED_MS)
     return table
 
 
@@ -32,6 +33,21 @@ def on_siw(plan: Plan) -> Table:
     table = counted(replace(plan, driver="siw", contenders=[
         name for name in plan.contenders if "rnbd" not in name and name != LOCAL]))
     table.title += ", on siw"
+    return table
+
+
+def over_tcp(plan: Plan) -> Table:
+    table = counted(plan.over_tcp)
+    table.title += ", over TCP"
+    return table
+
+
+def over_tls(plan: Plan) -> Table:
+    table = Table("Counted IOPS over TCP with encryption, on the newest kernel")
+    with replace(plan.over_tcp, kernel="newest").lab("loopback", count=True) as lab:
+        for name in ("ibtrs-encrypt", "nvme-tls"):
+            _measure(table, lab, routes_over(lab.links), name, plan.workloads, plan.repeats,
+                     COUNTED_MS)
     return table
 
 

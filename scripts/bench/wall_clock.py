@@ -22,7 +22,7 @@ MOST_ROUNDS = 8 * LEAST_PAIRS
 
 
 def measure(plan: Plan) -> Table:
-    table = Table("IOPS by the wall clock, two guests", paired=True)
+    table = Table(f"IOPS by the wall clock, two guests on {plan.driver}", paired=True)
     # RNBD's two settings exclude each other, and this is the faster.
     names = [name for name in plan.remote if name != "rnbd" or "rnbd-noinv" not in plan.remote]
     with plan.lab("pair") as lab, side_by_side(names, lab, routes_over(lab.links[:1])) as devices:

@@ -59,6 +59,8 @@ def unload_product(guest: Machine) -> None:
 
 def unload_driver(guest: Guest, links: list[Link]) -> None:
     """The drivers warn about any queue pair, registration or domain that was never freed."""
+    if guest.hardware.config.tcp:
+        return
     for end in (end for link in links for end in link.ends if end.guest is guest):
         end.delete_rdma_device()
     guest.run(f"rmmod {DRIVER_MODULES[guest.hardware.config.driver]}")
@@ -107,7 +109,7 @@ def _restore_rdma_devices(link: Link) -> None:
         # Losing the carrier can leave rxe's management queue pair in the error state for good.
         if link.lost_carrier and end.has_rdma_device():
             end.delete_rdma_device()
-        if not end.has_rdma_device():
+        if not (link.config.tcp or end.has_rdma_device()):
             end.add_rdma_device()
     link.lost_carrier = False
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from . import kernels
 
-DRIVERS = ("rxe", "siw")
+RDMA_DRIVERS = ("rxe", "siw")
+DRIVERS = (*RDMA_DRIVERS, "tcp")
 TOPOLOGIES = ("single", "pair", "loopback")
 # The drivers that have each adapter's protocol. The first is its default.
-ADAPTERS = {"bounce": DRIVERS, "mlx5": ("rxe",), "irdma": DRIVERS, "hns": ("rxe",),
+ADAPTERS = {"bounce": RDMA_DRIVERS, "mlx5": ("rxe",), "irdma": RDMA_DRIVERS, "hns": ("rxe",),
             "erdma": ("siw",)}
 CHOICES = {"kernel": kernels.NAMES, "driver": DRIVERS, "topology": TOPOLOGIES,
            "adapter": tuple(ADAPTERS), "protection": ("checksum", "encrypt")}
@@ -71,6 +72,11 @@ class Config:
     @property
     def debug(self) -> bool:
         return self.kernel == kernels.DEBUG
+
+    @property
+    def tcp(self) -> bool:
+        """Whether there is no RDMA device, and every path is TCP's."""
+        return self.driver == "tcp"
 
     @property
     def measuring(self) -> bool:

@@ -18,6 +18,7 @@ class Guest(Machine):
     def __init__(self, name: str, hardware: Hardware) -> None:
         super().__init__(name)
         self.hardware = hardware
+        self.uses_tcp = hardware.config.tcp
         self.console = Console(hardware.console)
         if hardware.config.debug:
             self.timeout = DEBUG_COMMAND_LIMIT_S

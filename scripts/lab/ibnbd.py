@@ -14,6 +14,11 @@ CLIENT_ROOT = "/sys/kernel/ibnbd_client"
 SERVER_ROOT = "/sys/kernel/ibnbd_server"
 
 
+def tcp_port_for(port: object) -> int:
+    """Where the lab does over TCP what a test asks for on that port. So it is with the defaults."""
+    return int(str(port)) + 10
+
+
 class Export(Folder):
     def rescan(self) -> None:
         self.write("rescan", 1)
@@ -62,9 +67,13 @@ class Server(Folder):
         super().__init__(guest, SERVER_ROOT)
 
     def load(self, **parameters: object) -> None:
+        if self.guest.uses_tcp and "port" in parameters:
+            parameters.setdefault("tcp_port", tcp_port_for(parameters["port"]))
         self.guest.modprobe("ibnbd_server", **parameters)
 
     def export(self, name: str, device: str, *, allow: str = "any", **options: object) -> Export:
+        if self.guest.uses_tcp:
+            options.setdefault("tcp", True)
         self.write("add_export",
                    format_options({"name": name, "device": device, "allow": allow, **options}))
         return Export(self.guest, f"{self.folder}/exports/{name}")
@@ -89,6 +98,8 @@ class Client(Folder):
         """A link stands for its IPv4 path."""
         words = [f"path={path if isinstance(path, str) else path.path}" for path in paths]
         options = {"export": export, **self.usual_options, **options}
+        if self.guest.uses_tcp and "port" in options:
+            options.setdefault("tcp_port", tcp_port_for(options["port"]))
         self.write("map_device", " ".join([f"session={session}", *words, format_options(options)]))
         return self.disk(export, session)
 

@@ -73,8 +73,8 @@ class Session(Folder):
         return [Path(self.guest, folder) for folder in self.children("paths")]
 
     def path(self, link: Link) -> Path:
-        """The one path that runs over a link."""
-        addresses = {f"ip:{address}" for end in link.ends for address in (end.ipv4, end.ipv6)}
+        """The one path that runs over a link, with the lab's driver."""
+        addresses = {end.name_of(address) for end in link.ends for address in (end.ipv4, end.ipv6)}
         found, = (path for path in self.paths() if addresses & set(path.name.split("@")))
         return found
 

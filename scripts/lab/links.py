@@ -51,6 +51,10 @@ class End:
     def ipv6(self) -> str:
         return f"2001:db8:{self.index + 1}::{HOST_NUMBERS[self.role]}"
 
+    def name_of(self, address: str) -> str:
+        """As sysfs shows one of its addresses."""
+        return f"{'tcp' if self.driver == 'tcp' else 'ip'}:{address}"
+
     def counter(self, name: str) -> int:
         """One of the interface's statistics, like rx_packets or tx_bytes."""
         return int(self.guest.read(f"/sys/class/net/{self.interface}/statistics/{name}"))
@@ -108,8 +112,9 @@ class End:
 
     def renew_queue(self) -> None:
         """For a reset, when nothing is being sent."""
-        if self.has_classes:
+        if self.has_classes and self.has_rdma_device():
             self.delete_rdma_device()
+        if self.has_classes:
             self.guest.run(f"tc qdisc del dev {self.interface} root; {self.netem_command()}")
         if self.has_classes or self.was_shaped:
             self.earlier_drops = self.netem_counter("drops")
@@ -145,11 +150,15 @@ class Link:
     @property
     def path(self) -> str:
         """As map_device and add_path take it."""
-        return f"ip:{self.client.ipv4},ip:{self.server.ipv4}"
+        return ",".join(end.name_of(end.ipv4) for end in (self.client, self.server))
 
     @property
     def path6(self) -> str:
-        return f"ip:{self.client.ipv6},ip:{self.server.ipv6}"
+        return ",".join(end.name_of(end.ipv6) for end in (self.client, self.server))
+
+    @property
+    def tcp_path(self) -> str:
+        return self.path.replace("ip:", "tcp:")
 
     def silence(self) -> None:
         """Drop every packet, with the carrier up."""

@@ -67,6 +67,7 @@ class Machine:
     def __init__(self, name: str) -> None:
         self.name = name
         self.timeout: float = COMMAND_LIMIT_S
+        self.uses_tcp = False  # in place of RDMA
         self.mounts: list[str] = []
         self._jobs: list[Job] = []
         self._deferred: list[str] = []

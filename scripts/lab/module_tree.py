@@ -11,7 +11,7 @@ from .kernels import Kernel
 STOCK_MODULES = """
     virtio_net virtio_blk veth dummy sch_netem sch_prio sch_tbf cls_u32
     rdma_rxe siw rdma_cm rdma_ucm ib_uverbs crc32-pclmul crc32_generic crc32c_generic libcrc32c
-    nvme-rdma nvmet-rdma rds rds_rdma rds_tcp
+    nvme-rdma nvmet-rdma nvme-tcp nvmet-tcp nbd tls rds rds_rdma rds_tcp
     configfs null_blk brd loop scsi_debug sd_mod dm-delay dm-flakey dm-log-writes dm-zero ext4 xfs
     dm-thin-pool crc32c-intel aesni-intel gcm ctr ghash-generic hmac libcurve25519 curve25519-x86_64
     libcurve25519-generic

@@ -30,13 +30,13 @@ def setup_script(config: Config, guest: Guest, links: list[Link]) -> str:
           if not (config.noipv6 and name.startswith("ipv6"))),
         # rxe keeps the CRC code that it finds first. Not every kernel or CPU has the fast one.
         "modprobe -q crc32-pclmul || true",
-        f"modprobe -a {INTERFACE_MODULES[config.topology]} sch_netem rdma_cm "
-        f"{DRIVER_MODULES[config.driver]}",
+        f"modprobe -a {INTERFACE_MODULES[config.topology]} sch_netem"
+        + ("" if config.tcp else f" rdma_cm {DRIVER_MODULES[config.driver]}"),
         ip_batch(commands),
         *(_leave_by_the_wire([end for _, end in ends]) if config.topology == "single" else []),
         *(_receive_in_order(end) for _, end in ends if config.topology == "single"),
         *(end.netem_command() for _, end in ends if config.topology != "loopback"),
-        *(end.add_rdma_command() for _, end in ends)])
+        *(end.add_rdma_command() for _, end in ends if not config.tcp)])
 
 
 def _create_interface(config: Config, link: Link, end: End) -> list[str]:

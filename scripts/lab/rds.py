@@ -61,6 +61,8 @@ class Service(Folder):
         self.parameters = Folder(guest, f"/sys/module/{MODULE}/parameters")
 
     def load(self, **parameters: object) -> None:
+        if self.guest.uses_tcp and not self.exists():
+            parameters.setdefault("carriers", "tcp")
         self.guest.modprobe(MODULE, **parameters)
 
     def unload(self) -> None:
@@ -112,7 +114,7 @@ def _path_options(local: str, peer: str, path: Link | str) -> str:
         addresses = [end.ipv6 if ":" in local else end.ipv4 for end in ends]
         if local[-1] != addresses[0][-1]:
             addresses.reverse()
-        path = ",".join(f"ip:{address}" for address in addresses)
+        path = ",".join(map(path.client.name_of, addresses))
     return format_options({"local": local, "peer": peer, "path": path})
 
 

@@ -175,7 +175,7 @@ def test_ipv6_paths_carry_io_beside_ipv4_ones(lab, attach, backing, seed):
                   allow=f"{six.client.ipv6}/128,{four.client.ipv4}/32")
     disk.session.write("mp_policy", "round-robin")
     path = disk.session.path(six)
-    assert path.name == path.read("dst_addr") == f"ip:{six.server.ipv6}"
+    assert path.name == path.read("dst_addr") == six.server.name_of(six.server.ipv6)
     assert path.read("src_addr") == f"ip:{six.client.ipv6}"
 
     verified_io(lab.client, disk.device, seed).finish()

@@ -126,11 +126,8 @@ def test_the_manuals_program_builds_with_the_development_package(debian, tmp_pat
 
 @pytest.mark.long
 @on_each_debian
-@pytest.mark.parametrize("damage, cause", [
-    ("sed -i /^CONFIG_INFINIBAND=/d build/.config", "lacks CONFIG_INFINIBAND"),
-    ("sed -i s/blk_mq_map_queues/renamed/ source/include/linux/blk-mq.h",
-     "it does not compile on")], ids=["no-rdma", "new-api"])
-def test_a_kernel_that_cannot_work_gets_one_line_and_installs(debian, tmp_path, damage, cause):
+def test_a_kernel_that_cannot_work_gets_one_line_and_installs(debian, tmp_path):
+    damage = "sed -i s/blk_mq_map_queues/renamed/ source/include/linux/blk-mq.h"
     unfit, fit = (debian.kernel(name).release for name in debian.kernel_names)
     output = debian_root.run_in(debian.root_with_modules, f"""
         dkms remove ibtrs/$(basename /usr/src/ibtrs-* | cut -d- -f2) -k {unfit} >/dev/null
@@ -138,7 +135,7 @@ def test_a_kernel_that_cannot_work_gets_one_line_and_installs(debian, tmp_path, 
         /etc/kernel/postinst.d/dkms {unfit}
         echo status: $(dkms status)""", tmp_path)
     line, = (line for line in output.splitlines()[:-1] if re.search("(?i)ibtrs|error", line))
-    assert line.startswith(f"ibtrs: not built for Linux {unfit}, which {cause}.")
+    assert line.startswith(f"ibtrs: not built for Linux {unfit}, which it does not compile on.")
     assert re.findall(r", (\S+), x86_64: installed", output.splitlines()[-1]) == [fit]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from lab import Config, DeadlineMissed, Lab, LabError, cleanup
 
-from .configs import ADAPTERS, unmarked
+from .configs import ADAPTERS, TCP, unmarked
 
 PERSISTENT_DISKS = {"first": 64, "second": 64}
 AFTER_FAILURE_LIMIT_S = 20
@@ -56,10 +56,14 @@ def configs_of(node, full):
     configs = list(map(Config.parse, names))
     if full and node.get_closest_marker("adapters"):
         configs += [replace(Config.parse(name), topology=configs[0].topology) for name in ADAPTERS]
+    if full and node.get_closest_marker("tcp"):
+        configs.append(replace(Config.parse(TCP), topology=configs[0].topology))
     return adapted(node, configs)
 
 
 def adapted(node, configs):
+    if node.get_closest_marker("needs_rdma"):
+        configs = [config for config in configs if not config.tcp]
     if node.get_closest_marker("parallel"):
         configs = [replace(config, parallel=True) for config in configs]
     return list(dict.fromkeys(configs))

@@ -5,7 +5,7 @@ from collections import deque
 
 import pytest
 
-from lab import host, wait_until
+from lab import host, ibnbd, wait_until
 
 PROGRAM = host.REPOSITORY / "build/peer/peer/ibtrs-peer"
 
@@ -62,15 +62,19 @@ class Peer:
         self._answers = deque()
         self._unread = b""
         self._input = guest.unique_name("/tmp/peer")
-        guest.run(f"[[ -e /dev/infiniband/rdma_cm ]] || modprobe -a ib_uverbs rdma_ucm; "
-                  f"mkfifo {self._input}")
-        self.job = guest.start(
-            f"ulimit -l unlimited; exec {program} <>{self._input} 2>{self._input}.log", self._read)
+        guest.run(f"mkfifo {self._input}" + ("" if guest.uses_tcp else """
+            [[ -e /dev/infiniband/rdma_cm ]] || modprobe -a ib_uverbs rdma_ucm"""))
+        self.job = guest.start(f"ulimit -l unlimited; exec {program} {'--tcp' * guest.uses_tcp} "
+                               f"<>{self._input} 2>{self._input}.log", self._read)
 
     def ask(self, *parts):
         return self.ask_all([parts])[0]
 
     def ask_all(self, commands):
+        if self.guest.uses_tcp:
+            commands = [[first.but(port=ibnbd.tcp_port_for(first.fields.get("port", 1234)))
+                         if first.kind in ("connect", "listen") else first, *rest]
+                        for first, *rest in commands]
         self.guest.write(self._input, "".join(" ; ".join(map(str, parts)) + "\n"
                                               for parts in commands))
         self._wait(lambda: len(self._answers) == len(commands), "an answer")

@@ -54,7 +54,7 @@ def verified_io(guest, device, seed, depth=8, sizes=MIXED_SIZES, pause_s=0):
 
 
 def open_echo(lab, links):
-    lab.server.modprobe("ibtrs_echo_server")
+    lab.server.modprobe("ibtrs_echo_server", **({"tcp": 1} if lab.config.tcp else {}))
     lab.client.modprobe("ibtrs_echo_client", path=links[0].path)
     session = ibtrs.client_session(lab.client, "echo")
     for link in links[1:]:

@@ -29,7 +29,7 @@ def test_a_keyed_disk_is_found_mapped_shown_and_saved(lab, ctl, backing, rng):
     blockio.assert_works(disk, rng)
     found = ctl(f"discover {address} --server-key {key}")
     assert found["exports"][0] == {"name": "vol0", "size_bytes": 64 * MIB, "access": "rw",
-                                   "shared": False, "holder": "guest"}
+                                   "shared": False, "tcp": False, "holder": "guest"}
     assert {f"ip:{link.server.ipv4}" for link in lab.links} <= set(found["addresses"])
 
     ctl("save /tmp/keyed.json")

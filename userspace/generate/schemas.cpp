@@ -187,7 +187,7 @@ Schema strings(std::size_t most, std::string_view description) {
 Schema export_config_schema() {
     Schema schema = closed_object({}, {"name", "device", "allow"}, Place::block_export,
                                   {"device", "access", "shared", "rtrs", "wwid", "disk_id",
-                                   "takeover", "stall_timeout_s", "min_protect"});
+                                   "takeover", "stall_timeout_s", "min_protect", "tcp"});
     schema["properties"]["allow_keys"] =
         strings(max_allowed_keys, "The public keys that may use it. An empty list allows nobody.");
     schema["properties"]["name"] = value_schema(attribute(Place::block_device, "session"));
@@ -197,7 +197,8 @@ Schema export_config_schema() {
 }
 
 Schema session_config_schema() {
-    std::vector<std::string_view> files{"port", "protocol", "poll_queues", "server_key", "protect"};
+    std::vector<std::string_view> files{"port",       "protocol", "poll_queues",
+                                        "server_key", "protect",  "tcp_port"};
     for (const Attribute *setting : settings_of(Place::client_session)) {
         files.push_back(setting->file);
     }
@@ -206,6 +207,10 @@ Schema session_config_schema() {
     properties["name"] = described(value_schema(attribute(Place::block_device, "session")),
                                    "The name of the session.");
     properties["paths"] = strings(max_paths, "Each is [<source>,]<destination>.");
+    Schema priority = closed_object({}, {"path", "priority"}, Place::client_path, {"priority"});
+    priority["properties"]["path"] = described(typed("string"), "One of the session's paths.");
+    properties["priorities"] =
+        described(list_of(priority), "For paths that do not have the usual.");
     properties["devices"] = list_of(closed_object(
         {}, {"export"}, Place::block_device,
         {"export", "access", "no_path_timeout_s", "stall_timeout_s", "io_timeout_s"}));
@@ -218,7 +223,7 @@ Schema rds_config_schema() {
                                 {"local_addr", "peer_addr"});
     peer["properties"]["paths"] =
         strings(max_further_paths, "The further paths. Each is [<source>,]<destination>.");
-    Schema schema = closed_object({}, {}, Place::rds_parameters, {"port"});
+    Schema schema = closed_object({}, {}, Place::rds_parameters, {"port", "carriers", "tcp_port"});
     Schema &properties = schema["properties"];
     properties["allow"] =
         strings(max_allow_entries,
@@ -249,7 +254,7 @@ std::string config_schema() {
     Schema schema = closed_object(
         schema_head("The configuration of ibtrsctl save and apply",
                     "This is the form that save writes. apply also takes looser spellings."),
-        {"version"}, Place::block_server_parameters, {"port"});
+        {"version"}, Place::block_server_parameters, {"port", "tcp_port"});
     Schema &properties = schema["properties"];
     properties["$schema"] = described(typed("string"), "For editors. It is passed over.");
     properties["version"]["enum"] = {config_version, latest_config_version};

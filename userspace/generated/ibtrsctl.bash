@@ -56,6 +56,7 @@ _ibtrsctl_is_command() {
 	'key rotate') ;;
 	'path list') ;;
 	'path add') ;;
+	'path set') ;;
 	'path remove') ;;
 	'path disconnect') ;;
 	'path reconnect') ;;
@@ -83,16 +84,16 @@ _ibtrsctl_options() {
 	options+=(--json) valued+=(--sysfs-root)
 	case $command in
 	'status') options+=() valued+=() ;;
-	'export add') options+=(--shared --rtrs) valued+=(--allow --allow-key --min-protect --access --wwid --takeover --stall-timeout-s --port) ;;
+	'export add') options+=(--shared --rtrs --tcp) valued+=(--allow --allow-key --min-protect --access --wwid --takeover --stall-timeout-s --port --tcp-port) ;;
 	'export list') options+=() valued+=() ;;
-	'export set') options+=(--dry-run) valued+=(--allow --allow-add --allow-remove --allow-key --allow-key-add --allow-key-remove --min-protect --takeover --stall-timeout-s) ;;
+	'export set') options+=(--tcp --no-tcp --dry-run) valued+=(--allow --allow-add --allow-remove --allow-key --allow-key-add --allow-key-remove --min-protect --takeover --stall-timeout-s) ;;
 	'export rescan') options+=(--force) valued+=() ;;
 	'export evict') options+=() valued+=() ;;
 	'export owner') options+=() valued+=(--config) ;;
 	'export saved') options+=() valued+=(--config) ;;
 	'export remove') options+=(--force) valued+=() ;;
-	'discover') options+=() valued+=(--port --tos --server-key --protect) ;;
-	'map') options+=(--all-paths --force) valued+=(--path --access --port --protocol --tos --poll-queues --server-key --protect) ;;
+	'discover') options+=() valued+=(--port --tos --tcp-port --server-key --protect) ;;
+	'map') options+=(--all-paths --force) valued+=(--path --access --port --protocol --tos --poll-queues --tcp-port --server-key --protect) ;;
 	'unmap') options+=(--force) valued+=() ;;
 	'device list') options+=() valued+=() ;;
 	'device set') options+=() valued+=(--no-path-timeout-s --stall-timeout-s --io-timeout-s) ;;
@@ -103,6 +104,7 @@ _ibtrsctl_options() {
 	'session reconnect') options+=() valued+=() ;;
 	'path list') options+=() valued+=() ;;
 	'path add') options+=() valued+=() ;;
+	'path set') options+=() valued+=(--priority) ;;
 	'path remove') options+=(--force) valued+=() ;;
 	'path disconnect') options+=(--force) valued+=() ;;
 	'path reconnect') options+=() valued+=() ;;
@@ -112,9 +114,9 @@ _ibtrsctl_options() {
 	'rds sockets') options+=() valued+=() ;;
 	'rds ping') options+=() valued+=(--local --count --interval --timeout) ;;
 	'rds peers') options+=() valued+=(--local) ;;
-	'rds add-path') options+=() valued+=(--local --port) ;;
+	'rds add-path') options+=() valued+=(--local --port --carriers --tcp-port) ;;
 	'rds remove-path') options+=(--force) valued+=(--local) ;;
-	'rds allow') options+=() valued+=(--port) ;;
+	'rds allow') options+=() valued+=(--port --carriers --tcp-port) ;;
 	'rds keys') options+=() valued+=() ;;
 	'stats') options+=(--reset) valued+=(--timing) ;;
 	'top') options+=() valued+=(--interval --count) ;;
@@ -137,7 +139,7 @@ _ibtrsctl_offer() {
 	'device'/1) offer='words list set revive' ;;
 	'export'/1) offer='words add list set rescan evict owner saved remove' ;;
 	'key'/1) offer='words show next rotate' ;;
-	'path'/1) offer='words list add remove disconnect reconnect' ;;
+	'path'/1) offer='words list add set remove disconnect reconnect' ;;
 	'rds'/1) offer='words sockets ping peers add-path remove-path allow keys' ;;
 	'session'/1) offer='words list show set reconnect' ;;
 	'shutdown'/1) offer='words begin finish' ;;
@@ -178,6 +180,8 @@ _ibtrsctl_offer() {
 	'path list'/1) offer='sessions' ;;
 	'path add'/1) offer='sessions' ;;
 	'path add'/2) offer='hosts' ;;
+	'path set'/1) offer='sessions' ;;
+	'path set'/2) offer='paths' ;;
 	'path remove'/1) offer='sessions' ;;
 	'path remove'/2) offer='paths' ;;
 	'path disconnect'/1) offer='sessions' ;;
@@ -191,10 +195,12 @@ _ibtrsctl_offer() {
 	'rds add-path'/1) offer='hosts' ;;
 	'rds add-path'/2) offer='hosts' ;;
 	'rds add-path'/--local) offer='hosts' ;;
+	'rds add-path'/--carriers) offer='words rdma both tcp' ;;
 	'rds remove-path'/1) offer='hosts' ;;
 	'rds remove-path'/2) offer='hosts' ;;
 	'rds remove-path'/--local) offer='hosts' ;;
 	'rds allow'/1) offer='hosts' ;;
+	'rds allow'/--carriers) offer='words rdma both tcp' ;;
 	'stats'/1) offer='sessions' ;;
 	'stats'/2) offer='paths' ;;
 	'stats'/--timing) offer='words on off' ;;

@@ -106,6 +106,7 @@ _ibtrsctl_top_path() {
 	local -a commands=(
 		'list:List the paths of all sessions, or of one.'
 		'add:Add a path to a session.'
+		'set:Change a path'\''s priority.'
 		'remove:Remove a path from a session.'
 		'disconnect:Take a path down.'
 		'reconnect:Connect a path anew.'
@@ -200,6 +201,8 @@ _ibtrsctl_top_export_add() {
 		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
 		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
 		'--port=[The port that the block server listens on]:N: ' \
+		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
+		'--tcp-port=[The port that the block server listens on for TCP]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -221,6 +224,8 @@ _ibtrsctl_top_export_set() {
 		'*--allow-key-add=[Keys to add to the list]:KEY: ' \
 		'*--allow-key-remove=[Keys to revoke]:KEY: ' \
 		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
+		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
+		'--no-tcp[Stop offering it over TCP]' \
 		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
 		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
 		'--dry-run[Only say whom it would cut off]' \
@@ -272,6 +277,7 @@ _ibtrsctl_top_discover() {
 		':ADDRESS:_hosts' \
 		'--port=[The server'\''s port]:N: ' \
 		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
+		'--tcp-port=[The server'\''s port for tcp\: paths]:N: ' \
 		'--server-key=[The key that the server must prove]:KEY: ' \
 		'--protect=[What is done for the traffic]:WORD:(none checksum encrypt)' \
 		'--json[Print JSON, also for an error]' \
@@ -288,6 +294,7 @@ _ibtrsctl_top_map() {
 		'--protocol=[The wire protocol]:WORD:(native rtrs)' \
 		'--tos=[The traffic class of new connections, which RoCE with PFC needs]:N: ' \
 		'--poll-queues=[Queues for polled I/O, as with io_uring'\''s IOPOLL]:N: ' \
+		'--tcp-port=[The server'\''s port for tcp\: paths]:N: ' \
 		'--server-key=[The key that the server must prove]:KEY: ' \
 		'--protect=[What is done for the traffic]:WORD:(none checksum encrypt)' \
 		'--all-paths[Also try each other address of the server, in the first path'\''s family, and keep the paths that work]' \
@@ -379,6 +386,15 @@ _ibtrsctl_top_path_add() {
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
 
+_ibtrsctl_top_path_set() {
+	_arguments -S '--help[Describe the command]' \
+		':SESSION:{_ibtrsctl_objects sessions}' \
+		':PATH:{_ibtrsctl_objects paths}' \
+		'--priority=[Of the sound paths, only those with the lowest carry I/O]:N: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
 _ibtrsctl_top_path_remove() {
 	_arguments -S '--help[Describe the command]' \
 		':SESSION:{_ibtrsctl_objects sessions}' \
@@ -455,6 +471,8 @@ _ibtrsctl_top_rds_add-path() {
 		':PATH:_hosts' \
 		'--local=[This host'\''s address]:ADDRESS:_hosts' \
 		'--port=[The port that RDS listens on and dials, the same on every host]:N: ' \
+		'--carriers=[What joins a peer'\''s two addresses]:WORD:(rdma both tcp)' \
+		'--tcp-port=[The port that RDS uses for TCP, the same on every host]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -473,6 +491,8 @@ _ibtrsctl_top_rds_allow() {
 	_arguments -S '--help[Describe the command]' \
 		':LIST:_hosts' \
 		'--port=[The port that RDS listens on and dials, the same on every host]:N: ' \
+		'--carriers=[What joins a peer'\''s two addresses]:WORD:(rdma both tcp)' \
+		'--tcp-port=[The port that RDS uses for TCP, the same on every host]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

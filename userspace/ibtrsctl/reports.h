@@ -30,6 +30,7 @@ void describe(auto &visit, Of<StatusReport>) {
                 "Whether the kernel's own rds is loaded in its place.");
     visit.field("server", &Snapshot::server, "The module ibtrs_server, if it is loaded.");
     visit.file(attribute(Place::core, "public_keys"), &Snapshot::public_keys);
+    visit.file(attribute(Place::block_server_parameters, "tcp_port"), &Snapshot::tcp_port);
 }
 
 struct HostKeyReport : HostKeys {};

@@ -36,7 +36,9 @@ std::string format_duration(std::optional<double> us) {
 }
 
 std::string format_adapter(const ibtrs::Path &path) {
-    return path.hca_name ? fmt::format("{}/{}", *path.hca_name, path.hca_port.value_or(0)) : "-";
+    return path.hca_name   ? fmt::format("{}/{}", *path.hca_name, path.hca_port.value_or(0))
+           : path.is_tcp() ? "TCP"
+                           : "-";
 }
 
 std::string time_now() {

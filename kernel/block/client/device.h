@@ -51,6 +51,7 @@ struct ibnbd_session {
 	char name[IBTRS_NAME_SIZE];
 	const struct ibnbd_protocol_ops *ops;
 	u16 port;
+	u16 tcp_port;
 	unsigned int poll_queues;
 	struct ibtrs_clt_session *transport;
 	struct kobject *dir;
@@ -200,6 +201,7 @@ struct ibnbd_map_options {
 	bool force;
 	const struct ibnbd_protocol_ops *ops;	/* NULL if it was left out */
 	int port;			/* 0 if it was */
+	int tcp_port;			/* likewise */
 	int tos;			/* -1 if it was */
 	int poll_queues;		/* likewise */
 	struct ibtrs_security security;

@@ -103,9 +103,10 @@ static bool print_export(struct inquiry *inquiry, struct ibtrs_cursor *in)
 	if (!ibnbd_get_listed_export(in, &entry) || !ibtrs_name_valid(entry.name))
 		return false;
 	ibtrs_make_printable(entry.holder);
-	print(inquiry, "export %s %llu %s %d %s\n", entry.name, entry.sectors << SECTOR_SHIFT,
+	print(inquiry, "export %s %llu %s %d %d %s\n", entry.name, entry.sectors << SECTOR_SHIFT,
 	      ibnbd_access_name(!(entry.flags & IBNBD_INFO_READ_ONLY)),
-	      !!(entry.flags & IBNBD_INFO_SHARED), entry.holder);
+	      !!(entry.flags & IBNBD_INFO_SHARED), !!(entry.flags & IBNBD_LISTED_TCP),
+	      entry.holder);
 	return true;
 }
 

@@ -204,6 +204,9 @@ static int map_on_existing(struct ibnbd_session *session, const struct ibnbd_map
 
 	if (options->port && options->port != session->port)
 		return refuse(-EINVAL, why, "other", "the session uses port %u", session->port);
+	if (options->tcp_port && options->tcp_port != session->tcp_port)
+		return refuse(-EINVAL, why, "other", "the session uses tcp_port %u",
+			      session->tcp_port);
 	if (options->ops && options->ops != session->ops)
 		return refuse(-EINVAL, why, "other", "the session has protocol=%s",
 			      session->ops->name);
@@ -251,6 +254,8 @@ static const char *usual_words(int err)
 		return "there is no such session; give a path to open it";
 	case -EEXIST:
 		return "two paths are the same, or another service has a session of that name";
+	case -ENODEV:
+		return "mainline's protocol needs RDMA, and the modules were built without it";
 	case -ENOKEY:
 		return IBNBD_NO_KEY;
 	case -EINTR:

@@ -94,6 +94,7 @@ void ibnbd_describe_paths(const struct ibnbd_map_options *options, struct ibtrs_
 	config->routes = options->routes;
 	config->nr_routes = options->nr_routes;
 	config->port = options->port ?: IBNBD_DEFAULT_PORT;
+	config->tcp_port = options->tcp_port ?: IBNBD_DEFAULT_TCP_PORT;
 	config->tos = max(options->tos, 0);
 	config->security = options->security;
 }
@@ -111,6 +112,7 @@ static int open_transport(struct ibnbd_session *session, const struct ibnbd_map_
 
 	ibnbd_describe_paths(options, &config);
 	session->port = config.port;
+	session->tcp_port = config.tcp_port;
 	session->transport = ibtrs_clt_open(&config);
 	return PTR_ERR_OR_ZERO(session->transport);
 }

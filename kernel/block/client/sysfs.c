@@ -9,8 +9,8 @@
 #include "device.h"
 
 #define SECURITY_USAGE "[server_key=KEY] [protect=encrypt|checksum|none]"
-#define DISCOVER_USAGE "path=P [path=P...] [port=N] [tos=N] " SECURITY_USAGE
-#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1] " SECURITY_USAGE
+#define DISCOVER_USAGE "path=P [path=P...] [port=N] [tcp_port=N] [tos=N] " SECURITY_USAGE
+#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [tcp_port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1] " SECURITY_USAGE
 #define PATH_SIGNS "_.:@+/-"
 
 struct kset *ibnbd_clt_kset;
@@ -79,6 +79,13 @@ static int parse_port(char *value, void *result)
 	return ibtrs_parse_int("port", value, 1, U16_MAX, &options->port);
 }
 
+static int parse_tcp_port(char *value, void *result)
+{
+	struct ibnbd_map_options *options = result;
+
+	return ibtrs_parse_int("tcp_port", value, 1, U16_MAX, &options->tcp_port);
+}
+
 static int parse_tos(char *value, void *result)
 {
 	return ibtrs_parse_int("tos", value, 0, U8_MAX, &((struct ibnbd_map_options *)result)->tos);
@@ -133,6 +140,7 @@ static const struct ibtrs_option map_options[] = {
 	{ .key = "export", .parse = parse_export, .required = true },
 	{ .key = "access", .parse = parse_access },
 	{ .key = "port", .parse = parse_port },
+	{ .key = "tcp_port", .parse = parse_tcp_port },
 	{ .key = "protocol", .parse = parse_protocol },
 	{ .key = "poll_queues", .parse = parse_poll_queues },
 	{ .key = "tos", .parse = parse_tos },
@@ -145,6 +153,7 @@ static const struct ibtrs_option map_options[] = {
 static const struct ibtrs_option discover_options[] = {
 	{ .key = "path", .parse = parse_path, .required = true, .repeats = true },
 	{ .key = "port", .parse = parse_port },
+	{ .key = "tcp_port", .parse = parse_tcp_port },
 	{ .key = "tos", .parse = parse_tos },
 	{ .key = "server_key", .parse = parse_server_key },
 	{ .key = "protect", .parse = parse_protect },

@@ -13,10 +13,13 @@
 static u64 refusals[IBNBD_NR_CAUSES];	/* under the mutex */
 static DEFINE_RATELIMIT_STATE(refusal_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
 
-bool ibnbd_allows(const union ibtrs_addr *src, const void *export)
+/* An export that trusts its RDMA network is not opened to TCP by another export's wish. */
+bool ibnbd_allows(const union ibtrs_addr *src, const void *context)
 {
+	const struct ibnbd_export *export = context;
+
 	lockdep_assert_held(&ibnbd_srv_mutex);
-	return ibtrs_allow_contains(((const struct ibnbd_export *)export)->allow, src);
+	return (export->tcp || !ibtrs_addr_is_tcp(src)) && ibtrs_allow_contains(export->allow, src);
 }
 
 static bool forbids(const union ibtrs_addr *src, const void *export)

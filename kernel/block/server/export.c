@@ -222,13 +222,14 @@ int ibnbd_export_add(struct ibnbd_export *export)
 	if (err)
 		return err;
 
-	err = ibnbd_record_open(export);
+	err = ibnbd_record_open(export) ?: ibnbd_export_set_tcp(export, export->starts_with_tcp);
 	if (!err) {
 		mutex_lock(&ibnbd_srv_mutex);
 		err = publish(export);
 		mutex_unlock(&ibnbd_srv_mutex);
 	}
 	if (err) {
+		ibnbd_export_set_tcp(export, false);
 		ibnbd_record_close(export);
 		ibtrs_bdev_close(&export->backing.disk);
 	}
@@ -277,6 +278,7 @@ int ibnbd_export_claim(struct ibnbd_export *export, bool force)
 void ibnbd_export_remove(struct ibnbd_export *export, bool force)
 {
 	kobject_del(&export->kobj);
+	ibnbd_export_set_tcp(export, false);
 	mutex_lock(&ibnbd_srv_mutex);
 	export->unlisted = true;
 	ibnbd_export_kick(export);

@@ -85,6 +85,7 @@ struct ibnbd_export {
 	bool writable;
 	bool shared;
 	bool rtrs;
+	bool starts_with_tcp;
 	u64 instance;			/* tells it from an earlier export of its name */
 	u64 serial;			/* rises with each export */
 
@@ -110,6 +111,7 @@ struct ibnbd_export {
 	struct ibtrs_allow *allow;
 	struct ibtrs_key_list *keys;	/* NULL if it asks for none */
 	enum ibtrs_protection least_protection;
+	bool tcp;			/* changes only in ibnbd_export_set_tcp() */
 	struct list_head opens;
 	struct ibnbd_ownership ownership;
 	u64 holder_peer;		/* the token of the holder's last session, and its handle */
@@ -304,6 +306,10 @@ void ibnbd_srv_enforce_allow(struct ibnbd_export *export);
 void ibnbd_srv_note_refusal(const struct ibnbd_srv_call *call, struct ibnbd_export *export);
 void ibnbd_srv_note_success(const struct ibnbd_srv_call *call);
 int ibnbd_srv_show_refusals(char *buf);
+
+/* tcp.c, without the mutex. */
+void ibnbd_srv_tcp_use(struct ibtrs_srv_listener *listener);
+int ibnbd_export_set_tcp(struct ibnbd_export *export, bool tcp);
 
 /* listing.c */
 size_t ibnbd_srv_list(struct ibnbd_peer *peer, u64 from, void *page);

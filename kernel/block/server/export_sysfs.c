@@ -17,6 +17,7 @@ IBTRS_SHOW(shared, "%d", export_of(kobj)->shared)
 IBTRS_SHOW(wwid, "%s", export_of(kobj)->wwid)
 IBTRS_SHOW(wwid_source, "%s", export_of(kobj)->wwid_source)
 IBTRS_SHOW(rtrs, "%d", export_of(kobj)->rtrs)
+IBTRS_SHOW(tcp, "%d", READ_ONCE(export_of(kobj)->tcp))
 IBTRS_SHOW(disk_id, "%s", export_of(kobj)->disk_id)
 IBTRS_SHOW(record, "%s", export_of(kobj)->record.path ?: "")
 IBTRS_SHOW(cause, "%s", ibnbd_condition_cause(&export_of(kobj)->condition))
@@ -167,6 +168,19 @@ static int min_protect_take(struct kobject *kobj, char *text)
 
 IBTRS_STORE_TEXT(min_protect)
 
+static int tcp_take(struct kobject *kobj, char *text)
+{
+	bool tcp;
+	int err = ibtrs_parse_switch("tcp", text, &tcp);
+
+	err = err ?: ibnbd_export_set_tcp(export_of(kobj), tcp);
+	if (!err)
+		kobject_uevent(kobj, KOBJ_CHANGE);
+	return err;
+}
+
+IBTRS_STORE_TEXT(tcp)
+
 static ssize_t rescan_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
 			    size_t count)
 {
@@ -305,6 +319,7 @@ static struct attribute *export_attrs[] = {
 	IBTRS_FILE_RW(stall_timeout_s),
 	IBTRS_FILE_RO(state),
 	IBTRS_FILE_RW(takeover),
+	IBTRS_FILE_RW(tcp),
 	IBTRS_FILE_RO(wwid),
 	IBTRS_FILE_RO(wwid_source),
 	NULL

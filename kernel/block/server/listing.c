@@ -42,7 +42,7 @@ static void put_addresses_of(struct net_device *device, struct ibtrs_cursor *out
 	read_unlock_bh(&ipv6->lock);
 }
 
-/* Only a try shows which of them a client can reach by RDMA. */
+/* Only a try shows which of them a client can reach. */
 static void put_addresses(struct ibtrs_cursor *out, struct ibnbd_listing_head *head)
 {
 	struct net_device *device;
@@ -62,7 +62,7 @@ static bool put_export(struct ibtrs_cursor *out, const struct ibnbd_export *expo
 
 	ibnbd_export_describe(export, &info);
 	entry.sectors = info.sectors;
-	entry.flags = info.flags;
+	entry.flags = info.flags | (export->tcp ? IBNBD_LISTED_TCP : 0);
 	strscpy(entry.name, export->name, sizeof(entry.name));
 	if (export->ownership.held)
 		strscpy(entry.holder, export->ownership.hostname, sizeof(entry.holder));

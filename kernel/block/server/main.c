@@ -55,6 +55,7 @@ static int __init ibnbd_srv_init(void)
 	err = PTR_ERR_OR_ZERO(listener);
 	if (err)
 		goto exit_submit;
+	ibnbd_srv_tcp_use(listener);
 	err = ibnbd_srv_sysfs_init();
 	if (err)
 		goto close_listener;
@@ -75,6 +76,7 @@ static void __exit ibnbd_srv_exit(void)
 	unregister_reboot_notifier(&reboot_notifier);
 	ibnbd_srv_sysfs_stop();
 	ibnbd_srv_shut_down();
+	ibnbd_srv_tcp_use(NULL);
 	ibtrs_srv_close(listener);
 	ibnbd_srv_sysfs_exit();
 	ibnbd_srv_submit_exit();

@@ -7,7 +7,7 @@
 #include "block/access.h"
 #include "export.h"
 
-#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL]"
+#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL] [tcp=0|1]"
 
 struct kset *ibnbd_srv_kset;
 
@@ -95,6 +95,11 @@ static int parse_rtrs(char *value, void *result)
 	return ibtrs_parse_switch("rtrs", value, &((struct ibnbd_export *)result)->rtrs);
 }
 
+static int parse_tcp(char *value, void *result)
+{
+	return ibtrs_parse_switch("tcp", value, &((struct ibnbd_export *)result)->starts_with_tcp);
+}
+
 static const struct ibtrs_option add_options[] = {
 	{ .key = "name", .parse = parse_name, .required = true },
 	{ .key = "device", .parse = parse_device, .required = true },
@@ -108,6 +113,7 @@ static const struct ibtrs_option add_options[] = {
 	{ .key = "disk_id", .parse = parse_disk_id },
 	{ .key = "allow_keys", .parse = parse_allow_keys },
 	{ .key = "min_protect", .parse = parse_min_protect },
+	{ .key = "tcp", .parse = parse_tcp },
 	{}
 };
 

@@ -65,6 +65,7 @@ struct ibtrs_clt_ops {
  * @stream: if set, it takes the place of @ops->message and ibtrs_clt_send()
  * @priv: passed to them
  * @security: the server's key and the level of protection, which only the native protocol has
+ * @tcp_port: where the server listens for paths whose addresses are %IBTRS_AF_TCP
  */
 struct ibtrs_clt_config {
 	const char *name;
@@ -81,6 +82,7 @@ struct ibtrs_clt_config {
 	const struct ibtrs_stream_ops *stream;
 	void *priv;
 	struct ibtrs_security security;
+	u16 tcp_port;
 };
 
 /**

@@ -18,6 +18,7 @@
 #define IBTRS_MIN_STREAM_ROOM	256	/* bytes that a stream is offered at the least */
 #define IBTRS_MAX_IO_SIZE	1048576	/* bytes of data in a request; a session may have less */
 #define IBTRS_ADDR_TEXT_SIZE	64
+#define IBTRS_AF_TCP		0x7463	/* an IP address that is reached by TCP, and not by RDMA */
 
 /**
  * enum ibtrs_dir - which way a request's data moves
@@ -65,12 +66,19 @@ struct ibtrs_stream_ops {
  * @in: for AF_INET
  * @in6: for AF_INET6
  * @ib: for AF_IB
+ * @tcp: for %IBTRS_AF_TCP. A server's service meets these only once it listens on TCP.
+ * @tcp.family: that value
+ * @tcp.ip: the address within, which ibtrs_addr_plain() gives
  */
 union ibtrs_addr {
 	struct sockaddr sa;
 	struct sockaddr_in in;
 	struct sockaddr_in6 in6;
 	struct sockaddr_ib ib;
+	struct {
+		sa_family_t family;
+		struct sockaddr_in6 ip;
+	} tcp;
 };
 
 /**
@@ -93,6 +101,13 @@ struct ibtrs_prefix {
 	unsigned int bits;
 };
 
+static inline bool ibtrs_addr_is_tcp(const union ibtrs_addr *addr)
+{
+	return addr->sa.sa_family == IBTRS_AF_TCP;
+}
+
+void ibtrs_addr_mark_tcp(union ibtrs_addr *addr);
+union ibtrs_addr *ibtrs_addr_plain(const union ibtrs_addr *addr, union ibtrs_addr *plain);
 int ibtrs_parse_route(const char *text, struct ibtrs_route *route);
 int ibtrs_parse_prefix(const char *text, struct ibtrs_prefix *prefix);
 const char *ibtrs_format_addr(const union ibtrs_addr *addr, char text[IBTRS_ADDR_TEXT_SIZE]);

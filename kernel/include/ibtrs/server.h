@@ -127,6 +127,7 @@ struct ibtrs_srv_config {
 typedef bool ibtrs_srv_filter_t(const union ibtrs_addr *src, const void *context);
 
 struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config);
+int ibtrs_srv_listen_tcp(struct ibtrs_srv_listener *listener, u16 port);
 void ibtrs_srv_close(struct ibtrs_srv_listener *listener);
 
 void *ibtrs_srv_private(struct ibtrs_srv_session *session);

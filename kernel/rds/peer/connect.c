@@ -36,11 +36,12 @@ static void make_name(const struct irds_pair *pair, char name[IBTRS_NAME_SIZE])
 struct irds_session *irds_open_session(struct irds_peer *peer)
 {
 	struct irds_session *session = kzalloc(sizeof(*session), GFP_KERNEL);
-	struct ibtrs_route first;
+	struct ibtrs_route first[2];
 	struct ibtrs_clt_config config = {
-		.routes = &first,
-		.nr_routes = 1,
+		.routes = first,
+		.nr_routes = irds_first_paths(&peer->pair, first),
 		.port = irds_params.port.value,
+		.tcp_port = irds_params.tcp_port.value,
 		.tos = irds_params.tos.value,
 		.max_queue_depth = IRDS_MAX_RUNNING,
 		/* One connection, so that requests and messages share their frames. */
@@ -59,7 +60,6 @@ struct irds_session *irds_open_session(struct irds_peer *peer)
 	session->client_has_paths = READ_ONCE(peer->routes.count);
 	session->hello_due = true;
 
-	irds_first_route(&peer->pair, &first);
 	irds_security_for(&peer->pair, &session->security);
 	config.security = session->security;
 	config.name = session->client.name;

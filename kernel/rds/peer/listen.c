@@ -17,8 +17,9 @@ static bool is_claimed(const union ibtrs_addr *src, const void *context)
 {
 	const struct claim *claim = context;
 	struct irds_endpoint seen;
+	union ibtrs_addr plain;
 
-	if (irds_endpoint_parse(src, sizeof(*src), &seen) ||
+	if (irds_endpoint_parse(ibtrs_addr_plain(src, &plain), sizeof(plain), &seen) ||
 	    !ipv6_addr_equal(&seen.addr.ip, &claim->addr->ip))
 		return false;
 	claim->addr->scope = seen.addr.scope;
@@ -40,9 +41,19 @@ static bool has_reverse_of(struct irds_session *session, const struct ibtrs_rout
 	return ibtrs_srv_has_route(session->server.transport, &theirs);
 }
 
+static bool has_first_path(struct irds_session *session, const struct irds_pair *pair)
+{
+	struct ibtrs_route first[2];
+	unsigned int count = irds_first_paths(pair, first);
+
+	return has_reverse_of(session, &first[0]) || has_reverse_of(session, &first[count - 1]);
+}
+
 static bool is_other(const union ibtrs_addr *src, const void *first)
 {
-	return !ibtrs_addr_equal(src, first);
+	union ibtrs_addr plain;
+
+	return !ibtrs_addr_equal(ibtrs_addr_plain(src, &plain), first);
 }
 
 /* For a server's session that has a peer. */
@@ -51,7 +62,7 @@ bool irds_sees_further_paths(struct irds_session *session)
 	struct ibtrs_route first;
 
 	irds_first_route(&session->peer->pair, &first);
-	return !has_reverse_of(session, &first) ||
+	return !has_first_path(session, &session->peer->pair) ||
 	       ibtrs_srv_has_path(session->server.transport, is_other, &first.dst);
 }
 
@@ -63,8 +74,7 @@ static bool is_vouched_for(struct irds_session *session, const struct irds_pair 
 	unsigned int i;
 	bool vouched;
 
-	irds_first_route(pair, &route);
-	if (has_reverse_of(session, &route))
+	if (has_first_path(session, pair))
 		return true;
 	peer = irds_peer_find(pair);
 	if (!peer)
@@ -252,9 +262,20 @@ int irds_listen(void)
 		.ops = &server_ops,
 		.stream = &irds_stream_ops,
 	};
+	int err;
 
 	listener = ibtrs_srv_open(&config);
-	return PTR_ERR_OR_ZERO(listener);
+	if (IS_ERR(listener))
+		return PTR_ERR(listener);
+	if (irds_params.carriers == IRDS_RDMA)
+		return 0;
+	err = ibtrs_srv_listen_tcp(listener, irds_params.tcp_port.value);
+	if (err) {
+		pr_err("cannot listen on TCP port %u: %pe\n", irds_params.tcp_port.value,
+		       ERR_PTR(err));
+		ibtrs_srv_close(listener);
+	}
+	return err;
 }
 
 void irds_stop_listening(void)

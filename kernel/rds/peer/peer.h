@@ -29,6 +29,12 @@
 
 struct irds_session;
 
+enum irds_carriers {
+	IRDS_RDMA,
+	IRDS_BOTH,
+	IRDS_TCP,
+};
+
 struct irds_params {
 	struct ibtrs_param port;
 	struct ibtrs_param tos;
@@ -36,6 +42,8 @@ struct irds_params {
 	struct ibtrs_param max_peers_per_user;
 	struct ibtrs_param max_queued_per_peer;
 	struct ibtrs_param idle_timeout_s;
+	struct ibtrs_param tcp_port;
+	enum irds_carriers carriers;
 };
 
 struct irds_routes {
@@ -160,6 +168,7 @@ void irds_peer_state_work(struct work_struct *work);
 bool irds_routes_contain(const struct irds_routes *routes, const struct ibtrs_route *route);
 int irds_routes_add(struct irds_routes *routes, const struct ibtrs_route *route);
 int irds_routes_remove(struct irds_routes *routes, const struct ibtrs_route *route);
+unsigned int irds_first_paths(const struct irds_pair *pair, struct ibtrs_route routes[2]);
 void irds_first_route(const struct irds_pair *pair, struct ibtrs_route *route);
 bool irds_route_at(struct irds_peer *peer, unsigned int index, struct ibtrs_route *route);
 int irds_change_route(const struct irds_pair *pair, const struct ibtrs_route *route, bool add);

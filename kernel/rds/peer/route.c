@@ -33,7 +33,7 @@ int irds_routes_add(struct irds_routes *routes, const struct ibtrs_route *route)
 		if (clash(&routes->each[i], route))
 			return -EEXIST;
 	}
-	if (i == ARRAY_SIZE(routes->each))
+	if (i + (irds_params.carriers == IRDS_BOTH) == ARRAY_SIZE(routes->each))
 		return -ENOSPC;
 	routes->each[i] = *route;
 	WRITE_ONCE(routes->count, i + 1);
@@ -58,6 +58,28 @@ void irds_first_route(const struct irds_pair *pair, struct ibtrs_route *route)
 	irds_addr_for_transport(&pair->remote, &route->dst);
 }
 
+/* That route over each carrier that is in use. Returns how many there are. */
+unsigned int irds_first_paths(const struct irds_pair *pair, struct ibtrs_route routes[2])
+{
+	unsigned int count = irds_params.carriers != IRDS_TCP;
+
+	irds_first_route(pair, &routes[0]);
+	if (irds_params.carriers == IRDS_RDMA)
+		return count;
+	routes[count] = routes[0];
+	ibtrs_addr_mark_tcp(&routes[count].src);
+	ibtrs_addr_mark_tcp(&routes[count].dst);
+	return count + 1;
+}
+
+static bool clashes_with_first(const struct irds_pair *pair, const struct ibtrs_route *route)
+{
+	struct ibtrs_route first[2];
+	unsigned int count = irds_first_paths(pair, first);
+
+	return clash(&first[0], route) || clash(&first[count - 1], route);
+}
+
 /* Copies one of the further paths. Returns false past the last. */
 bool irds_route_at(struct irds_peer *peer, unsigned int index, struct ibtrs_route *route)
 {
@@ -74,12 +96,10 @@ bool irds_route_at(struct irds_peer *peer, unsigned int index, struct ibtrs_rout
 /* When it returns, a session of this end's has followed. */
 int irds_change_route(const struct irds_pair *pair, const struct ibtrs_route *route, bool add)
 {
-	struct ibtrs_route first;
 	struct irds_peer *peer;
 	int err;
 
-	irds_first_route(pair, &first);
-	if (add && clash(&first, route))
+	if (add && clashes_with_first(pair, route))
 		return -EEXIST;
 	peer = add ? irds_peer_get(pair, INVALID_UID) : irds_peer_find(pair);
 	if (IS_ERR_OR_NULL(peer))

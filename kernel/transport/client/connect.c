@@ -14,11 +14,27 @@
 
 #define GRACE_JIFFIES (HZ / 4)
 
+static bool is_tcp(const struct ibtrs_clt_link *link)
+{
+	return ibtrs_addr_is_tcp(&link->path->route.dst);
+}
+
+static int check_carrier(struct ibtrs_clt_link *link)
+{
+	if (!is_tcp(link) && !IS_ENABLED(IBTRS_WITH_RDMA))
+		return ibtrs_link_fail(&link->base, -ENODEV,
+				       "no RDMA device can be used, since the modules were built without RDMA");
+	if (is_tcp(link) && (link->session->protocol->needs_rdma || !link->session->tcp_port))
+		return ibtrs_link_fail(&link->base, -EPROTONOSUPPORT,
+				       "the session's protocol or service has no TCP");
+	return 0;
+}
+
 static int resolve(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 {
 	struct ibtrs_target target = {
 		.route = ibtrs_clt_path_route(link->path),
-		.port = link->session->port,
+		.port = is_tcp(link) ? link->session->tcp_port : link->session->port,
 		.tos = READ_ONCE(link->session->tos),
 		.step_ms = link->step_ms,
 		.timeout_ms = link->timeout_ms,
@@ -51,7 +67,7 @@ static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE];
 	int err;
 
-	ibtrs_link_await(&link->base, IBTRS_LOCAL_STEP_MS, "the RDMA device");
+	ibtrs_link_await(&link->base, IBTRS_LOCAL_STEP_MS, is_tcp(link) ? "memory" : "the RDMA device");
 	err = link->session->protocol->prepare(conn, private_data);
 	if (err)
 		return err;
@@ -90,7 +106,8 @@ static int agree_on_terms(struct ibtrs_clt_link *link)
 
 	if (err)
 		return err;
-	link->nr_polled = ibtrs_clt_nr_polled(link->session, &link->granted);
+	if (link->base.carrier->poll)
+		link->nr_polled = ibtrs_clt_nr_polled(link->session, &link->granted);
 	link->nr_queues = link->granted.connections - link->nr_polled;
 	if (link->features & IBTRS_FEATURE_EXTENDS && ibtrs_clt_params.idle_s.value) {
 		link->nr_further = link->nr_queues - 1;
@@ -105,7 +122,7 @@ static void connect_link(struct ibtrs_clt_link *link)
 	unsigned int index;
 	int err;
 
-	err = add_conn(link, 0);
+	err = check_carrier(link) ?: add_conn(link, 0);
 	if (!err && !link->parent)
 		err = agree_on_terms(link);
 	for (index = 1; !err && index < conns_wanted(link); index++)

@@ -66,6 +66,10 @@ static bool has_delivered(struct ibtrs_clt_channel *channel)
 	struct ibtrs_conn *conn = &channel->base.conn;
 	u32 completed = READ_ONCE(conn->frames_completed), before = channel->completed_seen;
 
+	if (conn->carrier->traffic) {
+		channel->completed_seen = conn->carrier->traffic(conn);
+		return channel->completed_seen != before;
+	}
 	channel->completed_seen = completed;
 	return conn->link->completes_on_delivery &&
 	       (completed != before || completed == READ_ONCE(conn->frames_posted));

@@ -5,6 +5,7 @@
 #include "path.h"
 #include "request.h"
 #include "transport/carrier/rdma/carrier.h"
+#include "transport/carrier/tcp/carrier.h"
 
 static void ibtrs_clt_link_failed(struct ibtrs_link *base)
 {
@@ -45,13 +46,20 @@ static const struct ibtrs_link_ops link_ops = {
 	.answered = ibtrs_clt_link_answered,
 };
 
+/* Without RDMA, a link that would need it fails before it uses its carrier. */
+static const struct ibtrs_carrier *carrier_of(const struct ibtrs_clt_path *path)
+{
+	return IS_ENABLED(IBTRS_WITH_RDMA) && !ibtrs_addr_is_tcp(&path->route.dst) ?
+	       &ibtrs_rdma_carrier : &ibtrs_tcp_carrier;
+}
+
 struct ibtrs_clt_link *ibtrs_clt_link_new(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
 
 	if (!link)
 		return NULL;
-	ibtrs_link_init(&link->base, &link_ops, &ibtrs_rdma_carrier, path->stats);
+	ibtrs_link_init(&link->base, &link_ops, carrier_of(path), path->stats);
 	init_completion(&link->connector_done);
 	timer_setup(&link->suspicion_timer, ibtrs_clt_suspicion_tick, 0);
 	link->session = path->session;

@@ -48,8 +48,9 @@ struct ibtrs_clt_link {
 	bool established;
 	struct completion connector_done;
 
-	/* The path's work item's own. Others read the last three once it has joined. */
+	/* The path's work item's own. Others read the last four once it has joined. */
 	bool joined;
+	u8 priority;
 	enum ibtrs_clt_standby standby;
 	enum ibtrs_clt_standby probation;	/* what it is until it is trusted */
 	u64 trusted_from;			/* in jiffies */
@@ -71,6 +72,7 @@ struct ibtrs_clt_protocol {
 	unsigned int max_header;
 	unsigned int least_step_ms;		/* for each step of the handshake */
 	unsigned int control_conns;		/* which come first, beyond those of the terms */
+	bool needs_rdma;
 	bool serialises_connects;
 	bool has_messages;
 	bool has_cancel;
@@ -105,6 +107,12 @@ extern const struct ibtrs_clt_protocol ibtrs_clt_rtrs;
 static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *conn)
 {
 	return container_of(conn->link, struct ibtrs_clt_link, base);
+}
+
+/* Only the links with the least get I/O. A sound one beats any on standby, whatever its priority. */
+static inline u32 ibtrs_clt_rank(const struct ibtrs_clt_link *link)
+{
+	return READ_ONCE(link->standby) << BITS_PER_BYTE | READ_ONCE(link->priority);
 }
 
 /* A link's extension, if it has one that works. Under RCU or the session's mutex. */

@@ -24,6 +24,7 @@ static void tell_service(struct ibtrs_clt_session *session, enum ibtrs_clt_event
 void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_session *session = link->session;
+	unsigned int polled = link->base.carrier->poll ? session->nr_poll_queues : 0;
 	struct ibtrs_terms *asked = &link->asked;
 
 	mutex_lock(&session->mutex);
@@ -36,9 +37,8 @@ void ibtrs_clt_introduce(struct ibtrs_clt_link *link)
 	mutex_unlock(&session->mutex);
 	link->first_queue = session->protocol->control_conns;
 	asked->inline_size = ibtrs_params.inline_size.value;
-	asked->connections = session->nr_poll_queues +
-			     min3(num_online_cpus(), session->max_queues,
-				  IBTRS_MAX_CONNS - session->nr_poll_queues);
+	asked->connections = polled +
+			     min3(num_online_cpus(), session->max_queues, IBTRS_MAX_CONNS - polled);
 }
 
 static bool is_current(const struct ibtrs_clt_link *link)
@@ -129,6 +129,7 @@ int ibtrs_clt_join(struct ibtrs_clt_link *link)
 	err = accept_terms(link);
 	if (!err) {
 		link->joined = true;
+		link->priority = READ_ONCE(link->path->priority);
 		ibtrs_clt_start_probation(link);
 		link->path->incarnation = link->granted.incarnation;
 		WRITE_ONCE(link->base.msgq, &session->msgq);
@@ -163,15 +164,15 @@ void ibtrs_clt_withdraw(struct ibtrs_clt_link *link)
 	mutex_unlock(&session->mutex);
 }
 
-/* Move the messages to the link that is least on standby, unless theirs is as good. */
+/* Move the messages to the link that ranks best, unless theirs is as good. */
 void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session)
 {
 	struct ibtrs_link *link = ibtrs_msgq_link(&session->msgq);
 	struct ibtrs_clt_link *heir = ibtrs_clt_working_link(session, NULL);
 
 	lockdep_assert_held(&session->mutex);
-	if (link && heir && READ_ONCE(heir->standby) <
-	    READ_ONCE(container_of(link, struct ibtrs_clt_link, base)->standby))
+	if (link && heir &&
+	    ibtrs_clt_rank(heir) < ibtrs_clt_rank(container_of(link, struct ibtrs_clt_link, base)))
 		ibtrs_msgq_set_link(&session->msgq, &heir->base);
 }
 

@@ -319,6 +319,7 @@ static int ibtrs_clt_native_prepare(struct ibtrs_conn *conn,
 	struct ibtrs_conn_shape shape = {
 		.small_exposures = ibtrs_clt_params.small_mr_pool.value,
 		.large_exposures = ibtrs_clt_params.large_mr_pool.value,
+		.nr_exposure_ids = link->session->nr_slots,
 	};
 	const struct ibtrs_security *security = &link->session->security;
 	int err = ibtrs_channel_create(&channel->base, security, &shape);

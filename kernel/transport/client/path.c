@@ -9,6 +9,9 @@
 #include "path.h"
 #include "stats.h"
 
+#define RDMA_PRIORITY	10
+#define TCP_PRIORITY	20
+
 void ibtrs_clt_path_release(struct kobject *kobj)
 {
 	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
@@ -31,6 +34,7 @@ static struct ibtrs_clt_path *new_path(struct ibtrs_clt_session *session,
 	path->session = session;
 	path->route = *route;
 	path->report.src = route->src;
+	path->priority = ibtrs_addr_is_tcp(&route->dst) ? TCP_PRIORITY : RDMA_PRIORITY;
 	get_random_bytes(path->id, sizeof(path->id));
 	ibtrs_clt_path_init_state(path);
 

@@ -24,6 +24,7 @@ struct ibtrs_clt_path {
 	struct ibtrs_stats __percpu *stats;
 	struct ibtrs_clt_stats __percpu *io_stats;
 	bool timed;
+	u8 priority;
 	atomic_t reconnects;
 	atomic_t failed_reconnects;
 

@@ -53,6 +53,23 @@ static ssize_t spec_show(struct kobject *kobj, struct kobj_attribute *attribute,
 			  ibtrs_format_addr(&route.dst, dst));
 }
 
+IBTRS_SHOW(priority, "%u", READ_ONCE(ibtrs_clt_path_of(kobj)->priority))
+
+static ssize_t priority_store(struct kobject *kobj, struct kobj_attribute *attribute,
+			      const char *buf, size_t count)
+{
+	struct ibtrs_clt_path *path = ibtrs_clt_path_of(kobj);
+	int priority;
+	int err = ibtrs_store_int(attribute->attr.name, buf, count, 0, U8_MAX, &priority);
+
+	if (err)
+		return err;
+	WRITE_ONCE(path->priority, priority);
+	ibtrs_clt_path_kick(path);
+	flush_work(&path->work);
+	return count;
+}
+
 IBTRS_SHOW(set_source, "Usage: echo [<source>,]<destination> > set_source")
 
 static int set_source_take(struct kobject *kobj, char *text)
@@ -182,6 +199,7 @@ static struct attribute *path_attrs[] = {
 	IBTRS_FILE_RO(dst_addr),
 	IBTRS_FILE_RO(hca_name),
 	IBTRS_FILE_RO(hca_port),
+	IBTRS_FILE_RW(priority),
 	IBTRS_FILE_TRIGGER(reconnect),
 	IBTRS_FILE_TRIGGER(remove_path),
 	IBTRS_FILE_RO(rtt_us),

@@ -2,7 +2,9 @@
 /* Which link takes the next request. Everything here runs under RCU or a session's lock. */
 #include "link.h"
 
-/* The one that is least on standby, on any path but that of @except. */
+#define SUSPECT_RANK (IBTRS_CLT_NO_LINK - 1)
+
+/* The one that ranks best, on any path but that of @except. */
 struct ibtrs_clt_link *ibtrs_clt_working_link(struct ibtrs_clt_session *session,
 					      const struct ibtrs_clt_link *except)
 {
@@ -10,7 +12,7 @@ struct ibtrs_clt_link *ibtrs_clt_working_link(struct ibtrs_clt_session *session,
 
 	ibtrs_clt_for_each_link(link, session) {
 		if ((!except || link->path != except->path) &&
-		    (!best || READ_ONCE(link->standby) < READ_ONCE(best->standby)))
+		    (!best || ibtrs_clt_rank(link) < ibtrs_clt_rank(best)))
 			best = link;
 	}
 	return best;
@@ -31,8 +33,7 @@ static noinline_for_stack struct ibtrs_conn *choose_among(struct ibtrs_clt_sessi
 		if (!link)
 			continue;
 		conns[i] = ibtrs_clt_conn_for(link, queue);
-		paths[i].rank = READ_ONCE(conns[i]->suspect) ? IBTRS_CLT_NR_STANDBYS :
-							       READ_ONCE(link->standby);
+		paths[i].rank = READ_ONCE(conns[i]->suspect) ? SUSPECT_RANK : ibtrs_clt_rank(link);
 		paths[i].rtt_us = READ_ONCE(link->base.rtt_us);
 		paths[i].load = atomic_read(&conns[i]->outstanding);
 	}

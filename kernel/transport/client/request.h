@@ -59,6 +59,7 @@ static inline struct ibtrs_exposure *ibtrs_clt_describe_data(struct ibtrs_clt_re
 		.nr_sg = tag->nr_sg,
 		.size = tag->size,
 		.dir = tag->dir,
+		.id = request->slot,
 		.group = tag->group,
 		.leaves_room = tag->group && READ_ONCE(tag->group->leaves_room),
 	};

@@ -54,12 +54,13 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 {
 	kobject_init(&session->kobj, &ibtrs_clt_session_type);
 	session->kobj.kset = ibtrs_clt_kset;
-	session->protocol = config->protocol == IBTRS_PROTOCOL_RTRS ? &ibtrs_clt_rtrs :
-								      &ibtrs_clt_native;
+	session->protocol = IS_ENABLED(IBTRS_WITH_RDMA) && config->protocol == IBTRS_PROTOCOL_RTRS ?
+			    &ibtrs_clt_rtrs : &ibtrs_clt_native;
 	session->ops = config->ops;
 	session->stream = config->stream;
 	session->priv = config->priv;
 	session->port = config->port;
+	session->tcp_port = config->tcp_port;
 	session->security = config->security;
 	session->tos = config->tos;
 	session->queue_depth = min_not_zero(config->max_queue_depth,
@@ -117,7 +118,8 @@ static int check_security(const struct ibtrs_clt_config *config)
  *
  * Return: the session, or ERR_PTR(): -EINVAL for a bad name, no path, too many polled queues or
  * security that cannot be had, -ENOKEY if that needs a key and this host has none, -EEXIST for a
- * name in use, or what ibtrs_clt_add_path() returns.
+ * name in use, -ENODEV for mainline's protocol in a build without RDMA, or
+ * what ibtrs_clt_add_path() returns.
  */
 struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 {
@@ -128,6 +130,8 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 	if (!ibtrs_name_valid(config->name) || !config->nr_routes ||
 	    config->nr_poll_queues > IBTRS_MAX_POLL_QUEUES)
 		return ERR_PTR(-EINVAL);
+	if (!IS_ENABLED(IBTRS_WITH_RDMA) && config->protocol == IBTRS_PROTOCOL_RTRS)
+		return ERR_PTR(-ENODEV);
 	err = check_security(config);
 	if (err)
 		return ERR_PTR(err);

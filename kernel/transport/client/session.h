@@ -40,6 +40,7 @@ struct ibtrs_clt_session {
 	const struct ibtrs_stream_ops *stream;
 	void *priv;
 	u16 port;
+	u16 tcp_port;
 	struct ibtrs_security security;		/* the key may change, under the spinlock */
 	unsigned int queue_depth;		/* these three as asked for */
 	unsigned int max_queues;

@@ -30,6 +30,7 @@ IBTRS_SHOW(state, "%s", ibtrs_clt_session_state(session_of(kobj)))
 IBTRS_SHOW(protocol, "%s", session_of(kobj)->protocol->name)
 IBTRS_SHOW(protect, "%s", ibtrs_protection_name(session_of(kobj)->security.protection))
 IBTRS_SHOW(port, "%u", session_of(kobj)->port)
+IBTRS_SHOW(tcp_port, "%u", session_of(kobj)->tcp_port)
 IBTRS_SHOW(poll_queues, "%u", session_of(kobj)->nr_poll_queues)
 IBTRS_SHOW(queue_depth, "%u", READ_ONCE(session_of(kobj)->terms.queue_depth))
 IBTRS_SHOW(max_io_size, "%u", READ_ONCE(session_of(kobj)->terms.max_io_size))
@@ -253,6 +254,7 @@ static struct attribute *session_attrs[] = {
 	IBTRS_FILE_RW(reconnect_delay_ms),
 	IBTRS_FILE_RW(server_key),
 	IBTRS_FILE_RO(state),
+	IBTRS_FILE_RO(tcp_port),
 	IBTRS_FILE_RW(tos),
 	IBTRS_FILE_RW(user_queue_depth),
 	NULL

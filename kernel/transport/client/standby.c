@@ -170,7 +170,7 @@ void ibtrs_clt_review_standby(struct ibtrs_clt_path *path)
 {
 	struct ibtrs_clt_session *session = path->session;
 	enum ibtrs_clt_standby standby = IBTRS_CLT_IN_USE;
-	struct ibtrs_clt_link *link = path->link;
+	struct ibtrs_clt_link *best, *link = path->link;
 	struct ibtrs_report report = {};
 
 	if (link && link->joined) {
@@ -181,6 +181,7 @@ void ibtrs_clt_review_standby(struct ibtrs_clt_path *path)
 			put_on_probation(link, standby);
 		}
 		WRITE_ONCE(link->standby, standby);
+		WRITE_ONCE(link->priority, READ_ONCE(path->priority));
 	}
 	if (standby != path->standby)
 		announce(path, standby);
@@ -188,8 +189,10 @@ void ibtrs_clt_review_standby(struct ibtrs_clt_path *path)
 	mutex_lock(&session->mutex);
 	ibtrs_clt_spare_messages(session);
 	describe_bad_path(session, &report);
+	best = ibtrs_clt_working_link(session, NULL);
 	ibtrs_clt_for_each_link(link, session) {
-		report.on_standby = READ_ONCE(link->standby);
+		report.on_standby = READ_ONCE(link->standby) ||
+				    (best && ibtrs_clt_rank(link) > ibtrs_clt_rank(best));
 		if (session->protocol->report)
 			session->protocol->report(link, &report);
 	}

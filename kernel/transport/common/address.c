@@ -13,8 +13,39 @@
 #include "compat/kernel.h"
 
 #define PREFIX_RULE		"ip:<IPv4|IPv6> or gid:<GID>"
-#define ADDRESS_RULE		PREFIX_RULE "[%<P_Key>]"
+#define ADDRESS_RULE		PREFIX_RULE "[%<P_Key>], or tcp:<IPv4|IPv6>"
 #define PKEY_FULL_MEMBER	0x8000
+
+/**
+ * ibtrs_addr_mark_tcp() - make an IP address one that is reached by TCP
+ * @addr: the address. Any other kind stays as it is.
+ */
+void ibtrs_addr_mark_tcp(union ibtrs_addr *addr)
+{
+	struct sockaddr_in6 ip = addr->in6;
+
+	if (addr->sa.sa_family != AF_INET && addr->sa.sa_family != AF_INET6)
+		return;
+	addr->tcp.family = IBTRS_AF_TCP;
+	addr->tcp.ip = ip;
+}
+EXPORT_SYMBOL_GPL(ibtrs_addr_mark_tcp);
+
+/**
+ * ibtrs_addr_plain() - copy an address without any mark for TCP
+ * @addr: the address
+ * @plain: the copy
+ *
+ * Return: @plain.
+ */
+union ibtrs_addr *ibtrs_addr_plain(const union ibtrs_addr *addr, union ibtrs_addr *plain)
+{
+	*plain = *addr;
+	if (ibtrs_addr_is_tcp(addr))
+		plain->in6 = addr->tcp.ip;
+	return plain;
+}
+EXPORT_SYMBOL_GPL(ibtrs_addr_plain);
 
 static const void *address_bytes(const union ibtrs_addr *addr, unsigned int *bits)
 {
@@ -101,6 +132,16 @@ static bool parse_addr(const char *start, size_t length, union ibtrs_addr *addr)
 	return !zone || (addr->sa.sa_family == AF_INET6 && addr->in6.sin6_scope_id);
 }
 
+/* Either end of a path may say that it is TCP's. */
+static bool parse_end(const char *start, size_t length, union ibtrs_addr *addr, bool *tcp)
+{
+	size_t marked = str_has_prefix(start, "tcp:");
+
+	*tcp |= !!marked;
+	return parse_addr(start + marked, length - marked, addr) &&
+	       !(marked && addr->sa.sa_family == AF_IB);
+}
+
 static bool is_wildcard(const union ibtrs_addr *addr)
 {
 	unsigned int bits;
@@ -120,10 +161,11 @@ int ibtrs_parse_route(const char *text, struct ibtrs_route *route)
 {
 	const char *comma = strpbrk(text, ",@");
 	const char *dst = comma ? comma + 1 : text;
+	bool tcp = false;
 
 	memset(route, 0, sizeof(*route));
-	if ((comma && !parse_addr(text, comma - text, &route->src)) ||
-	    !parse_addr(dst, strlen(dst), &route->dst))
+	if ((comma && !parse_end(text, comma - text, &route->src, &tcp)) ||
+	    !parse_end(dst, strlen(dst), &route->dst, &tcp))
 		return ibtrs_refuse(-EINVAL,
 				    "\"%.140s\" is not a path; use [<source>,]<destination>, each %s",
 				    text, ADDRESS_RULE);
@@ -135,6 +177,10 @@ int ibtrs_parse_route(const char *text, struct ibtrs_route *route)
 				    text);
 	if (route->src.sa.sa_family == AF_IB && !share_pkey(&route->src, &route->dst))
 		return ibtrs_refuse(-EINVAL, "path %s has two P_Keys; use one for both ends", text);
+	if (tcp) {
+		ibtrs_addr_mark_tcp(&route->src);
+		ibtrs_addr_mark_tcp(&route->dst);
+	}
 	return 0;
 }
 EXPORT_SYMBOL_GPL(ibtrs_parse_route);
@@ -173,16 +219,20 @@ EXPORT_SYMBOL_GPL(ibtrs_parse_prefix);
  */
 const char *ibtrs_format_addr(const union ibtrs_addr *addr, char text[IBTRS_ADDR_TEXT_SIZE])
 {
+	const char *kind = ibtrs_addr_is_tcp(addr) ? "tcp" : "ip";
+	union ibtrs_addr plain;
+
+	addr = ibtrs_addr_plain(addr, &plain);
 	if (addr->sa.sa_family == AF_IB && pkey_of(addr) != IB_DEFAULT_PKEY_FULL)
 		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "gid:%pI6%%%04x", addr->ib.sib_addr.sib_raw,
 			 pkey_of(addr));
 	else if (addr->sa.sa_family == AF_IB)
 		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "gid:%pI6", addr->ib.sib_addr.sib_raw);
 	else if (addr->sa.sa_family == AF_INET6 && addr->in6.sin6_scope_id)
-		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "ip:%pI6c%%%u", &addr->in6.sin6_addr,
+		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "%s:%pI6c%%%u", kind, &addr->in6.sin6_addr,
 			 addr->in6.sin6_scope_id);
 	else if (addr->sa.sa_family != AF_UNSPEC)
-		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "ip:%pISc", addr);
+		snprintf(text, IBTRS_ADDR_TEXT_SIZE, "%s:%pISc", kind, addr);
 	else
 		*text = '\0';
 	return text;
@@ -210,7 +260,7 @@ EXPORT_SYMBOL_GPL(ibtrs_format_prefix);
 /**
  * ibtrs_prefix_contains() - whether an address lies within a prefix of its own family
  * @prefix: the prefix
- * @addr: the address
+ * @addr: the address, which counts without its mark for TCP
  *
  * Return: true if it does.
  */
@@ -218,11 +268,12 @@ bool ibtrs_prefix_contains(const struct ibtrs_prefix *prefix, const union ibtrs_
 {
 	unsigned int whole = prefix->bits / BITS_PER_BYTE;
 	unsigned int rest = prefix->bits % BITS_PER_BYTE;
+	union ibtrs_addr plain;
 	unsigned int bits;
 	const u8 *a = address_bytes(&prefix->base, &bits);
-	const u8 *b = address_bytes(addr, &bits);
+	const u8 *b = address_bytes(ibtrs_addr_plain(addr, &plain), &bits);
 
-	if (prefix->base.sa.sa_family != addr->sa.sa_family || memcmp(a, b, whole))
+	if (prefix->base.sa.sa_family != plain.sa.sa_family || memcmp(a, b, whole))
 		return false;
 	return !rest || !((a[whole] ^ b[whole]) >> (BITS_PER_BYTE - rest));
 }
@@ -237,12 +288,15 @@ EXPORT_SYMBOL_GPL(ibtrs_prefix_contains);
  */
 bool ibtrs_addr_equal(const union ibtrs_addr *a, const union ibtrs_addr *b)
 {
-	struct ibtrs_prefix only = { .base = *a };
+	struct ibtrs_prefix only;
+	union ibtrs_addr other;
 
-	address_bytes(a, &only.bits);
-	return ibtrs_prefix_contains(&only, b) &&
-	       (a->sa.sa_family != AF_IB || pkey_of(a) == pkey_of(b)) &&
-	       (a->sa.sa_family != AF_INET6 || a->in6.sin6_scope_id == b->in6.sin6_scope_id);
+	address_bytes(ibtrs_addr_plain(a, &only.base), &only.bits);
+	ibtrs_addr_plain(b, &other);
+	return a->sa.sa_family == b->sa.sa_family && ibtrs_prefix_contains(&only, b) &&
+	       (other.sa.sa_family != AF_IB || pkey_of(a) == pkey_of(b)) &&
+	       (other.sa.sa_family != AF_INET6 ||
+		only.base.in6.sin6_scope_id == other.in6.sin6_scope_id);
 }
 EXPORT_SYMBOL_GPL(ibtrs_addr_equal);
 

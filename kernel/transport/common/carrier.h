@@ -12,6 +12,9 @@
 
 #include <ibtrs/server.h>
 
+/* Data that starts within a page touches one more. */
+#define IBTRS_MAX_EXPOSED_PAGES (IBTRS_MAX_IO_SIZE / PAGE_SIZE + 1)
+
 struct ibtrs_conn;
 struct ibtrs_link;
 
@@ -46,6 +49,7 @@ struct ibtrs_conn_shape {
 	unsigned int max_uncompleted;	/* frames */
 	unsigned int small_exposures;	/* at once, for a client */
 	unsigned int large_exposures;
+	unsigned int nr_exposure_ids;
 	bool transfers;			/* for a server */
 };
 
@@ -63,6 +67,7 @@ struct ibtrs_exposure {
 	unsigned int nr_sg;
 	u32 size;
 	enum ibtrs_dir dir;
+	unsigned int id;		/* no other of its connection has it meanwhile */
 	const void *group;
 	bool leaves_room;		/* its group may hold only as many as are still free */
 	bool revoked;			/* by a frame from the server */
@@ -117,15 +122,18 @@ struct ibtrs_carrier {
 	void (*fence)(struct ibtrs_link *link);
 	void (*release)(struct ibtrs_link *link);
 
-	/* Progress. @kick runs in any context, and @poll with softirqs off. */
+	/* Progress. @kick runs in any context, and the others with softirqs off. */
 	void (*kick)(struct ibtrs_conn *conn);
+	/* Optional. Without it, no connection has caller_polls. */
 	unsigned int (*poll)(struct ibtrs_conn *conn);
+	/* Optional. It changes whenever bytes arrive or are acknowledged. Until the fence. */
+	u32 (*traffic)(struct ibtrs_conn *conn);
 
 	/* Frames. These and all below run under the connection's lock. */
 	void (*send)(struct ibtrs_conn *conn, const struct ibtrs_send *send);
-	/* Start the deferred work, with no frame behind it. */
+	/* Start the deferred work, with no frame behind it. Optional if there never is any. */
 	void (*push)(struct ibtrs_conn *conn);
-	/* Make the buffers of this poll's frames ready for others. */
+	/* Optional. Make the buffers of this poll's frames ready for others. */
 	void (*refill)(struct ibtrs_conn *conn);
 
 	/*

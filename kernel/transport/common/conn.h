@@ -2,7 +2,7 @@
 /*
  * A connection, as the carrier below it and the protocol above it both see it.
  *
- * Its poll runs with softirqs off, on one CPU at a time, so what only that touches needs no lock.
+ * Its poll runs on one CPU at a time, so what only that touches needs no lock.
  * Either the carrier and kicks start it, or with caller_polls only ibtrs_conn_poll() does.
  */
 #ifndef IBTRS_COMMON_CONN_H
@@ -18,7 +18,7 @@ enum ibtrs_conn_flags {
 	IBTRS_CONN_HEARTBEAT_DUE,
 };
 
-/* The carrier's calls upward. They come from the poll, without the lock. */
+/* The carrier's calls upward. They come from the poll, with softirqs off and without the lock. */
 struct ibtrs_conn_ops {
 	/* @revoked is NULL, or the key that the frame has made useless. */
 	void (*received)(struct ibtrs_conn *conn, const u8 *frame, u32 size, const u32 *revoked);

@@ -111,7 +111,8 @@ static void account_frames(struct ibtrs_channel *channel)
 	ibtrs_link_count(link, IBTRS_STAT_RECV_REFILLS, 1);
 	if (channel->flow.peer_credits <= 1)
 		ibtrs_link_count(link, IBTRS_STAT_RECV_RING_EMPTY, 1);
-	channel->conn.carrier->refill(&channel->conn);
+	if (channel->conn.carrier->refill)
+		channel->conn.carrier->refill(&channel->conn);
 }
 
 static void ibtrs_channel_polled(struct ibtrs_conn *conn)

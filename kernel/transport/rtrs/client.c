@@ -265,6 +265,7 @@ const struct ibtrs_clt_protocol ibtrs_clt_rtrs = {
 	.least_step_ms = 5000,
 	.control_conns = 1,
 	/* Two first paths at once would make two sessions of one name there. */
+	.needs_rdma = true,
 	.serialises_connects = true,
 	.new_conn = ibtrs_clt_rtrs_new_conn,
 	.prepare = ibtrs_clt_rtrs_prepare,

@@ -6,24 +6,22 @@
 
 #include "path.h"
 #include "transport/carrier/rdma/carrier.h"
-
-static const struct ibtrs_srv_protocol *const protocols[] = { &ibtrs_srv_native, &ibtrs_srv_rtrs };
+#include "transport/carrier/tcp/carrier.h"
 
 static const struct ibtrs_srv_protocol *protocol_of(const struct ibtrs_conn_request *request)
 {
 	u16 magic = ibtrs_peek_magic(request->data, request->size);
-	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(protocols); i++) {
-		if (protocols[i]->magic == magic)
-			return protocols[i];
-	}
-	return NULL;
+	if (IS_ENABLED(IBTRS_WITH_RDMA) && request->carrier == &ibtrs_rdma_carrier &&
+	    magic == ibtrs_srv_rtrs.magic)
+		return &ibtrs_srv_rtrs;
+	return magic == ibtrs_srv_native.magic ? &ibtrs_srv_native : NULL;
 }
 
-static int ibtrs_srv_requested(struct ibtrs_acceptor *acceptor, struct ibtrs_conn_request *request)
+static int ibtrs_srv_requested(struct ibtrs_acceptor *base, struct ibtrs_conn_request *request)
 {
-	struct ibtrs_srv_listener *listener = container_of(acceptor, typeof(*listener), acceptor);
+	struct ibtrs_srv_acceptor *acceptor = container_of(base, struct ibtrs_srv_acceptor, base);
+	struct ibtrs_srv_listener *listener = acceptor->listener;
 	const struct ibtrs_srv_protocol *protocol = protocol_of(request);
 	int err;
 
@@ -54,14 +52,16 @@ struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config)
 	if (!listener)
 		return ERR_PTR(-ENOMEM);
 	listener->config = *config;
-	listener->acceptor.port = config->port;
-	listener->acceptor.requested = ibtrs_srv_requested;
+	listener->tcp.listener = listener;
+	listener->tcp.base.requested = ibtrs_srv_requested;
+	listener->rdma = listener->tcp;
+	listener->rdma.base.port = config->port;
 	init_waitqueue_head(&listener->departed);
 	mutex_init(&listener->mutex);
 	INIT_LIST_HEAD(&listener->sessions);
 	INIT_LIST_HEAD(&listener->paths);
 
-	err = ibtrs_rdma_carrier.listen(&listener->acceptor);
+	err = IS_ENABLED(IBTRS_WITH_RDMA) ? ibtrs_rdma_carrier.listen(&listener->rdma.base) : 0;
 	if (err) {
 		pr_err("cannot listen on port %u: %pe\n", config->port, ERR_PTR(err));
 		ibtrs_srv_close(listener);
@@ -70,6 +70,30 @@ struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config)
 	return listener;
 }
 EXPORT_SYMBOL_GPL(ibtrs_srv_open);
+
+/**
+ * ibtrs_srv_listen_tcp() - start or stop accepting paths over TCP too
+ * @listener: the listener
+ * @port: where, on every address, or 0 to stop. Paths that it has accepted stay.
+ *
+ * The addresses of those paths are %IBTRS_AF_TCP. Callers must take turns, and may hold no lock
+ * that the service's callbacks take.
+ *
+ * Return: 0, or an errno, usually -EADDRINUSE. It then does not listen on TCP.
+ */
+int ibtrs_srv_listen_tcp(struct ibtrs_srv_listener *listener, u16 port)
+{
+	struct ibtrs_acceptor *acceptor = &listener->tcp.base;
+	int err;
+
+	ibtrs_tcp_carrier.unlisten(acceptor);
+	acceptor->port = port;
+	err = port ? ibtrs_tcp_carrier.listen(acceptor) : 0;
+	if (err)
+		ibtrs_tcp_carrier.unlisten(acceptor);
+	return err;
+}
+EXPORT_SYMBOL_GPL(ibtrs_srv_listen_tcp);
 
 /**
  * ibtrs_srv_close() - end every session of a listener, and free it
@@ -82,7 +106,9 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener)
 	struct ibtrs_srv_session *session;
 	struct ibtrs_srv_path *path;
 
-	ibtrs_rdma_carrier.unlisten(&listener->acceptor);
+	if (IS_ENABLED(IBTRS_WITH_RDMA))
+		ibtrs_rdma_carrier.unlisten(&listener->rdma.base);
+	ibtrs_srv_listen_tcp(listener, 0);
 
 	mutex_lock(&listener->mutex);
 	listener->closing = true;

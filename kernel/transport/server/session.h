@@ -33,9 +33,15 @@ struct ibtrs_srv_params {
 	bool always_invalidate;
 };
 
+struct ibtrs_srv_acceptor {
+	struct ibtrs_acceptor base;
+	struct ibtrs_srv_listener *listener;
+};
+
 struct ibtrs_srv_listener {
 	struct ibtrs_srv_config config;
-	struct ibtrs_acceptor acceptor;
+	struct ibtrs_srv_acceptor rdma;
+	struct ibtrs_srv_acceptor tcp;
 	wait_queue_head_t departed;		/* a path or a session has */
 
 	struct mutex mutex;			/* guards the rest, and orders events */

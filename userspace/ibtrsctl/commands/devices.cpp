@@ -23,14 +23,16 @@ Lines device_table(const DeviceList &list) {
 
 /// A map that gives no path asks the server of the session that exists.
 Discovery discover_for(Context &context, const MapSpec &spec) {
-    DiscoverSpec wish{spec.paths, spec.port, spec.tos, spec.server_key, spec.protect};
+    DiscoverSpec wish{spec.paths,      spec.port,    spec.tos,
+                      spec.server_key, spec.protect, spec.tcp_port};
     if (spec.protocol == "rtrs") {
         throw Error(Failure::invalid, "--all-paths", "does not work with protocol rtrs",
                     "Give each --path.");
     }
     if (spec.paths.empty() || context.reader.find_client_session(spec.session)) {
         const ClientSession session = context.reader.client_session(spec.session);
-        wish = {{}, session.port, session.tos, session.server_key, session.protect};
+        wish = {
+            {}, session.port, session.tos, session.server_key, session.protect, session.tcp_port};
         for (const ClientPath &path : session.paths) {
             wish.paths.push_back(parse_path(path.spec));
         }
@@ -50,7 +52,8 @@ void run_map(Context &context) {
                        .poll_queues = given.number_of(Place::client_session, "poll_queues"),
                        .take_over = given.has("--force"),
                        .server_key = given.value_of(Place::client_session, "server_key"),
-                       .protect = given.value_of(Place::client_session, "protect")};
+                       .protect = given.value_of(Place::client_session, "protect"),
+                       .tcp_port = given.number_of(Place::client_session, "tcp_port")};
     warn_of_foreign_sources(context, spec.paths);
     if (spec.server_key) {
         ensure_host_key(context);
@@ -58,7 +61,7 @@ void run_map(Context &context) {
     const Discovery found = given.has("--all-paths") ? discover_for(context, spec) : Discovery{};
     const Device device = context.control.map(spec);
     if (given.has("--all-paths")) {
-        for (const std::string &path : context.control.add_working_paths(device.session, found)) {
+        for (const std::string &path : context.control.add_working_paths(device, found)) {
             context.warn("left out the path to " + path);
         }
     }
@@ -72,8 +75,10 @@ Lines discovery_table(const Discovery &found) {
     }
     std::vector<Row> rows{heading({"EXPORT", "ACCESS", "SIZE", "HOLDER"})};
     for (const DiscoveredExport &exported : found.exports) {
-        rows.push_back({exported.name, exported.access + (exported.shared ? ",shared" : ""),
-                        format_bytes(static_cast<double>(exported.size_bytes)), exported.holder});
+        rows.push_back(
+            {exported.name,
+             exported.access + (exported.shared ? ",shared" : "") + (exported.tcp ? ",tcp" : ""),
+             format_bytes(static_cast<double>(exported.size_bytes)), exported.holder});
     }
     Lines lines = aligned(rows, 2, 3);
     lines.emplace_back(fmt::format("The server is at {}.", fmt::join(found.addresses, ", ")));
@@ -87,7 +92,8 @@ void run_discover(Context &context) {
                             given.number_of(place, "port"),
                             given.number_of(place, "tos"),
                             given.value_of(place, "server_key"),
-                            given.value_of(place, "protect")};
+                            given.value_of(place, "protect"),
+                            given.number_of(place, "tcp_port")};
     if (spec.server_key) {
         ensure_host_key(context);
     }
@@ -125,6 +131,7 @@ void run_device_revive(Context &context) {
 Commands device_commands() {
     constexpr Place session = Place::client_session;
     const Parameter server_key = option_for(attribute(session, "server_key"));
+    const Parameter tcp_port = option_for(attribute(session, "tcp_port"));
     const Parameter protect = option_for(attribute(session, "protect"));
     return {
         {.name = "discover",
@@ -134,7 +141,7 @@ Commands device_commands() {
          .parameters = {required(positional("ADDRESS", "[SOURCE,]DESTINATION, as for --path.",
                                             Offer::hosts)),
                         option_for(attribute(session, "port")),
-                        option_for(attribute(session, "tos")), server_key, protect},
+                        option_for(attribute(session, "tos")), tcp_port, server_key, protect},
          .example = "192.0.2.1",
          .kind = "discovery",
          .run = run_discover},
@@ -154,7 +161,7 @@ Commands device_commands() {
               option_for(attribute(Place::block_device, "access")),
               option_for(attribute(session, "port")), option_for(attribute(session, "protocol")),
               option_for(attribute(session, "tos")), option_for(attribute(session, "poll_queues")),
-              server_key, protect,
+              tcp_port, server_key, protect,
               flag("--all-paths", "Also try each other address of the server, in the first "
                                   "path's family, and keep the paths that work."),
               flag("--force",

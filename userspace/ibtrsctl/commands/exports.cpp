@@ -45,6 +45,9 @@ Lines export_table(const ExportList &list) {
         if (exported.allow_keys && exported.allow_keys->empty()) {
             lines.emplace_back(exported.name + " asks for a key, and allows none");
         }
+        if (exported.tcp == true) {
+            lines.emplace_back(exported.name + " is offered over TCP too");
+        }
         if (exported.min_protect.value_or("none") != "none") {
             lines.emplace_back(
                 fmt::format("{} needs --protect {}", exported.name, *exported.min_protect));
@@ -90,6 +93,7 @@ void run_export_add(Context &context) {
     spec.takeover = given.value_of(place, "takeover").value_or(spec.takeover);
     spec.stall_timeout_s = given.number_of(place, "stall_timeout_s").value_or(spec.stall_timeout_s);
     spec.allow_keys = keys;
+    spec.tcp = given.has("--tcp");
     spec.min_protect = given.value_of(place, "min_protect").value_or(spec.min_protect);
     if (keys || spec.min_protect == "encrypt") {
         ensure_host_key(context);
@@ -98,7 +102,8 @@ void run_export_add(Context &context) {
     if (context.system.lasting_path && !spec.rtrs) {
         spec.device = context.system.lasting_path(spec.device);
     }
-    context.control.start_server(given.number_of(Place::block_server_parameters, "port"));
+    context.control.start_server(given.number_of(Place::block_server_parameters, "port"),
+                                 given.number_of(Place::block_server_parameters, "tcp_port"));
     context.control.add_export(spec);
     if (const auto twins =
             wwid_twins(context.reader.export_named(spec.name), context.reader.exports());
@@ -179,7 +184,11 @@ std::vector<CutOffReport> cut_off_by_change(Context &context, const Export &expo
     for (CutOff &cut : distrusted_by(wanted.allow_keys, wanted.min_protect, exported, sessions)) {
         all.push_back({std::move(cut)});
     }
-    for (CutOff &cut : cut_off_by(wanted.allow, exported, sessions)) {
+    auto by_address = cut_off_by(wanted.allow, exported, sessions);
+    if (!wanted.tcp) {
+        std::ranges::move(cut_off_without_tcp(exported, sessions), std::back_inserter(by_address));
+    }
+    for (CutOff &cut : by_address) {
         if (std::ranges::count(all, cut.session, &CutOff::session) == 0) {
             all.push_back({std::move(cut)});
         }
@@ -201,11 +210,15 @@ void change_access(Context &context, const ExportSpec &current, const ExportSpec
     if (!wanted.allow_keys && current.allow_keys) {
         context.control.set_allowed_keys(wanted.name, std::nullopt);
     }
+    if (wanted.tcp != current.tcp) {
+        context.control.set_export_tcp(wanted.name, wanted.tcp);
+    }
 }
 
 void run_export_set(Context &context) {
     static constexpr std::array edits{"--allow",     "--allow-add",     "--allow-remove",
-                                      "--allow-key", "--allow-key-add", "--allow-key-remove"};
+                                      "--allow-key", "--allow-key-add", "--allow-key-remove",
+                                      "--tcp",       "--no-tcp"};
     const Arguments &given = context.arguments;
     const Settings settings = given.optional_settings(Place::block_export);
     if (settings.empty() &&
@@ -220,12 +233,18 @@ void run_export_set(Context &context) {
     wanted.allow_keys = edited_keys(given, exported);
     wanted.min_protect =
         given.value_of(Place::block_export, "min_protect").value_or(wanted.min_protect);
+    if (given.has("--tcp") && given.has("--no-tcp")) {
+        throw Error(Failure::invalid, "the command line", "has both --tcp and --no-tcp",
+                    "Give one.");
+    }
+    wanted.tcp = (wanted.tcp || given.has("--tcp")) && !given.has("--no-tcp");
 
     ExportList report;
     report.cut_off = cut_off_by_change(context, exported, wanted);
     if (dry_run) {
         exported.allow = wanted.allow;
         exported.allow_keys = wanted.allow_keys;
+        exported.tcp = wanted.tcp;
     } else {
         context.control.set_export(exported.name, settings);
         change_access(context, spec_of(exported), wanted);
@@ -410,6 +429,7 @@ Commands export_commands() {
     const Parameter allow_key =
         keys("--allow-key", "The public keys that may use it, from an address that may.");
     const Parameter min_protect = option_for(attribute(place, "min_protect"));
+    const Parameter tcp = flag("--tcp", "Offer it over TCP too, to the same addresses and keys.");
     const Parameter takeover = option_for(attribute(place, "takeover"));
     const Parameter stall_timeout = option_for(attribute(place, "stall_timeout_s"));
     Commands all{
@@ -428,7 +448,8 @@ Commands export_commands() {
                                "An id that proves to clients that this is the same disk after a "
                                "reboot, in place of the disk's own."),
                         flag("--rtrs", "Admit mainline RNBD clients too."), takeover, stall_timeout,
-                        option_for(attribute(Place::block_server_parameters, "port"))},
+                        option_for(attribute(Place::block_server_parameters, "port")), tcp,
+                        option_for(attribute(Place::block_server_parameters, "tcp_port"))},
          .example = "vol0 /dev/nvme0n1 --allow 192.0.2.0/24,198.51.100.0/24",
          .kind = "export_list",
          .run = run_export_add},
@@ -452,8 +473,8 @@ Commands export_commands() {
                         keys("--allow-key-add", "Keys to add to the list."),
                         keys("--allow-key-remove",
                              "Keys to revoke. Without its last, it allows nobody."),
-                        min_protect, takeover, stall_timeout,
-                        flag("--dry-run", "Only say whom it would cut off.")},
+                        min_protect, tcp, flag("--no-tcp", "Stop offering it over TCP."), takeover,
+                        stall_timeout, flag("--dry-run", "Only say whom it would cut off.")},
          .example = "vol0 --allow-add 192.0.2.7",
          .kind = "export_list",
          .run = run_export_set}};

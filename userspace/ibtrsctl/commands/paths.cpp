@@ -50,6 +50,13 @@ void run_path_add(Context &context) {
     confirm_paths(context, Side::client, session);
 }
 
+void run_path_set(Context &context) {
+    const ClientPath path = selected_client_path(context);
+    context.control.set_path_priority(
+        path, context.arguments.number_of(Place::client_path, "priority").value_or(0));
+    confirm_paths(context, Side::client, path.session);
+}
+
 void run_path_remove(Context &context) {
     const ClientPath path = selected_client_path(context);
     context.control.remove_path(path, context.arguments.force());
@@ -90,11 +97,19 @@ Commands path_commands() {
              .description = "Runs on the client. The path connects in the background.",
              .parameters = {session, required(positional("PATH",
                                                          "[SOURCE,]DESTINATION, as addresses or "
-                                                         "host names.",
+                                                         "host names. Put tcp: before it for TCP.",
                                                          Offer::hosts))},
              .example = "store 198.51.100.2,198.51.100.1",
              .kind = "path_list",
              .run = run_path_add},
+            {.name = "path set",
+             .summary = "Change a path's priority.",
+             .description = "Runs on the client. I/O moves at once.",
+             .parameters = {session, path,
+                            required(option_for(attribute(Place::client_path, "priority")))},
+             .example = "store 198.51.100.1 --priority 30",
+             .kind = "path_list",
+             .run = run_path_set},
             {.name = "path remove",
              .summary = "Remove a path from a session.",
              .description = "Runs on the client. Requests on the path move to the others.",

@@ -48,8 +48,14 @@ std::vector<RdsPeer> selected_peers(Context &context) {
     return peers;
 }
 
-std::optional<std::int64_t> given_rds_port(const Context &context) {
-    return context.arguments.number_of(Place::rds_parameters, "port");
+/// What the module is to be loaded with.
+RdsSpec given_module(const Context &context) {
+    constexpr Place place = Place::rds_parameters;
+    const Arguments &given = context.arguments;
+    return {.port = given.number_of(place, "port"),
+            .allow = {},
+            .carriers = given.value_of(place, "carriers"),
+            .tcp_port = given.number_of(place, "tcp_port")};
 }
 
 void run_rds_peers(Context &context) {
@@ -57,10 +63,10 @@ void run_rds_peers(Context &context) {
 }
 
 void run_rds_add_path(Context &context) {
-    const auto port = given_rds_port(context);
+    const RdsSpec module = given_module(context);
     const PathSpec path = parse_path(context.arguments.at("PATH"), context.system.resolve);
     const RdsPair pair = selected_pair(context);
-    context.control.add_rds_path(pair, path, {port, std::nullopt});
+    context.control.add_rds_path(pair, path, module);
     if (const auto rds = context.reader.find_rds();
         rds && rds->allow == std::vector<std::string>{"any"}) {
         context.warn(
@@ -105,13 +111,14 @@ void run_rds_remove_path(Context &context) {
 }
 
 void run_rds_allow(Context &context) {
-    const auto port = given_rds_port(context);
+    RdsSpec module = given_module(context);
     const auto allow = allow_list_of(context, {context.arguments.at("LIST")});
-    // The port alone first, so that a command that is refused leaves the list as it was.
-    if (port && context.reader.find_rds()) {
-        context.control.start_rds({port, std::nullopt});
+    // Without the list first, so that a command that is refused leaves that as it was.
+    if (context.reader.find_rds()) {
+        context.control.start_rds(module);
     }
-    context.control.start_rds({port, allow});
+    module.allow = allow;
+    context.control.start_rds(module);
     context.confirm(RdsAllowList{context.reader.rds().allow});
 }
 
@@ -128,6 +135,8 @@ void run_rds_keys(Context &context) {
 
 Commands rds_peer_commands() {
     const Parameter port = option_for(attribute(Place::rds_parameters, "port"));
+    const Parameter carriers = option_for(attribute(Place::rds_parameters, "carriers"));
+    const Parameter tcp_port = option_for(attribute(Place::rds_parameters, "tcp_port"));
     const Parameter path = required(
         positional("PATH", "[SOURCE,]DESTINATION, as addresses or host names.", Offer::hosts));
     const Parameter only_local =
@@ -146,7 +155,8 @@ Commands rds_peer_commands() {
          .description = "Loads ibtrs_rds if need be. The first path joins the pair's own "
                         "addresses. A further one is kept with or without a session. To start "
                         "a session while the first path is down, both hosts need it.",
-         .parameters = {required(peer_parameter()), path, local_parameter(), port},
+         .parameters = {required(peer_parameter()), path, local_parameter(), port, carriers,
+                        tcp_port},
          .example = "192.0.2.1 198.51.100.2,198.51.100.1",
          .kind = "rds_peer_list",
          .run = run_rds_add_path},
@@ -165,7 +175,7 @@ Commands rds_peer_commands() {
          .parameters = {required(positional(
                             "LIST", "Networks, addresses and host names joined by commas, or any.",
                             Offer::hosts)),
-                        port},
+                        port, carriers, tcp_port},
          .example = "192.0.2.0/24,198.51.100.0/24",
          .kind = "rds_allow_list",
          .run = run_rds_allow},

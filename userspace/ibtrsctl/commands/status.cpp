@@ -44,9 +44,13 @@ void draw_tree(std::vector<Row> &rows, const std::string &title, std::vector<Bra
     }
 }
 
-Row path_leaf(const ClientPath &path) {
-    const std::string detail = path.connected() ? fmt::format("{}, rtt {}", format_adapter(path),
-                                                              format_duration(path.rtt_us))
+Row path_leaf(const ClientPath &path, const ClientSession &session) {
+    const bool is_backup = std::ranges::any_of(session.paths, [&](const ClientPath &other) {
+        return other.connected() && other.standby == "none" && other.priority < path.priority;
+    });
+    const std::string detail = path.connected() ? fmt::format("{}, rtt {}{}", format_adapter(path),
+                                                              format_duration(path.rtt_us),
+                                                              is_backup ? ", in reserve" : "")
                                                 : path.last_failure.value_or("");
     const std::string before = path.connected() || detail.empty() ? "" : detail + "; ";
     return {"path " + path.name, state_text(path.phase),
@@ -73,7 +77,7 @@ std::vector<Branch> client_branches(const Snapshot &snapshot) {
                          session.port, session.mp_policy,
                          security_of(session.protect, session.server_key))}};
         for (const ClientPath &path : session.paths) {
-            branch.leaves.push_back(path_leaf(path));
+            branch.leaves.push_back(path_leaf(path, session));
         }
         if (const auto own = disks.extract(session.name)) {
             branch.leaves.insert(branch.leaves.end(), own.mapped().begin(), own.mapped().end());
@@ -152,7 +156,9 @@ Lines status_tree(const Snapshot &snapshot, bool unicode) {
     }
     if (auto branches = server_branches(snapshot); !branches.empty() || snapshot.listen_port) {
         const auto port = snapshot.listen_port;
-        draw_tree(server, port ? fmt::format("Server, on port {}", *port) : "Server",
+        const bool tcp = std::ranges::count(snapshot.exports, true, &Export::tcp) > 0;
+        const auto also = tcp ? fmt::format(" and TCP port {}", snapshot.tcp_port.value_or(0)) : "";
+        draw_tree(server, port ? fmt::format("Server, on port {}{}", *port, also) : "Server",
                   std::move(branches), unicode);
     }
     Lines lines = aligned(client);

@@ -67,6 +67,7 @@ PathSpec joined(Address source, Address destination, std::string_view text) {
         }
         source.zone = destination.zone = std::max(source.zone, destination.zone);
     }
+    source.tcp = destination.tcp = source.tcp || destination.tcp;
     return {std::move(source), std::move(destination)};
 }
 
@@ -110,7 +111,7 @@ std::string Address::bare() const {
 }
 
 std::string Address::text() const {
-    return family == Family::gid ? bare() : "ip:" + bare();
+    return family == Family::gid ? bare() : (tcp ? "tcp:" : "ip:") + bare();
 }
 
 std::string PathSpec::text() const {
@@ -147,7 +148,8 @@ std::optional<Address> parse_address(std::string_view text) {
         address.family = Address::Family::gid;
         text.remove_prefix(4);
     } else {
-        text.remove_prefix(prefix.starts_with("ip:") ? 3 : 0);
+        address.tcp = prefix == "tcp:";
+        text.remove_prefix(address.tcp ? 4 : prefix.starts_with("ip:") ? 3 : 0);
         if (text.find(':') != std::string_view::npos) {
             address.family = Address::Family::ipv6;
         }
@@ -173,11 +175,17 @@ std::vector<Address> parse_host(std::string_view text, const Resolver &resolve) 
     if (auto address = parse_address(text)) {
         return {*address};
     }
-    if (resolve && is_host_name(text)) {
-        return resolve(std::string(text));
+    const bool tcp = lower_case(text).starts_with("tcp:");
+    if (const auto host = text.substr(tcp ? 4 : 0); resolve && is_host_name(host)) {
+        auto addresses = resolve(std::string(host));
+        for (Address &address : addresses) {
+            address.tcp = tcp;
+        }
+        return addresses;
     }
     throw Error(Failure::invalid, in_quotes(text), "is not an address or a host name",
-                "Write it like 192.0.2.1, ip:2001:db8::1, gid:fe80::2:c903:1:2 or a host's name.");
+                "Write it like 192.0.2.1, ip:2001:db8::1, tcp:192.0.2.1, gid:fe80::2:c903:1:2 or a "
+                "host's name.");
 }
 
 PathSpec parse_path(std::string_view text, const Resolver &resolve) {

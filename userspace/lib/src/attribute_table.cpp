@@ -62,6 +62,7 @@ constexpr auto causes = std::to_array<Choice>(
      {"evicted"},    {"record"},      {"too_many"},     {"io_error"},       {"key"},
      {"unprotected"}});
 constexpr auto protections = std::to_array<Choice>({{"none"}, {"checksum"}, {"encrypt"}});
+constexpr auto carriers = std::to_array<Choice>({{"rdma"}, {"both"}, {"tcp"}});
 constexpr auto wwid_sources = std::to_array<Choice>({{"operator"}, {"disk"}, {"none"}});
 constexpr auto peer_states = std::to_array<Choice>({{"connected"}, {"connecting"}, {"idle"}});
 constexpr auto roles = std::to_array<Choice>({{"client"}, {"server"}, {"none"}});
@@ -97,6 +98,8 @@ constexpr auto rows = std::to_array<Attribute>({
      "Whether all, some or none of the paths are connected.", {}, session_states},
     {client_session, "protocol", ro, choice, "The wire protocol.", {}, protocols, "native"},
     {client_session, "port", ro, integer, "The server's port.", ports, {}, "1234"},
+    since_0_2({client_session, "tcp_port", ro, integer, "The server's port for tcp: paths.", ports, {},
+     "1244"}),
     {client_session, "poll_queues", ro, integer,
      "Queues for polled I/O, as with io_uring's IOPOLL. Each is one more connection on every path.",
      {0, 64}, {}, "0"},
@@ -144,6 +147,9 @@ constexpr auto rows = std::to_array<Attribute>({
     {client_path, "dst_addr", ro, address, "The server's address."},
     {client_path, "hca_name", ro, text, about_hca_name},
     {client_path, "hca_port", ro, integer, about_hca_port},
+    since_0_2({client_path, "priority", rw, integer,
+     "Of the sound paths, only those with the lowest carry I/O.\nIt starts at 10 for RDMA, and 20 for "
+     "TCP.", {0, 255}}),
     {client_path, "rtt_us", ro, integer,
      "The round-trip time in microseconds.\nIt is 0 until it has been measured."},
     since_0_2({client_path, "connections", ro, integer,
@@ -233,7 +239,8 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {block_server, "add_export", rw, action,
      "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] "
-     "[takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=LIST] [min_protect=LEVEL]`` "
+     "[takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=LIST] [min_protect=LEVEL] "
+     "[tcp=0|1]`` "
      "to export a disk. A writable export "
      "claims the device, so a mounted one gives EBUSY. EEXIST if the name is taken, ENOENT or "
      "ENOTBLK if the device is no disk. The record must exist, and may be empty."},
@@ -259,6 +266,9 @@ constexpr auto rows = std::to_array<Attribute>({
      "is ``nobody``. There are at most 48."}),
     since_0_2({block_export, "min_protect", rw, choice,
      "The least protection that a session needs to use the export.", {}, protections, "none"}),
+    since_0_2({block_export, "tcp", rw, boolean,
+     "Whether paths over TCP may use the export. The server listens on TCP while any export says so.",
+     {}, {}, "0"}),
     {block_export, "sessions", ro, user_list,
      "Who has the export open.\nThe file has a ``<session> <rw|ro>`` line for each."},
     since_0_2({block_export, "state", ro, choice,
@@ -298,7 +308,7 @@ constexpr auto rows = std::to_array<Attribute>({
      "is free at once. With force it waits for the disk's release for only a second."},
 
     {block_client, "map_device", rw, action,
-     "Write ``session=S path=P [path=P...] export=N [access=rw|ro] [port=N] "
+     "Write ``session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [tcp_port=N] "
      "[protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1] [server_key=KEY] [protect=LEVEL]`` "
      "to map an export. With force "
      "it takes the export from any other writer. It needs one working "
@@ -310,12 +320,12 @@ constexpr auto rows = std::to_array<Attribute>({
      "EKEYREJECTED (it refuses this host's key or protection), ENOPROTOOPT (it is too old for "
      "them), ECONNREFUSED, EHOSTUNREACH, ETIMEDOUT."},
     since_0_2({block_client, "discover", rw, action,
-     "Write ``path=P [path=P...] [port=N] [tos=N] [server_key=KEY] [protect=LEVEL]`` to ask a "
+     "Write ``path=P [path=P...] [port=N] [tcp_port=N] [tos=N] [server_key=KEY] [protect=LEVEL]`` to ask a "
      "server what this host may open. It returns when ``discovered`` has the answer, and fails as "
      "map_device does, or with EOPNOTSUPP for a server that is too old."}),
     since_0_2({block_client, "discovered", Access::root_reads, text,
      "The last discovery's answer. Hold flock() on it from before the write until it has been read."
-     "\nIt has lines ``address <address>`` and ``export <name> <bytes> <rw|ro> <shared> [<holder>]``."}),
+     "\nIt has lines ``address <address>`` and ``export <name> <bytes> <rw|ro> <shared> <tcp> [<holder>]``."}),
     {block_client, "devices/<session>/<export>", ro, link,
      "Leads to the mapped disk. A device's path has ! for each /."},
 
@@ -417,6 +427,8 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {block_server_parameters, "port", ro, integer,
      "The port that the block server listens on.", ports, {}, "1234", "listen_port"},
+    since_0_2({block_server_parameters, "tcp_port", ro, integer,
+     "The port that the block server listens on for TCP.", ports, {}, "1244"}),
 
     since_0_2({block_client_parameters, "host_id", rw, text,
      "What tells this host from others of its name, across reboots. It counts for later maps. "
@@ -424,6 +436,11 @@ constexpr auto rows = std::to_array<Attribute>({
 
     {rds_parameters, "port", ro, integer,
      "The port that RDS listens on and dials, the same on every host.", ports, {}, "1236"},
+    since_0_2({rds_parameters, "carriers", ro, choice,
+     "What joins a peer's two addresses. Only with both or tcp does RDS listen on TCP.", {}, carriers,
+     "rdma"}),
+    since_0_2({rds_parameters, "tcp_port", ro, integer,
+     "The port that RDS uses for TCP, the same on every host.", ports, {}, "1246"}),
     {rds_parameters, "allow", rw, allow_list,
      "The peers that RDS talks to. The source of each incoming path must match too.\nIt is any "
      "unless given at loading, and a change takes effect at once."},

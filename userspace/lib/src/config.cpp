@@ -19,7 +19,8 @@ ExportSpec spec_of(const Export &exported) {
             .takeover = exported.takeover.value_or(ExportSpec{}.takeover),
             .stall_timeout_s = exported.stall_timeout_s.value_or(ExportSpec{}.stall_timeout_s),
             .allow_keys = parse_key_list({key_list_text(exported.allow_keys)}, "a key"),
-            .min_protect = exported.min_protect.value_or(ExportSpec{}.min_protect)};
+            .min_protect = exported.min_protect.value_or(ExportSpec{}.min_protect),
+            .tcp = exported.tcp.value_or(false)};
 }
 
 DeviceConfig config_of(const Device &device) {
@@ -40,7 +41,12 @@ RdsConfig config_of(const Rds &rds) {
         }
     }
     const auto keys = rds.keys.empty() ? std::nullopt : std::optional(parse_rds_keys(rds.keys));
-    return {{rds.port, parse_allow_list(rds.allow), keys}, std::move(peers)};
+    RdsSpec module{rds.port, parse_allow_list(rds.allow), keys};
+    if (rds.carriers.value_or("rdma") != "rdma") {
+        module.carriers = rds.carriers;
+        module.tcp_port = rds.tcp_port;
+    }
+    return {std::move(module), std::move(peers)};
 }
 
 Config config_of(const Snapshot &snapshot) {
@@ -64,15 +70,22 @@ Config config_of(const Snapshot &snapshot) {
                             .devices = devices[session.name],
                             .poll_queues = session.poll_queues,
                             .server_key = session.server_key,
-                            .protect = session.protect.value_or("none")};
+                            .protect = session.protect.value_or("none"),
+                            .tcp_port = session.tcp_port.value_or(default_tcp_port)};
         for (const ClientPath &path : session.paths) {
-            saved.paths.push_back(parse_path(path.spec));
+            const PathSpec &spec = saved.paths.emplace_back(parse_path(path.spec));
+            if (path.priority && path.priority != spec.usual_priority()) {
+                saved.priorities[spec.text()] = *path.priority;
+            }
         }
         // No cap must stay no cap when the next negotiation gives another depth.
         if (session.user_queue_depth >= session.queue_depth) {
             saved.settings.erase("user_queue_depth");
         }
         config.sessions->push_back(std::move(saved));
+    }
+    if (snapshot.tcp_port != default_tcp_port) {
+        config.tcp_port = snapshot.tcp_port;
     }
     if (snapshot.rds) {
         config.rds = config_of(*snapshot.rds);

@@ -166,7 +166,7 @@ ExportSpec parse_claim(const Node &node) {
 ExportSpec parse_export(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::block_export;
     node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid", "disk_id",
-                      "takeover", "stall_timeout_s", "allow_keys", "min_protect"});
+                      "takeover", "stall_timeout_s", "allow_keys", "min_protect", "tcp"});
     ExportSpec spec = parse_claim(node);
     spec.allow = parse_allow(node.at("allow"), resolve);
     spec.shared = node.setting(place, "shared") == "1";
@@ -180,6 +180,7 @@ ExportSpec parse_export(const Node &node, const Resolver &resolve) {
         spec.allow_keys = parse_key_list(texts_of(*keys), keys->key());
     }
     spec.min_protect = node.setting(place, "min_protect");
+    spec.tcp = node.setting(place, "tcp") == "1";
     return spec;
 }
 
@@ -236,10 +237,28 @@ void parse_security(const Node &node, SessionConfig &session) {
     }
 }
 
+void parse_priorities(const Node &list, const Resolver &resolve, SessionConfig &session) {
+    for (const Node &node : list.items()) {
+        node.expect_keys({"path", "priority"});
+        const Node path = node.at("path");
+        const std::string text = path.text();
+        const PathSpec spec = path.parsed([&] { return parse_path(text, resolve); });
+        const auto priority =
+            std::stoll(node.at("priority").checked(attribute(Place::client_path, "priority")));
+        if (std::ranges::count(session.paths, spec) == 0) {
+            path.refuse("is none of the session's paths", "Write it as it stands there.");
+        }
+        if (!session.priorities.emplace(spec.text(), priority).second) {
+            path.refuse("repeats " + in_quotes(text), "Keep one of the two.");
+        }
+    }
+}
+
 SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     constexpr Place place = Place::client_session;
-    std::vector<std::string_view> keys{"name",        "paths",   "port",       "protocol",
-                                       "poll_queues", "devices", "server_key", "protect"};
+    std::vector<std::string_view> keys{"name",        "paths",     "port",       "protocol",
+                                       "poll_queues", "devices",   "server_key", "protect",
+                                       "tcp_port",    "priorities"};
     for (const Attribute *setting : settings_of(place)) {
         keys.push_back(setting->key());
     }
@@ -249,6 +268,10 @@ SessionConfig parse_session(const Node &node, const Resolver &resolve) {
     session.name = name_at(node, "name");
     session.paths = parse_paths(node.at("paths"), max_paths, resolve);
     session.port = std::stoll(node.setting(place, "port"));
+    session.tcp_port = std::stoll(node.setting(place, "tcp_port"));
+    if (const auto priorities = node.find("priorities")) {
+        parse_priorities(*priorities, resolve, session);
+    }
     session.protocol = node.setting(place, "protocol");
     session.poll_queues = std::stoll(node.setting(place, "poll_queues"));
     for (const Attribute *setting : settings_of(place)) {
@@ -287,7 +310,7 @@ RdsPeerConfig parse_rds_peer(const Node &node, const Resolver &resolve) {
 
 RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
                     const Resolver &resolve) {
-    node.expect_keys({"port", "allow", "keys", "peers"});
+    node.expect_keys({"port", "allow", "keys", "peers", "carriers", "tcp_port"});
     RdsConfig rds;
     if (const auto port = node.find("port")) {
         rds.module.port = std::stoll(node.setting(Place::rds_parameters, "port"));
@@ -301,6 +324,12 @@ RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
     if (const auto keys = node.find("keys")) {
         const auto lists = texts_of(*keys);
         rds.module.keys = keys->parsed([&] { return parse_rds_keys(lists, resolve); });
+    }
+    if (node.find("carriers")) {
+        rds.module.carriers = node.setting(Place::rds_parameters, "carriers");
+    }
+    if (node.find("tcp_port")) {
+        rds.module.tcp_port = std::stoll(node.setting(Place::rds_parameters, "tcp_port"));
     }
     if (const auto peers = node.find("peers")) {
         rds.peers = distinct_entries(
@@ -319,10 +348,14 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
                        fmt::format("This release reads versions {} and {}.", config_version,
                                    latest_config_version));
     }
-    top.expect_keys({"$schema", "version", "listen_port", "exports", "sessions", "rds"});
+    top.expect_keys(
+        {"$schema", "version", "listen_port", "tcp_port", "exports", "sessions", "rds"});
     Config config;
     if (top.find("listen_port")) {
         config.listen_port = std::stoll(top.setting(Place::block_server_parameters, "port"));
+    }
+    if (top.find("tcp_port")) {
+        config.tcp_port = std::stoll(top.setting(Place::block_server_parameters, "tcp_port"));
     }
     if (const auto exports = top.find("exports")) {
         config.exports = parse_exports(*exports, resolve);
@@ -376,10 +409,14 @@ void add_unless_usual(Json &json, const char *key, const auto &value, const auto
 bool needs_version_2(const Json &json) {
     static constexpr std::array newer{"disk_id",      "takeover",   "stall_timeout_s",
                                       "io_timeout_s", "allow_keys", "min_protect",
-                                      "protect",      "keys"};
+                                      "protect",      "keys",       "tcp",
+                                      "tcp_port",     "priorities", "carriers"};
+    const auto has_tcp_path = [&] {
+        return json.contains("paths") && json["paths"].dump().find("\"tcp:") != std::string::npos;
+    };
     return json.is_structured() &&
            (std::ranges::any_of(newer, [&](const char *key) { return json.contains(key); }) ||
-            std::any_of(json.begin(), json.end(), needs_version_2));
+            has_tcp_path() || std::any_of(json.begin(), json.end(), needs_version_2));
 }
 
 Json export_json(const ExportSpec &spec) {
@@ -400,6 +437,7 @@ Json export_json(const ExportSpec &spec) {
         json["allow_keys"] = *spec.allow_keys;
     }
     add_unless_usual(json, "min_protect", spec.min_protect, ExportSpec{}.min_protect);
+    add_unless_usual(json, "tcp", spec.tcp, false);
     return json;
 }
 
@@ -416,6 +454,10 @@ Json session_json(const SessionConfig &session) {
     json["name"] = session.name;
     json["paths"] = paths_json(session.paths);
     json["port"] = session.port;
+    add_unless_usual(json, "tcp_port", session.tcp_port, default_tcp_port);
+    for (const auto &[path, priority] : session.priorities) {
+        json["priorities"].push_back({{"path", path}, {"priority", priority}});
+    }
     json["protocol"] = session.protocol;
     json["poll_queues"] = session.poll_queues;
     if (session.server_key) {
@@ -454,6 +496,12 @@ Json rds_json(const RdsConfig &rds) {
     }
     if (rds.module.keys) {
         json["keys"] = *rds.module.keys;
+    }
+    if (rds.module.carriers) {
+        json["carriers"] = *rds.module.carriers;
+    }
+    if (rds.module.tcp_port) {
+        json["tcp_port"] = *rds.module.tcp_port;
     }
     if (rds.peers) {
         Json &list = json["peers"] = Json::array();
@@ -513,6 +561,9 @@ std::string format_config(const Config &config) {
     json["version"] = config_version;
     if (config.listen_port) {
         json["listen_port"] = *config.listen_port;
+    }
+    if (config.tcp_port) {
+        json["tcp_port"] = *config.tcp_port;
     }
     const auto add_list = [&](const char *key, const auto &entries, const auto &to_json) {
         if (entries) {

@@ -27,7 +27,7 @@ struct SettingsCollector {
     void record(std::string_view) {}
     void field(std::string_view, auto, std::string_view) {}
     template <typename Value> void file(const Attribute &attribute, Value ClientSession::*member) {
-        if constexpr (!std::is_same_v<Value, std::optional<std::string>>) {
+        if constexpr (!requires(Value value) { value.has_value(); }) {
             if (attribute.access == Access::read_write) {
                 settings[std::string(attribute.file)] = fmt::to_string(session.*member);
             }
@@ -55,6 +55,10 @@ std::vector<std::string> files_to_write(const Settings &current, const Settings 
 std::string map_options(const MapSpec &spec) {
     std::string options = "session=" + checked_name(spec.session, "a session's name");
     for (const PathSpec &path : spec.paths) {
+        if (path.destination.tcp && spec.protocol == "rtrs") {
+            throw Error(Failure::invalid, "path " + path.text(), "cannot speak rtrs",
+                        "Mainline's protocol needs RDMA. Leave out tcp:, or --protocol.");
+        }
         options += " path=" + path.text();
     }
     // A mainline server is asked for a device's path.
@@ -65,6 +69,10 @@ std::string map_options(const MapSpec &spec) {
     options += checked_option(Place::block_device, "access", spec.access);
     if (spec.port) {
         options += checked_option(Place::client_session, "port", std::to_string(*spec.port));
+    }
+    if (spec.tcp_port) {
+        options +=
+            checked_option(Place::client_session, "tcp_port", std::to_string(*spec.tcp_port));
     }
     if (spec.protocol) {
         options += checked_option(Place::client_session, "protocol", *spec.protocol);
@@ -234,6 +242,13 @@ void Control::protect_last_path(Side side, const Path &path, Force force) const 
 
 void Control::set_path_source(const ClientPath &path, const PathSpec &spec) const {
     write_or_throw(layout::path(Side::client, path) + "/set_source", spec.text(),
+                   path_object(path));
+}
+
+void Control::set_path_priority(const ClientPath &path, std::int64_t priority) const {
+    write_or_throw(layout::path(Side::client, path) + "/priority",
+                   checked_value(attribute(Place::client_path, "priority"),
+                                 std::to_string(priority), "the priority"),
                    path_object(path));
 }
 

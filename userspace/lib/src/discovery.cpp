@@ -3,6 +3,7 @@
 #include "ibtrs/descriptor.h"
 #include "ibtrs/files.h"
 #include "ibtrs/reader.h"
+#include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 #include "refusals.h"
 #include "settings.h"
@@ -25,13 +26,13 @@ Discovery parse_discovered(std::string_view text) {
         const auto words = split(line);
         if (words.size() == 2 && words[0] == "address") {
             found.addresses.emplace_back(words[1]);
-        } else if (words.size() >= 5 && words[0] == "export") {
+        } else if (words.size() >= 6 && words[0] == "export") {
             found.exports.push_back({std::string(words[1]),
                                      parse_number<std::int64_t>(words[2]).value_or(0),
-                                     std::string(words[3]), words[4] == "1"});
+                                     std::string(words[3]), words[4] == "1", words[5] == "1"});
             // A host's name may have blanks.
-            if (words.size() > 5) {
-                found.exports.back().holder = std::string(words[5].data(), line.end());
+            if (words.size() > 6) {
+                found.exports.back().holder = std::string(words[6].data(), line.end());
             }
         }
     }
@@ -39,7 +40,8 @@ Discovery parse_discovered(std::string_view text) {
 }
 
 /// A second family would only give a second path over each link.
-std::vector<PathSpec> untried_paths(const ClientSession &session, const Discovery &found) {
+std::vector<PathSpec> untried_paths(const ClientSession &session, const Discovery &found,
+                                    bool tcp) {
     std::vector<Address> used;
     for (const ClientPath &path : session.paths) {
         used.push_back(parse_path(path.spec).destination);
@@ -47,7 +49,10 @@ std::vector<PathSpec> untried_paths(const ClientSession &session, const Discover
     const bool ipv6 = !used.empty() && used.front().family == Address::Family::ipv6;
     std::vector<PathSpec> paths;
     for (const std::string &text : found.addresses) {
-        const auto address = parse_address(text);
+        auto address = parse_address(text);
+        if (address) {
+            address->tcp = tcp;
+        }
         if (address && (address->family == Address::Family::ipv6) == ipv6 &&
             std::ranges::count(used, *address) == 0) {
             used.push_back(*address);
@@ -74,7 +79,8 @@ Discovery Control::discover(const DiscoverSpec &spec) const {
     for (const PathSpec &path : spec.paths) {
         options += " path=" + path.text();
     }
-    for (const auto &[file, value] : {std::pair{"port", spec.port}, {"tos", spec.tos}}) {
+    for (const auto &[file, value] :
+         {std::pair{"port", spec.port}, {"tcp_port", spec.tcp_port}, {"tos", spec.tos}}) {
         options += value ? checked_option(Place::client_session, file, std::to_string(*value)) : "";
     }
     options += security_options(spec.server_key, spec.protect);
@@ -97,10 +103,21 @@ Discovery Control::discover(const DiscoverSpec &spec) const {
     return parse_discovered(read_file(result, most_discovered_bytes));
 }
 
-std::vector<std::string> Control::add_working_paths(const std::string &session,
+std::vector<std::string> Control::add_working_paths(const Device &device,
                                                     const Discovery &found) const {
     Reader reader(system_.root);
-    auto untried = untried_paths(reader.client_session(session), found);
+    const std::string &session = device.session;
+    const auto adapters = Folder::open(system_.root + "/class/infiniband");
+    const auto exported =
+        std::ranges::find(found.exports, device.export_name, &DiscoveredExport::name);
+    std::vector<PathSpec> untried;
+    if (adapters && !adapters->subfolders().empty()) {
+        untried = untried_paths(reader.client_session(session), found, false);
+    }
+    if (exported != found.exports.end() && exported->tcp) {
+        std::ranges::copy(untried_paths(reader.client_session(session), found, true),
+                          std::back_inserter(untried));
+    }
     std::vector<std::string> left_out;
     while (!untried.empty() && reader.client_session(session).paths.size() < max_paths) {
         const std::size_t room = max_paths - reader.client_session(session).paths.size();

@@ -32,6 +32,15 @@ struct Advice {
 // The first keyword that a reason contains decides.
 constexpr auto path_advice = std::to_array<Advice>({
     {"mtu", "Use one MTU on both hosts and every switch between them: ip link set INTERFACE mtu N"},
+    {"nothing listens on tcp",
+     "Offer an export there, on the server: ibtrsctl export set NAME --tcp. Then compare both "
+     "hosts' tcp_port, and see whether a firewall rejects it."},
+    {"tcp port", "A firewall may be in the way. Open the server's tcp_port in it, and try: ping"},
+    {"allows tcp:",
+     "If the client should have one: ibtrsctl export set NAME --tcp --allow-add ADDRESS"},
+    {"allow tcp:",
+     "A session may use TCP only if all of its exports do: ibtrsctl export set NAME --tcp"},
+    {"has no tcp", "Remove the path. Mainline's protocol needs RDMA."},
     {"_limit_mb", "Close sessions on the server, or raise that limit of ibtrs_server."},
     {"not allow key", "If the client should have it: ibtrsctl export set NAME --allow-key-add KEY"},
     {"rds has", "Give both hosts each other's key: ibtrsctl rds keys PEER=KEY"},
@@ -45,7 +54,8 @@ constexpr auto path_advice = std::to_array<Advice>({
      "list, or map it in a session of its own."},
     {"no export allows",
      "If the client should have one: ibtrsctl export set NAME --allow-add ADDRESS"},
-    {"no rdma device", "Give the route's interface an RDMA device: rdma link add"},
+    {"no rdma device",
+     "Give the route's interface an RDMA device with rdma link add, or use a tcp: path."},
     {"was removed", "The path returns by itself once the RDMA device is back: rdma link"},
     {"not one of this host's", "Give the address back to its interface, or replace the path."},
     {"no route", "Add an address on that network, or a route: ip route"},
@@ -89,13 +99,22 @@ std::string mac_digits(std::string address) {
     return address.substr(0, digits);
 }
 
+bool gets_by_with_tcp(const Snapshot &running, const std::vector<PathSpec> &planned) {
+    using std::ranges::any_of;
+    return any_of(planned, [](auto &path) { return path.destination.tcp; }) ||
+           any_of(running.exports, [](auto &exported) { return exported.tcp == true; }) ||
+           any_of(running.client_sessions,
+                  [](auto &session) { return any_of(session.paths, &Path::is_tcp); }) ||
+           (running.rds && running.rds->carriers == "tcp");
+}
+
 class Doctor {
 public:
     explicit Doctor(const System &system) : system_(system) {}
 
     std::vector<Finding> examine(const Snapshot &running, const std::vector<PathSpec> &planned) && {
         check_modules(running);
-        check_rdma_devices();
+        check_rdma_devices(gets_by_with_tcp(running, planned));
         check_routes(planned, "the given paths");
         for (const ClientSession &session : running.client_sessions) {
             check_session(session);
@@ -168,7 +187,7 @@ private:
         }
     }
 
-    void check_rdma_devices() {
+    void check_rdma_devices(bool optional) {
         const std::string devices = system_.root + "/class/infiniband";
         const auto names = subfolders_of(devices);
         bool any_active = false;
@@ -179,9 +198,12 @@ private:
                                          fmt::format("{} port {}", device, port));
             }
         }
-        if (names.empty()) {
+        if (names.empty() && optional) {
+            ok("rdma_device", "there is no RDMA device, and this host uses TCP");
+        } else if (names.empty()) {
             problem("rdma_device", "there is no RDMA device",
-                    "Load the adapter's driver, or make a soft one: "
+                    "Use TCP, with export add --tcp and map --path tcp:ADDRESS. Or load the "
+                    "adapter's driver, or make a soft one: "
                     "systemctl enable --now ibtrs-rxe@INTERFACE");
         } else if (!any_active) {
             problem("rdma_device", "no RDMA port is active", "Bring up one of the ports above.");
@@ -278,11 +300,12 @@ private:
             problem("route", leaves + ", which has no link", "Check the cable and the switch.");
             return std::nullopt;
         }
-        if (!has_rdma(route->interface)) {
-            problem("route", leaves + ", which has no RDMA device",
-                    "Use an address on an RDMA network, or make a soft device: "
-                    "systemctl enable --now ibtrs-rxe@" +
-                        route->interface);
+        if (!path.destination.tcp && !has_rdma(route->interface)) {
+            problem(
+                "route", leaves + ", which has no RDMA device",
+                "Put tcp: before the address, use one on an RDMA network, or make a soft device: "
+                "systemctl enable --now ibtrs-rxe@" +
+                    route->interface);
             return std::nullopt;
         }
         ok("route", leaves);
@@ -295,12 +318,16 @@ private:
         if (!mtu) {
             return std::nullopt;
         }
-        if (const auto passes = probe(path, *mtu); passes && passes < mtu) {
+        // TCP keeps to the route's MTU, which routers on the way can lower.
+        const bool tcp = path.destination.tcp;
+        const auto passes = probe(path, *mtu);
+        if (passes &&
+            passes < (tcp ? system_.find_route(path).value_or(route).mtu.value_or(*mtu) : *mtu)) {
             problem("mtu",
                     fmt::format("{} with MTU {}, but the largest packet that passes has {} bytes",
                                 leaves, *mtu, *passes),
                     advice_for(path_advice, "mtu"));
-        } else if (route.mtu && route.mtu < mtu) {
+        } else if (!tcp && route.mtu && route.mtu < mtu) {
             warning("mtu",
                     fmt::format("{} with MTU {}, but its route takes {}", leaves, *mtu, *route.mtu),
                     "RoCE follows the interface and never fragments. Make the two the same.");
@@ -460,6 +487,7 @@ private:
         }
         const RdsPair pair = pair_of(peer);
         std::vector<PathSpec> paths{{pair.local, pair.peer}};
+        paths.front().source->tcp = paths.front().destination.tcp = rds.carriers == "tcp";
         for (const std::string &path : peer.paths) {
             paths.push_back(parse_path(path));
         }

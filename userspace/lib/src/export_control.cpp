@@ -50,9 +50,20 @@ std::string record_option(const System &system, const ExportSpec &spec) {
 } // namespace
 
 void Control::start_server(std::optional<std::int64_t> port) const {
-    require_module("ibnbd_server", port ? fmt::format("port={}", *port) : "");
-    if (const auto actual = Reader(system_.root).listen_port(); port && actual && port != actual) {
-        throw server_on_other_port(*actual, *port);
+    start_server(port, std::nullopt);
+}
+
+void Control::start_server(std::optional<std::int64_t> port,
+                           std::optional<std::int64_t> tcp_port) const {
+    const std::string parameters = (port ? fmt::format("port={}", *port) : "") +
+                                   (tcp_port ? fmt::format(" tcp_port={}", *tcp_port) : "");
+    require_module("ibnbd_server", std::string(trim(parameters)));
+    Reader reader(system_.root);
+    for (const auto &[wanted, actual] :
+         {std::pair{port, reader.listen_port()}, {tcp_port, reader.tcp_port()}}) {
+        if (wanted && actual && wanted != actual) {
+            throw server_on_other_port(*actual, *wanted);
+        }
     }
     offer_host_key(system_);
 }
@@ -69,6 +80,7 @@ void Control::add_export(const ExportSpec &given) const {
     options += checked_option(place, "access", spec.access);
     options += spec.shared ? " shared=1" : "";
     options += spec.rtrs ? " rtrs=1" : "";
+    options += spec.tcp ? " tcp=1" : "";
     options += spec.takeover != ExportSpec{}.takeover
                    ? checked_option(place, "takeover", spec.takeover)
                    : "";
@@ -88,6 +100,9 @@ void Control::add_export(const ExportSpec &given) const {
     start_server(std::nullopt);
     if (keys || spec.min_protect == "encrypt") {
         require_host_key("export " + spec.name);
+    }
+    if (spec.tcp && !Reader(system_.root).tcp_port()) {
+        throw modules_too_old("export " + spec.name, "tcp");
     }
     if (server_keeps_records(system_)) {
         const auto id = name ? disk_id(system_.root, *name) : std::nullopt;
@@ -111,6 +126,11 @@ void Control::add_export(const ExportSpec &given) const {
 void Control::set_allow_list(std::string_view name, const std::vector<std::string> &allow) const {
     const Export found = Reader(system_.root).export_named(name);
     write_or_throw(layout::exported(name) + "/allow", allow_text(allow), "export " + found.name);
+}
+
+void Control::set_export_tcp(std::string_view name, bool tcp) const {
+    const Export found = Reader(system_.root).export_named(name);
+    write_or_throw(layout::exported(name) + "/tcp", tcp ? "1" : "0", "export " + found.name);
 }
 
 void Control::set_export(std::string_view name, const Settings &settings) const {

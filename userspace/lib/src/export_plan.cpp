@@ -25,7 +25,7 @@ class ExportPlanner {
 public:
     ExportPlanner(const System &system, const Snapshot &running, const Config &wanted, Force force)
         : system_(system), running_(running), wanted_(*wanted.exports), port_(wanted.listen_port),
-          force_(force) {}
+          tcp_port_(wanted.tcp_port), force_(force) {}
 
     std::vector<Step> plan(const std::multiset<std::string> &unmapped) && {
         std::map<std::string, const Export *> staying;
@@ -108,6 +108,11 @@ private:
         if (!spec.allow_keys && current.allow_keys) {
             plan_keys(running, spec);
         }
+        if (spec.tcp != current.tcp) {
+            steps_.push_back(
+                {"set_export", object_of(spec), fmt::format("tcp={:d}", spec.tcp),
+                 [spec](const Control &control) { control.set_export_tcp(spec.name, spec.tcp); }});
+        }
         plan_setting("takeover", current.takeover, spec.takeover);
         plan_setting("stall_timeout_s", current.stall_timeout_s, spec.stall_timeout_s);
         if (running.state == "missing") {
@@ -157,8 +162,9 @@ private:
             old != removed_.end() ? std::optional(spec_of(*old->second)) : std::nullopt;
         const std::string device =
             system_.is_block_device ? locate_disk(system_, spec) : spec.device;
-        const auto run = [spec, replaced, port = port_](const Control &control) {
-            control.start_server(port);
+        const auto run = [spec, replaced, port = port_,
+                          tcp_port = tcp_port_](const Control &control) {
+            control.start_server(port, tcp_port);
             try {
                 for (const std::string &layer : layers_in_the_way(control.system(), spec)) {
                     control.system().stop_layer(layer);
@@ -186,6 +192,7 @@ private:
     const Snapshot &running_;
     const std::vector<ExportSpec> &wanted_;
     std::optional<std::int64_t> port_;
+    std::optional<std::int64_t> tcp_port_;
     Force force_;
     std::map<std::string, const Export *> removed_;
     std::vector<Step> steps_;

@@ -133,6 +133,25 @@ std::vector<CutOff> cut_off_by(const std::vector<std::string> &allow, const Expo
     return all;
 }
 
+std::vector<CutOff> cut_off_without_tcp(const Export &exported,
+                                        const std::vector<ServerSession> &sessions) {
+    std::vector<CutOff> all;
+    for (const ExportUser &user : exported.sessions) {
+        const auto sources = sources_of(session_of(user, sessions));
+        CutOff cut{user.session, user.peer_hostname, {}};
+        for (const Address &source : sources) {
+            if (source.tcp) {
+                cut.addresses.push_back(source.text());
+            }
+        }
+        cut.loses_export = cut.addresses.size() == sources.size();
+        if (!cut.addresses.empty()) {
+            all.push_back(std::move(cut));
+        }
+    }
+    return all;
+}
+
 std::vector<std::string> users_named(std::string_view client, const Export &exported,
                                      const std::vector<ServerSession> &sessions) {
     const auto address = parse_address(client);
@@ -141,7 +160,8 @@ std::vector<std::string> users_named(std::string_view client, const Export &expo
         const ServerSession &session = session_of(user, sessions);
         if (user.session == client || session.client_name == client ||
             session.peer_hostname == client ||
-            (address && std::ranges::count(sources_of(session), *address) > 0)) {
+            (address &&
+             std::ranges::count(sources_of(session), address->bare(), &Address::bare) > 0)) {
             names.push_back(user.session);
         }
     }

@@ -56,8 +56,8 @@ public:
         if (wanted.sessions) {
             plan_unmaps(*wanted.sessions);
         }
-        if (wanted.listen_port) {
-            plan_server(*wanted.listen_port);
+        if (wanted.listen_port || wanted.tcp_port) {
+            plan_server(wanted.listen_port, wanted.tcp_port);
         }
         if (wanted.exports) {
             std::ranges::move(plan_exports(system_, running_, wanted, unmapped_exports_, force_),
@@ -80,6 +80,7 @@ private:
     bool can_stay(const Device &device, const SessionConfig *wanted) const {
         const ClientSession *session = look_up(sessions_, device.session);
         return wanted != nullptr && session != nullptr && session->port == wanted->port &&
+               session->tcp_port.value_or(default_tcp_port) == wanted->tcp_port &&
                session->protocol == wanted->protocol &&
                session->poll_queues == wanted->poll_queues &&
                session->protect.value_or("none") == wanted->protect &&
@@ -117,12 +118,15 @@ private:
         }
     }
 
-    void plan_server(std::int64_t port) {
+    void plan_server(std::optional<std::int64_t> port, std::optional<std::int64_t> tcp_port) {
         if (!running_.listen_port) {
-            add("start_server", "the block server", fmt::format("port {}", port),
-                [port](const Control &control) { control.start_server(port); });
-        } else if (running_.listen_port != port) {
-            throw server_on_other_port(*running_.listen_port, port);
+            add("start_server", "the block server",
+                fmt::format("port {}", port ? *port : *tcp_port),
+                [=](const Control &control) { control.start_server(port, tcp_port); });
+        } else if (port && running_.listen_port != port) {
+            throw server_on_other_port(*running_.listen_port, *port);
+        } else if (tcp_port && running_.tcp_port && running_.tcp_port != tcp_port) {
+            throw server_on_other_port(*running_.tcp_port, *tcp_port);
         }
     }
 
@@ -152,6 +156,37 @@ private:
         if (running == nullptr) {
             plan_settings(wanted, nullptr);
         }
+        for (const PathSpec &path : wanted.paths) {
+            plan_priority(wanted, path, running);
+        }
+    }
+
+    static std::optional<ClientPath> find_path(const ClientSession &session, const PathSpec &spec) {
+        const auto path = std::ranges::find_if(session.paths, [&](const ClientPath &other) {
+            const PathSpec now = parse_path(other.spec);
+            return now == spec ||
+                   (now.destination == spec.destination && !now.source != !spec.source);
+        });
+        return path != session.paths.end() ? std::optional(*path) : std::nullopt;
+    }
+
+    void plan_priority(const SessionConfig &wanted, const PathSpec &spec,
+                       const ClientSession *running) {
+        const auto listed = wanted.priorities.find(spec.text());
+        const auto priority =
+            listed != wanted.priorities.end() ? listed->second : spec.usual_priority();
+        const auto present = running != nullptr ? find_path(*running, spec) : std::nullopt;
+        if (present.value_or(ClientPath{}).priority.value_or(spec.usual_priority()) == priority) {
+            return;
+        }
+        add("set_path", "session " + wanted.name,
+            fmt::format("{} priority={}", spec.text(), priority),
+            [name = wanted.name, spec, priority](const Control &control) {
+                if (const auto path =
+                        find_path(Reader(control.system().root).client_session(name), spec)) {
+                    control.set_path_priority(*path, priority);
+                }
+            });
     }
 
     void plan_settings(const SessionConfig &wanted, const ClientSession *running) {
@@ -277,6 +312,9 @@ private:
         MapSpec opening = joining;
         opening.paths = session.paths;
         opening.port = session.port;
+        if (session.tcp_port != default_tcp_port) {
+            opening.tcp_port = session.tcp_port;
+        }
         opening.poll_queues = session.poll_queues;
         opening.tos = std::stoll(session.settings.at("tos"));
         // Which disk opens the session depends on which the server grants.

@@ -37,6 +37,15 @@ void Control::start_rds(const RdsSpec &spec) const {
         parameters.push_back("port=" + checked_value(attribute(Place::rds_parameters, "port"),
                                                      std::to_string(*spec.port), "port"));
     }
+    if (spec.carriers) {
+        parameters.push_back(
+            checked_option(Place::rds_parameters, "carriers", *spec.carriers).substr(1));
+    }
+    if (spec.tcp_port) {
+        parameters.push_back(
+            checked_option(Place::rds_parameters, "tcp_port", std::to_string(*spec.tcp_port))
+                .substr(1));
+    }
     std::string allow;
     if (spec.allow) {
         allow = fmt::to_string(fmt::join(parse_allow_list(*spec.allow), ","));
@@ -64,8 +73,8 @@ void Control::start_rds(const RdsSpec &spec) const {
     if (!keys.empty()) {
         require_host_key("RDS");
     }
-    if (spec.port && spec.port != running.port) {
-        throw rds_on_other_port(running.port, *spec.port);
+    if (const auto conflict = rds_conflict(running, spec)) {
+        throw Error(*conflict);
     }
 }
 

@@ -95,6 +95,7 @@ Address unmapped(Address address) {
         return address;
     }
     Address ipv4;
+    ipv4.tcp = address.tcp;
     std::copy(address.bytes.begin() + prefix.size(), address.bytes.end(), ipv4.bytes.begin());
     return ipv4;
 }

@@ -18,6 +18,9 @@ std::string spec_in_words(const RdsSpec &spec) {
     if (spec.port) {
         words.push_back(fmt::format("port={}", *spec.port));
     }
+    if (spec.carriers) {
+        words.push_back("carriers=" + *spec.carriers);
+    }
     if (spec.allow) {
         words.push_back(fmt::format("allow={}", fmt::join(*spec.allow, ",")));
     }
@@ -39,7 +42,7 @@ public:
                 {action, "RDS", spec_in_words(spec),
                  [module = module_](const Control &control) { control.start_rds(module); }});
         };
-        if (!running || module_.port.value_or(running->port) != running->port) {
+        if (!running || rds_conflict(*running, module_)) {
             add("start_rds", module_);
         } else if ((module_.allow && !same_allow_list(running->allow, *module_.allow)) ||
                    (module_.keys && parse_rds_keys(running->keys) != *module_.keys)) {
@@ -128,8 +131,8 @@ void check_rds_can_start(const Snapshot &running, const RdsSpec &wanted) {
     if (running.in_tree_rds) {
         throw rds_is_absent(true);
     }
-    if (running.rds && wanted.port && wanted.port != running.rds->port) {
-        throw rds_on_other_port(running.rds->port, *wanted.port);
+    if (const auto conflict = running.rds ? rds_conflict(*running.rds, wanted) : std::nullopt) {
+        throw Error(*conflict);
     }
 }
 

@@ -304,11 +304,16 @@ std::optional<Rds> read_rds(const std::string &root, Warnings &warnings) {
     return rds;
 }
 
+std::optional<std::int64_t> block_server_parameter(const std::string &root, const char *name) {
+    const auto folder = Folder::open(root + "/module/ibnbd_server/parameters");
+    return folder ? parse_number<std::int64_t>(folder->read(name).value_or("")) : std::nullopt;
+}
+
 } // namespace
 
 Snapshot Reader::snapshot() {
     return {client_sessions(), devices(),     listen_port(), server_sessions(), exports(),
-            find_rds(),        in_tree_rds(), find_server(), public_keys()};
+            find_rds(),        in_tree_rds(), find_server(), public_keys(),     tcp_port()};
 }
 
 std::vector<std::string> Reader::public_keys() {
@@ -351,8 +356,11 @@ std::vector<Device> Reader::devices() {
 }
 
 std::optional<std::int64_t> Reader::listen_port() {
-    const auto folder = Folder::open(root_ + "/module/ibnbd_server/parameters");
-    return folder ? parse_number<std::int64_t>(folder->read("port").value_or("")) : std::nullopt;
+    return block_server_parameter(root_, "port");
+}
+
+std::optional<std::int64_t> Reader::tcp_port() {
+    return block_server_parameter(root_, "tcp_port");
 }
 
 std::optional<Server> Reader::find_server() {

@@ -22,6 +22,7 @@ struct Ends {
     std::string clients;
     std::string servers;
     std::string doctor_command = "ibtrsctl doctor";
+    bool has_tcp = false;
 };
 
 Ends ends_of(const System &system, const MapSpec &spec) {
@@ -42,6 +43,7 @@ Ends ends_of(const System &system, const MapSpec &spec) {
         servers.insert(path.destination.bare());
     }
     Ends ends{fmt::to_string(fmt::join(clients, " or ")), fmt::to_string(fmt::join(servers, ", "))};
+    ends.has_tcp = std::ranges::any_of(paths, [](auto &path) { return path.destination.tcp; });
     for (const PathSpec &path : spec.paths) {
         ends.doctor_command += " --path " + path.text();
     }
@@ -118,8 +120,8 @@ Error guess_at_map(const Ends &ends, const MapSpec &spec, int error_number) {
     case EACCES:
         return of_export(Failure::refused, "does not allow " + ends.clients,
                          fmt::format("Add this host to its list, on the server: ibtrsctl export "
-                                     "set {} --allow-add ADDRESS",
-                                     spec.export_name));
+                                     "set {} --allow-add ADDRESS{}",
+                                     spec.export_name, ends.has_tcp ? " --tcp" : ""));
     case EROFS:
         return of_export(Failure::refused, "is read-only", "Map it with --access ro.");
     case EBUSY:
@@ -129,18 +131,24 @@ Error guess_at_map(const Ends &ends, const MapSpec &spec, int error_number) {
         return of_export(Failure::exists, "is already mapped on session " + spec.session,
                          "See where: ibtrsctl device list");
     case ECONNREFUSED:
-        return of_session(Failure::unreachable,
-                          fmt::format("finds no server listening on {}", ends.servers),
-                          "Check that the server has an export, and that --port is its port.");
+        return of_session(
+            Failure::unreachable, fmt::format("finds no server listening on {}", ends.servers),
+            ends.has_tcp ? "Check that the server has an export with --tcp, that --tcp-port is its "
+                           "port, and that no firewall rejects it."
+                         : "Check that the server has an export, and that --port is its port.");
     case EHOSTUNREACH:
     case ENETUNREACH:
         return of_session(Failure::unreachable, "cannot reach " + ends.servers, ask_doctor);
     case ETIMEDOUT:
         return of_session(Failure::unreachable, "got no answer from " + ends.servers, ask_doctor);
     case EADDRNOTAVAIL:
+        if (ends.has_tcp) {
+            return of_session(Failure::unreachable, "cannot reach " + ends.servers, ask_doctor);
+        }
+        [[fallthrough]];
     case ENODEV:
         return of_session(Failure::unreachable, "has no RDMA device that leads to " + ends.servers,
-                          ask_doctor);
+                          "Without RDMA, put tcp: before the server's address. " + ask_doctor);
     case EUSERS:
         return of_session(Failure::limit, "is one more than the server takes",
                           "Use a session that exists, or raise max_sessions of ibtrs_server.");
@@ -412,9 +420,22 @@ Error rds_is_absent(bool in_tree) {
             "Load it with the peers that it may talk to: ibtrsctl rds allow LIST"};
 }
 
-Error rds_on_other_port(std::int64_t actual, std::int64_t wanted) {
-    return {Failure::busy, "RDS", fmt::format("already listens on port {}, not {}", actual, wanted),
-            "Its port is fixed while it is loaded: close its sockets, then rmmod ibtrs_rds."};
+std::optional<Error> rds_conflict(const Rds &running, const RdsSpec &wanted) {
+    const auto conflict = [](const char *what, const auto &actual, const auto &value) {
+        return Error(Failure::busy, "RDS",
+                     fmt::format("already {} {}, not {}", what, actual, value),
+                     "That is fixed while it is loaded: close its sockets, then rmmod ibtrs_rds.");
+    };
+    if (wanted.port && wanted.port != running.port) {
+        return conflict("listens on port", running.port, *wanted.port);
+    }
+    if (const auto has = running.carriers.value_or("rdma"); wanted.carriers.value_or(has) != has) {
+        return conflict("has the carriers", has, *wanted.carriers);
+    }
+    if (wanted.tcp_port && running.tcp_port && wanted.tcp_port != running.tcp_port) {
+        return conflict("has TCP port", *running.tcp_port, *wanted.tcp_port);
+    }
+    return std::nullopt;
 }
 
 Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &path,

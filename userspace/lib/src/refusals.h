@@ -38,7 +38,8 @@ Error server_on_other_port(std::int64_t actual, std::int64_t wanted);
 
 /// `in_tree` says that the kernel's own module is loaded in its place.
 Error rds_is_absent(bool in_tree);
-Error rds_on_other_port(std::int64_t actual, std::int64_t wanted);
+/// For what is fixed while the module is loaded.
+std::optional<Error> rds_conflict(const Rds &running, const RdsSpec &wanted);
 Error explain_add_rds_path(const Rds &rds, const RdsPair &pair, const PathSpec &path,
                            const Refusal &refusal);
 Error no_such_interface(const std::string &name);

@@ -179,6 +179,7 @@ Saving plan_save(const System &system, const Snapshot &running, const Config &ea
     }
     if (!config.listen_port && !config.exports->empty()) {
         config.listen_port = earlier.listen_port;
+        config.tcp_port = earlier.tcp_port;
     }
     if (earlier.rds) {
         keep_rds(system, *earlier.rds, saving);

@@ -11,6 +11,7 @@ constexpr Target targets[] = {
     {"connect", check_connect},
     {"accept", check_answer},
     {"frame", check_frame},
+    {"pdu", check_pdu},
     {"block-header", check_block_header},
     {"description", check_description},
     {"refusal", check_refusal},

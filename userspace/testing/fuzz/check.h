@@ -50,7 +50,7 @@ void require(bool holds, const char *promise);
 /// The little-endian number at that place.
 std::uint64_t number_at(Bytes bytes, std::size_t offset, std::size_t size);
 
-Check check_connect, check_answer, check_frame;
+Check check_connect, check_answer, check_frame, check_pdu;
 Check check_block_header, check_description, check_refusal, check_notice;
 Check check_listing, check_ownership;
 Check check_rtrs_connect, check_rtrs_answer, check_rtrs_greeting, check_rtrs_offer;

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-// The native protocol's private data and frames.
+// The native protocol's private data and frames, and the PDUs of TCP.
 #include <algorithm>
 
 #include "encoded.h"
 #include "wire/handshake.h"
 #include "wire/status.h"
+#include "wire/tcp.h"
 
 namespace fuzz {
 namespace {
@@ -382,6 +383,29 @@ bool check_frame(Bytes input, Report report) {
                        {"credits", frame.trailer.credits},
                        {"flags", frame.trailer.flags}});
     return check_records(frame, report);
+}
+
+bool check_pdu(Bytes input, Report report) {
+    if (input.size() < 16) {
+        return false;
+    }
+    ibtrs_tcp_head head;
+    const bool accepted =
+        ibtrs_tcp_decode_head(reinterpret_cast<const __u8 *>(input.data()), &head);
+    const std::uint64_t type = number_at(input, 2, 2);
+    const std::uint64_t size = number_at(input, 4, 4);
+    const bool fits = type < 4 ? size <= 128 : size > 0 && size <= (type == 4 ? 32768 : 131072);
+    require(accepted == (number_at(input, 0, 2) == 0x5449 && type >= 1 && type <= 7 && fits),
+            "a PDU's head is accepted if and only if it is valid");
+    if (accepted) {
+        __u8 again[IBTRS_TCP_HEAD_SIZE];
+        ibtrs_tcp_encode_head(again, &head);
+        require(input.starts_with(bytes_at(again, sizeof again)), "a head is encoded as it came");
+        report(
+            "pdu",
+            {{"type", head.type}, {"size", head.size}, {"key", head.key}, {"offset", head.offset}});
+    }
+    return accepted;
 }
 
 } // namespace fuzz

@@ -5,21 +5,27 @@
 #include <system_error>
 
 #include "layouts.h"
+#include "queues.h"
 
 namespace peer {
 
-Connection::Connection(Number number, Handle<rdma_cm_id> id, Part greeting, Receiver receiver)
-    : number_(number), id_(std::move(id)), greeting_(std::move(greeting)),
-      receiver_(std::move(receiver)), trace_(greeting_.take("trace", 0) != 0) {
-    id_->context = this;
+Connection::Connection(Number number, End end, Part greeting, Receiver receiver)
+    : number_(number), id_(std::move(end.id)), carrier_(std::move(end.stream)),
+      greeting_(std::move(greeting)), receiver_(std::move(receiver)),
+      trace_(greeting_.take("trace", 0) != 0) {
+    if (id_) {
+        id_->context = this;
+    } else {
+        stream()->on_end = [this] { disconnected(); };
+    }
     greeting_.fields.try_emplace("minor", minor_version);
 }
 
-Queues &Connection::queues() {
-    if (!queues_) {
+Carrier &Connection::carrier() {
+    if (!carrier_) {
         throw std::logic_error("the connection has no route yet");
     }
-    return *queues_;
+    return *carrier_;
 }
 
 rdma_conn_param Connection::prepare(Bytes &private_data) {
@@ -36,7 +42,9 @@ rdma_conn_param Connection::prepare(Bytes &private_data) {
     parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
 
     their_credits_ = buffers_ = std::clamp<Number>(greeting_.number("credits"), 1, most_buffers);
-    queues_.emplace(*id_, buffers_);
+    if (id_) {
+        carrier_ = std::make_unique<Queues>(*id_, buffers_);
+    }
     for (Number count = 0; count < buffers_; ++count) {
         post_receive();
     }
@@ -46,7 +54,14 @@ rdma_conn_param Connection::prepare(Bytes &private_data) {
 void Connection::connect() {
     Bytes private_data;
     auto parameters = prepare(private_data);
-    check(rdma_connect(id(), &parameters), "rdma_connect");
+    if (id_) {
+        check(rdma_connect(id(), &parameters), "rdma_connect");
+        return;
+    }
+    stream()->on_answer = [this](bool accepted, const Bytes &answer) {
+        accepted ? established(answer) : rejected(answer);
+    };
+    stream()->put(Pdu::connect, private_data);
 }
 
 void Connection::accept(const Part &request) {
@@ -54,7 +69,8 @@ void Connection::accept(const Part &request) {
     credits_ = static_cast<std::int64_t>(their_buffers_);
     Bytes private_data;
     auto parameters = prepare(private_data);
-    check(rdma_accept(id(), &parameters), "rdma_accept");
+    id_ ? check(rdma_accept(id(), &parameters), "rdma_accept")
+        : stream()->put(Pdu::accept, private_data);
 }
 
 void Connection::established(std::string_view private_data) {
@@ -68,10 +84,18 @@ void Connection::established(std::string_view private_data) {
     }
 }
 
+// InfiniBand pads private data with zeroes. This does the same for the other carriers.
+void Connection::rejected(const Bytes &private_data) const {
+    const Part answer = decode("accept", private_data + Bytes(16, '\0'));
+    report({Part{"rejected", {{"bytes", private_data}}}.with(answer)});
+}
+
 void Connection::disconnected() {
     closed_ = true;
-    queues().poll();
-    rdma_disconnect(id());
+    if (id_) {
+        carrier().poll();
+        rdma_disconnect(id());
+    }
     report({{"closed"}});
 }
 
@@ -92,7 +116,7 @@ void Connection::report(Line event) const {
     print(event);
 }
 
-Queues::Done Connection::reporting_failure() const {
+Carrier::Done Connection::reporting_failure() const {
     return [this](const Completion &completion) {
         if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) {
             report({{"failed", {{"why", ibv_wc_status_str(completion.status)}}}});
@@ -101,7 +125,7 @@ Queues::Done Connection::reporting_failure() const {
 }
 
 void Connection::post_receive() {
-    queues().receive(largest_frame, [this](const Completion &completion) {
+    carrier().receive(largest_frame, [this](const Completion &completion) {
         if (completion.status != IBV_WC_SUCCESS) {
             reporting_failure()(completion);
             return;
@@ -126,7 +150,7 @@ void Connection::receive_bare(const Completion &completion) {
     }
     post_receive();
     if (completion.immediate == ping) {
-        queues().write({}, {}, reporting_failure(), pong);
+        carrier().write({}, {}, reporting_failure(), pong);
         return;
     }
     Part event{"received", {{"data", Bytes(completion.data)}}};
@@ -204,7 +228,7 @@ void Connection::transmit(Frame frame) {
     trailer.fields.try_emplace("credits", deaf_ ? 0 : owed_);
     trailer.fields["flags"] = trailer.take("flags", 0) | (pong_due_ ? Number{pong_flag} : 0);
     const Number granted = std::min(owed_, trailer.number("credits"));
-    queues().send(encode_frame(std::move(frame)), invalidate, reporting_failure());
+    carrier().send(encode_frame(std::move(frame)), invalidate, reporting_failure(), {});
     --credits_;
     owed_ -= granted;
     their_credits_ += granted;

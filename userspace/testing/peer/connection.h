@@ -6,28 +6,36 @@
 #include <deque>
 
 #include "frame.h"
-#include "queues.h"
+#include "stream.h"
 
 namespace peer {
+
+/// One of the two.
+struct End {
+    Handle<rdma_cm_id> id;
+    std::unique_ptr<Stream> stream;
+};
 
 class Connection {
 public:
     using Receiver = std::function<void(Connection &, Part record)>;
 
     /// `greeting` is this side's private data, with the connection manager's options beside it.
-    Connection(Number number, Handle<rdma_cm_id> id, Part greeting, Receiver receiver);
+    Connection(Number number, End end, Part greeting, Receiver receiver);
 
     Number number() const { return number_; }
     /// With `minor=0` in its greeting, it answers as version 1.0 does.
     bool knows_additions() const { return greeting_.number("minor") > 0; }
     bool is_bare() const { return greeting_.has("bare"); }
     rdma_cm_id *id() const { return id_.get(); }
-    bool has_queues() const { return queues_.has_value(); }
-    Queues &queues();
+    Stream *stream() const { return id_ ? nullptr : static_cast<Stream *>(carrier_.get()); }
+    bool has_carrier() const { return carrier_ != nullptr; }
+    Carrier &carrier();
 
     void connect();
     void accept(const Part &request);
     void established(std::string_view private_data);
+    void rejected(const Bytes &private_data) const;
     void disconnected();
 
     /// Waits for a credit, unless the trailer has `force=1`. It may also have `invalidate=KEY`.
@@ -39,7 +47,7 @@ public:
 
     /// Prints an event that names this connection.
     void report(Line event) const;
-    Queues::Done reporting_failure() const;
+    Carrier::Done reporting_failure() const;
 
 private:
     rdma_conn_param prepare(Bytes &private_data);
@@ -52,7 +60,7 @@ private:
 
     Number number_;
     Handle<rdma_cm_id> id_;
-    std::optional<Queues> queues_;
+    std::unique_ptr<Carrier> carrier_;
     Part greeting_;
     Receiver receiver_;
     std::deque<Frame> waiting_;

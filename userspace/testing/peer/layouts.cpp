@@ -47,6 +47,7 @@ const std::map<std::string, Layout> layouts = {
         {"index", 2}, {"flags", 2}, {"generation", 8, 1}, id_field("session"),
         id_field("path")}},
     {"accept", preamble + Layout{{"verdict", 2}, {"reserved", 2}}},
+    {"pdu", {{"magic", 2, tcp_magic}, {"type", 2}, {"size", 4}, {"key", 4}, {"offset", 4}}},
     {"trailer", {{"acknowledgment", 8}, {"records_size", 2}, {"credits", 2}, {"flags", 4}}},
     {"record", {{"type", 1}, {"flags", 1}, {"body_size", 2}}},
     {"hello", terms + Layout{text_field("name")}},

@@ -9,6 +9,7 @@
 namespace peer {
 
 constexpr Number magic = 0x4249;
+constexpr Number tcp_magic = 0x5449;
 constexpr Number major_version = 1;
 constexpr Number minor_version = 1;
 constexpr Number largest_frame = 32768;

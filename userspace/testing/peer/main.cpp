@@ -6,9 +6,9 @@
 
 #include "peer.h"
 
-int main() {
+int main(int count, char **arguments) {
     try {
-        peer::Peer().run();
+        peer::Peer(count > 1 && std::string_view(arguments[1]) == "--tcp").run();
     } catch (const std::exception &error) {
         std::fprintf(stderr, "ibtrs-peer: %s\n", error.what());
         return 1;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int resolve_limit_ms = 30000;
 
-Queues::Done reporting_transfer(const Connection &connection, bool with_data) {
+Carrier::Done reporting_transfer(const Connection &connection, bool with_data) {
     return [&connection, with_data](const Completion &completion) {
         connection.report({{"transferred",
                             {{"status", Number{completion.status}},
@@ -33,12 +33,9 @@ void follow(Connection &connection, const rdma_cm_event &event, const Bytes &pri
     case RDMA_CM_EVENT_ESTABLISHED:
         connection.established(private_data);
         break;
-    case RDMA_CM_EVENT_REJECTED: {
-        // InfiniBand pads private data with zeroes. Do the same for iWARP.
-        const Part answer = decode("accept", private_data + Bytes(16, '\0'));
-        connection.report({Part{"rejected", {{"bytes", private_data}}}.with(answer)});
+    case RDMA_CM_EVENT_REJECTED:
+        connection.rejected(private_data);
         break;
-    }
     case RDMA_CM_EVENT_DISCONNECTED:
         connection.disconnected();
         break;
@@ -49,31 +46,53 @@ void follow(Connection &connection, const rdma_cm_event &event, const Bytes &pri
     }
 }
 
+void reporting_errors(const std::function<void()> &action) try {
+    action();
+} catch (const Violation &violation) {
+    print({{"violation", {{"why", violation.what()}}}});
+} catch (const std::system_error &error) {
+    print({{"failed", {{"why", error.what()}}}});
+}
+
 } // namespace
 
-Peer::Peer() : manager_(own(rdma_create_event_channel(), "rdma_create_event_channel")) {}
+Peer::Peer(bool tcp) {
+    if (!tcp) {
+        manager_ = own(rdma_create_event_channel(), "rdma_create_event_channel");
+    }
+}
 
 void Peer::run() {
-    for (;;) {
-        std::vector<pollfd> watched{{STDIN_FILENO, POLLIN, 0}, {manager_->fd, POLLIN, 0}};
-        std::vector<Connection *> polled;
+    for (bool goes_on = true; goes_on;) {
+        std::vector<pollfd> watched;
+        std::vector<std::function<void()>> handlers;
+        const auto watch = [&](int descriptor, std::function<void()> handler) {
+            watched.push_back({descriptor, POLLIN, 0});
+            handlers.push_back(std::move(handler));
+        };
         for (const auto &[number, connection] : connections_) {
-            if (connection->has_queues()) {
-                watched.push_back({connection->queues().descriptor(), POLLIN, 0});
-                polled.push_back(connection.get());
+            if (connection->has_carrier()) {
+                Carrier &carrier = connection->carrier();
+                watch(carrier.descriptor(), [&carrier] { carrier.poll(); });
             }
         }
+        for (const int listener : tcp_listeners_) {
+            watch(listener, [this, listener] {
+                auto stream = std::make_unique<Stream>(listener);
+                const Bytes private_data = stream->take_connect();
+                handle_connect_request({nullptr, std::move(stream)}, private_data);
+            });
+        }
+        if (manager_) {
+            watch(manager_->fd, [this] { handle_manager_event(); });
+        }
+        // Last, because a command may free a connection.
+        watch(STDIN_FILENO, [&] { goes_on = read_commands(); });
         check(::poll(watched.data(), watched.size(), -1) < 0 ? -1 : 0, "poll");
-        for (std::size_t index = 0; index < polled.size(); ++index) {
-            if (watched[index + 2].revents != 0) {
-                polled[index]->queues().poll();
+        for (std::size_t index = 0; index < watched.size(); ++index) {
+            if (watched[index].revents != 0) {
+                reporting_errors(handlers[index]);
             }
-        }
-        if (watched[1].revents != 0) {
-            handle_manager_event();
-        }
-        if (watched[0].revents != 0 && !read_commands()) {
-            return;
         }
     }
 }
@@ -132,30 +151,34 @@ Part Peer::execute_on(Connection &connection, Line command) {
         connection.send(
             {Part{"trailer"}.with(first), group_records(command.begin() + 1, command.end())});
     } else if (first.name == "post") {
-        connection.queues().send(first.bytes("data"), first.find("invalidate"),
-                                 connection.reporting_failure(), first.find("immediate"));
+        connection.carrier().send(first.bytes("data"), first.find("invalidate"),
+                                  connection.reporting_failure(), first.find("immediate"));
+    } else if (first.name == "inject" && connection.stream() != nullptr) {
+        connection.stream()->put_bytes(first.bytes("data"));
     } else if (first.name == "set") {
         connection.set(first);
     } else if (first.name == "expose") {
-        const Remote remote = connection.queues().expose(
+        const Remote remote = connection.carrier().expose(
             first.has("data") ? first.bytes("data") : Bytes(first.number("size"), '\0'),
             (first.number("readable") != 0 ? unsigned{IBV_ACCESS_REMOTE_READ} : 0) |
                 (first.number("writable") != 0 ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0),
             connection.reporting_failure());
         return {"ok", {{"address", remote.address}, {"key", remote.key}}};
     } else if (first.name == "inspect") {
-        return {"ok", {{"data", Bytes(connection.queues().exposed(first.number("key")))}}};
+        return {"ok", {{"data", Bytes(connection.carrier().exposed(first.number("key")))}}};
     } else if (first.name == "read") {
-        connection.queues().read({first.number("address"), first.number("key")},
-                                 first.number("size"), reporting_transfer(connection, true));
+        connection.carrier().read({first.number("address"), first.number("key")},
+                                  first.number("size"), reporting_transfer(connection, true));
     } else if (first.name == "write") {
-        connection.queues().write({first.number("address"), first.number("key")},
-                                  first.bytes("data"), reporting_transfer(connection, false),
-                                  first.find("immediate"));
+        connection.carrier().write({first.number("address"), first.number("key")},
+                                   first.bytes("data"), reporting_transfer(connection, false),
+                                   first.find("immediate"));
     } else if (first.name == "release") {
         server_.release(connection, first.number("held"), command.size() > 1 ? command[1] : Part{});
     } else if (first.name == "close") {
-        rdma_disconnect(connection.id());
+        if (connection.id() != nullptr) {
+            rdma_disconnect(connection.id());
+        }
         connections_.erase(connection.number());
     } else {
         throw std::invalid_argument("no such command for a connection: " + first.name);
@@ -164,8 +187,12 @@ Part Peer::execute_on(Connection &connection, Line command) {
 }
 
 Part Peer::listen(const Part &command) {
-    auto id = make_id(*manager_);
     Address address(command.bytes("address"), command.number("port"));
+    if (!manager_) {
+        tcp_listeners_.push_back(listen_on_tcp(address));
+        return {"ok"};
+    }
+    auto id = make_id(*manager_);
     check(rdma_bind_addr(id.get(), address.get()), "rdma_bind_addr");
     check(rdma_listen(id.get(), 16), "rdma_listen");
     listeners_.push_back(std::move(id));
@@ -176,12 +203,19 @@ Part Peer::connect(Part command) {
     Address source(command.take_bytes("source"), 0);
     const Number port = command.take("port", 1234);
     Address destination(command.take_bytes("destination"), port);
-    auto id = make_id(*manager_);
-    check(rdma_resolve_addr(id.get(), source.get(), destination.get(), resolve_limit_ms),
-          "rdma_resolve_addr");
-    const auto &connection =
-        add(std::move(id), std::move(command),
-            [](Connection &from, Part record) { from.report({std::move(record)}); });
+    End end;
+    if (manager_) {
+        end.id = make_id(*manager_);
+        check(rdma_resolve_addr(end.id.get(), source.get(), destination.get(), resolve_limit_ms),
+              "rdma_resolve_addr");
+    } else {
+        end.stream = std::make_unique<Stream>(source, destination);
+    }
+    auto &connection = add(std::move(end), std::move(command),
+                           [](Connection &from, Part record) { from.report({std::move(record)}); });
+    if (!manager_) {
+        connection.connect();
+    }
     return {"ok", {{"connection", connection.number()}}};
 }
 
@@ -206,31 +240,26 @@ void Peer::handle_manager_event() {
         data == nullptr ? "" : Bytes(data, event.param.conn.private_data_len);
     held.reset();
 
-    try {
-        if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
-            handle_connect_request(Handle<rdma_cm_id>(event.id), private_data);
-        } else if (event.id->context != nullptr) {
-            follow(*static_cast<Connection *>(event.id->context), event, private_data);
-        }
-    } catch (const Violation &violation) {
-        print({{"violation", {{"why", violation.what()}}}});
-    } catch (const std::system_error &error) {
-        print({{"failed", {{"why", error.what()}}}});
+    if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+        handle_connect_request({Handle<rdma_cm_id>(event.id), nullptr}, private_data);
+    } else if (event.id->context != nullptr) {
+        follow(*static_cast<Connection *>(event.id->context), event, private_data);
     }
 }
 
-void Peer::handle_connect_request(Handle<rdma_cm_id> id, const Bytes &private_data) {
+void Peer::handle_connect_request(End end, const Bytes &private_data) {
     const Part request = bare_answer_ ? Part{} : decode("connect", private_data);
     const Part event = Part{"connecting", {{"bytes", private_data}}}.with(request);
     Part greeting = bare_answer_ ? *bare_answer_ : server_.greeting(request);
     if (greeting.take("reject", greeting.find("verdict").value_or(0)) != 0) {
         const Bytes answer = bare_answer_ ? greeting.bytes("bare") : encode(greeting);
         print({event});
-        check(rdma_reject(id.get(), answer.data(), static_cast<std::uint8_t>(answer.size())),
-              "rdma_reject");
+        const auto size = static_cast<std::uint8_t>(answer.size());
+        end.id ? check(rdma_reject(end.id.get(), answer.data(), size), "rdma_reject")
+               : end.stream->put(Pdu::reject, answer);
         return;
     }
-    Connection &connection = add(std::move(id), greeting, [this](Connection &from, Part record) {
+    Connection &connection = add(std::move(end), greeting, [this](Connection &from, Part record) {
         server_.receive(from, std::move(record));
     });
     if (!bare_answer_) {
@@ -240,9 +269,9 @@ void Peer::handle_connect_request(Handle<rdma_cm_id> id, const Bytes &private_da
     connection.accept(request);
 }
 
-Connection &Peer::add(Handle<rdma_cm_id> id, Part greeting, Connection::Receiver receiver) {
+Connection &Peer::add(End end, Part greeting, Connection::Receiver receiver) {
     auto &connection = connections_[++last_connection_];
-    connection = std::make_unique<Connection>(last_connection_, std::move(id), std::move(greeting),
+    connection = std::make_unique<Connection>(last_connection_, std::move(end), std::move(greeting),
                                               std::move(receiver));
     return *connection;
 }

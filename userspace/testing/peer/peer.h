@@ -8,7 +8,7 @@ namespace peer {
 
 class Peer {
 public:
-    Peer();
+    explicit Peer(bool tcp);
 
     /// Returns at the end of the standard input.
     void run();
@@ -22,10 +22,11 @@ private:
     Part access_disk(const Part &command);
 
     void handle_manager_event();
-    void handle_connect_request(Handle<rdma_cm_id> id, const Bytes &private_data);
-    Connection &add(Handle<rdma_cm_id> id, Part greeting, Connection::Receiver receiver);
+    void handle_connect_request(End end, const Bytes &private_data);
+    Connection &add(End end, Part greeting, Connection::Receiver receiver);
 
-    Handle<rdma_event_channel> manager_;
+    Handle<rdma_event_channel> manager_; ///< none if it speaks TCP
+    std::vector<int> tcp_listeners_;
     std::vector<Handle<rdma_cm_id>> listeners_;
     Server server_;
     std::optional<Part> bare_answer_; ///< to every connect, in place of that server's

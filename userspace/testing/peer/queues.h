@@ -1,47 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
-// A queue pair with a domain and a completion queue of its own. It knows nothing of the protocol.
+// A queue pair with a domain and a completion queue of its own.
 #pragma once
 
-#include <functional>
-#include <optional>
-
-#include "verbs.h"
+#include "carrier.h"
 
 namespace peer {
 
-struct Completion {
-    ibv_wc_status status;
-    std::string_view data; // what was received or read
-    std::optional<Number> invalidated;
-    std::optional<Number> immediate;
-};
-
-struct Remote {
-    Number address;
-    Number key;
-};
-
-class Queues {
+class Queues : public Carrier {
 public:
-    using Done = std::function<void(const Completion &)>;
-
     explicit Queues(rdma_cm_id &id, Number receives);
 
-    int descriptor() const { return channel_->fd; }
-
-    /// Calls the `Done` of all work that has completed.
-    void poll();
-
-    void receive(Number size, Done done);
+    int descriptor() const override { return channel_->fd; }
+    void poll() override;
+    void receive(Number size, Done done) override;
     void send(std::string_view data, std::optional<Number> invalidate, Done done,
-              std::optional<Number> immediate = {});
-    void read(Remote source, Number size, Done done);
+              std::optional<Number> immediate) override;
+    void read(Remote source, Number size, Done done) override;
     void write(Remote target, std::string_view data, Done done,
-               std::optional<Number> immediate = {});
-
-    /// Opens memory to the other side, under a key that it can invalidate.
-    Remote expose(std::string_view content, unsigned access, Done done);
-    std::string_view exposed(Number key) const { return exposed_.at(key).region.content(); }
+               std::optional<Number> immediate) override;
+    Remote expose(std::string_view content, unsigned access, Done done) override;
+    std::string_view exposed(Number key) const override {
+        return exposed_.at(key).region.content();
+    }
 
 private:
     struct Work {

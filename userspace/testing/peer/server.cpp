@@ -113,7 +113,7 @@ void Server::serve(Connection &connection, const Part &request, const Part &lies
     if (slot.write_status || request.number("operation") == cancel_operation) {
         reply(connection, request, {slot.write_status.value_or(0)}, lies);
     } else if (request.number("operation") == write_operation && is_registered(request)) {
-        connection.queues().read(
+        connection.carrier().read(
             remote_of(request), request.number("size"),
             [this, &connection, &slot, request, lies](const Completion &completion) {
                 connection.reporting_failure()(completion);
@@ -151,8 +151,8 @@ void Server::reply(Connection &connection, const Part &request, const Outcome &o
         answer.fields["payload"] = outcome.data;
     } else {
         if (!outcome.data.empty()) {
-            connection.queues().write(remote_of(request), outcome.data,
-                                      connection.reporting_failure());
+            connection.carrier().write(remote_of(request), outcome.data,
+                                       connection.reporting_failure(), {});
         }
         if (invalidate_) {
             trailer.fields["invalidate"] = request.number("key");

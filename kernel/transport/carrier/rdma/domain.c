@@ -62,8 +62,7 @@ static void note_traits(struct ibtrs_rdma_domain *domain, u32 port)
 
 	strscpy(link->hca_name, device->name, sizeof(link->hca_name));
 	link->hca_port = port;
-	/* Data that starts within a page touches one more. */
-	link->max_pages = min_t(u32, IBTRS_MAX_IO_SIZE / PAGE_SIZE + 1,
+	link->max_pages = min_t(u32, IBTRS_MAX_EXPOSED_PAGES,
 				device->attrs.max_fast_reg_page_list_len /
 				(PAGE_SIZE / domain->mr_page_size));
 	/* siw lends an unsignalled buffer to TCP, which may read it after it has been reused. */

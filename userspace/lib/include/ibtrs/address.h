@@ -13,6 +13,7 @@
 namespace ibtrs {
 
 inline constexpr std::size_t max_paths = 16;
+inline constexpr std::int64_t default_tcp_port = 1244;
 inline constexpr std::size_t max_allow_entries = 64;
 
 struct Address {
@@ -21,9 +22,10 @@ struct Address {
     Family family = Family::ipv4;
     std::array<std::uint8_t, 16> bytes{};
     std::string zone; ///< the interface of a link-local IPv6 address, or the P_Key of a GID
+    bool tcp = false; ///< it is an end of a path over TCP
 
     std::size_t size() const { return family == Family::ipv4 ? 4 : 16; }
-    std::string text() const; ///< "ip:192.0.2.1"
+    std::string text() const; ///< "ip:192.0.2.1" or "tcp:192.0.2.1"
     std::string bare() const; ///< "192.0.2.1"; a GID keeps its prefix
     bool operator==(const Address &) const = default;
 };
@@ -33,6 +35,7 @@ struct PathSpec {
     Address destination;
 
     std::string text() const; ///< "ip:192.0.2.2,ip:192.0.2.1"
+    std::int64_t usual_priority() const { return destination.tcp ? 20 : 10; }
     bool operator==(const PathSpec &) const = default;
 };
 
@@ -41,13 +44,14 @@ using Resolver = std::function<std::vector<Address>(const std::string &host)>;
 
 std::vector<Address> resolve_host(const std::string &host);
 
-/// `ip:<IPv4|IPv6>`, `gid:<GID>[%<P_Key>]` or a bare IP address.
+/// `ip:<IPv4|IPv6>`, `tcp:<IPv4|IPv6>`, `gid:<GID>[%<P_Key>]` or a bare IP address.
 std::optional<Address> parse_address(std::string_view text);
 
 /// An address, or given a resolver the addresses of a host, best first.
 std::vector<Address> parse_host(std::string_view text, const Resolver &resolve = {});
 
 /// `[<source>,]<destination>`, or with `@`. Given a resolver, each may be a host name.
+/// With `tcp:` before either, both are TCP's.
 PathSpec parse_path(std::string_view text, const Resolver &resolve = {});
 
 /// Turns comma lists of networks, addresses and hosts into `<network>/<bits>` entries, or `any`.

@@ -5,6 +5,7 @@
 #include "ibtrs/model.h"
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,6 +39,8 @@ struct SessionConfig {
     std::int64_t poll_queues = 0;
     std::optional<std::string> server_key{};
     std::string protect = "none";
+    std::int64_t tcp_port = default_tcp_port;
+    std::map<std::string, std::int64_t> priorities{}; ///< by a path's text, unless it is the usual
 
     bool operator==(const SessionConfig &) const = default;
 };
@@ -62,6 +65,7 @@ struct Config {
     std::optional<std::vector<ExportSpec>> exports;
     std::optional<std::vector<SessionConfig>> sessions;
     std::optional<RdsConfig> rds{}; ///< asks for ibtrs_rds to be loaded
+    std::optional<std::int64_t> tcp_port{};
 
     bool operator==(const Config &) const = default;
 };

@@ -30,6 +30,7 @@ struct ExportSpec {
     std::int64_t stall_timeout_s = 30;
     AllowedKeys allow_keys{};
     std::string min_protect = "none";
+    bool tcp = false;
 
     bool operator==(const ExportSpec &) const = default;
 };
@@ -46,6 +47,7 @@ struct MapSpec {
     bool take_over = false; ///< from any other writer, at once
     std::optional<std::string> server_key{};
     std::optional<std::string> protect{}; ///< if absent, encrypt with a key and none without
+    std::optional<std::int64_t> tcp_port{};
 };
 
 struct DiscoverSpec {
@@ -54,6 +56,7 @@ struct DiscoverSpec {
     std::optional<std::int64_t> tos{};
     std::optional<std::string> server_key{};
     std::optional<std::string> protect{};
+    std::optional<std::int64_t> tcp_port{};
 };
 
 /// What ibtrs_rds is loaded with. What is absent is left to modprobe.d and the module.
@@ -61,6 +64,8 @@ struct RdsSpec {
     std::optional<std::int64_t> port;
     std::optional<std::vector<std::string>> allow;
     std::optional<std::vector<std::string>> keys{};
+    std::optional<std::string> carriers{};
+    std::optional<std::int64_t> tcp_port{};
 
     bool operator==(const RdsSpec &) const = default;
 };
@@ -92,6 +97,7 @@ public:
     void add_path(std::string_view session, const PathSpec &path) const;
     /// `spec` has the path's own destination. The link that the path has now is left alone.
     void set_path_source(const ClientPath &path, const PathSpec &spec) const;
+    void set_path_priority(const ClientPath &path, std::int64_t priority) const;
     void reconnect_path(const ClientPath &path) const;
     // These need force for the last connected path of a session.
     void remove_path(const ClientPath &path, Force force) const;
@@ -102,10 +108,12 @@ public:
 
     /// Loads the block server. Throws if it already listens on another port.
     void start_server(std::optional<std::int64_t> port) const;
+    void start_server(std::optional<std::int64_t> port, std::optional<std::int64_t> tcp_port) const;
     /// Without a wwid, the export gets the disk's own if it has one.
     void add_export(const ExportSpec &given) const;
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
     void set_allowed_keys(std::string_view name, const AllowedKeys &keys) const;
+    void set_export_tcp(std::string_view name, bool tcp) const;
     void set_export(std::string_view name, const Settings &settings) const;
     /// Finds the disk of an export that is missing, under any name. Any other is left alone.
     /// With force, an export whose disk has no id takes whatever is at its device's path.
@@ -122,10 +130,9 @@ public:
 
     /// Loads the block client.
     Discovery discover(const DiscoverSpec &spec) const;
-    /// Tries a path to each address that the session lacks. Returns those that it does not keep,
-    /// each with its reason.
-    std::vector<std::string> add_working_paths(const std::string &session,
-                                               const Discovery &found) const;
+    /// Tries a path to each address that the session lacks, over TCP too if the export is offered
+    /// there. Returns those that it does not keep, each with its reason.
+    std::vector<std::string> add_working_paths(const Device &device, const Discovery &found) const;
     /// Loads the block client.
     Device map(const MapSpec &spec) const;
     void set_device(const Device &device, const Settings &settings) const;

@@ -45,6 +45,10 @@ std::vector<CutOff> distrusted_by(const AllowedKeys &keys, std::string_view min_
 std::vector<CutOff> cut_off_by(const std::vector<std::string> &allow, const Export &exported,
                                const std::vector<ServerSession> &sessions);
 
+/// The same, for an export that would no longer be offered over TCP.
+std::vector<CutOff> cut_off_without_tcp(const Export &exported,
+                                        const std::vector<ServerSession> &sessions);
+
 /// The sessions that have an export open and that `client` names: as a session, by the client's
 /// own name for it, as a host, or by an address.
 std::vector<std::string> users_named(std::string_view client, const Export &exported,

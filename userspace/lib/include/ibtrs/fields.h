@@ -44,6 +44,7 @@ void describe(auto &visit, Of<ClientPath>) {
     visit.file(attribute(place, "rtt_us"), &ClientPath::rtt_us);
     visit.explained(attribute(place, "standby"), &ClientPath::standby, "standby_reason",
                     &ClientPath::standby_reason);
+    visit.file(attribute(place, "priority"), &ClientPath::priority);
 }
 
 void describe(auto &visit, Of<ClientSession>) {
@@ -67,6 +68,7 @@ void describe(auto &visit, Of<ClientSession>) {
     visit.file(attribute(place, "user_queue_depth"), &S::user_queue_depth);
     visit.file(attribute(place, "protect"), &S::protect);
     visit.file(attribute(place, "server_key"), &S::server_key);
+    visit.file(attribute(place, "tcp_port"), &S::tcp_port);
     visit.field("paths", &S::paths, "Its paths.");
 }
 
@@ -118,6 +120,7 @@ void describe(auto &visit, Of<Export>) {
     visit.file(attribute(place, "errors"), &Export::errors);
     visit.file(attribute(place, "allow_keys"), &Export::allow_keys);
     visit.file(attribute(place, "min_protect"), &Export::min_protect);
+    visit.file(attribute(place, "tcp"), &Export::tcp);
 }
 
 void describe(auto &visit, Of<DiscoveredExport>) {
@@ -127,6 +130,7 @@ void describe(auto &visit, Of<DiscoveredExport>) {
     visit.field("size_bytes", &E::size_bytes, "Its size.");
     visit.field("access", &E::access, "rw or ro.");
     visit.field("shared", &E::shared, "Whether several sessions may write at once.");
+    visit.field("tcp", &E::tcp, "Whether it is offered over TCP too.");
     visit.field("holder", &E::holder, "The host that holds it for writing, if it is exclusive.");
 }
 
@@ -178,6 +182,8 @@ void describe(auto &visit, Of<Rds>) {
     visit.file(attribute(place, "port"), &Rds::port);
     visit.file(attribute(place, "allow"), &Rds::allow);
     visit.file(attribute(place, "keys"), &Rds::keys);
+    visit.file(attribute(place, "carriers"), &Rds::carriers);
+    visit.file(attribute(place, "tcp_port"), &Rds::tcp_port);
     visit.file(attribute(place, "max_peers"), &Rds::max_peers);
     visit.file(attribute(place, "max_peers_per_user"), &Rds::max_peers_per_user);
     visit.field("counters", &Rds::counters, "The counters of RDS_INFO_COUNTERS, by name.");

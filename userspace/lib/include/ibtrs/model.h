@@ -23,6 +23,7 @@ struct Path {
     std::optional<std::string> hca_name;
     std::optional<std::int64_t> hca_port;
 
+    bool is_tcp() const { return destination.value_or("").starts_with("tcp:"); }
     bool connected() const { return state == "connected"; }
 };
 
@@ -35,6 +36,7 @@ struct ClientPath : Path {
     std::optional<std::int64_t> rtt_us;
     std::optional<std::string> standby{};
     std::optional<std::string> standby_reason{};
+    std::optional<std::int64_t> priority{};
 
     /// On standby for a fault, and not only because it has just come back.
     bool shunned() const { return standby == "flapping" || standby == "lossy"; }
@@ -59,6 +61,7 @@ struct ClientSession {
     std::int64_t poll_queues = 0;
     std::optional<std::string> protect{};
     std::optional<std::string> server_key{};
+    std::optional<std::int64_t> tcp_port{};
 };
 
 struct ServerSession {
@@ -106,6 +109,7 @@ struct Export {
     Counters errors{};
     std::optional<std::vector<std::string>> allow_keys{};
     std::optional<std::string> min_protect{};
+    std::optional<bool> tcp{};
 
     bool holder_is_away() const {
         return holder && std::ranges::count(sessions, "rw", &ExportUser::access) == 0;
@@ -150,6 +154,8 @@ struct Rds {
     std::map<std::string, std::uint64_t> counters;
     std::vector<RdsPeer> peers;
     std::vector<std::string> keys{};
+    std::optional<std::string> carriers{};
+    std::optional<std::int64_t> tcp_port{};
 };
 
 /// The module ibtrs_server, which all services share.
@@ -173,6 +179,7 @@ struct Snapshot {
     bool in_tree_rds = false; ///< the kernel's own module holds AF_RDS
     std::optional<Server> server{};
     std::vector<std::string> public_keys{}; ///< of this host, as the modules have them
+    std::optional<std::int64_t> tcp_port{}; ///< the block server's
 };
 
 struct DiscoveredExport {
@@ -180,6 +187,7 @@ struct DiscoveredExport {
     std::int64_t size_bytes = 0;
     std::string access;
     bool shared = false;
+    bool tcp = false;
     std::optional<std::string> holder{};
 };
 

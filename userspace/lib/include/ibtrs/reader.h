@@ -30,6 +30,7 @@ public:
     std::vector<Export> exports();
     std::vector<Device> devices();
     std::optional<std::int64_t> listen_port();
+    std::optional<std::int64_t> tcp_port();
     /// Empty unless ibtrs_server is loaded, in 0.2 or later.
     std::optional<Server> find_server();
     /// This host's, as ibtrs_core has them.
