@@ -176,7 +176,7 @@ def test_ipv6_paths_carry_io_beside_ipv4_ones(lab, attach, backing, seed):
     disk.session.write("mp_policy", "round-robin")
     path = disk.session.path(six)
     assert path.name == path.read("dst_addr") == six.server.name_of(six.server.ipv6)
-    assert path.read("src_addr") == f"ip:{six.client.ipv6}"
+    assert path.read("src_addr") == six.client.name_of(six.client.ipv6)
 
     verified_io(lab.client, disk.device, seed).finish()
     assert all(path.rdma().writes > 0 for path in disk.session.paths())

@@ -116,7 +116,7 @@ def test_an_earlier_client_gets_every_export_but_a_keyed_one(lab, release, serve
     client, words = ibnbd.Client(lab.client), f"session=lab path={lab.links[0].path} export=disk"
     export.write("allow_keys", keys.key_of(lab.server))
     assert errno_of(client, "map_device", words) == "EACCES"
-    assert "needs a key" in server.guest.read("/sys/kernel/ibtrs_server/state")
+    assert "needs a key" in server.guest.read("/sys/kernel/ibtrs_core/server/state")
     server.export("open", disks.ram_disk(lab.server))
     blockio.assert_works(client.map("open", lab.links), rng)
     assert errno_of(client, "map_device", words) == "EACCES"

@@ -25,7 +25,8 @@ def test_a_keyed_disk_is_found_mapped_shown_and_saved(lab, ctl, backing, rng):
     assert "needs a key" in ctl.error(f"map store vol0 --path {address}", "refused")
     ctl.text(f"map store vol0 --path {address} --server-key {key} --all-paths")
     disk = ibnbd.Client(lab.client).disk("vol0", "store")
-    assert all(disk.session.path(link).connected for link in lab.links)
+    assert {path.name for path in disk.session.paths() if path.connected} >= {
+        f"ip:{link.server.ipv4}" for link in lab.links}
     blockio.assert_works(disk, rng)
     found = ctl(f"discover {address} --server-key {key}")
     assert found["exports"][0] == {"name": "vol0", "size_bytes": 64 * MIB, "access": "rw",
@@ -53,10 +54,10 @@ def test_a_keyed_disk_is_found_mapped_shown_and_saved(lab, ctl, backing, rng):
 @pytest.mark.long
 def test_both_hosts_rotate_their_keys_under_running_io(lab, userspace, backing, seed):
     server, client = Ibtrsctl(lab.server), Ibtrsctl(lab.client)
-    old = client.text("key show")
+    old, server_key = client.text("key show"), server.text("key show")
     server(f"export add vol0 {backing} --allow-key {old}")
     client.text(f"map store vol0 --path {lab.links[0].server.ipv4} --all-paths "
-                f"--server-key {server.text('key show')}")
+                f"--server-key {server_key}")
     disk = ibnbd.Client(lab.client).disk("vol0", "store")
     assert len(disk.session.paths()) == 2
     io = verified_io(lab.client, disk.device, seed)
