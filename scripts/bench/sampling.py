@@ -11,6 +11,7 @@ from lab import Lab, LabError, host, wait_until
 
 GOLDEN_RATIO = (1 + 5 ** 0.5) / 2
 SOFT_DEVICE = r"\[(rdma_rxe|siw)\]"
+CARRYING = rf"{SOFT_DEVICE}|^_*tcp_"
 
 
 class Sample(NamedTuple):
@@ -54,8 +55,8 @@ def sample(lab: Lab, run: Callable[[], object], name_of: Callable[[int], str], p
 
 def _while_busy(samples: list[Sample]) -> list[Sample]:
     """Leaves out the start and the end of the programs, in which there are only heartbeats."""
-    busy = [index for index, each in enumerate(samples) if re.search(SOFT_DEVICE, each.stack[0])]
+    busy = [index for index, each in enumerate(samples) if re.search(CARRYING, each.stack[0])]
     if not busy:
-        raise LabError(f"none of perf's {len(samples)} samples is in the RDMA driver")
+        raise LabError(f"none of perf's {len(samples)} samples is in the RDMA driver or in TCP")
     margin = len(busy) // 20
     return samples[busy[margin]:busy[-1 - margin]]

@@ -14,7 +14,7 @@ from support.peer_tcp import PORT
 from support.refusals import assert_refused
 from support.releases import MODULES
 from support.sockets import Exchange, connect, hosts_of
-from support.symptoms import complaints
+from support.symptoms import log_lines
 from support.traffic import verified_io
 
 
@@ -29,6 +29,14 @@ def wait_only(io, used, spared):
         return used.rdma().requests > before[0] and spared.rdma().requests == before[1]
 
     wait_until(is_spared, f"I/O on {used.name} alone")
+
+
+def held_up(lab, disk):
+    """Returns a link and its path, which alone has the disk's I/O and is slow to fail."""
+    link, other = lab.links
+    disk.session.write("path_timeout_ms", 60000)
+    disk.session.path(other).write("priority", 30)
+    return link, disk.session.path(link)
 
 
 def listens(guest):
@@ -55,6 +63,25 @@ def test_tcp_carries_io_only_while_no_rdma_path_works(lab, server, client, backi
     tcp.write("priority", 9)
     wait_only(io, tcp, rdma)
     io.finish()
+
+
+@over_tcp
+@pytest.mark.long
+def test_a_path_in_reserve_does_not_make_a_better_one_look_lossy(lab, disk):
+    def pings(count):
+        goal = path.transport()["frames_received"] + count
+        wait_until(lambda: path.transport()["frames_received"] >= goal, "heartbeats")
+
+    path, reserve = map(disk.session.path, lab.links)
+    reserve.write("priority", 30)
+    for _ in range(3):
+        lab.links[0].delay(400)
+        pings(2)
+        lab.links[0].delay(0)
+        pings(4)
+    assert not log_lines(lab.client, "is on standby")
+    reserve.write("priority", 20)
+    wait_until(lambda: path.read("standby").startswith("lossy"), "the comparison with an equal")
 
 
 @pytest.mark.long
@@ -112,41 +139,46 @@ def test_both_families_and_a_source_work_and_large_data_is_not_copied(lab, serve
 
 
 @over_tcp
-@pytest.mark.parametrize("direction", ["write", pytest.param("read", marks=pytest.mark.long)])
-def test_pages_are_not_given_back_while_a_packet_has_them(lab, server, disk, rng, direction):
-    link, other = lab.links
-    end = link.client if direction == "write" else link.server
-    disk.session.write("path_timeout_ms", 60000)
-    disk.session.path(other).write("priority", 30)
-    served = server.sessions()[0].path(link)
-    end.shape("rate 100kbit")
+def test_a_write_does_not_end_while_a_packet_has_its_pages(lab, disk, rng):
+    link, path = held_up(lab, disk)
+    link.client.shape("rate 100kbit")
     data = rng.randbytes(48 * KIB)
-    job = (blockio.start_write(lab.client, disk.device, 0, data) if direction == "write" else
-           lab.client.start(f"dd if={disk.device} of=/dev/null bs=48K count=1 iflag=direct"))
-    wait_until(lambda: end.netem_counter("backlog") > 8 * KIB, "the data to be held up")
-    lab.client.start(f"echo 1 >{disk.session.path(link).folder}/disconnect")
-    if direction == "write":
-        job.wait()
-    else:
-        wait_until(lambda: not served.exists(), "the server to give the path's pages back")
-    assert end.netem_counter("backlog") < 8 * KIB
-    job.wait()
-    if direction == "write":
-        blockio.assert_holds(lab.client, disk.device, 0, data)
+    write = blockio.start_write(lab.client, disk.device, 0, data)
+    wait_until(lambda: link.client.netem_counter("backlog") > 8 * KIB, "the data to be held up")
+    lab.client.start(f"echo 1 >{path.folder}/disconnect")
+    write.wait()
+    assert link.client.netem_counter("backlog") < 8 * KIB
+    blockio.assert_holds(lab.client, disk.device, 0, data)
 
 
 @over_tcp
 @pytest.mark.long
-def test_the_doctor_knows_why_a_tcp_path_fails(lab, ctl, server, client, backing):
+def test_a_servers_stuck_packets_keep_their_pages_and_hold_up_no_read(lab, server, disk):
+    link, path = held_up(lab, disk)
+    served = server.sessions()[0].path(link)
+    link.server.shape("delay 15s")
+    read = lab.client.start(f"dd if={disk.device} of=/dev/null bs=1M count=1 iflag=direct")
+    wait_until(lambda: link.server.netem_counter("backlog") > 8 * KIB, "the data to be held up")
+    path.write("disconnect", 1)
+    read.wait()
+    assert link.server.netem_counter("backlog") > 8 * KIB and served.exists()
+    wait_until(lambda: not served.exists(), "the server to give the path's pages back")
+    assert link.server.netem_counter("backlog") < 8 * KIB
+    assert log_lines(lab.server, "waits for its interface")
+
+
+@over_tcp
+@pytest.mark.long
+def test_the_doctor_knows_why_a_tcp_path_fails(lab, ctl, client, backing):
     def complaint(words):
         return wait_until(lambda: [finding for finding in ctl("doctor", status=15)["findings"]
                                    if words in finding["message"]], words)[0]["next_step"]
 
     good, bad = lab.links
     assert "tcp:ADDRESS" in complaint("there is no RDMA device")
-    server.export("disk", backing)
+    ctl(f"export add disk {backing} --allow any --tcp")
     disk = client.map("disk", [good])
-    assert complaints(lab.client) == []
+    ctl("doctor")
 
     bad.silence()
     disk.session.add_path(bad)

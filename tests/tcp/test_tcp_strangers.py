@@ -8,13 +8,13 @@ import pytest
 from lab import wait_until
 from support import blockio
 from support.blockio import KIB, MIB
-from support.configs import over_tcp
+from support.configs import DEFAULT, over_tcp
 from support.peer import Part
 from support.peer_bystander import bystander
 from support.peer_client import Session, read, write
 from support.peer_recordings import Sample, assert_recorded
 from support.peer_server import Reading, Server
-from support.peer_tcp import ACCEPT, CONNECT, FRAME, PORT, READ, READ_DATA, WRITE, pdu
+from support.peer_tcp import ACCEPT, CONNECT, FRAME, PORT, READ, READ_DATA, REJECT, WRITE, pdu
 from support.sockets import Program
 from support.symptoms import log_lines
 
@@ -62,6 +62,29 @@ def test_a_scan_noise_and_a_slow_talker_are_dropped(lab, client, seed):
         client.map("bystander", lab.links[1:], session="newcomer", access="ro").unmap()
         assert program("all(map(is_closed, slow))")
         io.advance()
+
+
+@pytest.mark.long
+@pytest.mark.runs_on(DEFAULT)
+def test_a_crowd_on_the_tcp_port_keeps_nobody_else_out(lab, server, client, backing):
+    server.export("disk", backing, tcp=True)
+    program = stranger(lab)
+    program("early = socket(); early.connect(other); crowd = [dial() for _ in range(count)]",
+            other=(lab.links[0].server.ipv4, PORT), count=MOST_NEWCOMERS + 9)
+    assert program("is_closed(crowd[0])")
+    greetings = [pdu(CONNECT, struct.pack("<2xHBB4xH4xQQ24x", 0x4249, 1, 1, 4, 1, session))
+                 for session in range(81)]
+    assert program("early.send(greeting); early.recv(4)", greeting=greetings.pop()) == pdu(ACCEPT)[:4]
+
+    answers = program("""
+        crowd = [socket() for _ in greetings]
+        for index, each in enumerate(crowd):
+            each.connect((there, other)[index % 2])
+            each.send(greetings[index])
+        [each.recv(4) for each in crowd]""", greetings=greetings)
+    assert pdu(REJECT)[:4] in answers
+    client.map("disk", lab.links[:1])
+    assert not log_lines(lab.server, r"\bip:.* is refused")
 
 
 @pytest.mark.long

@@ -12,7 +12,7 @@ def test_a_mixed_session_is_found_shown_tuned_and_saved(lab, ctl, backing, rng):
     ctl(f"export add vol0 {backing} --allow any --tcp --tcp-port 2000")
     assert ctl(f"discover tcp:{first} --tcp-port 2000")["exports"][0]["tcp"]
     ctl.text(f"map store vol0 --path {first} --tcp-port 2000 --all-paths")
-    paths = {path["name"]: path["priority"] for path in ctl("path list store")["client"]}
+    paths = {path["name"]: path["priority"] for path in ctl("path list store")["client_paths"]}
     # The client's own addresses are this one guest's too.
     assert paths == {f"{kind}:{end.ipv4}": priority for kind, priority in (("ip", 10), ("tcp", 20))
                      for link in lab.links for end in link.ends}

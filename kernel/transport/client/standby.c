@@ -108,8 +108,11 @@ static bool is_lossy(struct ibtrs_clt_link *link)
 	    loss < (READ_ONCE(link->standby) ? LOSSY_UNTIL : LOSSY_FROM))
 		return false;
 	rcu_read_lock();
-	ibtrs_clt_for_each_link(other, link->session)
-		worse |= !READ_ONCE(other->standby) && loss_of(other) < loss / 4;
+	ibtrs_clt_for_each_link(other, link->session) {
+		/* One that is held in reserve is idle, and so proves nothing. */
+		if (READ_ONCE(other->priority) <= READ_ONCE(link->priority))
+			worse |= !READ_ONCE(other->standby) && loss_of(other) < loss / 4;
+	}
 	rcu_read_unlock();
 	return worse;
 }

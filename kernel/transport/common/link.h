@@ -7,10 +7,10 @@
  * Anything may fail a link, from any context. Its owner then takes it apart in this order:
  *
  *   1. ibtrs_link_stop(): no completion is handled and nothing is posted any more.
- *   2. The carrier's fence: no device touches memory for it, and the carrier has given all back.
+ *   2. The carrier's fence: no device touches a request's memory for it any more.
  *   3. The owner moves its requests on. Failover waits for no more than this.
  *   4. The protocol frees what it has of its own.
- *   5. The carrier's release, and ibtrs_link_free_conns().
+ *   5. The carrier's release, by which it has given all back, and ibtrs_link_free_conns().
  */
 #ifndef IBTRS_COMMON_LINK_H
 #define IBTRS_COMMON_LINK_H

@@ -49,7 +49,9 @@ u64 ibtrs_srv_budget_used(void)
 static struct ibtrs_srv_share *find_or_add_share(const union ibtrs_addr *addr)
 {
 	struct ibtrs_srv_share *share;
+	union ibtrs_addr plain;
 
+	addr = ibtrs_addr_plain(addr, &plain);
 	list_for_each_entry(share, &shares, entry) {
 		if (ibtrs_addr_equal(&share->addr, addr))
 			return share;

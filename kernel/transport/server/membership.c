@@ -59,7 +59,7 @@ static void enter(struct ibtrs_srv_session *session, struct ibtrs_srv_path *path
 	terms->queue_depth = min(terms->queue_depth, session->hello.terms.queue_depth);
 
 	path->session = session;
-	path->listener->nr_half_open--;
+	(*ibtrs_srv_half_open(path->listener, &path->route))--;
 	session->nr_paths++;
 	spin_lock_bh(&session->lock);
 	list_add_tail(&path->session_entry, &session->paths);
@@ -84,7 +84,7 @@ void ibtrs_srv_leave(struct ibtrs_srv_path *path)
 	list_del(&path->session_entry);
 	spin_unlock_bh(&session->lock);
 	session->nr_paths--;
-	path->listener->nr_half_open++;
+	(*ibtrs_srv_half_open(path->listener, &path->route))++;
 	path->session = NULL;
 	ibtrs_srv_session_review(session);
 }

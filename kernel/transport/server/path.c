@@ -77,7 +77,7 @@ static void ibtrs_srv_path_end_work(struct work_struct *work)
 	mutex_lock(&listener->mutex);
 	if (path->session)
 		ibtrs_srv_leave(path);
-	listener->nr_half_open--;
+	(*ibtrs_srv_half_open(listener, &path->route))--;
 	listener->nr_paths--;
 	wake_up_all(&listener->departed);
 	mutex_unlock(&listener->mutex);
@@ -124,7 +124,7 @@ static struct ibtrs_srv_path *new_path(struct ibtrs_srv_listener *listener,
 
 	list_add(&path->listener_entry, &listener->paths);
 	listener->nr_paths++;
-	listener->nr_half_open++;
+	(*ibtrs_srv_half_open(listener, &path->route))++;
 	return path;
 }
 
@@ -174,7 +174,7 @@ static bool has_room_for(struct ibtrs_srv_listener *listener, const struct ibtrs
 	list_for_each_entry(path, &listener->paths, listener_entry)
 		from_there += !path->session && ibtrs_addr_equal(&path->route.src, &route->src);
 	return from_there < MAX_HALF_OPEN_OF_ONE &&
-	       listener->nr_half_open < (known ? 2 : 1) * MAX_HALF_OPEN;
+	       *ibtrs_srv_half_open(listener, route) < (known ? 2 : 1) * MAX_HALF_OPEN;
 }
 
 static enum ibtrs_verdict begin_path(struct ibtrs_srv_listener *listener,

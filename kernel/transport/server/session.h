@@ -49,7 +49,7 @@ struct ibtrs_srv_listener {
 	struct list_head sessions;
 	struct list_head paths;			/* those that may still get a connection */
 	unsigned int nr_paths;			/* until they are freed */
-	unsigned int nr_half_open;		/* in no session */
+	unsigned int nr_half_open[2];		/* in no session, over RDMA and over TCP */
 };
 
 struct ibtrs_srv_session {
@@ -98,6 +98,13 @@ extern struct workqueue_struct *ibtrs_srv_path_wq;
 extern struct workqueue_struct *ibtrs_srv_session_wq;
 extern struct workqueue_struct *ibtrs_srv_request_wq;
 extern struct kset *ibtrs_srv_kset;
+
+/* Each carrier has places of its own, so that strangers on one network cannot close the other. */
+static inline unsigned int *ibtrs_srv_half_open(struct ibtrs_srv_listener *listener,
+						const struct ibtrs_route *route)
+{
+	return &listener->nr_half_open[ibtrs_addr_is_tcp(&route->src)];
+}
 
 /* An id admits a path, so the time that a comparison takes must say nothing about it. */
 static inline bool ibtrs_srv_ids_equal(const u8 *a, const u8 *b)

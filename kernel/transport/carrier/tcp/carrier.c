@@ -90,17 +90,26 @@ static void ibtrs_tcp_stop(struct ibtrs_conn *conn)
 	cancel_work_sync(&ibtrs_tcp_conn(conn)->work);
 }
 
+static void await_callers_pages(struct ibtrs_conn *conn)
+{
+	if (ibtrs_tcp_conn(conn)->is_client)
+		ibtrs_tcp_await_chunks(conn);
+}
+
 /* All are closed first, so that their packets drain together. */
 static void ibtrs_tcp_fence(struct ibtrs_link *link)
 {
 	ibtrs_link_each_conn(link, ibtrs_tcp_close_socket);
-	ibtrs_link_each_conn(link, ibtrs_tcp_fence_chunks);
+	ibtrs_link_each_conn(link, await_callers_pages);
 }
 
-static void free_buffers(struct ibtrs_conn *conn)
+static void release_conn(struct ibtrs_conn *conn)
 {
 	struct ibtrs_tcp_conn *tcp = ibtrs_tcp_conn(conn);
 
+	/* A server's chunks own their pages, so its slots did not have to wait for them. */
+	if (!tcp->is_client)
+		ibtrs_tcp_await_chunks(conn);
 	while (tcp->nr_buffers)
 		kfree(tcp->buffers[--tcp->nr_buffers]);
 	kfree(tcp->buffers);
@@ -112,7 +121,7 @@ static void free_buffers(struct ibtrs_conn *conn)
 
 static void ibtrs_tcp_release(struct ibtrs_link *link)
 {
-	ibtrs_link_each_conn(link, free_buffers);
+	ibtrs_link_each_conn(link, release_conn);
 }
 
 static u32 ibtrs_tcp_traffic(struct ibtrs_conn *conn)

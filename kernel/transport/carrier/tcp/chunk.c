@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Large data on its way, and a server's transfers, which consist of that. */
+#define pr_fmt(fmt) "ibtrs: " fmt
+
 #include <linux/sizes.h>
 #include <linux/wait_bit.h>
 
@@ -72,6 +74,8 @@ void ibtrs_tcp_chunk_lend(struct ibtrs_tcp_chunk *chunk, const struct ibtrs_tcp_
 	refcount_set(&chunk->users.refcnt, 1);
 	atomic_inc(&tcp->nr_lent);
 	list_add_tail(&chunk->entry, &tcp->lent);
+	/* The watchdog thus also expects it back. */
+	ibtrs_progress_begin(&chunk->conn->sending, 1);
 	ibtrs_tcp_queue(chunk->conn, &chunk->pdu, head);
 }
 
@@ -110,12 +114,14 @@ void ibtrs_tcp_take_chunks_back(struct ibtrs_conn *conn)
 {
 	struct ibtrs_tcp_chunk *chunk;
 
-	while ((chunk = first_that_is_back(conn)))
+	while ((chunk = first_that_is_back(conn))) {
+		ibtrs_progress_end(&conn->sending, 1);
 		ibtrs_tcp_chunk_finish(chunk);
+	}
 }
 
 /* The socket is closed, but its packets may still wait in a queue or an adapter, and be sent. */
-void ibtrs_tcp_fence_chunks(struct ibtrs_conn *conn)
+void ibtrs_tcp_await_chunks(struct ibtrs_conn *conn)
 {
 	struct ibtrs_tcp_conn *tcp = ibtrs_tcp_conn(conn);
 	struct ibtrs_tcp_pdu *pdu;
@@ -124,7 +130,8 @@ void ibtrs_tcp_fence_chunks(struct ibtrs_conn *conn)
 		if (!pdu->frame && pdu->body_size)
 			net_zcopy_put(&container_of(pdu, struct ibtrs_tcp_chunk, pdu)->users);
 	}
-	wait_var_event(&tcp->nr_lent, !atomic_read_acquire(&tcp->nr_lent));
+	while (!wait_var_event_timeout(&tcp->nr_lent, !atomic_read_acquire(&tcp->nr_lent), 3 * HZ))
+		pr_warn_ratelimited("a closed TCP path waits for its interface to send or drop its packets; check that link for pause frames\n");
 	ibtrs_tcp_take_chunks_back(conn);
 }
 

@@ -146,7 +146,7 @@ struct ibtrs_tcp_chunk *ibtrs_tcp_chunk_get(struct ibtrs_conn *conn);
 void ibtrs_tcp_chunk_lend(struct ibtrs_tcp_chunk *chunk, const struct ibtrs_tcp_head *head);
 void ibtrs_tcp_chunk_finish(struct ibtrs_tcp_chunk *chunk);
 void ibtrs_tcp_take_chunks_back(struct ibtrs_conn *conn);
-void ibtrs_tcp_fence_chunks(struct ibtrs_conn *conn);
+void ibtrs_tcp_await_chunks(struct ibtrs_conn *conn);
 bool ibtrs_tcp_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfer);
 
 /* exposure.c */

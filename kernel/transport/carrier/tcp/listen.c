@@ -123,6 +123,20 @@ static void hear(struct listener *listener, struct newcomer *newcomer)
 		drop(listener, newcomer);
 }
 
+/* An address that floods the port displaces only its own. */
+static void make_room(struct listener *listener, const union ibtrs_addr *source)
+{
+	struct newcomer *newcomer;
+
+	list_for_each_entry(newcomer, &listener->newcomers, entry) {
+		if (ibtrs_addr_equal(&newcomer->route.src, source)) {
+			drop(listener, newcomer);
+			return;
+		}
+	}
+	drop(listener, list_first_entry(&listener->newcomers, struct newcomer, entry));
+}
+
 /* Returns whether there may be more. */
 static bool accept_one(struct listener *listener, unsigned int index)
 {
@@ -136,10 +150,10 @@ static bool accept_one(struct listener *listener, unsigned int index)
 		/* The client's next attempt brings another try. */
 		return err == -ECONNABORTED;
 	}
-	if (listener->nr_newcomers == MOST_NEWCOMERS)
-		drop(listener, list_first_entry(&listener->newcomers, struct newcomer, entry));
 	ibtrs_tcp_name(newcomer->socket, true, &newcomer->route.src);
 	ibtrs_tcp_name(newcomer->socket, false, &newcomer->route.dst);
+	if (listener->nr_newcomers == MOST_NEWCOMERS)
+		make_room(listener, &newcomer->route.src);
 	newcomer->original = &listener->original[index];
 	newcomer->deadline = jiffies + GREETING_JIFFIES;
 	list_add_tail(&newcomer->entry, &listener->newcomers);

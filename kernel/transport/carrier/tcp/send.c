@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One queue of PDUs, which keeps a read's reply behind its data. */
+#include <net/tcp.h>
+
 #include "conn.h"
 
 /* Under the connection's lock. */
@@ -61,11 +63,14 @@ static bool send_rest(struct ibtrs_conn *conn, struct msghdr *msg, u32 start)
 	return true;
 }
 
-/* A packet takes a reference to each of its pages, which a slab's do not allow. */
-static bool can_be_lent(const struct ibtrs_tcp_pages *pages)
+static bool can_be_lent(const struct sock *sk, const struct ibtrs_tcp_pages *pages)
 {
 	unsigned int i;
 
+	/* A probe for the MTU takes over pages from other packets, and never gives them back. */
+	if (READ_ONCE(sock_net(sk)->ipv4.sysctl_tcp_mtu_probing) || inet_csk(sk)->icsk_mtup.enabled)
+		return false;
+	/* A packet takes a reference to each of its pages, which a slab's do not allow. */
 	for (i = 0; i < pages->count; i++) {
 		if (!sendpage_ok(pages->pieces[i].bv_page))
 			return false;
@@ -78,7 +83,7 @@ static bool send_pages(struct ibtrs_conn *conn, struct ibtrs_tcp_chunk *chunk, b
 	struct msghdr msg = { .msg_flags = more ? MSG_MORE : 0 };
 	struct ibtrs_tcp_pages *pages = &chunk->pages;
 
-	if (can_be_lent(pages)) {
+	if (can_be_lent(ibtrs_tcp_conn(conn)->socket->sk, pages)) {
 		msg.msg_flags |= MSG_ZEROCOPY;
 		msg.msg_ubuf = &chunk->users;
 	}

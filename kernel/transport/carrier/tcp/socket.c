@@ -86,10 +86,11 @@ void ibtrs_tcp_close_socket(struct ibtrs_conn *conn)
 	sk = tcp->socket->sk;
 	ibtrs_tcp_set_callbacks(sk, &tcp->original, NULL);
 	sock_no_linger(sk);
-	lock_sock(sk);
-	sk_clear_memalloc(sk);
-	release_sock(sk);
+	sock_hold(sk);
 	sock_release(tcp->socket);
+	/* Only now is the backlog sure to hold no packet that was let in on the reserves. */
+	sk_clear_memalloc(sk);
+	sock_put(sk);
 	tcp->socket = NULL;
 }
 
