@@ -11,4 +11,5 @@ from lab.config import ADAPTERS
 @pytest.mark.parametrize("option", ["kernel=newest", *(f"adapter={name}" for name in ADAPTERS)])
 def test_the_demo_cuts_a_link_and_verifies_its_files(option):
     output = host.run("/usr/bin/python3", host.REPOSITORY / "scripts/demo", f"--{option}")
+    assert "The copy finished over TCP" in output
     assert "The path came back by itself" in output and "Every file arrived intact" in output
