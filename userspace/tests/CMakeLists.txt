@@ -31,6 +31,7 @@ add_executable(ibtrs-tests
     saving_test.cpp
     shutdown_test.cpp
     stats_test.cpp
+    tcp_test.cpp
     watching_test.cpp
     writers_test.cpp)
 target_include_directories(ibtrs-tests PRIVATE ../testing)

@@ -7,11 +7,13 @@
 #include "carrier.h"
 #include "conn.h"
 
-static struct workqueue_struct *poll_wq;
+static struct workqueue_struct *client_wq, *server_wq;
 
 static void ibtrs_tcp_kick(struct ibtrs_conn *conn)
 {
-	queue_work(poll_wq, &ibtrs_tcp_conn(conn)->work);
+	struct ibtrs_tcp_conn *tcp = ibtrs_tcp_conn(conn);
+
+	queue_work(tcp->is_client ? client_wq : server_wq, &tcp->work);
 }
 
 static void ibtrs_tcp_poll_work(struct work_struct *work)
@@ -159,13 +161,22 @@ EXPORT_SYMBOL_NS_GPL(ibtrs_tcp_carrier, IBTRS_NAMESPACE);
 int ibtrs_tcp_module_init(void)
 {
 	/* At no high priority, so that a program can submit several requests for one frame. */
-	poll_wq = alloc_workqueue("ibtrs_tcp", WQ_PERCPU | WQ_MEM_RECLAIM, 0);
-	return poll_wq ? 0 : -ENOMEM;
+	client_wq = alloc_workqueue("ibtrs_tcp_client", WQ_PERCPU | WQ_MEM_RECLAIM, 0);
+	if (!client_wq)
+		return -ENOMEM;
+	/* At that of the requests' workers, so that one thread receives, serves and replies. */
+	server_wq = alloc_workqueue("ibtrs_tcp_server", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	if (!server_wq) {
+		destroy_workqueue(client_wq);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
 void ibtrs_tcp_module_exit(void)
 {
-	destroy_workqueue(poll_wq);
+	destroy_workqueue(server_wq);
+	destroy_workqueue(client_wq);
 	/* Whoever gave the last chunk back may still be on the way out. */
 	synchronize_rcu();
 }
