@@ -53,8 +53,9 @@ static inline bool ibtrs_tcp_decode_head(const __u8 data[IBTRS_TCP_HEAD_SIZE],
 		return false;
 	if (head->type < IBTRS_TCP_FRAME)
 		return head->size <= IBTRS_TCP_MAX_GREETING;
-	return head->size &&
-	       head->size <= (head->type == IBTRS_TCP_FRAME ? IBTRS_FRAME_SIZE : IBTRS_TCP_MAX_CHUNK);
+	if (head->type == IBTRS_TCP_FRAME)
+		return head->size && head->size <= IBTRS_FRAME_SIZE;
+	return head->size && head->size <= IBTRS_TCP_MAX_CHUNK;
 }
 
 #endif

@@ -257,7 +257,8 @@ CONTENDERS: dict[str, Callable[[Rig], Contender]] = {
 UNCOPIED = "ibtrs-uncopied"
 PROTECTED = {"ibtrs-checksum": IbtrsWithChecksums, "ibtrs-encrypt": IbtrsEncrypted}
 OVER_TCP = [PRODUCT, "nvme", "nbd"]
-KINDS = CONTENDERS | PROTECTED | {UNCOPIED: IbtrsWithoutCopies, "nbd": Nbd, "nvme-tls": NvmeOverTls}
+KINDS: dict[str, Callable[[Rig], Contender]] = {
+    **CONTENDERS, **PROTECTED, UNCOPIED: IbtrsWithoutCopies, "nbd": Nbd, "nvme-tls": NvmeOverTls}
 
 
 def backing_disk(guest: Machine, **attributes: int) -> str:

@@ -78,6 +78,7 @@ def test_a_silent_server_times_out(lab, client, export):
     assert_map_fails(client, f"path={lab.links[0].path} export=disk", "ETIMEDOUT")
 
 
+@pytest.mark.needs_rdma
 def test_an_address_without_an_rdma_device_is_refused(lab, client, export):
     assert_map_fails(client, "path=gid:fe80:0000:0000:0000:0000:00ff:fe00:0001 export=disk",
                      "ENODEV")
@@ -114,6 +115,7 @@ def test_one_working_path_is_enough_and_the_other_joins_later(lab, client, expor
 
 
 @fault
+@pytest.mark.needs_rdma
 def test_the_server_listens_on_a_device_that_appears_later(lab, server, client, backing, rng):
     link = lab.links[0]
     lab.server.run("rmmod ibnbd_server")

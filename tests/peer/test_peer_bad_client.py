@@ -140,6 +140,7 @@ def test_every_field_of_a_frame_is_checked(lab, export, backing, peer, seed):
 
 @fault
 @pytest.mark.long
+@pytest.mark.needs_rdma
 def test_a_wrong_key_or_a_reach_into_the_server_closes_that_path_alone(lab, export, backing, peer,
                                                                        seed, rng):
     data = rng.randbytes(16 * KIB)

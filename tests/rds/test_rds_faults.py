@@ -178,6 +178,7 @@ def test_close_and_unload_with_datagrams_in_flight(lab, hosts, near, seed, silen
 
 @pytest.mark.long
 @fault
+@pytest.mark.needs_rdma
 def test_datagrams_survive_the_removal_of_an_rdma_device(lab, hosts, seed):
     connect(*hosts)
     exchange = Exchange(hosts, seed)

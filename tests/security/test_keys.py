@@ -65,7 +65,8 @@ def test_malformed_keys_are_refused_and_a_private_key_never_shows(lab, export, r
         "EINVAL": [private[1:], private * 3, private.hex() + "\n", bytes(32)]})
     too_many = ",".join(rng.randbytes(32).hex() for _ in range(49))
     assert_all_refused(export, "allow_keys", {
-        "EINVAL": ["\n", public[1:], public + "0", "g" + public[1:], f"{public},", private.hex()[2:]],
+        "EINVAL": ["\n", public[1:], public + "0", "g" + public[1:], f"{public},",
+                   private.hex()[2:]],
         "ENOSPC": [too_many]})
     assert_all_refused(export, "min_protect", {"EINVAL": ["\n", "2", "encrypted"]})
     with pytest.raises(OSError):

@@ -65,11 +65,6 @@ def test_a_capture_shows_names_and_data_only_without_encryption(lab, server, cli
     assert shown == (set() if protection == "encrypt" else set(secrets))
 
 
-@pytest.fixture
-def frequent_renewals(lab):
-    lab.client.modprobe("ibtrs_core", rekey_mb=1)
-
-
 @fault
 @pytest.mark.parallel
 @encrypted

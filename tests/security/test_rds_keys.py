@@ -35,7 +35,8 @@ def test_remote_memory_is_encrypted_and_never_exposed(a, b, session):
                                                        flags=flags | rds.NOTIFY_ME))
             written = move(rds.READWRITE)
             local[:] = bytes(size)
-            written, move(0), local[:] == pattern(size, 1)""", size=size) == (SUCCESS, SUCCESS, True)
+            written, move(0), local[:] == pattern(size, 1)""",
+                 size=size) == (SUCCESS, SUCCESS, True)
         assert b("memory[:size] == pattern(size, 1)", size=size)
     totals = transport_totals(session)
     assert totals["small_mr_used"] == totals["large_mr_used"] == 0

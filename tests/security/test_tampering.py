@@ -51,11 +51,6 @@ def write_and_read(lab, disk, backing, rng, size):
     return data
 
 
-@pytest.fixture
-def frequent_renewals(lab):
-    lab.client.modprobe("ibtrs_core", rekey_mb=1)
-
-
 @fault
 def test_another_implementation_agrees_on_both_roles_and_on_new_keys(lab, frequent_renewals, server,
                                                                      keyed_relay, map_through,
@@ -225,7 +220,8 @@ def test_a_client_that_withholds_data_loses_its_path(lab, keyed_relay, map_throu
 
 @pytest.mark.long
 @pytest.mark.parametrize("protection", ["encrypt"])
-def test_a_connect_that_was_overheard_cannot_join_its_path(lab, relay, map_through, start_peer, rng):
+def test_a_connect_that_was_overheard_cannot_join_its_path(lab, relay, map_through, start_peer,
+                                                           rng):
     overheard = []
     relay.change_connect = lambda data: overheard.append(data) or data
     disk, link, other = map_through(), lab.links[0], start_peer(lab.client)

@@ -62,8 +62,6 @@ def configs_of(node, full):
 
 
 def adapted(node, configs):
-    if node.get_closest_marker("needs_rdma"):
-        configs = [config for config in configs if not config.tcp]
     if node.get_closest_marker("parallel"):
         configs = [replace(config, parallel=True) for config in configs]
     return list(dict.fromkeys(configs))
@@ -83,6 +81,10 @@ def pytest_generate_tests(metafunc):
         node, chosen = metafunc.definition, metafunc.config.option.on
         configs = adapted(node, chosen) if chosen else configs_of(node, full=True)
         metafunc.parametrize("config", configs, ids=str)
+
+
+def lacks_rdma(item):
+    return item.get_closest_marker("needs_rdma") and config_of(item).tcp
 
 
 def is_for_full(item):

@@ -69,3 +69,8 @@ def traffic(lab, disk, seed):
 def full(pytestconfig):
     """Whether this is `make test-full`, in which loops run longer."""
     return pytestconfig.option.full
+
+
+@pytest.fixture
+def frequent_renewals(lab):
+    lab.client.modprobe("ibtrs_core", rekey_mb=1)

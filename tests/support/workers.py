@@ -8,7 +8,7 @@ import pytest
 
 from lab import Config
 
-from .guests import config_of, is_for_full
+from .guests import config_of, is_for_full, lacks_rdma
 
 # Seconds without KVM, roughly. Only their ratios matter.
 TEST_S, BOOT_S, LONG_HOST_TEST_S = 6, 40, 80
@@ -52,8 +52,9 @@ def deal(items):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Before xdist looks for the groups."""
-    if not (config.option.full or config.option.on):
-        config.hook.pytest_deselected(items=list(filter(is_for_full, items)))
-        items[:] = [item for item in items if not is_for_full(item)]
-    items[:] = deal(items)
+    takes_all = config.option.full or config.option.on
+    unwanted = {item for item in items
+                if lacks_rdma(item) or (not takes_all and is_for_full(item))}
+    config.hook.pytest_deselected(items=list(unwanted))
+    items[:] = deal([item for item in items if item not in unwanted])
     yield

@@ -227,6 +227,6 @@ def test_a_build_without_rdma_needs_none_of_its_modules(lab, backing, rng):
     ibnbd.Server(lab.server).export("disk", backing)
     client = ibnbd.Client(lab.client)
     blockio.assert_works(client.map("disk", lab.links), rng)
-    assert "built without RDMA" in assert_refused(
-        client, "map_device", f"session=other export=disk path={lab.links[0].server.ipv4}", "ENODEV")
+    over_rdma = f"session=other export=disk path={lab.links[0].server.ipv4}"
+    assert "built without RDMA" in assert_refused(client, "map_device", over_rdma, "ENODEV")
     assert not lab.client.exists("/sys/module/ib_core")

@@ -74,7 +74,7 @@ def test_a_crowd_on_the_tcp_port_keeps_nobody_else_out(lab, server, client, back
     assert program("is_closed(crowd[0])")
     greetings = [pdu(CONNECT, struct.pack("<2xHBB4xH4xQQ24x", 0x4249, 1, 1, 4, 1, session))
                  for session in range(81)]
-    assert program("early.send(greeting); early.recv(4)", greeting=greetings.pop()) == pdu(ACCEPT)[:4]
+    assert program("early.send(first); early.recv(4)", first=greetings.pop()) == pdu(ACCEPT)[:4]
 
     answers = program("""
         crowd = [socket() for _ in greetings]
@@ -123,7 +123,8 @@ def test_a_server_reaches_only_what_is_exposed(lab, peer, rng):
     served, size = Server(lab, peer), 16 * KIB
     disk, data = served.map(lab.links[:1]), rng.randbytes(size)
     served.load(0, data)
-    for lie in (lambda key: pdu(WRITE, b"x", key=key + 1), lambda key: pdu(WRITE, b"x", key=1 << 31),
+    for lie in (lambda key: pdu(WRITE, b"x", key=key + 1),
+                lambda key: pdu(WRITE, b"x", key=1 << 31),
                 lambda key: pdu(WRITE, b"xx", key=key, offset=size - 1),
                 lambda key: pdu(WRITE, b"xx", key=key, offset=(1 << 32) - 1),
                 lambda key: pdu(READ, size=1, key=key), lambda key: pdu(READ_DATA, b"x")):

@@ -73,6 +73,7 @@ def test_large_io_ends_its_silent_path_early(lab, disk, session, seed):
 
 
 @pytest.mark.long
+@pytest.mark.needs_rdma
 def test_a_silent_path_stays_up_while_its_frames_are_acknowledged(lab, attach, backing, seed):
     link = lab.links[0]
     shape_frames = link.server.spare_acknowledgments()

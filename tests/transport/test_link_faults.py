@@ -201,6 +201,7 @@ def test_a_saturated_slow_link_causes_no_reconnect(lab, disk, seed):
 
 @both_drivers
 @pytest.mark.parametrize("side", ["client", "server"])
+@pytest.mark.needs_rdma
 def test_a_path_returns_by_itself_with_its_rdma_device(lab, traffic, side):
     link = lab.links[0]
     traffic.wait_carried_by(link)
@@ -213,6 +214,7 @@ def test_a_path_returns_by_itself_with_its_rdma_device(lab, traffic, side):
 
 @fault
 @pytest.mark.long
+@pytest.mark.needs_rdma
 def test_deleting_an_rdma_device_does_not_wait_for_a_dead_peer(lab, traffic):
     link = lab.links[0]
     for session in traffic.sessions:

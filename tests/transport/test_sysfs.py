@@ -114,8 +114,9 @@ def test_add_path_refuses_duplicates_and_nonsense(lab, disk):
     link = lab.links[0]
     assert_all_refused(disk.session, "add_path", {
         "EEXIST": [link.path, f" {link.client.ipv4}@{link.server.ipv4}\r\n"],
-        "EINVAL": ["\n", "ip:", "ip:192.0.2.256", "gid:fe80", "udp:192.0.2.1", "tcp:gid:fe80::1", ",", "x" * 4000,
-                   f"{link.path},ip:192.0.2.3", f"ip:{link.client.ipv4},ip:{link.server.ipv6}"]})
+        "EINVAL": ["\n", "ip:", "ip:192.0.2.256", "gid:fe80", "udp:192.0.2.1", "tcp:gid:fe80::1",
+                   ",", "x" * 4000, f"{link.path},ip:192.0.2.3",
+                   f"ip:{link.client.ipv4},ip:{link.server.ipv6}"]})
 
 
 def test_a_session_takes_16_paths(disk):

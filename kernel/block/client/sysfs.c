@@ -263,7 +263,12 @@ static ssize_t discovered_read(struct file *file, struct kobject *kobj,
 }
 static BIN_ATTR_ADMIN_RO(discovered, 0);
 
-static struct attribute *root_attrs[] = { IBTRS_FILE_RW(discover), IBTRS_FILE_RW(map_device), NULL };
+static struct attribute *root_attrs[] = {
+	IBTRS_FILE_RW(discover),
+	IBTRS_FILE_RW(map_device),
+	NULL
+};
+
 static IBTRS_BIN_ENTRY root_long_attrs[] = { &bin_attr_discovered, NULL };
 
 static const struct attribute_group root_group = {

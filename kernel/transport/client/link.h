@@ -109,7 +109,7 @@ static inline struct ibtrs_clt_link *ibtrs_clt_link_of(const struct ibtrs_conn *
 	return container_of(conn->link, struct ibtrs_clt_link, base);
 }
 
-/* Only the links with the least get I/O. A sound one beats any on standby, whatever its priority. */
+/* Only the links with the least get I/O. A sound one beats any on standby, at any priority. */
 static inline u32 ibtrs_clt_rank(const struct ibtrs_clt_link *link)
 {
 	return READ_ONCE(link->standby) << BITS_PER_BYTE | READ_ONCE(link->priority);

@@ -227,7 +227,7 @@ int ibtrs_clt_wait_for_server(struct ibtrs_conn *conn)
 	       !ibtrs_link_failed(link)) {
 		if (conn->caller_polls)
 			ibtrs_conn_poll(conn);
-		/* siw overlooks a frame that arrives while it is accepting, until another follows. */
+		/* siw overlooks a frame that arrives while it accepts, until another follows. */
 		waited += pause;
 		if (!(waited % REMINDER_JIFFIES))
 			ibtrs_channel_remind(ibtrs_conn_channel(conn));

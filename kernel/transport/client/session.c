@@ -107,7 +107,8 @@ static int check_security(const struct ibtrs_clt_config *config)
 
 	if (security->protection >= IBTRS_NR_PROTECTIONS ||
 	    (security->protection == IBTRS_PROTECT_ENCRYPT && !security->keyed) ||
-	    (config->protocol != IBTRS_PROTOCOL_NATIVE && (security->keyed || security->protection)))
+	    (config->protocol != IBTRS_PROTOCOL_NATIVE &&
+	     (security->keyed || security->protection)))
 		return -EINVAL;
 	return security->keyed && !ibtrs_host_has_key() ? -ENOKEY : 0;
 }

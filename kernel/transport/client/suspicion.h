@@ -35,7 +35,7 @@ struct ibtrs_clt_tick {
 	__u32 rtt_us;
 	__u32 witness_rtt_us;
 	bool witnessed;			/* another path was heard */
-	bool delivered;			/* the peer's adapter has acknowledged a frame, or has all */
+	bool delivered;			/* the peer's adapter acknowledged a frame, or has all */
 };
 
 struct ibtrs_clt_suspicion {

@@ -251,7 +251,7 @@ void ibtrs_seal_take_flags(struct ibtrs_seal *seal, u32 flags)
 	spin_unlock(&conn->lock);
 }
 
-/* An adapter may repeat a frame from a buffer that is being filled again, so that is never plain. */
+/* An adapter may repeat a frame from a buffer that is being filled again, so it is never plain. */
 void ibtrs_seal_begin_frame(struct ibtrs_seal *seal, struct ibtrs_tx_frame *tx)
 {
 	tx->capacity -= overhead(seal, &seal->tx);

@@ -170,8 +170,9 @@ static void gather_pages(struct ibtrs_tcp_chunk *chunk, struct ibtrs_transfer *t
 static bool has_room(const struct ibtrs_conn *conn, enum ibtrs_dir dir)
 {
 	const struct ibtrs_progress *way = dir == IBTRS_READ ? &conn->sending : &conn->fetching;
+	u32 most = dir == IBTRS_READ ? MOST_QUEUED : MOST_ASKED_FOR;
 
-	return way->begun - READ_ONCE(way->ended) < (dir == IBTRS_READ ? MOST_QUEUED : MOST_ASKED_FOR);
+	return way->begun - READ_ONCE(way->ended) < most;
 }
 
 static void start_chunk(struct ibtrs_tcp_chunk *chunk, struct ibtrs_transfer *transfer)
@@ -203,7 +204,7 @@ static void start_chunk(struct ibtrs_tcp_chunk *chunk, struct ibtrs_transfer *tr
 
 bool ibtrs_tcp_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfer)
 {
-	struct list_head *outgoing = &ibtrs_tcp_conn(conn)->outgoing;
+	struct list_head *queue = &ibtrs_tcp_conn(conn)->outgoing;
 
 	while (transfer->moved < transfer->size) {
 		struct ibtrs_tcp_chunk *chunk;
@@ -211,8 +212,8 @@ bool ibtrs_tcp_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfer
 		chunk = has_room(conn, transfer->dir) ? ibtrs_tcp_chunk_get(conn) : NULL;
 		if (!chunk) {
 			/* Room comes as the queue drains, and a poll must then follow. */
-			if (!list_empty(outgoing))
-				list_last_entry(outgoing, struct ibtrs_tcp_pdu, entry)->signalled = true;
+			if (!list_empty(queue))
+				list_last_entry(queue, typeof(chunk->pdu), entry)->signalled = true;
 			return false;
 		}
 		start_chunk(chunk, transfer);

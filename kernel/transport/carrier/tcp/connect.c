@@ -70,7 +70,9 @@ static int start_connecting(struct ibtrs_conn *conn, const struct ibtrs_target *
 
 	if (src.sa.sa_family != AF_UNSPEC)
 		err = kernel_bind(socket, (struct sockaddr_unsized *)&src, sizeof(src));
-	err = err ?: kernel_connect(socket, (struct sockaddr_unsized *)&dst, sizeof(dst), O_NONBLOCK);
+	if (err)
+		return err;
+	err = kernel_connect(socket, (struct sockaddr_unsized *)&dst, sizeof(dst), O_NONBLOCK);
 	return err == -EINPROGRESS ? 0 : err;
 }
 
