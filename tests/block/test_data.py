@@ -11,7 +11,7 @@ from support.paths import transport_totals
 from support.special_disks import Logged, WriteLog
 from support.traffic import verified_io
 
-pytestmark = pytest.mark.adapters
+pytestmark = [pytest.mark.adapters, pytest.mark.tcp]
 
 
 @everywhere

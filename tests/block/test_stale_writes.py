@@ -10,7 +10,7 @@ from support.configs import both_drivers, fault
 from support.paths import disconnect_all, reconnect_all, transport_totals
 from support.special_disks import TwoSpeedDisk, stallable
 
-pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
 INLINE_AND_REGISTERED = pytest.mark.parametrize(
     "size", [4 * KIB, pytest.param(64 * KIB, marks=pytest.mark.long)])

@@ -17,6 +17,8 @@ from support.peer_client import (CANCEL, INLINE_SIZE, ON_STANDBY, QUEUE_DEPTH, R
                                  WRITE, Path, Session, read, write)
 from support.special_disks import stallable
 
+pytestmark = pytest.mark.tcp
+
 HALF_OPEN_OF_ONE_ADDRESS = 32
 
 
@@ -184,7 +186,7 @@ def test_a_malformed_handshake_makes_no_session(lab, server, peer, seed):
     hello = session.hello
     with bystander(lab, seed):
         for fields in ({"credits": 3}, {"credits": 1025}, {"index": 128}, {"cut": 10},
-                       {"responder_resources": 0}):
+                       *([] if lab.config.tcp else [{"responder_resources": 0}])):
             assert session.dial(link, **fields).answer() == "malformed", fields
 
         for record in (hello(cut=20), hello(name=""), hello(name="../up"), hello(name="a\0b"),

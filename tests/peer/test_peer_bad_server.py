@@ -11,10 +11,10 @@ from support.paths import transport_totals
 from support.peer import CAUSES, STATUSES, VERDICTS, Part
 from support.peer_bystander import bystander
 from support.peer_client import RESEND
-from support.peer_server import PORT, Reading, Server, reply_to
+from support.peer_server import PORTS, Reading, Server, reply_to
 from support.refusals import errno_of
 
-pytestmark = [each_kernel_in_full, pytest.mark.long]
+pytestmark = [each_kernel_in_full, pytest.mark.long, pytest.mark.tcp]
 ONE_CONNECTION = Part("welcome", connections=1)
 SMALL, LARGE = 4 * KIB, 16 * KIB
 WRONG = b"?" * SMALL
@@ -91,7 +91,9 @@ def test_a_malformed_or_misplaced_reply_closes_that_path_alone(lab, served, seed
 
     with bystander(lab, seed):
         writing = blockio.start_write(lab.client, disk.device, 0, data)
-        served.release(offend(ANSWERS_TO_A_REGISTERED_WRITE)[0])
+        served.release(offend({what: offence for what, offence in
+                               ANSWERS_TO_A_REGISTERED_WRITE.items()
+                               if not (lab.config.tcp and "invalidation" in what)})[0])
         writing.wait()
 
         reading = Reading(disk, 0, SMALL)
@@ -113,7 +115,7 @@ def test_a_malformed_or_misplaced_reply_closes_that_path_alone(lab, served, seed
 def test_a_client_keeps_sending_until_it_is_welcomed(lab, served):
     """siw may leave a HELLO unread until another frame follows it."""
     served.behave(Part("accept", trace=1), hold_hello=True)
-    lab.client.start(f"echo session=peer export=disk port={PORT} path={lab.links[0].path} "
+    lab.client.start(f"echo session=peer export=disk {PORTS} path={lab.links[0].path} "
                      f">{served.client.folder}/map_device")
     first = served.peer.take("hello").connection
     served.peer.take_all("frame")  # the probes
@@ -213,7 +215,7 @@ def test_a_bad_handshake_or_description_fails_the_map_and_says_why(lab, served):
         served.behave(*filter(None, [lie]), hold_hello=not lie)
         before = len(lab.client.kernel_log())
         outcome = errno_of(served.client, "map_device",
-                           f"session=peer export=disk port={PORT} path={lab.links[0].path}")
+                           f"session=peer export=disk {PORTS} path={lab.links[0].path}")
         assert outcome == expected, lie
         assert why in lab.client.kernel_log()[before:], lie
         assert not served.client.sessions()

@@ -11,7 +11,7 @@ from support.peer import CAUSES, STATUSES, Part
 from support.peer_client import (BLOCK, ECHO, ECHO_PORT, FORCES, PING, PONG, UNTOUCHED, WRITE,
                                  Request, Session, query, read, without_data, write)
 
-pytestmark = each_kernel_in_full
+pytestmark = [each_kernel_in_full, pytest.mark.tcp]
 FUTURE = b"fields of a later version"
 
 

@@ -13,7 +13,7 @@ from support.peer_client import CANCEL, ECHO, REGISTERED, RESEND
 from support.peer_server import DISK_SIZE, PORT, Reading, Server, reply_to
 from support.traffic import verified_io
 
-pytestmark = each_kernel_in_full
+pytestmark = [each_kernel_in_full, pytest.mark.tcp]
 FUTURE = b"fields of a later version"
 LARGE = 16 * KIB
 

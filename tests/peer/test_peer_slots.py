@@ -10,7 +10,7 @@ from support.configs import each_kernel_in_full, fault
 from support.peer_client import CANCEL, Request, Session, read, write
 from support.special_disks import stallable
 
-pytestmark = each_kernel_in_full
+pytestmark = [each_kernel_in_full, pytest.mark.tcp]
 SIZE = 4 * KIB
 
 

@@ -6,7 +6,7 @@ import pytest
 from lab import ibtrs, wait_until
 from support.configs import both_drivers, everywhere, fault
 
-pytestmark = pytest.mark.adapters
+pytestmark = [pytest.mark.adapters, pytest.mark.tcp]
 
 SIZES = (0, 1, 63, 3000, 4096, 4097, 16356, 16384, 32768, 65537, (1 << 20) - 1, 1 << 20)
 

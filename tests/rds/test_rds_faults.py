@@ -10,7 +10,7 @@ from support.configs import fault
 from support.paths import busiest_link, disconnect_all, reconnect_all
 from support.sockets import Exchange, connect, hosts_of
 
-pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
 two_hosts = pytest.mark.runs_on("pair", full=["6.1-siw-pair", "newest-pair", "debug-pair"])
 
@@ -52,8 +52,9 @@ def test_datagrams_arrive_once_and_in_order_while_links_are_cut(lab, hosts, seed
 def test_datagrams_outlive_their_session(lab, seed):
     for guest in lab.guests:
         guest.modprobe("ibtrs_server", lease_s=1)
-        guest.modprobe("ibtrs_rds")
     hosts = hosts_of(lab)
+    for host in hosts:
+        host.service.load()
     connect(*hosts)
     exchange = Exchange(hosts, seed)
     for end in (lab.links[0].server, lab.links[0].client):

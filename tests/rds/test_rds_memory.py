@@ -8,7 +8,7 @@ from support.paths import transport_totals
 from support.regions import CANCELLED, REFUSED, SUCCESS, offer, wait_unpinned
 from support.sockets import NOBODY, connect
 
-pytestmark = pytest.mark.adapters
+pytestmark = [pytest.mark.adapters, pytest.mark.tcp]
 
 SIZES = (1, 7, 511, 4096, 4097, 8192, 8193, 65536, 131073, (1 << 20) - 1, 1 << 20)
 
@@ -36,7 +36,7 @@ def test_reads_and_writes_of_every_size_move_exactly_their_bytes(lab, a, b, sess
         b("s.receive(); memory[:] = bytes(len(memory))")
 
     totals = transport_totals(session)
-    assert totals["small_mr_used"] > 0 and totals["large_mr_used"] > 0
+    assert lab.config.tcp or (totals["small_mr_used"] > 0 and totals["large_mr_used"] > 0)
     largest_copied = max(SIZES) if lab.config.adapter == "hns" else 8192
     assert totals["copied_bytes"] <= 2 * sum(size for size in SIZES if size <= largest_copied)
     b("s.free_mr(cookie)")

@@ -10,7 +10,7 @@ from support.regions import (CANCELLED, DROPPED, REFUSED, SUCCESS, offer, wait_n
                              wait_unpinned)
 from support.sockets import connect
 
-pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
 STOP = "/tmp/stop-operations"
 

@@ -10,6 +10,8 @@ from support.configs import each_kernel_in_full, everywhere, fault
 from support.paths import busiest_link, reconnects, transport_totals
 from support.traffic import verified_io
 
+pytestmark = pytest.mark.tcp
+
 encrypted = pytest.mark.parametrize("protection", ["encrypt"])
 protected = pytest.mark.parametrize(
     "protection", ["encrypt", pytest.param("checksum", marks=pytest.mark.long)])

@@ -12,8 +12,11 @@ from support.configs import fault
 from support.paths import reconnects, transport_totals
 from support.peer import Part
 from support.peer_relay import DATA, FETCH, HANDSHAKE, PORT, REPLY, REQUEST, Frame, Relay
+from support.peer_server import PORTS
 from support.refusals import errno_of
 from support.symptoms import complaints, log_lines
+
+pytestmark = pytest.mark.tcp
 
 LARGE = 72 * KIB
 KEYED, CHECKSUMS, ENCRYPTS = 2, 4, 8
@@ -115,7 +118,7 @@ def with_flags(flags):
 
 
 def assert_no_session(lab, server, client):
-    words = f"session=lab path={lab.links[0].path} export=disk port={PORT}"
+    words = f"session=lab path={lab.links[0].path} export=disk {PORTS}"
     assert errno_of(client, "map_device", f"{words} server_key={keys.key_of(lab.server)}")
     assert server.sessions() == []
 
@@ -153,7 +156,7 @@ def test_a_changed_handshake_opens_no_session(lab, server, client, relay, sender
             return [data[:20] + bytes([data[20] ^ 1]) + data[21:]]
 
     relay.play(sender, spoil)
-    words = f"session=lab path={lab.links[0].path} export=disk port={PORT}"
+    words = f"session=lab path={lab.links[0].path} export=disk {PORTS}"
     errno_of(client, "map_device", f"{words} server_key={keys.key_of(lab.server)}")
     assert relay.has_played
     assert log_lines(lab.client, "could not prove its key|another key than")

@@ -7,7 +7,7 @@ from lab import wait_until
 from support import blockio
 from support.configs import fault
 
-pytestmark = pytest.mark.parallel
+pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
 
 READ_EVERY_FILE = """
     while :; do

@@ -11,7 +11,7 @@ from support import special_disks
 from support.paths import transport_totals
 from support.traffic import Traffic
 
-pytestmark = pytest.mark.parallel
+pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
 
 
 class Shaper:

@@ -12,8 +12,8 @@ from dissononce.extras.meta.protocol.factory import NoiseProtocolFactory
 
 from .peer import Connection, Part
 from .peer_client import BLOCK_PORT, Session
+from .peer_server import PORT
 
-PORT = 4321
 PROTOCOL = "Noise_XK_25519_AESGCM_SHA256"
 REQUEST, REPLY, HANDSHAKE, FETCH, DATA = 5, 6, 9, 10, 11
 SWITCH = 16

@@ -6,6 +6,7 @@ from lab import ibnbd
 from .peer import Connection, Part
 
 PORT = 4321
+PORTS = f"port={PORT} tcp_port={ibnbd.tcp_port_for(PORT)}"  # for map_device
 DISK_SIZE = 2 << 20
 
 

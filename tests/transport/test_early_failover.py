@@ -13,7 +13,7 @@ from support.configs import each_kernel_in_full, fault, two_guests
 from support.paths import live_paths, reconnect_all, reconnects, transport_totals
 from support.traffic import verified_io
 
-pytestmark = pytest.mark.parallel
+pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
 
 SMALL = [512, 4 * KIB, 8 * KIB]
 # Everything early happens at a fixed share of this, so no test depends on the guest's speed.

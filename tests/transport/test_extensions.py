@@ -10,7 +10,7 @@ from support.paths import reconnects, wait_live_paths
 from support.symptoms import complaints, log_lines
 from support.traffic import verified_io
 
-pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,9 @@ def wait_connections(path, count):
                f"{path.name} to have {count} connections", timeout=path.guest.timeout)
 
 
-def queue_pairs(end):
+def open_connections(end):
+    if end.guest.uses_tcp:
+        return len(end.guest.run(f"ss -Htn state established src {end.ipv4}").splitlines())
     return end.guest.run(f"rdma resource show qp link {end.rdma_device}").count(" RC ")
 
 
@@ -40,7 +42,7 @@ def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
     io = verified_io(lab.client, disk.device, seed, depth=2, pause_s=0.2)
     for _ in range(2):
         wait_connections(path, 1)
-        wait_until(lambda: [queue_pairs(end) for end in link.ends] == [1, 1], "one queue pair")
+        wait_until(lambda: list(map(open_connections, link.ends)) == [1, 1], "one connection")
         load = load_second_cpu(disk)
         wait_connections(path, 2)
         io.advance()

@@ -12,7 +12,7 @@ from support.configs import both_drivers, each_kernel_in_full, everywhere, fault
 from support.paths import busiest_link, reconnects, transport_totals, wait_live_paths
 from support.traffic import verified_io
 
-pytestmark = [pytest.mark.parallel, pytest.mark.adapters]
+pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
 
 @everywhere
