@@ -36,7 +36,7 @@ def test_a_client_of_any_minor_version_works_and_another_major_is_refused(
     path.wait_closed()
 
     path = Session(peer, "later").accepted(lab.links[0], minor=200, features=0xffffffff)
-    assert (path.greeting.major, path.greeting.minor, path.greeting.features) == (1, 1, 3)
+    assert (path.greeting.major, path.greeting.minor, path.greeting.features) == (1, 1, 7)
     path.send(Part("unknown", type=8, extra=FUTURE), flags=0xfffffffc)
     assert path.greet(flags=0xff, extra=FUTURE) == "accepted"
     path.send(Part("timers", extra=FUTURE), Part("unknown", type=255))
@@ -105,7 +105,7 @@ def test_every_operation_works_on_every_connection(lab, export, backing, peer, r
     assert first.greet() == "accepted"
     terms = first.welcome
     assert (terms.max_io_size, terms.inline_size, terms.queue_depth, terms.connections,
-            terms.lease_s, terms.host) == (MIB, 8 * KIB, 256, 2, 60, lab.server.name.encode())
+            terms.lease_s, terms.host) == (MIB, 8 * KIB, 640, 2, 60, lab.server.name.encode())
     second = session.accepted(lab.links[0], index=1)
     first.send(Part("timers"), flags=PING)
     first.take("frame", flags=PONG)
@@ -113,7 +113,7 @@ def test_every_operation_works_on_every_connection(lab, export, backing, peer, r
     handle = first.open()
     assert_reads_and_writes(lab, backing, second, handle, rng, (4 * KIB, 8 * KIB + 512, MIB))
 
-    blocks = {slot: rng.randbytes(KIB) for slot in (*range(4, 24), 259)}
+    blocks = {slot: rng.randbytes(KIB) for slot in (*range(4, 24), 643)}
     second.send(*(part for slot, data in blocks.items()
                   for part in second.records(write(handle, slot * KIB, data), slot, 1)))
     assert all(second.reply(slot, 1).outcome == "OK" for slot in blocks)
@@ -176,7 +176,7 @@ def test_messages_that_are_replayed_across_paths_arrive_once_and_in_order(lab, p
             echo = path.take("message")
             assert (echo.sequence, echo.payload) == (sequence, message(sequence).payload)
 
-    lab.server.modprobe("ibtrs_echo_server")
+    lab.server.modprobe("ibtrs_echo_server", tcp=int(lab.config.tcp))
     session = Session(peer, port=ECHO_PORT)
     first = session.join(lab.links[0])
     first.send(message(1), message(2), message(1))
