@@ -153,7 +153,7 @@ def test_mapping_and_unmapping_100_times_leaves_nothing(lab, server, client, exp
 
 @everywhere
 def test_every_module_unloads_cleanly_and_loads_again(lab, server, client, disk, backing, rng):
-    lab.server.modprobe("ibtrs_echo_server")
+    lab.server.modprobe("ibtrs_echo_server", tcp=int(lab.config.tcp))
     lab.client.modprobe("ibtrs_echo_client", path=lab.links[0].path)
     blockio.assert_works(disk, rng)
     disk.unmap()

@@ -44,7 +44,7 @@ def test_a_client_of_any_minor_version_works_and_another_major_is_refused(
     assert path.call(write(handle, 0, data, flags=0xfff0, extra=FUTURE), flags=0xfe,
                      extra=FUTURE).outcome == "OK"
     assert path.call(read(handle, 0, KIB)).data == data
-    assert path.call(Request(WRITE, Part("block", operation=9))).outcome == "EOPNOTSUPP"
+    assert path.call(Request(WRITE, Part("block", operation=99))).outcome == "EOPNOTSUPP"
 
     for major in (0, 2):
         refused = Session(peer).dial(lab.links[0], major=major)

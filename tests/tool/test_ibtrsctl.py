@@ -14,6 +14,7 @@ def path_options(lab):
 
 
 @everywhere
+@pytest.mark.needs_rdma
 def test_two_commands_lead_from_no_modules_to_a_working_disk(lab, ctl, backing, rng):
     assert ctl("status")["listen_port"] is None
     ctl(f"export add vol0 {backing} --allow 192.0.2.0/24,198.51.100.2 --port 4321")
