@@ -41,7 +41,7 @@ MODULE_PARM_DESC(rekey_mb, "MiB that a connection sends under one key (1 to 6553
 
 static int __init ibtrs_core_init(void)
 {
-	int err = IS_ENABLED(IBTRS_WITH_RDMA) ? ibtrs_rdma_module_init() : 0;
+	int err = IS_ENABLED(CONFIG_IBTRS_RDMA) ? ibtrs_rdma_module_init() : 0;
 
 	if (err)
 		return err;
@@ -71,7 +71,7 @@ exit_msgq:
 exit_tcp:
 	ibtrs_tcp_module_exit();
 exit_rdma:
-	if (IS_ENABLED(IBTRS_WITH_RDMA))
+	if (IS_ENABLED(CONFIG_IBTRS_RDMA))
 		ibtrs_rdma_module_exit();
 	return err;
 }
@@ -83,7 +83,7 @@ static void __exit ibtrs_core_exit(void)
 	ibtrs_seal_module_exit();
 	ibtrs_msgq_module_exit();
 	ibtrs_tcp_module_exit();
-	if (IS_ENABLED(IBTRS_WITH_RDMA))
+	if (IS_ENABLED(CONFIG_IBTRS_RDMA))
 		ibtrs_rdma_module_exit();
 }
 

@@ -218,7 +218,8 @@ def test_a_port_that_is_taken_is_named(lab, server, backing):
 def test_a_build_without_rdma_needs_none_of_its_modules(lab, backing, rng):
     source = shutil.copytree(kbuild.product_source(), cache.emptied(cache.ROOT / "without-rdma"),
                              dirs_exist_ok=True)
-    (source / "Kbuild").write_text("IBTRS_RDMA := n\n" + (source / "Kbuild").read_text())
+    rules = source / "Kbuild"
+    rules.write_text("CONFIG_IBTRS_RDMA := n\n" + rules.read_text())
     built = kbuild.build(kernels.prepare(lab.config.kernel), source)
     for module in MODULES.split():
         lab.client.run(f"""

@@ -10,7 +10,8 @@
 
 #define SECURITY_USAGE "[server_key=KEY] [protect=encrypt|checksum|none]"
 #define DISCOVER_USAGE "path=P [path=P...] [port=N] [tcp_port=N] [tos=N] " SECURITY_USAGE
-#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [tcp_port=N] [protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1] " SECURITY_USAGE
+#define MAP_USAGE "session=S path=P [path=P...] export=N [access=rw|ro] [port=N] [tcp_port=N] " \
+		  "[protocol=native|rtrs] [poll_queues=N] [tos=N] [force=0|1] " SECURITY_USAGE
 #define PATH_SIGNS "_.:@+/-"
 
 struct kset *ibnbd_clt_kset;

@@ -33,7 +33,7 @@ int irds_routes_add(struct irds_routes *routes, const struct ibtrs_route *route)
 		if (clash(&routes->each[i], route))
 			return -EEXIST;
 	}
-	if (i + (irds_params.carriers == IRDS_BOTH) == ARRAY_SIZE(routes->each))
+	if (i + (irds_params.carriers == IRDS_BOTH ? 1 : 0) == ARRAY_SIZE(routes->each))
 		return -ENOSPC;
 	routes->each[i] = *route;
 	WRITE_ONCE(routes->count, i + 1);

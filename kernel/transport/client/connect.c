@@ -21,7 +21,7 @@ static bool is_tcp(const struct ibtrs_clt_link *link)
 
 static int check_carrier(struct ibtrs_clt_link *link)
 {
-	if (!is_tcp(link) && !IS_ENABLED(IBTRS_WITH_RDMA))
+	if (!is_tcp(link) && !IS_ENABLED(CONFIG_IBTRS_RDMA))
 		return ibtrs_link_fail(&link->base, -ENODEV,
 				       "no RDMA device can be used, since the modules were built without RDMA");
 	if (is_tcp(link) && (link->session->protocol->needs_rdma || !link->session->tcp_port))
@@ -67,7 +67,8 @@ static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)
 	u8 private_data[IBTRS_CLT_PRIVATE_DATA_SIZE];
 	int err;
 
-	ibtrs_link_await(&link->base, IBTRS_LOCAL_STEP_MS, is_tcp(link) ? "memory" : "the RDMA device");
+	ibtrs_link_await(&link->base, IBTRS_LOCAL_STEP_MS,
+			 is_tcp(link) ? "memory" : "the RDMA device");
 	err = link->session->protocol->prepare(conn, private_data);
 	if (err)
 		return err;

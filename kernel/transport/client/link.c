@@ -49,7 +49,7 @@ static const struct ibtrs_link_ops link_ops = {
 /* Without RDMA, a link that would need it fails before it uses its carrier. */
 static const struct ibtrs_carrier *carrier_of(const struct ibtrs_clt_path *path)
 {
-	return IS_ENABLED(IBTRS_WITH_RDMA) && !ibtrs_addr_is_tcp(&path->route.dst) ?
+	return IS_ENABLED(CONFIG_IBTRS_RDMA) && !ibtrs_addr_is_tcp(&path->route.dst) ?
 	       &ibtrs_rdma_carrier : &ibtrs_tcp_carrier;
 }
 

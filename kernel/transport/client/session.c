@@ -54,7 +54,8 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 {
 	kobject_init(&session->kobj, &ibtrs_clt_session_type);
 	session->kobj.kset = ibtrs_clt_kset;
-	session->protocol = IS_ENABLED(IBTRS_WITH_RDMA) && config->protocol == IBTRS_PROTOCOL_RTRS ?
+	session->protocol = IS_ENABLED(CONFIG_IBTRS_RDMA) &&
+			    config->protocol == IBTRS_PROTOCOL_RTRS ?
 			    &ibtrs_clt_rtrs : &ibtrs_clt_native;
 	session->ops = config->ops;
 	session->stream = config->stream;
@@ -131,7 +132,7 @@ struct ibtrs_clt_session *ibtrs_clt_open(const struct ibtrs_clt_config *config)
 	if (!ibtrs_name_valid(config->name) || !config->nr_routes ||
 	    config->nr_poll_queues > IBTRS_MAX_POLL_QUEUES)
 		return ERR_PTR(-EINVAL);
-	if (!IS_ENABLED(IBTRS_WITH_RDMA) && config->protocol == IBTRS_PROTOCOL_RTRS)
+	if (!IS_ENABLED(CONFIG_IBTRS_RDMA) && config->protocol == IBTRS_PROTOCOL_RTRS)
 		return ERR_PTR(-ENODEV);
 	err = check_security(config);
 	if (err)

@@ -12,7 +12,7 @@ static const struct ibtrs_srv_protocol *protocol_of(const struct ibtrs_conn_requ
 {
 	u16 magic = ibtrs_peek_magic(request->data, request->size);
 
-	if (IS_ENABLED(IBTRS_WITH_RDMA) && request->carrier == &ibtrs_rdma_carrier &&
+	if (IS_ENABLED(CONFIG_IBTRS_RDMA) && request->carrier == &ibtrs_rdma_carrier &&
 	    magic == ibtrs_srv_rtrs.magic)
 		return &ibtrs_srv_rtrs;
 	return magic == ibtrs_srv_native.magic ? &ibtrs_srv_native : NULL;
@@ -61,7 +61,7 @@ struct ibtrs_srv_listener *ibtrs_srv_open(const struct ibtrs_srv_config *config)
 	INIT_LIST_HEAD(&listener->sessions);
 	INIT_LIST_HEAD(&listener->paths);
 
-	err = IS_ENABLED(IBTRS_WITH_RDMA) ? ibtrs_rdma_carrier.listen(&listener->rdma.base) : 0;
+	err = IS_ENABLED(CONFIG_IBTRS_RDMA) ? ibtrs_rdma_carrier.listen(&listener->rdma.base) : 0;
 	if (err) {
 		pr_err("cannot listen on port %u: %pe\n", config->port, ERR_PTR(err));
 		ibtrs_srv_close(listener);
@@ -106,7 +106,7 @@ void ibtrs_srv_close(struct ibtrs_srv_listener *listener)
 	struct ibtrs_srv_session *session;
 	struct ibtrs_srv_path *path;
 
-	if (IS_ENABLED(IBTRS_WITH_RDMA))
+	if (IS_ENABLED(CONFIG_IBTRS_RDMA))
 		ibtrs_rdma_carrier.unlisten(&listener->rdma.base);
 	ibtrs_srv_listen_tcp(listener, 0);
 

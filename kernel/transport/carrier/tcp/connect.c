@@ -25,8 +25,8 @@ static int fail_to_connect(struct ibtrs_link *link, int err, u16 port)
 {
 	switch (err) {
 	case -ECONNREFUSED:
-		return ibtrs_link_fail(link, err, "connection refused: nothing listens on TCP port %u",
-				       port);
+		return ibtrs_link_fail(link, err,
+				       "connection refused: nothing listens on TCP port %u", port);
 	case -EAFNOSUPPORT:
 		return ibtrs_link_fail(link, -EADDRNOTAVAIL, "IPv6 is disabled here");
 	case -EADDRNOTAVAIL:
