@@ -49,4 +49,8 @@
 #define WQ_PERCPU 0
 #endif
 
+#if __has_include(<linux/hex.h>)
+#include <linux/hex.h>
+#endif
+
 #endif

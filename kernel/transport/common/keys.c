@@ -8,6 +8,8 @@
 #include <ibtrs/keys.h>
 #include <ibtrs/text.h>
 
+#include "compat/kernel.h"
+
 static const char *const protection_names[IBTRS_NR_PROTECTIONS] = {
 	[IBTRS_PROTECT_NONE]		= "none",
 	[IBTRS_PROTECT_CHECKSUM]	= "checksum",

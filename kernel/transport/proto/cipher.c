@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <crypto/gcm.h>
 #include <linux/scatterlist.h>
 #include <linux/slab.h>
 
+#include <crypto/gcm.h>
 #include <asm/simd.h>
 
 #include "cipher.h"

@@ -126,13 +126,13 @@ void run_device_revive(Context &context) {
     context.confirm(DeviceList{{context.reader.device(device.name)}});
 }
 
+Parameter session_option(std::string_view key) {
+    return option_for(attribute(Place::client_session, key));
+}
+
 } // namespace
 
 Commands device_commands() {
-    constexpr Place session = Place::client_session;
-    const Parameter server_key = option_for(attribute(session, "server_key"));
-    const Parameter tcp_port = option_for(attribute(session, "tcp_port"));
-    const Parameter protect = option_for(attribute(session, "protect"));
     return {
         {.name = "discover",
          .summary = "List the exports of a server that this host may open.",
@@ -140,8 +140,8 @@ Commands device_commands() {
                         "only with --server-key. It also gives the server's addresses.",
          .parameters = {required(positional("ADDRESS", "[SOURCE,]DESTINATION, as for --path.",
                                             Offer::hosts)),
-                        option_for(attribute(session, "port")),
-                        option_for(attribute(session, "tos")), tcp_port, server_key, protect},
+                        session_option("port"), session_option("tos"), session_option("tcp_port"),
+                        session_option("server_key"), session_option("protect")},
          .example = "192.0.2.1",
          .kind = "discovery",
          .run = run_discover},
@@ -158,10 +158,9 @@ Commands device_commands() {
                               "[SOURCE,]DESTINATION, as addresses or host names. "
                               "Needed for a new session.",
                               Offer::hosts)),
-              option_for(attribute(Place::block_device, "access")),
-              option_for(attribute(session, "port")), option_for(attribute(session, "protocol")),
-              option_for(attribute(session, "tos")), option_for(attribute(session, "poll_queues")),
-              tcp_port, server_key, protect,
+              option_for(attribute(Place::block_device, "access")), session_option("port"),
+              session_option("protocol"), session_option("tos"), session_option("poll_queues"),
+              session_option("tcp_port"), session_option("server_key"), session_option("protect"),
               flag("--all-paths", "Also try each other address of the server, in the first "
                                   "path's family, and keep the paths that work."),
               flag("--force",

@@ -31,7 +31,9 @@ constexpr int key_encoding = sodium_base64_VARIANT_ORIGINAL;
 template <typename Byte, std::size_t size> struct Secret : std::array<Byte, size> {
     Secret() : std::array<Byte, size>{} {}
     Secret(const Secret &) = delete;
+    Secret(Secret &&) = delete;
     Secret &operator=(const Secret &) = delete;
+    Secret &operator=(Secret &&) = delete;
     ~Secret() { sodium_memzero(this->data(), size); }
 };
 

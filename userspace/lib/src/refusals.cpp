@@ -113,7 +113,7 @@ Error guess_at_map(const Ends &ends, const MapSpec &spec, int error_number) {
         return Error(failure, "session " + spec.session, cause, next, error_number);
     };
     const std::string ask_doctor = "Find out why: " + ends.doctor_command;
-    switch (error_number) {
+    switch (error_number == EADDRNOTAVAIL && ends.has_tcp ? EHOSTUNREACH : error_number) {
     case ENOENT:
         return of_export(Failure::not_found, "does not exist on " + ends.servers,
                          "See those that do, on the server: ibtrsctl export list");
@@ -142,10 +142,6 @@ Error guess_at_map(const Ends &ends, const MapSpec &spec, int error_number) {
     case ETIMEDOUT:
         return of_session(Failure::unreachable, "got no answer from " + ends.servers, ask_doctor);
     case EADDRNOTAVAIL:
-        if (ends.has_tcp) {
-            return of_session(Failure::unreachable, "cannot reach " + ends.servers, ask_doctor);
-        }
-        [[fallthrough]];
     case ENODEV:
         return of_session(Failure::unreachable, "has no RDMA device that leads to " + ends.servers,
                           "Without RDMA, put tcp: before the server's address. " + ask_doctor);

@@ -27,7 +27,9 @@ public:
 
     Carrier() = default;
     Carrier(const Carrier &) = delete;
+    Carrier(Carrier &&) = delete;
     Carrier &operator=(const Carrier &) = delete;
+    Carrier &operator=(Carrier &&) = delete;
     virtual ~Carrier() = default;
 
     /// Negative once there is nothing more to wait for.

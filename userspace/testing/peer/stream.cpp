@@ -62,7 +62,7 @@ void Stream::put_bytes(std::string_view bytes) const {
     ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
 
-void Stream::put(Pdu type, std::string_view body, Remote remote) {
+void Stream::put(Pdu type, std::string_view body, Remote remote) const {
     put_bytes(head_of(type, body.size(), remote).append(body));
 }
 

@@ -17,11 +17,15 @@ public:
     /// A connect that fails is like one that is rejected with no data.
     Stream(Address source, Address destination);
     explicit Stream(int listener);
+    Stream(const Stream &) = delete;
+    Stream(Stream &&) = delete;
+    Stream &operator=(const Stream &) = delete;
+    Stream &operator=(Stream &&) = delete;
     ~Stream() override;
 
     /// It waits for that.
     Bytes take_connect();
-    void put(Pdu type, std::string_view body, Remote remote = {});
+    void put(Pdu type, std::string_view body, Remote remote = {}) const;
     void put_bytes(std::string_view bytes) const;
 
     int descriptor() const override { return ended_ ? -1 : socket_; }
