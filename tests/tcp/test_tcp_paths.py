@@ -156,7 +156,8 @@ def test_a_write_does_not_end_while_a_packet_has_its_pages(lab, disk, rng):
 def test_a_servers_stuck_packets_keep_their_pages_and_hold_up_no_read(lab, server, disk):
     link, path = held_up(lab, disk)
     served = server.sessions()[0].path(link)
-    link.server.shape("delay 15s")
+    # Not a delay, under which one heartbeat would stall the stream before the read is sent.
+    link.server.shape("rate 50kbit")
     read = lab.client.start(f"dd if={disk.device} of=/dev/null bs=1M count=1 iflag=direct")
     wait_until(lambda: link.server.netem_counter("backlog") > 8 * KIB, "the data to be held up")
     path.write("disconnect", 1)

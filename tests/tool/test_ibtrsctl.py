@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """ibtrsctl's commands for exports, disks, sessions and paths, against the real modules."""
 
+import pytest
+
 from lab import disks, ibnbd, wait_until
 from support import blockio
 from support.blockio import MIB
