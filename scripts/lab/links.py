@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .config import Config
 from .guest import Guest
+from .waiting import wait_until
 
 IPV4_NETWORKS = ("192.0.2", "198.51.100")
 HOST_NUMBERS = {"server": 1, "client": 2}
@@ -175,11 +176,8 @@ class Link:
 
     def shape(self, netem: str) -> None:
         """At both ends together. Starting a second `tc` can take longer than a path's timeout."""
-        batches: dict[Guest, str] = {}
-        for end in self.ends:
-            end.shaped = True
-            command = end.netem_command(netem).removeprefix("tc ")
-            batches[end.guest] = f"{batches.get(end.guest, '')}{command}\n"
+        batches = {guest: _shaping([end for end in self.ends if end.guest is guest], netem)
+                   for guest in (self.server.guest, self.client.guest)}
         for job in [guest.start(f"tc -batch - <<END\n{batch}END")
                     for guest, batch in batches.items()]:
             job.wait()
@@ -229,6 +227,31 @@ class Link:
                                             *self.routing_commands(self.server)]))
         else:
             self.server.guest.run(f"ip link set {self.server.interface} down")
+
+
+class Shaper:
+    """One `tc` that stays, since starting one takes the debug kernel many seconds."""
+
+    def __init__(self, guest: Guest) -> None:
+        self.guest = guest
+        self.fifo = guest.unique_name("/tmp/tc")
+        guest.run(f"mkfifo {self.fifo}")
+        self.job = guest.start(f"exec tc -batch - <>{self.fifo}")
+
+    def shape(self, ends: list[End], netem: str = "") -> None:
+        shown = self.job.stdout.count("\n")
+        self.guest.write(self.fifo, f"{_shaping(ends, netem)}qdisc show dev lo\n")
+        wait_until(lambda: self.job.stdout.count("\n") > shown or not self.job.running,
+                   "tc to answer", interval=0.01)
+        if not self.job.running:
+            self.job.wait()
+
+
+def _shaping(ends: list[End], netem: str) -> str:
+    """The lines for `tc -batch`. From now on these ends need healing."""
+    for end in ends:
+        end.shaped = True
+    return "".join(end.netem_command(netem).removeprefix("tc ") + "\n" for end in ends)
 
 
 def ip_batch(commands: list[str], options: str = "") -> str:

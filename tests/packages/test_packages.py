@@ -69,6 +69,8 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
                               "0x10 1+1x20"),
         "IbtrsPathFault": (f'ibtrs_path_fault{{{path},cause="mtu"}}', "0x10 1x20"),
         "IbtrsClientPathFault": ('ibtrs_session_path_fault{session="s"}', "0x10 1x20"),
+        "IbtrsDamagedFrames": (f'ibtrs_path_transport_total{{{path},name="damaged_frames"}}',
+                               "0x10 1x20"),
         "IbtrsProtocolErrors": (f'ibtrs_path_transport_total{{{path},name="protocol_errors"}}',
                                 "0x10 1x20"),
         "IbtrsRdsPeerConnecting": ('ibtrs_rds_peer_state{state="connecting"}', "0x10 1x20"),

@@ -6,30 +6,13 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from lab import disks, wait_until
+from lab import disks
+from lab.links import Shaper
 from support import special_disks
 from support.paths import transport_totals
 from support.traffic import Traffic
 
 pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
-
-
-class Shaper:
-    """One `tc` that stays, since starting one takes the debug kernel many seconds."""
-
-    def __init__(self, guest):
-        self.guest = guest
-        self.fifo = guest.unique_name("/tmp/tc")
-        guest.run(f"mkfifo {self.fifo}")
-        self.job = guest.start(f"exec tc -batch - <>{self.fifo}")
-
-    def shape(self, ends, netem=""):
-        shown = self.job.stdout.count("\n")
-        commands = [end.netem_command(netem).removeprefix("tc ") for end in ends]
-        for end in ends:
-            end.shaped = True
-        self.guest.write(self.fifo, "\n".join([*commands, "qdisc show dev lo\n"]))
-        wait_until(lambda: self.job.stdout.count("\n") > shown, "tc to answer", interval=0.01)
 
 
 class Faults:
@@ -42,9 +25,11 @@ class Faults:
         self.bystander = bystander
         self.rng = rng
         self.shaper = Shaper(lab.client)
-        # Losing a device takes as long as the others together, so it comes less often.
         self.of_a_link = 3 * [self.silence, self.one_way_silence, self.loss, self.reordering,
-                              self.disconnection, self.removal] + [self.no_rdma_device]
+                              self.disconnection, self.removal]
+        if not lab.config.tcp:
+            # It takes as long as the others together, so it comes less often.
+            self.of_a_link.append(self.no_rdma_device)
         self.others = [self.stalled_disk, self.offline_cpu, self.other_policy, self.reconnection,
                        self.burst, self.burst]
 

@@ -19,6 +19,12 @@ def busiest_link(session, links, count=lambda path: path.rdma().requests):
     return wait_until(busiest, "a link to carry traffic")
 
 
+def wait_used(path, check=lambda: None):
+    """`check` may raise, for I/O that has stopped."""
+    goal = path.rdma().requests + 8
+    wait_until(lambda: check() or path.rdma().requests >= goal, f"I/O on {path.name}")
+
+
 def disconnect_all(session):
     for path in session.paths():
         path.disconnect()

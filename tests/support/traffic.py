@@ -3,6 +3,8 @@
 
 from lab import ibtrs, wait_until
 
+from .paths import wait_used
+
 ECHO = "/sys/module/ibtrs_echo_client"
 MIXED_SIZES = (512, 1536, 4096, 4096, 4096, 8192, 20480, 131072)
 
@@ -106,16 +108,7 @@ class Traffic:
             stream.assert_running()
 
     def wait_carried_by(self, link):
-        self.carry(self.sessions[0].path(link))
-
-    def carry(self, path):
-        goal = path.rdma().requests + 8
-
-        def carried():
-            self.assert_running()
-            return path.rdma().requests >= goal
-
-        wait_until(carried, f"I/O on {path.name}")
+        wait_used(self.sessions[0].path(link), self.assert_running)
 
     def wait_down(self, link):
         for path in self.paths(link):
@@ -130,6 +123,6 @@ class Traffic:
         self.wait_connected()
         for path in self.sessions[0].paths():
             if not path.read("standby").startswith("flapping"):
-                self.carry(path)
+                wait_used(path, self.assert_running)
         for stream in self.streams:
             stream.finish()

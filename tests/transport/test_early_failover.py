@@ -10,7 +10,7 @@ import pytest
 from lab import wait_until
 from support.blockio import KIB
 from support.configs import each_kernel_in_full, fault, two_guests
-from support.paths import live_paths, reconnect_all, reconnects, transport_totals
+from support.paths import live_paths, reconnect_all, reconnects, transport_totals, wait_used
 from support.traffic import verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
@@ -24,11 +24,6 @@ LONG_TIMEOUT_MS = 40_000
 def session(disk):
     disk.session.write("mp_policy", "round-robin")
     return disk.session
-
-
-def wait_used(path):
-    goal = path.rdma().requests + 8
-    wait_until(lambda: path.rdma().requests >= goal, f"I/O on {path.name}")
 
 
 @fault
