@@ -4,6 +4,6 @@
 import pytest
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.guests", "support.ibtrsctl", "support.mainline", "support.peer",
-                  "support.regions", "support.seeds", "support.services", "support.shards",
-                  "support.sockets", "support.symptoms", "support.workers"]
+pytest_plugins = ["support.guests", "support.hosts", "support.ibtrsctl", "support.mainline",
+                  "support.peer", "support.regions", "support.seeds", "support.services",
+                  "support.shards", "support.sockets", "support.symptoms", "support.workers"]

@@ -6,6 +6,7 @@
 #include <linux/blk-mq.h>
 #include <linux/blkdev.h>
 #include <linux/file.h>
+#include <linux/pr.h>
 
 #include "kernel.h"
 
@@ -19,6 +20,17 @@
 
 #ifdef IBTRS_HAVE_MAP_SG_WITH_QUEUE
 #define blk_rq_map_sg(request, sg) blk_rq_map_sg((request)->q, request, sg)
+#endif
+
+#ifdef IBTRS_HAVE_MAP_KERN_WITH_QUEUE
+#define blk_rq_map_kern(request, ...) blk_rq_map_kern((request)->q, request, __VA_ARGS__)
+#endif
+
+/* Before these had names, a reservation's ioctl returned SCSI's own result. */
+#ifndef IBTRS_HAVE_PR_STATUS
+#define PR_STS_IOERR			0x2
+#define PR_STS_RESERVATION_CONFLICT	0x18
+#define PR_STS_PATH_FAILED		0x10000
 #endif
 
 /*
@@ -66,19 +78,19 @@ struct ibtrs_bdev {
 #endif
 
 /* With a @holder it is claimed and writable, and without one read-only. */
-static inline int ibtrs_bdev_open(struct ibtrs_bdev *open, const char *path, void *holder)
+static inline int ibtrs_bdev_open(struct ibtrs_bdev *open, dev_t number, void *holder)
 {
 	open->holder = holder;
 #if defined(IBTRS_HAVE_BDEV_FILE)
-	open->file = bdev_file_open_by_path(path, IBTRS_OPEN_MODE(holder), holder, NULL);
+	open->file = bdev_file_open_by_dev(number, IBTRS_OPEN_MODE(holder), holder, NULL);
 	open->bdev = IS_ERR(open->file) ? ERR_CAST(open->file) : file_bdev(open->file);
 #elif defined(IBTRS_HAVE_BDEV_HANDLE)
-	open->handle = bdev_open_by_path(path, IBTRS_OPEN_MODE(holder), holder, NULL);
+	open->handle = bdev_open_by_dev(number, IBTRS_OPEN_MODE(holder), holder, NULL);
 	open->bdev = IS_ERR(open->handle) ? ERR_CAST(open->handle) : open->handle->bdev;
 #elif defined(IBTRS_HAVE_BLK_MODE)
-	open->bdev = blkdev_get_by_path(path, IBTRS_OPEN_MODE(holder), holder, NULL);
+	open->bdev = blkdev_get_by_dev(number, IBTRS_OPEN_MODE(holder), holder, NULL);
 #else
-	open->bdev = blkdev_get_by_path(path, IBTRS_OPEN_MODE(holder), holder);
+	open->bdev = blkdev_get_by_dev(number, IBTRS_OPEN_MODE(holder), holder);
 #endif
 	return PTR_ERR_OR_ZERO(open->bdev);
 }

@@ -3,6 +3,7 @@
 #ifndef IBTRS_COMPAT_KERNEL_H
 #define IBTRS_COMPAT_KERNEL_H
 
+#include <linux/hrtimer.h>
 #include <linux/sysfs.h>
 #include <linux/timer.h>
 #include <linux/workqueue.h>
@@ -45,11 +46,21 @@
 #define timer_delete_sync del_timer_sync
 #endif
 
+#ifndef IBTRS_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
 #ifndef IBTRS_HAVE_WQ_PERCPU
 #define WQ_PERCPU 0
 #endif
 
-#if __has_include(<linux/hex.h>)
+#ifdef IBTRS_HAVE_HEX_HEADER
 #include <linux/hex.h>
 #endif
 

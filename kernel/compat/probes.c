@@ -6,9 +6,15 @@
  * defines IBTRS_HAVE_<name>. Nothing here is linked.
  */
 #include <linux/blk-mq.h>
+#include <linux/hrtimer.h>
 #include <linux/module.h>
 #include <linux/net.h>
+#include <linux/pr.h>
 #include <linux/skbuff.h>
+
+#ifdef PROBE_HEX_HEADER
+#include <linux/hex.h>
+#endif
 
 #define ASSERT_TYPE(callback, type) static_assert(__same_type(callback, (type)NULL))
 
@@ -39,6 +45,9 @@ static inline void probe(const struct kset_uevent_ops *uevents, const struct bin
 #ifdef PROBE_TIMER_DELETE_SYNC
 	(void)timer_delete_sync;
 #endif
+#ifdef PROBE_HRTIMER_SETUP
+	(void)hrtimer_setup;
+#endif
 #ifdef PROBE_WQ_PERCPU
 	(void)WQ_PERCPU;
 #endif
@@ -68,5 +77,14 @@ static inline void probe(const struct kset_uevent_ops *uevents, const struct bin
 #endif
 #ifdef PROBE_MAP_SG_WITH_QUEUE
 	blk_rq_map_sg(NULL, NULL, NULL);
+#endif
+#ifdef PROBE_MAP_KERN_WITH_QUEUE
+	blk_rq_map_kern(NULL, NULL, NULL, 0, 0);
+#endif
+#ifdef PROBE_PR_STATUS
+	(void)PR_STS_PATH_FAILED;
+#endif
+#ifdef PROBE_PR_READ_KEYS
+	(void)sizeof(struct pr_keys);
 #endif
 }

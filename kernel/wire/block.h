@@ -28,6 +28,8 @@ enum ibnbd_op {
 	IBNBD_OP_OPEN,
 	IBNBD_OP_CLOSE,
 	IBNBD_OP_LIST,
+	IBNBD_OP_PR_OUT,
+	IBNBD_OP_PR_IN,
 };
 
 enum ibnbd_io_flags {
@@ -105,6 +107,7 @@ enum ibnbd_caller_flags {
 
 enum ibnbd_health_flags {
 	IBNBD_HEALTH_READ_ONLY = 1,	/* the disk is, for now */
+	IBNBD_HEALTH_LIMITED = 2,	/* I/O may wait long for its turn */
 };
 
 /* Every header starts with this. */

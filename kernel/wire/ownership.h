@@ -3,10 +3,11 @@
 #ifndef IBTRS_WIRE_OWNERSHIP_H
 #define IBTRS_WIRE_OWNERSHIP_H
 
-#include "cursor.h"
+#include "reservation.h"
 
 #define IBNBD_RECORD_MAGIC	0x434552424e4249ULL	/* "IBNBREC" */
-#define IBNBD_RECORD_VERSION	1
+#define IBNBD_RECORD_PLAIN	1			/* the versions */
+#define IBNBD_RECORD_RESERVED	2
 #define IBNBD_RECORD_SLOTS	2
 #define IBNBD_RECORD_SLOT_SIZE	4096			/* of which the last 4 are a checksum */
 #define IBNBD_RECORD_HELD	1
@@ -24,15 +25,18 @@ struct ibnbd_ownership {
 	char hostname[IBNBD_HOSTNAME_SIZE];
 
 	__u64 evicted[IBNBD_MAX_EVICTED];	/* tokens, the latest first; 0 is none */
+	struct ibnbd_reservations reservations;
 };
 
 static inline void ibnbd_put_ownership(struct ibtrs_cursor *out,
 				       const struct ibnbd_ownership *ownership)
 {
+	/* A release that knows no reservations must refuse such a record, and only such. */
+	bool reserved = ownership->reservations.generation || ownership->reservations.count;
 	unsigned int i;
 
 	ibtrs_put64(out, IBNBD_RECORD_MAGIC);
-	ibtrs_put32(out, IBNBD_RECORD_VERSION);
+	ibtrs_put32(out, reserved ? IBNBD_RECORD_RESERVED : IBNBD_RECORD_PLAIN);
 	ibtrs_put32(out, ownership->held ? IBNBD_RECORD_HELD : 0);
 	ibtrs_put64(out, ownership->sequence);
 	ibtrs_put64(out, ownership->generation);
@@ -41,16 +45,19 @@ static inline void ibnbd_put_ownership(struct ibtrs_cursor *out,
 	for (i = 0; i < IBNBD_MAX_EVICTED; i++)
 		ibtrs_put64(out, ownership->evicted[i]);
 	ibtrs_put_text(out, ownership->hostname);
+	if (reserved)
+		ibnbd_put_reservations(out, &ownership->reservations);
 }
 
 /* -EPROTONOSUPPORT for another version, or -EBADMSG. */
 static inline int ibnbd_get_ownership(struct ibtrs_cursor *in, struct ibnbd_ownership *ownership)
 {
-	unsigned int i;
+	unsigned int i, version;
 
 	if (ibtrs_get64(in) != IBNBD_RECORD_MAGIC)
 		return -EBADMSG;
-	if (ibtrs_get32(in) != IBNBD_RECORD_VERSION)
+	version = ibtrs_get32(in);
+	if (version != IBNBD_RECORD_PLAIN && version != IBNBD_RECORD_RESERVED)
 		return -EPROTONOSUPPORT;
 	ownership->held = ibtrs_get32(in) & IBNBD_RECORD_HELD;
 	ownership->sequence = ibtrs_get64(in);
@@ -60,6 +67,10 @@ static inline int ibnbd_get_ownership(struct ibtrs_cursor *in, struct ibnbd_owne
 	for (i = 0; i < IBNBD_MAX_EVICTED; i++)
 		ownership->evicted[i] = ibtrs_get64(in);
 	ibtrs_get_text(in, ownership->hostname, sizeof(ownership->hostname));
+	memset(&ownership->reservations, 0, sizeof(ownership->reservations));
+	if (version == IBNBD_RECORD_RESERVED &&
+	    !ibnbd_get_reservations(in, &ownership->reservations))
+		return -EBADMSG;
 	return in->overrun ? -EBADMSG : 0;
 }
 

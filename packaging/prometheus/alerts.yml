@@ -50,6 +50,14 @@ groups:
         annotations:
           summary: "the disk of export {{ $labels.export }} fails I/O: {{ $labels.kind }}"
 
+      - alert: IbnbdPoolFilling
+        expr: ibnbd_pool_used_bytes / ibnbd_pool_size_bytes >= 0.8
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "pool {{ $labels.pool }} has used {{ $value | humanizePercentage }} of its {{ $labels.kind }}"
+
       - alert: IbnbdMapRefused
         expr: increase(ibnbd_server_refusals_total[15m]) > 0
         labels:

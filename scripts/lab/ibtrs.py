@@ -55,8 +55,7 @@ class Path(Folder):
         return Reconnects(*self.numbers("stats/reconnects")[:2])
 
     def transport(self) -> dict[str, int]:
-        lines = (line.rsplit(maxsplit=1) for line in self.read("stats/transport").splitlines())
-        return {name: int(value) for name, value in lines}
+        return self.counters("stats/transport")
 
     def disconnect(self) -> None:
         self.write("disconnect", 1)

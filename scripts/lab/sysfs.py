@@ -29,6 +29,11 @@ class Folder:
     def numbers(self, file: str) -> list[int]:
         return [int(word) for word in self.read(file).split()]
 
+    def counters(self, file: str) -> dict[str, int]:
+        """A file of lines that each have a name and a number."""
+        lines = (line.rsplit(maxsplit=1) for line in self.read(file).splitlines())
+        return {name: int(value) for name, value in lines}
+
     def children(self, below: str = "") -> list[str]:
         """The full names of a subfolder's entries. A folder that is gone has none."""
         parent = PurePosixPath(self.folder, below)

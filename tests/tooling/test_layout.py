@@ -9,16 +9,15 @@ from lab import host, kbuild
 
 KERNEL = host.REPOSITORY / "kernel"
 EVERYONE_MAY_INCLUDE = ("wire/", "compat/")
+CARRIERS = ("transport/carrier/rdma/carrier.h", "transport/carrier/tcp/carrier.h")
 MAY_INCLUDE = {
     "wire/": (),
     "include/": (),
     "transport/common/": (),
     "transport/carrier/": ("transport/common/",),
     "transport/proto/": ("transport/common/",),
-    "transport/client/": ("transport/common/", "transport/proto/",
-                          "transport/carrier/rdma/carrier.h"),
-    "transport/server/": ("transport/common/", "transport/proto/",
-                          "transport/carrier/rdma/carrier.h"),
+    "transport/client/": ("transport/common/", "transport/proto/", *CARRIERS),
+    "transport/server/": ("transport/common/", "transport/proto/", *CARRIERS),
     "block/": (),
     "rds/": (),
     "samples/": (),

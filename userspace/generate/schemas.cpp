@@ -148,6 +148,11 @@ Schema value_schema(const Attribute &attribute) {
             schema["maximum"] = attribute.range.most;
         }
         initial_value = initial.empty() ? 0 : std::stoll(initial);
+    } else if (attribute.type == Type::bytes) {
+        schema = typed("integer");
+        schema["anyOf"] = Schema::array({{{"const", 0}}, {{"minimum", attribute.range.least}}});
+        schema["maximum"] = attribute.range.most;
+        initial_value = 0;
     } else if (attribute.type == Type::boolean) {
         schema = typed("boolean");
         initial_value = initial == "1";
@@ -185,9 +190,10 @@ Schema strings(std::size_t most, std::string_view description) {
 }
 
 Schema export_config_schema() {
-    Schema schema = closed_object({}, {"name", "device", "allow"}, Place::block_export,
-                                  {"device", "access", "shared", "rtrs", "wwid", "disk_id",
-                                   "takeover", "stall_timeout_s", "min_protect", "tcp"});
+    Schema schema =
+        closed_object({}, {"name", "device", "allow"}, Place::block_export,
+                      {"device", "access", "shared", "rtrs", "wwid", "disk_id", "takeover",
+                       "stall_timeout_s", "min_protect", "tcp", "max_iops", "max_bandwidth"});
     schema["properties"]["allow_keys"] =
         strings(max_allowed_keys, "The public keys that may use it. An empty list allows nobody.");
     schema["properties"]["name"] = value_schema(attribute(Place::block_device, "session"));

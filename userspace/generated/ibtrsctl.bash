@@ -23,6 +23,7 @@ _ibtrsctl_is_command() {
 	case $1 in
 	'status') ;;
 	'export') ;;
+	'volume') ;;
 	'discover') ;;
 	'map') ;;
 	'unmap') ;;
@@ -73,6 +74,14 @@ _ibtrsctl_is_command() {
 	'session reconnect') ;;
 	'shutdown begin') ;;
 	'shutdown finish') ;;
+	'volume create') ;;
+	'volume snapshot') ;;
+	'volume clone') ;;
+	'volume list') ;;
+	'volume grow') ;;
+	'volume rollback') ;;
+	'volume remove') ;;
+	'volume start') ;;
 	'wait session') ;;
 	'wait device') ;;
 	*) return 1 ;;
@@ -84,14 +93,22 @@ _ibtrsctl_options() {
 	options+=(--json) valued+=(--sysfs-root)
 	case $command in
 	'status') options+=() valued+=() ;;
-	'export add') options+=(--shared --rtrs --tcp) valued+=(--allow --allow-key --min-protect --access --wwid --takeover --stall-timeout-s --port --tcp-port) ;;
+	'export add') options+=(--shared --rtrs --tcp) valued+=(--allow --allow-key --access --max-iops --max-bandwidth --min-protect --stall-timeout-s --takeover --wwid --port --tcp-port) ;;
 	'export list') options+=() valued+=() ;;
-	'export set') options+=(--tcp --no-tcp --dry-run) valued+=(--allow --allow-add --allow-remove --allow-key --allow-key-add --allow-key-remove --min-protect --takeover --stall-timeout-s) ;;
+	'export set') options+=(--shared --no-shared --tcp --no-tcp --dry-run) valued+=(--allow --allow-add --allow-remove --allow-key --allow-key-add --allow-key-remove --access --max-iops --max-bandwidth --min-protect --stall-timeout-s --takeover) ;;
 	'export rescan') options+=(--force) valued+=() ;;
 	'export evict') options+=() valued+=() ;;
 	'export owner') options+=() valued+=(--config) ;;
 	'export saved') options+=() valued+=(--config) ;;
 	'export remove') options+=(--force) valued+=() ;;
+	'volume create') options+=(--shared --rtrs --tcp) valued+=(--pool --size --allow --allow-key --access --max-iops --max-bandwidth --min-protect --stall-timeout-s --takeover) ;;
+	'volume snapshot') options+=(--rtrs --tcp) valued+=(--allow --allow-key --max-iops --max-bandwidth --min-protect --stall-timeout-s --takeover) ;;
+	'volume clone') options+=(--shared --rtrs --tcp) valued+=(--allow --allow-key --access --max-iops --max-bandwidth --min-protect --stall-timeout-s --takeover) ;;
+	'volume list') options+=() valued+=() ;;
+	'volume grow') options+=() valued+=(--size) ;;
+	'volume rollback') options+=() valued+=() ;;
+	'volume remove') options+=(--force) valued+=() ;;
+	'volume start') options+=(--keep-trying) valued+=() ;;
 	'discover') options+=() valued+=(--port --tos --tcp-port --server-key --protect) ;;
 	'map') options+=(--all-paths --force) valued+=(--path --access --port --protocol --tos --poll-queues --tcp-port --server-key --protect) ;;
 	'unmap') options+=(--force) valued+=() ;;
@@ -119,7 +136,7 @@ _ibtrsctl_options() {
 	'rds allow') options+=() valued+=(--port --carriers --tcp-port) ;;
 	'rds keys') options+=() valued+=() ;;
 	'stats') options+=(--reset) valued+=(--timing) ;;
-	'top') options+=() valued+=(--interval --count) ;;
+	'top') options+=() valued+=(--interval --count --sort) ;;
 	'events') options+=(--existing) valued+=(--count --timeout) ;;
 	'wait session') options+=(--all-paths) valued+=(--timeout) ;;
 	'wait device') options+=() valued+=(--timeout) ;;
@@ -135,7 +152,7 @@ _ibtrsctl_options() {
 _ibtrsctl_offer() {
 	case $command/$1 in
 	*/--sysfs-root) offer='files' ;;
-	''/1) offer='words status export discover map unmap device session path key rds stats top events wait metrics save apply shutdown doctor' ;;
+	''/1) offer='words status export volume discover map unmap device session path key rds stats top events wait metrics save apply shutdown doctor' ;;
 	'device'/1) offer='words list set revive' ;;
 	'export'/1) offer='words add list set rescan evict owner saved remove' ;;
 	'key'/1) offer='words show next rotate' ;;
@@ -143,17 +160,19 @@ _ibtrsctl_offer() {
 	'rds'/1) offer='words sockets ping peers add-path remove-path allow keys' ;;
 	'session'/1) offer='words list show set reconnect' ;;
 	'shutdown'/1) offer='words begin finish' ;;
+	'volume'/1) offer='words create snapshot clone list grow rollback remove start' ;;
 	'wait'/1) offer='words session device' ;;
 	'export add'/2) offer='files' ;;
 	'export add'/--allow) offer='hosts' ;;
-	'export add'/--min-protect) offer='words none checksum encrypt' ;;
 	'export add'/--access) offer='words rw ro' ;;
+	'export add'/--min-protect) offer='words none checksum encrypt' ;;
 	'export add'/--takeover) offer='words lease never' ;;
 	'export list'/1) offer='exports' ;;
 	'export set'/1) offer='exports' ;;
 	'export set'/--allow) offer='hosts' ;;
 	'export set'/--allow-add) offer='hosts' ;;
 	'export set'/--allow-remove) offer='hosts' ;;
+	'export set'/--access) offer='words rw ro' ;;
 	'export set'/--min-protect) offer='words none checksum encrypt' ;;
 	'export set'/--takeover) offer='words lease never' ;;
 	'export rescan'/1) offer='exports' ;;
@@ -162,6 +181,24 @@ _ibtrsctl_offer() {
 	'export owner'/--config) offer='files' ;;
 	'export saved'/--config) offer='files' ;;
 	'export remove'/1) offer='exports' ;;
+	'volume create'/--allow) offer='hosts' ;;
+	'volume create'/--access) offer='words rw ro' ;;
+	'volume create'/--min-protect) offer='words none checksum encrypt' ;;
+	'volume create'/--takeover) offer='words lease never' ;;
+	'volume snapshot'/1) offer='exports' ;;
+	'volume snapshot'/--allow) offer='hosts' ;;
+	'volume snapshot'/--min-protect) offer='words none checksum encrypt' ;;
+	'volume snapshot'/--takeover) offer='words lease never' ;;
+	'volume clone'/1) offer='exports' ;;
+	'volume clone'/--allow) offer='hosts' ;;
+	'volume clone'/--access) offer='words rw ro' ;;
+	'volume clone'/--min-protect) offer='words none checksum encrypt' ;;
+	'volume clone'/--takeover) offer='words lease never' ;;
+	'volume list'/1) offer='exports' ;;
+	'volume grow'/1) offer='exports' ;;
+	'volume rollback'/1) offer='exports' ;;
+	'volume rollback'/2) offer='exports' ;;
+	'volume remove'/1) offer='exports' ;;
 	'discover'/1) offer='hosts' ;;
 	'discover'/--protect) offer='words none checksum encrypt' ;;
 	'map'/1) offer='sessions' ;;
@@ -205,6 +242,7 @@ _ibtrsctl_offer() {
 	'stats'/2) offer='paths' ;;
 	'stats'/--timing) offer='words on off' ;;
 	'top'/1) offer='sessions' ;;
+	'top'/--sort) offer='words iops bandwidth time' ;;
 	'wait session'/1) offer='sessions' ;;
 	'wait device'/1) offer='devices' ;;
 	'metrics'/--output) offer='files' ;;

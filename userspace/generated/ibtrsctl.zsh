@@ -25,6 +25,7 @@ _ibtrsctl_top() {
 	local -a commands=(
 		'status:Show everything, as a tree.'
 		'export:Offer this host'\''s disks to clients.'
+		'volume:Make, copy and export thin volumes.'
 		'discover:List the exports of a server that this host may open.'
 		'map:Map a server'\''s export, and print the new device.'
 		'unmap:Remove a mapped disk.'
@@ -34,7 +35,7 @@ _ibtrsctl_top() {
 		'key:Show and rotate this host'\''s key.'
 		'rds:Watch and set up RDS sockets over IBTRS.'
 		'stats:Show counters, latency histograms and percentiles.'
-		'top:Watch each path'\''s IOPS, throughput, latency and state.'
+		'top:Watch the busiest exports and clients, and each path.'
 		'events:Print changes of state as they happen.'
 		'wait:Wait until a session or a disk is up.'
 		'metrics:Print metrics for Prometheus.'
@@ -69,7 +70,7 @@ _ibtrsctl_top_export() {
 	local context state state_descr line
 	local -A opt_args
 	local -a commands=(
-		'add:Export a block device.'
+		'add:Export a block device, or a file.'
 		'list:List the exports, or one.'
 		'set:Change who may use an export, or its settings.'
 		'rescan:Find a missing disk again, or accept a changed one.'
@@ -167,6 +168,26 @@ _ibtrsctl_top_shutdown() {
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_shutdown_$words[1]
 }
 
+_ibtrsctl_top_volume() {
+	local context state state_descr line
+	local -A opt_args
+	local -a commands=(
+		'create:Make a thin volume, and export it.'
+		'snapshot:Keep a volume'\''s present contents under another name.'
+		'clone:Make a writable copy of a volume or a snapshot.'
+		'list:List the volumes and their pools, or one.'
+		'grow:Make a volume larger.'
+		'rollback:Give a volume the contents and the size of one of its snapshots.'
+		'remove:Delete a volume or a snapshot, and its export.'
+		'start:Export every volume that is stopped.'
+	)
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
+	[[ $state == rest ]] && _call_function - _ibtrsctl_top_volume_$words[1]
+}
+
 _ibtrsctl_top_wait() {
 	local context state state_descr line
 	local -A opt_args
@@ -193,15 +214,17 @@ _ibtrsctl_top_export_add() {
 		':DEVICE:_files' \
 		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
 		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
-		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
-		'--access=[Whether clients may write]:WORD:(rw ro)' \
 		'--shared[Let several sessions write at once]' \
-		'--wwid=[An id that proves to clients that this is the same disk after a reboot, in place of the disk'\''s own]:ID: ' \
 		'--rtrs[Admit mainline RNBD clients too]' \
-		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
-		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
-		'--port=[The port that the block server listens on]:N: ' \
 		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
+		'--access=[Whether clients may write]:WORD:(rw ro)' \
+		'--max-iops=[The most requests a second, of all clients together]:N: ' \
+		'--max-bandwidth=[The most bytes a second, read and written by all clients together]:SIZE: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
+		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--wwid=[An id that proves to clients that this is the same disk after a reboot, in place of the disk'\''s own]:ID: ' \
+		'--port=[The port that the block server listens on]:N: ' \
 		'--tcp-port=[The port that the block server listens on for TCP]:N: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
@@ -223,11 +246,16 @@ _ibtrsctl_top_export_set() {
 		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
 		'*--allow-key-add=[Keys to add to the list]:KEY: ' \
 		'*--allow-key-remove=[Keys to revoke]:KEY: ' \
-		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
+		'--shared[Let several sessions write at once]' \
+		'--no-shared[Stop that]' \
 		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
 		'--no-tcp[Stop offering it over TCP]' \
-		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--access=[Whether clients may write]:WORD:(rw ro)' \
+		'--max-iops=[The most requests a second, of all clients together]:N: ' \
+		'--max-bandwidth=[The most bytes a second, read and written by all clients together]:SIZE: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
 		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
 		'--dry-run[Only say whom it would cut off]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
@@ -268,6 +296,100 @@ _ibtrsctl_top_export_remove() {
 	_arguments -S '--help[Describe the command]' \
 		':NAME:{_ibtrsctl_objects exports}' \
 		'--force[Even so]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_create() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--pool=[The LVM thin pool that is to hold it]:VG/POOL: ' \
+		'--size=[Like 20G]:SIZE: ' \
+		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
+		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
+		'--shared[Let several sessions write at once]' \
+		'--rtrs[Admit mainline RNBD clients too]' \
+		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
+		'--access=[Whether clients may write]:WORD:(rw ro)' \
+		'--max-iops=[The most requests a second, of all clients together]:N: ' \
+		'--max-bandwidth=[The most bytes a second, read and written by all clients together]:SIZE: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
+		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_snapshot() {
+	_arguments -S '--help[Describe the command]' \
+		':ORIGIN:{_ibtrsctl_objects exports}' \
+		':NAME: ' \
+		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
+		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
+		'--rtrs[Admit mainline RNBD clients too]' \
+		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
+		'--max-iops=[The most requests a second, of all clients together]:N: ' \
+		'--max-bandwidth=[The most bytes a second, read and written by all clients together]:SIZE: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
+		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_clone() {
+	_arguments -S '--help[Describe the command]' \
+		':ORIGIN:{_ibtrsctl_objects exports}' \
+		':NAME: ' \
+		'*--allow=[Who may use it\: networks, addresses and host names joined by commas, or any]:LIST:_hosts' \
+		'*--allow-key=[The public keys that may use it, from an address that may]:KEY: ' \
+		'--shared[Let several sessions write at once]' \
+		'--rtrs[Admit mainline RNBD clients too]' \
+		'--tcp[Offer it over TCP too, to the same addresses and keys]' \
+		'--access=[Whether clients may write]:WORD:(rw ro)' \
+		'--max-iops=[The most requests a second, of all clients together]:N: ' \
+		'--max-bandwidth=[The most bytes a second, read and written by all clients together]:SIZE: ' \
+		'--min-protect=[The least protection that a session needs to use the export]:WORD:(none checksum encrypt)' \
+		'--stall-timeout-s=[How long the disk may leave I/O unanswered before it counts as stalled]:N: ' \
+		'--takeover=[When another host gets the export from a holder that is away\: after its lease, or only by force]:WORD:(lease never)' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_list() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME:{_ibtrsctl_objects exports}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_grow() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME:{_ibtrsctl_objects exports}' \
+		'--size=[Its whole new size]:SIZE: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_rollback() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME:{_ibtrsctl_objects exports}' \
+		':SNAPSHOT:{_ibtrsctl_objects exports}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_remove() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME:{_ibtrsctl_objects exports}' \
+		'--force[Even so]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_volume_start() {
+	_arguments -S '--help[Describe the command]' \
+		'--keep-trying[Repeat the steps that time may cure, such as that of a volume whose disks are late, until they work]' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
@@ -519,6 +641,7 @@ _ibtrsctl_top_top() {
 		':SESSION:{_ibtrsctl_objects sessions}' \
 		'--interval=[Between readings; 1 unless given]:SECONDS: ' \
 		'--count=[Stop after this many readings]:N: ' \
+		'--sort=[What ranks exports and their clients\: iops unless given, bandwidth, or time in the disk]:WORD:(iops bandwidth time)' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }

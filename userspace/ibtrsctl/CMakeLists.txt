@@ -8,6 +8,7 @@ add_library(ibtrsctl_commands STATIC
     commands/devices.cpp
     commands/doctor.cpp
     commands/events.cpp
+    commands/export_set.cpp
     commands/exports.cpp
     commands/keys.cpp
     commands/metrics.cpp
@@ -20,9 +21,12 @@ add_library(ibtrsctl_commands STATIC
     commands/stats.cpp
     commands/status.cpp
     commands/top.cpp
+    commands/volumes.cpp
     commands/wait.cpp
+    export_options.cpp
     interruption.cpp
     json.cpp
+    load_monitor.cpp
     notify.cpp
     prometheus.cpp
     screen.cpp

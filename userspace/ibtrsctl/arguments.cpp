@@ -53,6 +53,7 @@ Parameter option_for(const Attribute &attribute) {
     help += attribute.initial.empty() ? "." : fmt::format("; at first {}.", attribute.initial);
     Parameter parameter = option(option_name(attribute),
                                  attribute.type == Type::integer ? "N"
+                                 : attribute.type == Type::bytes ? "SIZE"
                                  : attribute.type == Type::key   ? "KEY"
                                                                  : "WORD",
                                  help);

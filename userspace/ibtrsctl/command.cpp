@@ -71,10 +71,10 @@ const Commands &commands() {
     static const Commands all = [] {
         Commands joined;
         for (const auto define :
-             {status_commands, export_commands, device_commands, session_commands, path_commands,
-              key_commands, rds_socket_commands, rds_ping_commands, rds_peer_commands,
-              stats_commands, top_commands, event_commands, wait_commands, metrics_commands,
-              configuration_commands, shutdown_commands, doctor_commands}) {
+             {status_commands, export_commands, volume_commands, device_commands, session_commands,
+              path_commands, key_commands, rds_socket_commands, rds_ping_commands,
+              rds_peer_commands, stats_commands, top_commands, event_commands, wait_commands,
+              metrics_commands, configuration_commands, shutdown_commands, doctor_commands}) {
             const Commands more = define();
             joined.insert(joined.end(), more.begin(), more.end());
         }
@@ -93,6 +93,7 @@ const std::vector<Parameter> &global_options() {
 std::string_view group_summary(std::string_view group) {
     static const std::map<std::string_view, std::string_view> summaries{
         {"export", "Offer this host's disks to clients."},
+        {"volume", "Make, copy and export thin volumes."},
         {"device", "List and tune mapped disks."},
         {"session", "List and tune sessions."},
         {"path", "List, add and take down paths."},

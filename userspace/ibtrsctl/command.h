@@ -83,6 +83,8 @@ Commands session_commands();
 Commands key_commands();
 Commands path_commands();
 Commands export_commands();
+Command export_set_command();
+Commands volume_commands();
 Commands device_commands();
 Commands rds_socket_commands();
 Commands rds_ping_commands();

@@ -66,14 +66,18 @@ public:
     }
 
     void add_latency(const Labels &labels, const std::optional<Latency> &latency) {
-        const std::string name = "ibtrs_path_latency_seconds";
-        if (!latency || latency->requests == 0) {
-            return;
+        if (latency && latency->requests > 0) {
+            add_histogram("ibtrs_path_latency_seconds", "Latency of requests while timing is on.",
+                          labels, latency->buckets, latency->sum_us);
         }
-        auto &samples =
-            metric(name, "histogram", "Latency of requests while timing is on.").samples;
+    }
+
+    /// The modules of 0.1 have no sum.
+    void add_histogram(const std::string &name, const char *help, const Labels &labels,
+                       const std::vector<LatencyBucket> &buckets, std::optional<double> sum_us) {
+        auto &samples = metric(name, "histogram", help).samples;
         double seen = 0;
-        for (const LatencyBucket &bucket : latency->buckets) {
+        for (const LatencyBucket &bucket : buckets) {
             seen += static_cast<double>(bucket.requests);
             if (bucket.below_us) {
                 const auto bound =
@@ -82,6 +86,9 @@ public:
             }
         }
         samples.push_back({name + "_bucket", with(labels, {{"le", "+Inf"}}), seen});
+        if (sum_us) {
+            samples.push_back({name + "_sum", labels, as_seconds(*sum_us)});
+        }
         samples.push_back({name + "_count", labels, seen});
     }
 
@@ -223,6 +230,80 @@ void collect_disks(Collector &to, const Snapshot &snapshot) {
                      exported.cause);
         to.add_counters("ibnbd_export_errors_total", "I/O that the disk has failed.", labels,
                         "kind", exported.errors);
+        if (exported.max_iops > 0) {
+            to.add("ibnbd_export_max_iops", "The export's limit.", labels, exported.max_iops);
+        }
+        if (exported.max_bandwidth > 0) {
+            to.add("ibnbd_export_max_bytes_per_second", "The export's limit.", labels,
+                   exported.max_bandwidth);
+        }
+    }
+}
+
+double seconds_of_ns(std::uint64_t ns) {
+    return static_cast<double>(ns) / 1e9;
+}
+
+void collect_client(Collector &to, const Labels &labels, const Load &load) {
+    const auto of = [&](const char *operation) { return with(labels, {{"operation", operation}}); };
+    for (const auto &[operation, count] :
+         {std::pair{"read", load.reads}, {"write", load.writes}, {"other", load.others}}) {
+        to.add("ibnbd_export_client_requests_total", "A client's requests.", of(operation), count);
+    }
+    for (const auto &[operation, bytes] :
+         {std::pair{"read", load.read_bytes}, {"write", load.write_bytes}}) {
+        to.add("ibnbd_export_client_bytes_total", "Their data.", of(operation), bytes);
+    }
+    to.add("ibnbd_export_client_errors_total", "Those that the disk has failed.", labels,
+           load.errors);
+    to.add("ibnbd_export_client_disk_seconds_total", "Their time in the disk.", labels,
+           seconds_of_ns(load.disk_ns));
+    to.add("ibnbd_export_client_requests_in_flight", "Those that are in the disk.", labels,
+           load.in_flight);
+}
+
+void collect_load(Collector &to, const ExportLoad &load) {
+    const Labels labels{{"export", load.name}};
+    for (const std::string operation : {"read", "write", "discard", "flush"}) {
+        const Labels kind = with(labels, {{"operation", operation}});
+        const std::uint64_t requests = load.counter(operation + "_requests");
+        const double seconds = seconds_of_ns(load.counter(operation + "_ns"));
+        to.add("ibnbd_export_requests_total", "Requests that the disk has ended.", kind, requests);
+        to.add("ibnbd_export_bytes_total", "The bytes that they covered.", kind,
+               load.counter(operation + "_bytes"));
+        to.add("ibnbd_export_disk_seconds_total", "Their time in the disk.", kind, seconds);
+        if (const auto buckets = load.histogram(operation); requests > 0 && buckets.size() > 1) {
+            to.add_histogram("ibnbd_export_latency_seconds", "A request's time in the disk.", kind,
+                             buckets, seconds * 1e6);
+        }
+    }
+    to.add("ibnbd_export_requests_in_flight", "Requests that are in the disk.", labels,
+           load.counter("in_flight"));
+    to.add("ibnbd_export_requests_waiting", "Requests that wait for a limit.", labels,
+           load.counter("waiting"));
+    to.add("ibnbd_export_throttled_total", "Requests that have had to.", labels,
+           load.counter("throttled"));
+    to.add("ibnbd_export_conflicts_total", "Requests that a reservation has refused.", labels,
+           load.counter("conflicts"));
+    for (const auto &[session, client] : load.clients) {
+        collect_client(to,
+                       with(labels, {{"session", session},
+                                     {"peer_hostname", client.peer_hostname.value_or("")}}),
+                       client);
+    }
+}
+
+void collect_pool(Collector &to, const Pool &pool) {
+    const Labels labels{{"pool", pool.name}};
+    to.add("ibnbd_pool_up", "Whether the thin pool is known to take writes.", labels,
+           pool.state == "running");
+    for (const auto &[kind, size, used] :
+         {std::tuple{"data", pool.data_bytes, pool.data_used_bytes},
+          {"metadata", pool.metadata_bytes, pool.metadata_used_bytes}}) {
+        to.add("ibnbd_pool_size_bytes", "The thin pool's room.", with(labels, {{"kind", kind}}),
+               size);
+        to.add("ibnbd_pool_used_bytes", "How much of it is taken.", with(labels, {{"kind", kind}}),
+               used);
     }
 }
 
@@ -256,7 +337,7 @@ std::string label_value(std::string_view text) {
 } // namespace
 
 MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> &stats,
-                         std::size_t unreadable_objects) {
+                         const std::vector<ExportLoad> &loads, std::size_t unreadable_objects) {
     Collector to;
     to.add("ibtrs_unreadable_objects", "Objects that were left out of these metrics.", {},
            unreadable_objects);
@@ -274,6 +355,12 @@ MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> 
         collect_server(to, *snapshot.server);
     }
     collect_disks(to, snapshot);
+    for (const ExportLoad &load : loads) {
+        collect_load(to, load);
+    }
+    for (const Pool &pool : snapshot.pools) {
+        collect_pool(to, pool);
+    }
     if (snapshot.rds || snapshot.in_tree_rds) {
         to.add("ibtrs_rds_info", "Always 1. The label names the module that holds AF_RDS.",
                {{"module", snapshot.rds ? "ibtrs_rds" : "rds"}}, 1);

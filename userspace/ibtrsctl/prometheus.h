@@ -6,7 +6,7 @@
 namespace ibtrsctl {
 
 MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> &stats,
-                         std::size_t unreadable_objects);
+                         const std::vector<ExportLoad> &loads, std::size_t unreadable_objects);
 
 /// Prometheus's text format, version 0.0.4.
 std::string format_metrics(const MetricsReport &report);

@@ -31,6 +31,7 @@ void describe(auto &visit, Of<StatusReport>) {
     visit.field("server", &Snapshot::server, "The module ibtrs_server, if it is loaded.");
     visit.file(attribute(Place::core, "public_keys"), &Snapshot::public_keys);
     visit.file(attribute(Place::block_server_parameters, "tcp_port"), &Snapshot::tcp_port);
+    visit.field("pools", &Snapshot::pools, "The thin pools that hold volumes.");
 }
 
 struct HostKeyReport : HostKeys {};
@@ -91,6 +92,14 @@ void describe(auto &visit, Of<ExportList>) {
     visit.record("export_list");
     visit.field("exports", &ExportList::exports, "Exported disks.");
     visit.field("cut_off", &ExportList::cut_off, "Whom export set takes something from.");
+}
+
+struct VolumeList : VolumeListing {};
+
+void describe(auto &visit, Of<VolumeList>) {
+    visit.record("volume_list");
+    visit.field("volumes", &VolumeListing::volumes, "Volumes, snapshots and clones.");
+    visit.field("pools", &VolumeListing::pools, "The thin pools that hold them.");
 }
 
 struct ExportOwner {
@@ -200,7 +209,7 @@ struct Removal {
 
 void describe(auto &visit, Of<Removal>) {
     visit.record("removal");
-    visit.field("object", &Removal::object, "path, export, device or rds_path.");
+    visit.field("object", &Removal::object, "path, export, volume, device or rds_path.");
     visit.field("name", &Removal::name, "The name that it had.");
 }
 
@@ -217,6 +226,7 @@ struct TopSample {
     std::string time;
     double interval_s = 0;
     std::vector<PathRates> paths;
+    std::vector<ExportRates> exports{};
 };
 
 void describe(auto &visit, Of<TopSample>) {
@@ -224,6 +234,8 @@ void describe(auto &visit, Of<TopSample>) {
     visit.field("time", &TopSample::time, "The end of the interval, in RFC 3339 and UTC.");
     visit.field("interval_s", &TopSample::interval_s, "The interval, as measured.");
     visit.field("paths", &TopSample::paths, "What each path did in it.");
+    visit.field("exports", &TopSample::exports,
+                "The same for the exports in use, the busiest first.");
 }
 
 struct EventReport : Event {
@@ -358,7 +370,7 @@ void describe(auto &visit, Of<StepReport>) {
                 "start_server, add_export, set_export, rescan_export, remove_export, map, unmap, "
                 "set_device, check_device, "
                 "set_session, add_path, set_path, remove_path, start_rds, set_rds, add_rds_path, "
-                "remove_rds_path, unmount, stop or unload.");
+                "remove_rds_path, activate, start_volume, unmount, stop or unload.");
     visit.field("object", &StepReport::object, "What it changes.");
     visit.field("detail", &StepReport::detail, "The change, for people to read.");
     visit.field("outcome", &StepReport::outcome, "planned, done, failed or skipped.");
@@ -381,7 +393,7 @@ struct FindingReport : Finding {};
 void describe(auto &visit, Of<FindingReport>) {
     visit.record("finding");
     visit.field("check", &Finding::check,
-                "modules, rdma_device, port, route, mtu, dma, session, path, server, export, "
+                "modules, rdma_device, port, route, mtu, dma, session, path, server, pool, export, "
                 "device or rds.");
     visit.field("severity", &Finding::severity, "ok, warning or problem.");
     visit.field("message", &Finding::message, "What was found.");
@@ -403,6 +415,6 @@ using Report =
     std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner, SavedDisks,
                  DeviceList, RdsSocketList, RdsPeerList, RdsAllowList, PingReport, Removal,
                  StatsReport, TopSample, EventReport, MetricsReport, SavedReport, ApplyReport,
-                 DoctorReport, ErrorReport, HostKeyReport, DiscoveryReport, RdsKeyList>;
+                 DoctorReport, ErrorReport, HostKeyReport, DiscoveryReport, RdsKeyList, VolumeList>;
 
 } // namespace ibtrsctl

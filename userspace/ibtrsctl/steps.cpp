@@ -25,6 +25,13 @@ std::string result_of(const StepReport &report) {
 
 } // namespace
 
+void Retries::wait_because(const Error &error) {
+    constexpr Seconds longest_pause(8);
+    environment_.ready(fmt::format("Still trying: {}", error.what()));
+    environment_.pause(pause_);
+    pause_ = std::min(2 * pause_, longest_pause);
+}
+
 void StepLog::note(const Step &step) {
     const StepReport report{step.action, step.object, step.detail, step.outcome,
                             step.error ? std::optional(details_of(*step.error)) : std::nullopt};
@@ -42,6 +49,14 @@ void StepLog::note(const Step &step) {
 
 void StepLog::carry_out(std::vector<Step> &steps) {
     ibtrs::carry_out(steps, context_.control, [this](const Step &step) { note(step); });
+}
+
+void StepLog::carry_out_until_done(std::vector<Step> &steps, Retries &retries) {
+    carry_out(steps);
+    while (const Error *error = passing_failure(steps)) {
+        retries.wait_because(*error);
+        carry_out(steps);
+    }
 }
 
 void StepLog::finish() {

@@ -10,6 +10,18 @@
 
 namespace ibtrsctl {
 
+/// The pauses of --keep-trying. The boot goes on from the first.
+class Retries {
+public:
+    explicit Retries(const Environment &environment) : environment_(environment) {}
+
+    void wait_because(const Error &error);
+
+private:
+    const Environment &environment_;
+    Seconds pause_{1};
+};
+
 /// Reports steps as they end. One that is tried again is printed again only if there is news.
 class StepLog {
 public:
@@ -17,6 +29,9 @@ public:
 
     void note(const Step &step);
     void carry_out(std::vector<Step> &steps);
+    /// Only failed steps are tried again. A new plan would undo what an operator has done
+    /// meanwhile.
+    void carry_out_until_done(std::vector<Step> &steps, Retries &retries);
     /// Prints the JSON, and sets the exit status to that of the first step that is still failed.
     void finish();
 

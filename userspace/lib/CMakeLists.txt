@@ -13,13 +13,18 @@ add_library(ibtrs STATIC
     src/error.cpp
     src/events.cpp
     src/export_control.cpp
+    src/export_json.cpp
     src/export_plan.cpp
     src/exports.cpp
     src/files.cpp
     src/host_keys.cpp
+    src/json_node.cpp
     src/key_control.cpp
     src/keys.cpp
     src/layers.cpp
+    src/load.cpp
+    src/loop.cpp
+    src/lvm.cpp
     src/modules.cpp
     src/plan.cpp
     src/probe.cpp
@@ -39,7 +44,12 @@ add_library(ibtrs STATIC
     src/strict_json.cpp
     src/sysfs.cpp
     src/system.cpp
-    src/text.cpp)
+    src/text.cpp
+    src/thin.cpp
+    src/volume_file.cpp
+    src/volume_list.cpp
+    src/volume_turn.cpp
+    src/volumes.cpp)
 add_library(ibtrs::ibtrs ALIAS ibtrs)
 set_target_properties(ibtrs PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(ibtrs PUBLIC cxx_std_20)

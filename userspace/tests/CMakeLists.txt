@@ -20,6 +20,7 @@ add_executable(ibtrs-tests
     first_release_test.cpp
     keys_test.cpp
     listing_test.cpp
+    load_test.cpp
     metrics_test.cpp
     random.cpp
     rds_config_test.cpp
@@ -32,6 +33,7 @@ add_executable(ibtrs-tests
     shutdown_test.cpp
     stats_test.cpp
     tcp_test.cpp
+    volumes_test.cpp
     watching_test.cpp
     writers_test.cpp)
 target_include_directories(ibtrs-tests PRIVATE ../testing)

@@ -16,6 +16,7 @@
 
 #include "block/condition.h"
 #include "compat/block.h"
+#include "wire/reservation.h"
 #include "wire/rnbd.h"
 
 #define IBNBD_REMOVED		"the export was removed"
@@ -105,6 +106,7 @@ struct ibnbd_device {
 	struct ibnbd_condition condition;
 	struct ibtrs_clt_group io;
 	atomic_t nr_tags;		/* that its I/O holds */
+	struct mutex pr_mutex;		/* the server takes one call on reservations at a time */
 
 	/* Settings, each read and written whole. */
 	int no_path_timeout_s;
@@ -144,10 +146,11 @@ struct ibnbd_device {
 	struct ibnbd_fault told;	/* the server's last refusal, or word on its disk */
 	bool disk_was_away;		/* since its last handle */
 	bool disk_read_only;
+	bool is_limited;		/* its export is */
 	bool made_read_only;		/* what the gendisk was last told of that */
 	bool timed_out;			/* its I/O fails until it has a new handle */
 	bool reason_logged;
-	unsigned long since;		/* it last gained or lost its connection */
+	unsigned long since;		/* it last gained or lost its connection, or was limited */
 	unsigned long excused;		/* a bit for each cause that it was revived from */
 	bool published;
 	bool unmapped;
@@ -249,6 +252,10 @@ unsigned long ibnbd_oldest_io(struct ibnbd_device *device);
 void ibnbd_lose_handle(struct ibnbd_device *device, u64 handle);
 void ibnbd_resume_io(struct ibnbd_device *device);
 void ibnbd_abort_io(struct ibnbd_device *device);
+int ibnbd_execute_pr(struct gendisk *disk, const struct ibnbd_pr_change *change, void *answer);
+
+/* reservation.c */
+extern const struct pr_ops ibnbd_pr_ops;
 
 /* disk.c */
 int ibnbd_disk_add(struct ibnbd_device *device);

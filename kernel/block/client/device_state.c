@@ -100,6 +100,9 @@ static long review_connected(struct ibnbd_device *device)
 	unsigned long age = 0;
 	struct ibnbd_fault fault = device->told;
 
+	/* Only the server can tell a wait for a limit from a disk that hangs. */
+	if (device->is_limited && fault.cause != IBNBD_CAUSE_STALLED)
+		device->since = jiffies;
 	/* What I/O has spent waiting for a path is not the disk's doing. */
 	if (device->published && is_connected(device->state))
 		age = min(ibnbd_oldest_io(device), jiffies - device->since);

@@ -45,7 +45,14 @@ static void ibnbd_disk_release(struct gendisk *disk)
 
 IBTRS_DISK_OPENERS(ibnbd, ibnbd_disk_open, ibnbd_disk_release)
 
-static const struct block_device_operations disk_ops = {
+static const struct block_device_operations native_disk_ops = {
+	.owner = THIS_MODULE,
+	.open = ibnbd_open,
+	.release = ibnbd_release,
+	.pr_ops = &ibnbd_pr_ops,
+};
+
+static const struct block_device_operations rnbd_disk_ops = {
 	.owner = THIS_MODULE,
 	.open = ibnbd_open,
 	.release = ibnbd_release,
@@ -156,7 +163,7 @@ static int make_disk(struct ibnbd_device *device)
 		blk_mq_free_tag_set(set);
 		return PTR_ERR(disk);
 	}
-	disk->fops = &disk_ops;
+	disk->fops = device->session->ops == &ibnbd_native_ops ? &native_disk_ops : &rnbd_disk_ops;
 	disk->private_data = device;
 	snprintf(disk->disk_name, sizeof(disk->disk_name), "ibnbd%d", device->number);
 	set_capacity(disk, device->info.sectors);

@@ -62,7 +62,7 @@ static bool may_outwait(const struct ibnbd_device *device, const struct ibnbd_fa
 	if (fault->cause == IBNBD_CAUSE_NO_EXPORT)
 		return !same_server_session(device);
 	/* RNBD could not say afterwards whether somebody else has written. */
-	if (ibnbd_is_denial(fault->cause))
+	if (ibnbd_is_denial(fault->cause) || fault->cause == IBNBD_CAUSE_READ_ONLY)
 		return device->session->ops == &ibnbd_native_ops;
 	return fault->cause == IBNBD_CAUSE_MISSING || fault->cause == IBNBD_CAUSE_RECORD;
 }
@@ -90,10 +90,19 @@ static void take_refusal(struct ibnbd_device *device, int err, struct ibnbd_faul
 static void follow_disk(struct ibnbd_device *device, const struct ibnbd_answer *answer)
 {
 	device->info.sectors = answer->info.sectors;
+	device->info.flags &= ~IBNBD_INFO_SHARED;
+	device->info.flags |= answer->info.flags & IBNBD_INFO_SHARED;
 	device->info.max_discard_sectors = answer->info.max_discard_sectors;
 	device->info.max_write_zeroes_sectors = answer->info.max_write_zeroes_sectors;
 	device->disk_read_only = answer->health.flags & IBNBD_HEALTH_READ_ONLY;
 	device->told = answer->health.fault;
+	if (device->writable && answer->info.flags & IBNBD_INFO_READ_ONLY) {
+		device->disk_read_only = true;
+		if (!device->told.cause)
+			ibnbd_blame(0, &device->told, READ_ONLY,
+				    "the server's operator has made the export read-only");
+	}
+	device->is_limited = answer->health.flags & IBNBD_HEALTH_LIMITED;
 }
 
 static void take_offer(struct ibnbd_device *device, struct ibnbd_answer *answer)

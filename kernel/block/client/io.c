@@ -21,6 +21,8 @@ struct ibnbd_command {
 	struct sg_table table;
 	unsigned int nr_sg;
 	unsigned int replays;
+	int error;				/* as the server or the transport last gave it */
+	const struct ibnbd_pr_change *change;	/* only for REQ_OP_DRV_OUT */
 	struct scatterlist inline_sg[INLINE_SG];
 };
 
@@ -147,8 +149,16 @@ static void track_cache(struct ibnbd_device *device, struct request *request)
 
 	if (req_op(request) == REQ_OP_FLUSH)
 		raise_to(&device->flushed_epoch, command->flush_epoch);
-	else if (op_is_write(req_op(request)) && !(request->cmd_flags & REQ_FUA))
+	else if (op_is_write(req_op(request)) && req_op(request) != REQ_OP_DRV_OUT &&
+		 !(request->cmd_flags & REQ_FUA))
 		raise_to(&device->written_epoch, atomic64_read(&device->epoch) + 1);
+}
+
+/* A change to the reservations that may have run would mean something else the second time. */
+static bool may_replay(const struct request *request, int err)
+{
+	return err == -ESTALE || err == -ENOTCONN ||
+	       (err == -ECONNRESET && req_op(request) != REQ_OP_DRV_OUT);
 }
 
 static void ibnbd_io_done(struct ibtrs_clt_tag *tag, int err, u32 size)
@@ -164,8 +174,8 @@ static void ibnbd_io_done(struct ibtrs_clt_tag *tag, int err, u32 size)
 		track_cache(device, request);
 	put_tag(device, tag);
 
-	if (unlikely(err == -ESTALE || err == -ENOTCONN || err == -ECONNRESET) &&
-	    command->replays++ < MAX_REPLAYS) {
+	command->error = err;
+	if (unlikely(err) && may_replay(request, err) && command->replays++ < MAX_REPLAYS) {
 		spin_lock(&device->session->lock);
 		if (err == -ECONNRESET && op_is_write(req_op(request)))
 			device->writes_in_doubt = true;
@@ -195,18 +205,23 @@ static u16 wire_op(const struct request *request)
 		return IBNBD_OP_DISCARD;
 	case REQ_OP_WRITE_ZEROES:
 		return IBNBD_OP_WRITE_ZEROES;
+	case REQ_OP_DRV_OUT:
+		return IBNBD_OP_PR_OUT;
+	case REQ_OP_DRV_IN:
+		return IBNBD_OP_PR_IN;
 	default:
 		return 0;
 	}
 }
 
-static void put_header(struct ibtrs_clt_tag *tag, struct request *request, u64 handle)
+static void put_header(struct ibtrs_clt_tag *tag, struct ibnbd_command *command)
 {
 	struct ibtrs_cursor out = ibtrs_cursor(tag->header, sizeof(tag->header));
+	struct request *request = blk_mq_rq_from_pdu(command);
 	struct ibnbd_device *device = request->q->queuedata;
 	blk_opf_t flags = request->cmd_flags;
 	struct ibnbd_head head = {
-		.handle = handle,
+		.handle = command->handle,
 		.op = wire_op(request),
 		.flags = (flags & REQ_FUA ? IBNBD_IO_FUA : 0) |
 			 (flags & REQ_SYNC ? IBNBD_IO_SYNC : 0) |
@@ -219,7 +234,12 @@ static void put_header(struct ibtrs_clt_tag *tag, struct request *request, u64 h
 		range.sector = blk_rq_pos(request);
 		range.sectors = blk_rq_sectors(request);
 	}
-	device->session->ops->put_io(&out, &head, &range);
+	if (likely(!blk_rq_is_passthrough(request)))
+		device->session->ops->put_io(&out, &head, &range);
+	else
+		ibnbd_put_head(&out, &head);
+	if (unlikely(head.op == IBNBD_OP_PR_OUT))
+		ibnbd_put_pr_change(&out, command->change);
 	tag->header_size = sizeof(tag->header) - out.left;
 }
 
@@ -233,14 +253,15 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 		command->flush_epoch = atomic64_inc_return(&device->epoch);
 
 	*(struct ibnbd_command **)tag->priv = command;
-	tag->dir = req_op(request) == REQ_OP_READ ? IBTRS_READ : IBTRS_WRITE;
+	tag->dir = op_is_write(req_op(request)) || req_op(request) == REQ_OP_FLUSH ? IBTRS_WRITE :
+										     IBTRS_READ;
 	tag->sg = command->table.sgl;
 	tag->nr_sg = command->nr_sg;
 	tag->size = command->nr_sg ? blk_rq_bytes(request) : 0;
 	tag->queue = queue_of(request->mq_hctx);
 	tag->group = &device->io;
 	tag->done = ibnbd_io_done;
-	put_header(tag, request, command->handle);
+	put_header(tag, command);
 	trace_ibnbd_clt_issue(request, command->handle, 0);
 	if (unlikely(ibtrs_clt_submit(tag))) {
 		put_tag(device, tag);
@@ -250,7 +271,8 @@ static void issue(struct ibnbd_command *command, struct ibtrs_clt_tag *tag)
 
 static blk_status_t map_data(struct request *request, struct ibnbd_command *command)
 {
-	if (req_op(request) != REQ_OP_READ && req_op(request) != REQ_OP_WRITE)
+	if (req_op(request) != REQ_OP_READ && req_op(request) != REQ_OP_WRITE &&
+	    req_op(request) != REQ_OP_DRV_IN)
 		return wire_op(request) ? BLK_STS_OK : BLK_STS_NOTSUPP;
 
 	/* Longer lists come from mempools, so waiting for them always ends. */
@@ -361,6 +383,29 @@ const struct blk_mq_ops ibnbd_mq_ops = {
 	.poll = ibnbd_poll,
 	.map_queues = ibnbd_map_queues,
 };
+
+/* Make a @change to the reservations, or else read them into @answer. Returns an errno. */
+int ibnbd_execute_pr(struct gendisk *disk, const struct ibnbd_pr_change *change, void *answer)
+{
+	struct ibnbd_command *command;
+	struct request *request;
+	int err = 0;
+
+	request = blk_mq_alloc_request(disk->queue, change ? REQ_OP_DRV_OUT : REQ_OP_DRV_IN, 0);
+	if (IS_ERR(request))
+		return PTR_ERR(request);
+	command = blk_mq_rq_to_pdu(request);
+	command->change = change;
+	command->error = -ENOLINK;
+	if (!change)
+		err = blk_rq_map_kern(request, answer, IBNBD_PR_STATUS_SIZE, GFP_NOIO);
+	if (!err) {
+		blk_execute_rq(request, false);
+		err = command->error;
+	}
+	blk_mq_free_request(request);
+	return err;
+}
 
 /* Under session->lock, once the device has a handle again. */
 void ibnbd_resume_io(struct ibnbd_device *device)

@@ -56,6 +56,7 @@ static struct ibnbd_device *new_device(struct ibnbd_session *session,
 	device->caller.flags = options->force ? IBNBD_CALLER_FORCES : 0;
 	ibnbd_init_state(device);
 	mutex_init(&device->mutex);
+	mutex_init(&device->pr_mutex);
 	INIT_DELAYED_WORK(&device->state_work, ibnbd_state_work);
 	INIT_LIST_HEAD(&device->caller_entry);
 	INIT_LIST_HEAD(&device->held);

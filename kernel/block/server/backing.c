@@ -102,23 +102,23 @@ static int check_disk(const char *file, const char *device, struct block_device 
 	return 0;
 }
 
-/* @file is the one that was written, for the log. */
-static int open_disk(struct ibnbd_export *export, const char *file, const char *device,
-		     struct ibtrs_bdev *disk)
+/* @file is the one that was written, and @device the disk's name, for the log. */
+static int open_number(const char *file, const char *device, dev_t number, void *holder,
+		       struct ibtrs_bdev *disk)
 {
-	int err = ibtrs_bdev_open(disk, device, export->writable ? export : NULL);
+	int err = ibtrs_bdev_open(disk, number, holder);
 
+	if (!err && holder && bdev_read_only(disk->bdev)) {
+		ibtrs_bdev_close(disk);
+		err = -EROFS;
+	}
 	if (err == -EBUSY)
 		return ibtrs_refuse_as(err, "disk",
 				       "%s: %s is mounted, exported or otherwise claimed; free it, or use access=ro",
 				       file, device);
-	if ((err == -EACCES || err == -EROFS) && export->writable)
+	if ((err == -EACCES || err == -EROFS) && holder)
 		return ibtrs_refuse_as(-EROFS, "disk", "%s: %s is read-only; use access=ro", file,
 				       device);
-	if (err == -ENOENT || err == -ENOTBLK)
-		return ibtrs_refuse_as(err, "disk", "%s: %s %s; give a block device's path", file,
-				       device,
-				       err == -ENOENT ? "does not exist" : "is no block device");
 	if (err)
 		return ibtrs_refuse(err, "%s: cannot open %s: %pe", file, device, ERR_PTR(err));
 
@@ -126,6 +126,21 @@ static int open_disk(struct ibnbd_export *export, const char *file, const char *
 	if (err)
 		ibtrs_bdev_close(disk);
 	return err;
+}
+
+static int open_disk(struct ibnbd_export *export, const char *file, const char *device,
+		     struct ibtrs_bdev *disk)
+{
+	dev_t number;
+	int err = lookup_bdev(device, &number);
+
+	if (err == -ENOENT || err == -ENOTBLK)
+		return ibtrs_refuse_as(err, "disk", "%s: %s %s; give a block device's path", file,
+				       device,
+				       err == -ENOENT ? "does not exist" : "is no block device");
+	if (err)
+		return ibtrs_refuse(err, "%s: cannot open %s: %pe", file, device, ERR_PTR(err));
+	return open_number(file, device, number, READ_ONCE(export->writable) ? export : NULL, disk);
 }
 
 /* For an export that is not published yet. A refusal is logged. */
@@ -198,6 +213,8 @@ int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_
 				   device, export->name, export->wwid_is_disks || *export->disk_id ?
 				   "to serve it, remove the export and add it again" :
 				   "if you are sure of that, use force");
+	if (!err && !!disk.holder != export->writable)
+		err = ibtrs_refuse(-EAGAIN, "attach: the export's access has changed; try again");
 	if (!err && !bdev_nr_sectors(disk.bdev))
 		err = ibtrs_refuse(-ENOMEDIUM, "attach: %s has no size yet; try again", device);
 	if (!err) {
@@ -212,6 +229,46 @@ int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_
 	if (err)
 		ibtrs_bdev_close(&disk);
 	return err;
+}
+
+static bool is_present(const struct ibnbd_export *export)
+{
+	return !export->removed && export->backing.presence == IBNBD_PRESENT;
+}
+
+/* Open the disk anew, and close the old way. The data path's pointer to it stays the same. */
+static int reopen(struct ibnbd_export *export, bool claim)
+{
+	struct ibtrs_bdev disk, *present = &export->backing.disk;
+	dev_t number = present->bdev->bd_dev;
+	int err;
+
+	mutex_unlock(&ibnbd_srv_mutex);
+	err = open_number("access", export->device, number, claim ? export : NULL, &disk);
+	mutex_lock(&ibnbd_srv_mutex);
+	if (err)
+		return err;
+	if (is_present(export) && present->bdev == disk.bdev && (claim || !export->writable))
+		swap(*present, disk);
+	mutex_unlock(&ibnbd_srv_mutex);
+	ibtrs_bdev_close(&disk);
+	mutex_lock(&ibnbd_srv_mutex);
+	return 0;
+}
+
+/* Under the mutex, which these two drop meanwhile. */
+int ibnbd_backing_claim(struct ibnbd_export *export)
+{
+	int err = 0;
+
+	while (!err && is_present(export) && !export->backing.disk.holder)
+		err = reopen(export, true);
+	return err;
+}
+
+int ibnbd_backing_unclaim(struct ibnbd_export *export)
+{
+	return is_present(export) && export->backing.disk.holder ? reopen(export, false) : 0;
 }
 
 static bool has_other_medium(const struct ibnbd_backing *backing)

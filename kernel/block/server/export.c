@@ -52,9 +52,9 @@ static void settle(struct ibnbd_export *export)
 	struct ibnbd_backing *backing = &export->backing;
 	int err = 0;
 
-	if (export->writable && backing->presence != IBNBD_PRESENT) {
+	if (export->was_writable && backing->presence != IBNBD_PRESENT) {
 		err = -ENODEV;
-	} else if (export->writable) {
+	} else if (export->was_writable) {
 		mutex_unlock(&ibnbd_srv_mutex);
 		err = blkdev_issue_flush(backing->disk.bdev);
 		if (err)
@@ -77,6 +77,7 @@ static void close_disk(struct ibnbd_backing *backing)
 static void retire(struct ibnbd_export *export)
 {
 	cancel_delayed_work(&export->watcher);
+	ibnbd_throttle_stop(&export->throttle);
 	ibnbd_record_close(export);
 	mutex_lock(&ibnbd_srv_mutex);
 	list_del(&export->entry);
@@ -132,6 +133,7 @@ struct ibnbd_export *ibnbd_export_new(void)
 	export->stall_timeout_s = DEFAULT_STALL_TIMEOUT_S;
 	export->instance = get_random_u64() | 1;
 	ibnbd_condition_init(&export->condition, "running");
+	ibnbd_throttle_init(&export->throttle);
 	INIT_DELAYED_WORK(&export->watcher, ibnbd_export_watch);
 	INIT_LIST_HEAD(&export->opens);
 	return export;
@@ -146,6 +148,7 @@ void ibnbd_export_release(struct kobject *kobj)
 	kfree(export->record.path);
 	kfree(export->keys);
 	kfree(export->allow);
+	kfree(export->file);
 	kfree(export->device);
 	kfree(export);
 }
@@ -201,6 +204,7 @@ static int publish(struct ibnbd_export *export)
 	if (err)
 		return ibtrs_refuse(err, "add_export: %pe", ERR_PTR(err));
 	export->serial = ++last_serial;
+	export->was_writable = export->writable;
 	list_add_tail(&export->entry, &exports);
 	ibnbd_writer_start_lease(export, NULL);
 	kobject_uevent(&export->kobj, KOBJ_ADD);
@@ -268,6 +272,8 @@ int ibnbd_export_claim(struct ibnbd_export *export, bool force)
 		/* Anybody may write to the disk from now on, unless this is only a restart. */
 		if (export->ownership.sole_writer && !ibnbd_srv_shutting_down)
 			ibnbd_writer_depose(export);
+		if (!ibnbd_srv_shutting_down)
+			ibnbd_reservation_forget(export);
 	}
 	mutex_unlock(&ibnbd_srv_mutex);
 	wake_up_all(&ibnbd_srv_changed);

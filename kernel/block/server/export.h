@@ -20,6 +20,9 @@
 #include "block/condition.h"
 #include "compat/block.h"
 #include "record.h"
+#include "reservation_rules.h"
+#include "stats.h"
+#include "throttle.h"
 
 #define IBNBD_SESSION_NAME_SIZE	(IBTRS_NAME_SIZE + sizeof("@12345678"))
 #define IBNBD_MAX_OPENS		4096	/* in a session */
@@ -78,12 +81,11 @@ struct ibnbd_export {
 	struct kobject kobj;
 	char name[IBTRS_NAME_SIZE];
 	char *device;
+	char *file;			/* behind a loop device, as user space says; or NULL */
 	char disk_id[IBNBD_WWID_SIZE];	/* by which user space finds the disk; may be empty */
 	char wwid[IBNBD_WWID_SIZE];
 	const char *wwid_source;
 	bool wwid_is_disks;
-	bool writable;
-	bool shared;
 	bool rtrs;
 	bool starts_with_tcp;
 	u64 instance;			/* tells it from an earlier export of its name */
@@ -95,12 +97,16 @@ struct ibnbd_export {
 
 	struct ibtrs_srv_account *account;
 	struct ibnbd_backing backing;
+	struct ibnbd_throttle throttle;
 	struct ibnbd_record record;
 	struct ibnbd_condition condition;
 	struct delayed_work watcher;
 
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
+	bool writable;			/* these two are also read without it */
+	bool shared;
+	bool was_writable;		/* ever, so the disk may need a flush */
 	bool removed;
 	bool unlisted;			/* its folder is gone */
 	bool settled;			/* flushed, for its removal or the shutdown */
@@ -121,6 +127,7 @@ struct ibnbd_export {
 	u64 cut_off_until;
 	struct ibnbd_fault ousted;	/* the last client that was made to give it up */
 	u64 ousted_until;
+	struct ibnbd_stats past_stats;	/* of the opens that have ended */
 };
 
 struct ibnbd_attach_options {
@@ -168,20 +175,30 @@ struct ibnbd_srv_open {
 	char session[IBNBD_SESSION_NAME_SIZE];
 	char hostname[IBNBD_HOSTNAME_SIZE];
 	struct work_struct drained;
+	struct ibnbd_stats __percpu *stats;
+	struct ibnbd_backlog backlog;
 
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
 	struct ibnbd_peer *peer;	/* NULL once revoked. It stays listed until its I/O ends. */
+	enum ibnbd_pr_rights rights;	/* also read without it */
+	bool in_reservation_call;
 };
 
-/* A request's private area, while it is in the disk. */
+/* A request's private area, while it is I/O. It has a reference to its open. */
 struct ibnbd_srv_io {
 	struct ibtrs_srv_request *request;
 	struct ibnbd_srv_open *open;
-	struct llist_node node;
-	u64 sector;			/* for tracing */
+	union {
+		struct list_head entry;	/* while it waits for the limits */
+		u64 started;		/* while it is in the disk */
+		struct llist_node node;	/* while it is a suspect */
+	};
+	u64 sector;
+	u32 sectors;
 	int error;
 	u16 op;
+	u16 flags;
 	u16 epoch;
 };
 
@@ -189,6 +206,7 @@ extern struct mutex ibnbd_srv_mutex;
 extern struct wait_queue_head ibnbd_srv_changed;	/* an open, a disk or a record has */
 extern bool ibnbd_srv_shutting_down;			/* under the mutex */
 extern struct workqueue_struct *ibnbd_srv_wq;
+extern struct workqueue_struct *ibnbd_srv_io_wq;
 extern struct kset *ibnbd_srv_kset;
 
 /* Sleep until @condition holds under the mutex, which is held before and afterwards. */
@@ -251,6 +269,8 @@ void ibnbd_export_describe(const struct ibnbd_export *export, struct ibnbd_info 
 void ibnbd_backing_module_init(void);
 int ibnbd_backing_open(struct ibnbd_export *export);
 int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_options *options);
+int ibnbd_backing_claim(struct ibnbd_export *export);
+int ibnbd_backing_unclaim(struct ibnbd_export *export);
 bool ibnbd_backing_is_gone(const struct ibnbd_backing *backing);
 void ibnbd_backing_check_wwid(struct ibnbd_export *export);
 void ibnbd_backing_look(struct ibnbd_export *export);
@@ -260,13 +280,13 @@ void ibnbd_health_tick(struct ibnbd_export *export);
 void ibnbd_health_describe(const struct ibnbd_export *export, struct ibnbd_health *health);
 void ibnbd_health_review(struct ibnbd_export *export);
 void ibnbd_health_forgive(struct ibnbd_export *export);
+void ibnbd_export_announce(struct ibnbd_export *export);
 
 /* submit.c */
 int ibnbd_srv_submit_init(void);
 void ibnbd_srv_submit_exit(void);
 struct ibnbd_lane __percpu *ibnbd_srv_alloc_lanes(void);
-void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *request,
-		      const struct ibnbd_head *head, const struct ibnbd_range *range);
+void ibnbd_srv_submit(struct ibnbd_srv_io *io);
 void ibnbd_srv_judge_suspects(struct ibnbd_export *export);
 
 /* export_sysfs.c */
@@ -325,7 +345,24 @@ void ibnbd_writer_start_lease(struct ibnbd_export *export, const struct ibnbd_pe
 bool ibnbd_writer_is_evicted(const struct ibnbd_export *export, u64 token);
 int ibnbd_writer_evict(struct ibnbd_export *export, const char *client);
 
+/* mode.c */
+bool ibnbd_await_barred_writes(struct ibnbd_export *export, const struct ibnbd_srv_open *caller);
+int ibnbd_export_set_access(struct ibnbd_export *export, bool writable);
+int ibnbd_export_set_shared(struct ibnbd_export *export, bool shared);
+
+/* reservation.c, under the mutex. */
+void ibnbd_reservation_judge(struct ibnbd_srv_open *open);
+int ibnbd_reservation_change(struct ibnbd_srv_open *open, const struct ibnbd_pr_change *change);
+int ibnbd_reservation_read(struct ibnbd_srv_open *open, struct ibnbd_pr_status *status);
+void ibnbd_reservation_follow_host(struct ibnbd_export *export, u64 was, u64 is);
+void ibnbd_reservation_forget(struct ibnbd_export *export);
+const char *ibnbd_reservation_type(struct ibnbd_export *export);
+int ibnbd_reservation_show_registrants(struct ibnbd_export *export, char *buf);
+
 /* serve.c */
+int ibnbd_srv_check_rights(const struct ibnbd_srv_io *io);
+void ibnbd_srv_start_io(struct ibnbd_srv_io *io);
+void ibnbd_srv_refuse_io(struct ibnbd_srv_io *io, int err);
 void ibnbd_srv_serve(struct ibtrs_srv_session *session, struct ibtrs_srv_batch *batch);
 void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
 			const struct ibnbd_head *head, const struct ibnbd_range *range);

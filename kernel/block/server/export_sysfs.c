@@ -12,13 +12,16 @@
 #define MOST_STALL_TIMEOUT_S 86400
 
 IBTRS_SHOW(device, "%s", export_of(kobj)->device)
-IBTRS_SHOW(access, "%s", ibnbd_access_name(export_of(kobj)->writable))
-IBTRS_SHOW(shared, "%d", export_of(kobj)->shared)
+IBTRS_SHOW(access, "%s", ibnbd_access_name(READ_ONCE(export_of(kobj)->writable)))
+IBTRS_SHOW(shared, "%d", READ_ONCE(export_of(kobj)->shared))
 IBTRS_SHOW(wwid, "%s", export_of(kobj)->wwid)
 IBTRS_SHOW(wwid_source, "%s", export_of(kobj)->wwid_source)
 IBTRS_SHOW(rtrs, "%d", export_of(kobj)->rtrs)
 IBTRS_SHOW(tcp, "%d", READ_ONCE(export_of(kobj)->tcp))
 IBTRS_SHOW(disk_id, "%s", export_of(kobj)->disk_id)
+IBTRS_SHOW(file, "%s", export_of(kobj)->file ?: "")
+IBTRS_SHOW(max_iops, "%llu", READ_ONCE(export_of(kobj)->throttle.limits[IBNBD_IOPS]))
+IBTRS_SHOW(max_bandwidth, "%llu", READ_ONCE(export_of(kobj)->throttle.limits[IBNBD_BANDWIDTH]))
 IBTRS_SHOW(record, "%s", export_of(kobj)->record.path ?: "")
 IBTRS_SHOW(cause, "%s", ibnbd_condition_cause(&export_of(kobj)->condition))
 IBTRS_SHOW(takeover, "%s", READ_ONCE(export_of(kobj)->never_taken_over) ? "never" : "lease")
@@ -28,19 +31,22 @@ IBTRS_SHOW(attach, "Usage: echo \"" ATTACH_USAGE "\" > attach")
 IBTRS_SHOW(evict, "Usage: echo <session>|<host name> > evict")
 IBTRS_SHOW(remove, "Usage: echo 1|force > remove")
 
-/* The same, for what needs the mutex and a fresh look at the disk. The arguments may use export. */
-#define SHOW_REVIEWED(name, format, ...)							\
+/* Define <name>_show(), which prints with @emit under the mutex. That may use export and buf. */
+#define SHOW_LOCKED(name, emit)									\
 static ssize_t name##_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)	\
 {												\
 	struct ibnbd_export *export = export_of(kobj);						\
 	int length;										\
 												\
 	mutex_lock(&ibnbd_srv_mutex);								\
-	ibnbd_health_review(export);								\
-	length = sysfs_emit(buf, format "\n", __VA_ARGS__);					\
+	length = (emit);									\
 	mutex_unlock(&ibnbd_srv_mutex);								\
 	return length;										\
 }
+
+/* The same, for one line after a fresh look at the disk. */
+#define SHOW_REVIEWED(name, format, ...) \
+	SHOW_LOCKED(name, (ibnbd_health_review(export), sysfs_emit(buf, format "\n", __VA_ARGS__)))
 
 static const char *const record_states[] = {
 	[IBNBD_RECORD_NONE]		= "none",
@@ -53,6 +59,7 @@ SHOW_REVIEWED(size, "%llu", export->backing.info.sectors << SECTOR_SHIFT)
 SHOW_REVIEWED(disk, "%s", export->backing.name)
 SHOW_REVIEWED(holder, "%s", export->ownership.held ? export->ownership.hostname : "")
 SHOW_REVIEWED(record_state, "%s", record_states[ibnbd_record_state(&export->record)])
+SHOW_REVIEWED(reservation, "%s", ibnbd_reservation_type(export))
 
 static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
 {
@@ -94,15 +101,69 @@ static ssize_t sessions_read(struct file *file, struct kobject *kobj,
 }
 static BIN_ATTR_RO(sessions, 0);
 
-static ssize_t allow_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+static ssize_t session_stats_read(struct file *file, struct kobject *kobj,
+				  IBTRS_BIN_CONST struct bin_attribute *attribute, char *buf,
+				  loff_t offset, size_t count)
 {
-	int length;
+	ssize_t done;
 
 	mutex_lock(&ibnbd_srv_mutex);
-	length = ibtrs_allow_show(export_of(kobj)->allow, buf);
+	done = ibnbd_stats_read_clients(export_of(kobj), buf, offset, count);
 	mutex_unlock(&ibnbd_srv_mutex);
-	return length;
+	return done;
 }
+static BIN_ATTR_RO(session_stats, 0);
+
+SHOW_LOCKED(allow, ibtrs_allow_show(export->allow, buf))
+SHOW_LOCKED(allow_keys, ibtrs_key_list_show(export->keys, buf))
+SHOW_LOCKED(registrants, ibnbd_reservation_show_registrants(export, buf))
+SHOW_LOCKED(stats, ibnbd_stats_show(export, buf))
+
+static int access_take(struct kobject *kobj, char *text)
+{
+	bool writable;
+
+	return ibnbd_parse_access(text, &writable) ?:
+	       ibnbd_export_set_access(export_of(kobj), writable);
+}
+
+IBTRS_STORE_TEXT(access)
+
+static int shared_take(struct kobject *kobj, char *text)
+{
+	bool shared;
+
+	return ibtrs_parse_switch("shared", text, &shared) ?:
+	       ibnbd_export_set_shared(export_of(kobj), shared);
+}
+
+IBTRS_STORE_TEXT(shared)
+
+static int take_limit(struct ibnbd_export *export, enum ibnbd_limit which, const char *text)
+{
+	int err = ibnbd_throttle_take(&export->throttle, which, text);
+
+	if (err)
+		return err;
+	mutex_lock(&ibnbd_srv_mutex);
+	ibnbd_export_announce(export);
+	mutex_unlock(&ibnbd_srv_mutex);
+	return 0;
+}
+
+static int max_iops_take(struct kobject *kobj, char *text)
+{
+	return take_limit(export_of(kobj), IBNBD_IOPS, text);
+}
+
+IBTRS_STORE_TEXT(max_iops)
+
+static int max_bandwidth_take(struct kobject *kobj, char *text)
+{
+	return take_limit(export_of(kobj), IBNBD_BANDWIDTH, text);
+}
+
+IBTRS_STORE_TEXT(max_bandwidth)
 
 static int allow_take(struct kobject *kobj, char *text)
 {
@@ -121,16 +182,6 @@ static int allow_take(struct kobject *kobj, char *text)
 }
 
 IBTRS_STORE_TEXT(allow)
-
-static ssize_t allow_keys_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
-{
-	int length;
-
-	mutex_lock(&ibnbd_srv_mutex);
-	length = ibtrs_key_list_show(export_of(kobj)->keys, buf);
-	mutex_unlock(&ibnbd_srv_mutex);
-	return length;
-}
 
 static int allow_keys_take(struct kobject *kobj, char *text)
 {
@@ -297,7 +348,7 @@ static ssize_t remove_store(struct kobject *kobj, struct kobj_attribute *attribu
 }
 
 static struct attribute *export_attrs[] = {
-	IBTRS_FILE_RO(access),
+	IBTRS_FILE_RW(access),
 	IBTRS_FILE_RW(allow),
 	IBTRS_FILE_RW(allow_keys),
 	IBTRS_FILE_RW(attach),
@@ -307,17 +358,23 @@ static struct attribute *export_attrs[] = {
 	IBTRS_FILE_RO(disk_id),
 	IBTRS_FILE_RO(errors),
 	IBTRS_FILE_RW(evict),
+	IBTRS_FILE_RO(file),
 	IBTRS_FILE_RO(holder),
+	IBTRS_FILE_RW(max_bandwidth),
+	IBTRS_FILE_RW(max_iops),
 	IBTRS_FILE_RW(min_protect),
 	IBTRS_FILE_RO(record),
 	IBTRS_FILE_RO(record_state),
+	IBTRS_FILE_RO(registrants),
 	IBTRS_FILE_RW(remove),
 	IBTRS_FILE_TRIGGER(rescan),
+	IBTRS_FILE_RO(reservation),
 	IBTRS_FILE_RO(rtrs),
-	IBTRS_FILE_RO(shared),
+	IBTRS_FILE_RW(shared),
 	IBTRS_FILE_RO(size),
 	IBTRS_FILE_RW(stall_timeout_s),
 	IBTRS_FILE_RO(state),
+	IBTRS_FILE_RO(stats),
 	IBTRS_FILE_RW(takeover),
 	IBTRS_FILE_RW(tcp),
 	IBTRS_FILE_RO(wwid),
@@ -325,7 +382,7 @@ static struct attribute *export_attrs[] = {
 	NULL
 };
 
-static IBTRS_BIN_ENTRY export_long_attrs[] = { &bin_attr_sessions, NULL };
+static IBTRS_BIN_ENTRY export_long_attrs[] = { &bin_attr_sessions, &bin_attr_session_stats, NULL };
 
 static const struct attribute_group export_group = {
 	.attrs = export_attrs,

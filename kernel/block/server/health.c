@@ -126,7 +126,8 @@ void ibnbd_health_describe(const struct ibnbd_export *export, struct ibnbd_healt
 {
 	lockdep_assert_held(&ibnbd_srv_mutex);
 	*health = (struct ibnbd_health){
-		.flags = export->backing.read_only ? IBNBD_HEALTH_READ_ONLY : 0,
+		.flags = (export->backing.read_only ? IBNBD_HEALTH_READ_ONLY : 0) |
+			 (READ_ONCE(export->throttle.is_limited) ? IBNBD_HEALTH_LIMITED : 0),
 	};
 	find_disk_fault(export, &health->fault);
 }
@@ -185,4 +186,12 @@ void ibnbd_health_forgive(struct ibnbd_export *export)
 		ibnbd_record_note_change(export);
 	export->must_announce = true;
 	ibnbd_health_review(export);
+}
+
+/* A setting has changed that clients go by. Under the mutex. */
+void ibnbd_export_announce(struct ibnbd_export *export)
+{
+	export->must_announce = true;
+	ibnbd_health_review(export);
+	kobject_uevent(&export->kobj, KOBJ_CHANGE);
 }

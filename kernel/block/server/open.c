@@ -36,10 +36,12 @@ static void ibnbd_srv_free_open(struct work_struct *work)
 	mutex_lock(&ibnbd_srv_mutex);
 	if (list_is_singular(&open->export->opens))
 		ibnbd_export_kick(open->export);
+	ibnbd_stats_add(&open->export->past_stats, open);
 	list_del(&open->entry);
 	mutex_unlock(&ibnbd_srv_mutex);
 	wake_up_all(&ibnbd_srv_changed);
 	percpu_ref_exit(&open->io);
+	free_percpu(open->stats);
 	kfree(open);
 }
 
@@ -58,6 +60,7 @@ void ibnbd_srv_close_open(struct ibnbd_srv_open *open)
 	open->peer->nr_opens--;
 	open->peer = NULL;
 	percpu_ref_kill(&open->io);
+	ibnbd_throttle_purge(open);
 }
 
 /* A client that misses the notice learns of it from its next I/O. @why is NULL if it is logged. */
@@ -136,7 +139,9 @@ static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
 
 	if (!open)
 		return NULL;
-	if (percpu_ref_init(&open->io, ibnbd_srv_open_drained, 0, GFP_NOIO)) {
+	open->stats = alloc_percpu_gfp(struct ibnbd_stats, GFP_NOIO | __GFP_NOWARN);
+	if (!open->stats || percpu_ref_init(&open->io, ibnbd_srv_open_drained, 0, GFP_NOIO)) {
+		free_percpu(open->stats);
 		kfree(open);
 		return NULL;
 	}
@@ -150,6 +155,8 @@ static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
 	strscpy(open->session, ibtrs_srv_name(call->peer->session), sizeof(open->session));
 	strscpy(open->hostname, ibtrs_srv_hostname(call->peer->session), sizeof(open->hostname));
 	INIT_WORK(&open->drained, ibnbd_srv_free_open);
+	INIT_LIST_HEAD(&open->backlog.waiting);
+	ibnbd_reservation_judge(open);
 	return open;
 }
 

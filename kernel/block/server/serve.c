@@ -20,48 +20,92 @@ static struct ibnbd_srv_open *get_open(struct ibnbd_peer *peer, u64 handle)
 	return open;
 }
 
-static int check_io(const struct ibnbd_srv_open *open, const struct ibtrs_srv_request *request,
-		    u16 op, const struct ibnbd_range *range)
+/* Whether the request's client may make it, as things stand. It does not sleep. */
+int ibnbd_srv_check_rights(const struct ibnbd_srv_io *io)
 {
-	struct block_device *bdev = open->export->backing.disk.bdev;
-	bool has_data = op == IBNBD_OP_READ || op == IBNBD_OP_WRITE;
-	u32 block_sectors = bdev_logical_block_size(bdev) >> SECTOR_SHIFT;
+	struct ibnbd_srv_open *open = io->open;
+	const struct ibnbd_export *export = open->export;
 
-	if (request->size != (has_data ? range->sectors << SECTOR_SHIFT : 0))
+	if (unlikely(percpu_ref_is_dying(&open->io)))
+		return -ESTALE;
+	if (io->op == IBNBD_OP_READ)
+		return READ_ONCE(open->rights) >= IBNBD_MAY_READ ? 0 : IBNBD_PR_CONFLICT;
+	if (io->op != IBNBD_OP_FLUSH &&
+	    (!READ_ONCE(open->recorded) || !READ_ONCE(export->writable) ||
+	     bdev_read_only(export->backing.disk.bdev)))
+		return -EROFS;
+	return READ_ONCE(open->rights) == IBNBD_MAY_WRITE ? 0 : IBNBD_PR_CONFLICT;
+}
+
+static int check_io(const struct ibnbd_srv_io *io)
+{
+	struct ibnbd_srv_open *open = io->open;
+	struct block_device *bdev = open->export->backing.disk.bdev;
+	bool has_data = io->op == IBNBD_OP_READ || io->op == IBNBD_OP_WRITE;
+	u32 block_sectors = bdev_logical_block_size(bdev) >> SECTOR_SHIFT;
+	int err;
+
+	if (io->request->size != (has_data ? io->sectors << SECTOR_SHIFT : 0))
 		return -EINVAL;
 	/* The client's next call makes the server look at the disk. */
 	if (unlikely(ibnbd_backing_is_gone(&open->export->backing)))
 		return -ESTALE;
 	/* It cannot be made FUA, so such a client must write its zeroes. */
-	if (op == IBNBD_OP_WRITE_ZEROES && open->no_flushes && bdev_write_cache(bdev))
+	if (io->op == IBNBD_OP_WRITE_ZEROES && open->no_flushes && bdev_write_cache(bdev))
 		return -EOPNOTSUPP;
-	if (op == IBNBD_OP_FLUSH)
-		return range->sectors || range->sector ? -EINVAL : 0;
-	if (op != IBNBD_OP_READ && (!READ_ONCE(open->recorded) || bdev_read_only(bdev)))
-		return -EROFS;
-	if (!range->sectors || ((range->sector | range->sectors) & (block_sectors - 1)))
+	err = ibnbd_srv_check_rights(io);
+	if (err)
+		return err;
+	if (io->op == IBNBD_OP_FLUSH)
+		return io->sectors || io->sector ? -EINVAL : 0;
+	if (!io->sectors || ((io->sector | io->sectors) & (block_sectors - 1)))
 		return -EINVAL;
-	return range->sector + range->sectors > bdev_nr_sectors(bdev) ? -EIO : 0;
+	return io->sector + io->sectors > bdev_nr_sectors(bdev) ? -EIO : 0;
+}
+
+void ibnbd_srv_refuse_io(struct ibnbd_srv_io *io, int err)
+{
+	if (err == IBNBD_PR_CONFLICT)
+		this_cpu_inc(io->open->stats->conflicts);
+	percpu_ref_put(&io->open->io);
+	ibtrs_srv_respond(io->request, err, 0);
+}
+
+/* It is judged only now, since much may change while it waits for the limits. */
+void ibnbd_srv_start_io(struct ibnbd_srv_io *io)
+{
+	int err;
+
+	/* See ibnbd_await_barred_writes(). */
+	rcu_read_lock();
+	err = check_io(io);
+	if (!err)
+		ibnbd_stats_begin(io);
+	rcu_read_unlock();
+	if (err)
+		ibnbd_srv_refuse_io(io, err);
+	else
+		ibnbd_srv_submit(io);
 }
 
 /* The caller has checked that the request's data, if it has any, moves the right way. */
 void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
 			const struct ibnbd_head *head, const struct ibnbd_range *range)
 {
-	struct ibnbd_srv_open *open = get_open(peer, head->handle);
-	int err;
+	struct ibnbd_srv_io *io = request->priv;
 
-	if (!open) {
+	io->open = get_open(peer, head->handle);
+	if (!io->open) {
 		ibtrs_srv_respond(request, -ESTALE, 0);
 		return;
 	}
-	err = check_io(open, request, head->op, range);
-	if (err) {
-		percpu_ref_put(&open->io);
-		ibtrs_srv_respond(request, err, 0);
-		return;
-	}
-	ibnbd_srv_submit(open, request, head, range);
+	io->request = request;
+	io->sector = range->sector;
+	io->sectors = range->sectors;
+	io->op = head->op;
+	io->flags = head->flags;
+	if (!READ_ONCE(io->open->export->throttle.is_limited) || !ibnbd_throttle_holds(io))
+		ibnbd_srv_start_io(io);
 }
 
 static void serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
@@ -126,6 +170,53 @@ static void serve_list(struct ibnbd_peer *peer, struct ibtrs_srv_request *reques
 	ibtrs_srv_respond(request, 0, size);
 }
 
+static int change_reservations(struct ibnbd_srv_open *open, struct ibtrs_srv_request *request,
+			       struct ibtrs_cursor *in)
+{
+	struct ibnbd_pr_change change;
+
+	/* Only a write is sure to come just once. */
+	if (!ibnbd_get_pr_change(in, &change) || request->dir != IBTRS_WRITE)
+		return -EINVAL;
+	return ibnbd_reservation_change(open, &change);
+}
+
+static int read_reservations(struct ibnbd_srv_open *open, struct ibtrs_srv_request *request)
+{
+	struct ibnbd_pr_status status;
+	struct ibtrs_cursor out;
+	void *data;
+	int err;
+
+	if (request->dir != IBTRS_READ || request->size < IBNBD_PR_STATUS_SIZE)
+		return -EINVAL;
+	err = ibnbd_reservation_read(open, &status);
+	if (err)
+		return err;
+	data = kmap_local_page(list_first_entry(&request->pages, struct page, lru));
+	out = ibtrs_cursor(data, IBNBD_PR_STATUS_SIZE);
+	ibnbd_put_pr_status(&out, &status);
+	kunmap_local(data);
+	return 0;
+}
+
+static noinline void serve_reservations(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+					const struct ibnbd_head *head, struct ibtrs_cursor *in)
+{
+	struct ibnbd_srv_open *open = get_open(peer, head->handle);
+	bool reads = head->op == IBNBD_OP_PR_IN;
+	int err = -ESTALE;
+
+	if (open) {
+		mutex_lock(&ibnbd_srv_mutex);
+		err = reads ? read_reservations(open, request) :
+			      change_reservations(open, request, in);
+		mutex_unlock(&ibnbd_srv_mutex);
+		percpu_ref_put(&open->io);
+	}
+	ibtrs_srv_respond(request, err, reads && !err ? IBNBD_PR_STATUS_SIZE : 0);
+}
+
 static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *request)
 {
 	struct ibtrs_cursor in = ibtrs_cursor(request->header, request->header_size);
@@ -153,6 +244,10 @@ static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *requ
 		break;
 	case IBNBD_OP_LIST:
 		serve_list(peer, request, head.handle);
+		break;
+	case IBNBD_OP_PR_OUT:
+	case IBNBD_OP_PR_IN:
+		serve_reservations(peer, request, &head, &in);
 		break;
 	default:
 		ibtrs_srv_respond(request, -EOPNOTSUPP, 0);

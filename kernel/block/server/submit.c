@@ -14,7 +14,7 @@
 static_assert(IBTRS_MAX_IO_SIZE <= BIO_MAX_VECS * PAGE_SIZE);
 
 static struct bio_set bios;
-static struct workqueue_struct *lanes_wq;
+struct workqueue_struct *ibnbd_srv_io_wq;
 
 static void respond(struct ibnbd_srv_io *io, int err)
 {
@@ -29,7 +29,7 @@ static void respond(struct ibnbd_srv_io *io, int err)
 static int error_for_lost_disk(const struct ibnbd_srv_io *io)
 {
 	/* Another writer may have seen a part of it, so it must not run twice. */
-	return io->open->export->shared && io->op != IBNBD_OP_READ ? io->error : -ESTALE;
+	return READ_ONCE(io->open->export->shared) && io->op != IBNBD_OP_READ ? io->error : -ESTALE;
 }
 
 static int count_error(struct ibnbd_srv_io *io)
@@ -95,30 +95,32 @@ static void ibnbd_srv_bio_done(struct bio *bio)
 
 	bio_put(bio);
 	this_cpu_dec(io->open->export->backing.lanes->in_flight[io->epoch]);
+	ibnbd_stats_end(io, err);
 	if (unlikely(err))
 		on_error(io, err);
 	else
 		respond(io, 0);
 }
 
-static blk_opf_t operation_of(const struct ibnbd_srv_open *open, const struct ibnbd_head *head)
+static blk_opf_t operation_of(const struct ibnbd_srv_io *io)
 {
-	blk_opf_t hints = (head->flags & IBNBD_IO_SYNC ? REQ_SYNC : 0) |
-			  (head->flags & IBNBD_IO_META ? REQ_META : 0);
-	bool fua = head->flags & IBNBD_IO_FUA || open->no_flushes;
+	const struct ibnbd_srv_open *open = io->open;
+	blk_opf_t hints = (io->flags & IBNBD_IO_SYNC ? REQ_SYNC : 0) |
+			  (io->flags & IBNBD_IO_META ? REQ_META : 0);
+	bool fua = io->flags & IBNBD_IO_FUA || open->no_flushes;
 
-	switch (head->op) {
+	switch (io->op) {
 	case IBNBD_OP_READ:
 		return REQ_OP_READ | hints;
 	case IBNBD_OP_WRITE:
 		/* The client has throttled its writeback already, and REQ_IDLE says not to here. */
 		return REQ_OP_WRITE | hints | (hints & REQ_SYNC ? REQ_IDLE : 0) |
-		       (head->flags & IBNBD_IO_PREFLUSH ? REQ_PREFLUSH : 0) |
+		       (io->flags & IBNBD_IO_PREFLUSH ? REQ_PREFLUSH : 0) |
 		       (fua && bdev_write_cache(open->export->backing.disk.bdev) ? REQ_FUA : 0);
 	case IBNBD_OP_DISCARD:
 		return REQ_OP_DISCARD;
 	case IBNBD_OP_WRITE_ZEROES:
-		return REQ_OP_WRITE_ZEROES | (head->flags & IBNBD_IO_NO_UNMAP ? REQ_NOUNMAP : 0);
+		return REQ_OP_WRITE_ZEROES | (io->flags & IBNBD_IO_NO_UNMAP ? REQ_NOUNMAP : 0);
 	default:
 		return REQ_OP_WRITE | REQ_PREFLUSH;
 	}
@@ -135,7 +137,7 @@ static void submit_and_pass_on(struct ibnbd_lane *lane, struct bio *bio)
 	spin_lock(&lane->lock);
 	lane->busy = !bio_list_empty(&lane->waiting);
 	if (unlikely(lane->busy))
-		queue_work(lanes_wq, &lane->worker);
+		queue_work(ibnbd_srv_io_wq, &lane->worker);
 	spin_unlock(&lane->lock);
 	percpu_ref_put(&open->io);
 }
@@ -183,18 +185,16 @@ struct ibnbd_lane __percpu *ibnbd_srv_alloc_lanes(void)
 	return lanes;
 }
 
-/* It takes over the caller's reference to @open. */
-void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *request,
-		      const struct ibnbd_head *head, const struct ibnbd_range *range)
+void ibnbd_srv_submit(struct ibnbd_srv_io *io)
 {
-	struct ibnbd_backing *backing = &open->export->backing;
-	struct ibnbd_srv_io *io = request->priv;
+	struct ibnbd_backing *backing = &io->open->export->backing;
+	struct ibtrs_srv_request *request = io->request;
 	struct page *next = list_first_entry(&request->pages, struct page, lru);
 	u32 left = request->size;
 	struct bio *bio;
 
 	bio = bio_alloc_bioset(backing->disk.bdev, DIV_ROUND_UP(left, PAGE_SIZE),
-			       operation_of(open, head), GFP_NOIO, &bios);
+			       operation_of(io), GFP_NOIO, &bios);
 	while (left) {
 		struct page *first = next;
 		u32 run = ibtrs_take_run(&next, left);
@@ -202,15 +202,11 @@ void ibnbd_srv_submit(struct ibnbd_srv_open *open, struct ibtrs_srv_request *req
 		__bio_add_page(bio, first, run, 0);
 		left -= run;
 	}
-	bio->bi_iter.bi_sector = range->sector;
-	bio->bi_iter.bi_size = range->sectors << SECTOR_SHIFT;
+	bio->bi_iter.bi_sector = io->sector;
+	bio->bi_iter.bi_size = io->sectors << SECTOR_SHIFT;
 	bio->bi_private = io;
 	bio->bi_end_io = ibnbd_srv_bio_done;
 
-	io->request = request;
-	io->open = open;
-	io->sector = range->sector;
-	io->op = head->op;
 	io->epoch = READ_ONCE(backing->epoch);
 	this_cpu_inc(backing->lanes->in_flight[io->epoch]);
 	trace_ibnbd_srv_issue(io, 0);
@@ -221,17 +217,17 @@ int ibnbd_srv_submit_init(void)
 {
 	int err;
 
-	lanes_wq = alloc_workqueue("ibnbd_lanes", WQ_PERCPU | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
-	if (!lanes_wq)
+	ibnbd_srv_io_wq = alloc_workqueue("ibnbd_io", WQ_PERCPU | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
+	if (!ibnbd_srv_io_wq)
 		return -ENOMEM;
 	err = bioset_init(&bios, BIO_POOL_SIZE, 0, BIOSET_NEED_BVECS);
 	if (err)
-		destroy_workqueue(lanes_wq);
+		destroy_workqueue(ibnbd_srv_io_wq);
 	return err;
 }
 
 void ibnbd_srv_submit_exit(void)
 {
-	destroy_workqueue(lanes_wq);
+	destroy_workqueue(ibnbd_srv_io_wq);
 	bioset_exit(&bios);
 }

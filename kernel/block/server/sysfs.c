@@ -7,7 +7,7 @@
 #include "block/access.h"
 #include "export.h"
 
-#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL] [tcp=0|1]"
+#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL] [tcp=0|1] [max_iops=N] [max_bandwidth=BYTES] [file=FILE]"
 
 struct kset *ibnbd_srv_kset;
 
@@ -29,6 +29,11 @@ static int take_path(const char *key, const char *value, char **path)
 static int parse_device(char *value, void *result)
 {
 	return take_path("device", value, &((struct ibnbd_export *)result)->device);
+}
+
+static int parse_file(char *value, void *result)
+{
+	return take_path("file", value, &((struct ibnbd_export *)result)->file);
 }
 
 static int parse_record(char *value, void *result)
@@ -100,6 +105,17 @@ static int parse_tcp(char *value, void *result)
 	return ibtrs_parse_switch("tcp", value, &((struct ibnbd_export *)result)->starts_with_tcp);
 }
 
+static int parse_max_iops(char *value, void *result)
+{
+	return ibnbd_throttle_take(&((struct ibnbd_export *)result)->throttle, IBNBD_IOPS, value);
+}
+
+static int parse_max_bandwidth(char *value, void *result)
+{
+	return ibnbd_throttle_take(&((struct ibnbd_export *)result)->throttle, IBNBD_BANDWIDTH,
+				   value);
+}
+
 static const struct ibtrs_option add_options[] = {
 	{ .key = "name", .parse = parse_name, .required = true },
 	{ .key = "device", .parse = parse_device, .required = true },
@@ -114,6 +130,9 @@ static const struct ibtrs_option add_options[] = {
 	{ .key = "allow_keys", .parse = parse_allow_keys },
 	{ .key = "min_protect", .parse = parse_min_protect },
 	{ .key = "tcp", .parse = parse_tcp },
+	{ .key = "max_iops", .parse = parse_max_iops },
+	{ .key = "max_bandwidth", .parse = parse_max_bandwidth },
+	{ .key = "file", .parse = parse_file },
 	{}
 };
 

@@ -41,11 +41,13 @@ void ibnbd_writer_identify(struct ibnbd_srv_call *call)
 void ibnbd_writer_follow_key(struct ibnbd_srv_open *open)
 {
 	struct ibnbd_ownership *ownership = &open->export->ownership;
-	u64 host = host_of(&open->peer->security.peer);
+	u64 was = open->caller.host, host = host_of(&open->peer->security.peer);
 
-	if (!open->peer->security.keyed || open->caller.host == host)
+	if (!open->peer->security.keyed || was == host)
 		return;
 	open->caller.host = host;
+	ibnbd_reservation_follow_host(open->export, was, host);
+	ibnbd_reservation_judge(open);
 	if (ownership->sole_writer == open->token) {
 		ownership->host = host;
 		ibnbd_record_note_change(open->export);
@@ -58,6 +60,12 @@ static bool is_same_host(const struct ibnbd_srv_call *call, u64 host, const char
 	if ((call->caller.host && host) || is_keyed(call->caller.host) || is_keyed(host))
 		return call->caller.host == host;
 	return !strcmp(ibtrs_srv_hostname(call->peer->session), hostname);
+}
+
+static bool has_rebooted(const struct ibnbd_srv_call *call, const struct ibnbd_srv_open *earlier)
+{
+	return call->caller.host && call->caller.host == earlier->caller.host &&
+	       call->caller.boot != earlier->caller.boot;
 }
 
 static void note_takeover(const struct ibnbd_srv_call *call, struct ibnbd_export *export,
@@ -89,8 +97,6 @@ static int challenge(struct ibnbd_srv_call *call, const struct ibnbd_srv_open *h
 {
 	enum ibtrs_srv_liveness liveness = ibtrs_srv_liveness(holder->peer->session);
 	bool same_host = is_same_host(call, holder->caller.host, holder->hostname);
-	bool rebooted = same_host && holder->caller.host && call->caller.host &&
-			holder->caller.boot != call->caller.boot;
 
 	if (forces(call))
 		return 0;
@@ -100,7 +106,7 @@ static int challenge(struct ibnbd_srv_call *call, const struct ibnbd_srv_open *h
 				   holder->session, holder->hostname);
 	/* An RNBD writer has no identity, so one that has gone silent may be this very client. */
 	if (same_host || !ibnbd_speaks_native(holder->peer))
-		return rebooted || liveness == IBTRS_SRV_ABSENT ? 0 : -EAGAIN;
+		return has_rebooted(call, holder) || liveness == IBTRS_SRV_ABSENT ? 0 : -EAGAIN;
 	return wait_for_lease(call, holder->export, holder->hostname,
 			      ibtrs_srv_lease_left(holder->peer->session));
 }
@@ -128,16 +134,20 @@ static bool is_rival(const struct ibnbd_srv_call *call, const struct ibnbd_srv_o
 	       other->token != call->wish.writer;
 }
 
-/* On a shared export, a silent RNBD writer may be this very client's last session. */
-static int make_way_in_shared(struct ibnbd_srv_open *other)
+/*
+ * On a shared export, only this very client's last life must go, whose writes may still wait for a
+ * limit. Any silent RNBD writer may be that.
+ */
+static int make_way_in_shared(const struct ibnbd_srv_call *call, struct ibnbd_srv_open *other)
 {
 	enum ibtrs_srv_liveness liveness = ibtrs_srv_liveness(other->peer->session);
+	bool rebooted = has_rebooted(call, other);
 
-	if (ibnbd_speaks_native(other->peer) || liveness == IBTRS_SRV_ALIVE)
+	if ((ibnbd_speaks_native(other->peer) && !rebooted) || liveness == IBTRS_SRV_ALIVE)
 		return 0;
-	if (liveness == IBTRS_SRV_QUIET)
+	if (liveness == IBTRS_SRV_QUIET && !rebooted)
 		return -EAGAIN;
-	ibnbd_srv_revoke(other, "it has no path, and another writer has come");
+	ibnbd_srv_revoke(other, "it is silent, and another writer has come");
 	return 0;
 }
 
@@ -160,7 +170,7 @@ int ibnbd_writer_make_way(struct ibnbd_srv_call *call, struct ibnbd_export *expo
 	list_for_each_entry(other, &export->opens, entry) {
 		if (!is_rival(call, other))
 			continue;
-		err = export->shared ? make_way_in_shared(other) : challenge(call, other);
+		err = export->shared ? make_way_in_shared(call, other) : challenge(call, other);
 		if (err)
 			return err;
 		if (export->shared)

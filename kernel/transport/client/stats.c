@@ -36,7 +36,8 @@ void ibtrs_clt_count_request(struct ibtrs_clt_path *path, const struct ibtrs_clt
 		u64 us = ktime_us_delta(ktime_get(), request->started);
 		u64 ms = div_u64(us, USEC_PER_MSEC);
 
-		count_latency(stats->us, IBTRS_CLT_US_BUCKETS, tag->dir, us);
+		stats->us.sum[tag->dir] += us;
+		count_latency(stats->us.table, IBTRS_CLT_US_BUCKETS, tag->dir, us);
 		count_latency(stats->ms, IBTRS_CLT_MS_BUCKETS, tag->dir, ms);
 	}
 }
@@ -130,7 +131,15 @@ static int show_ms(struct ibtrs_clt_path *path, const struct stats_file *file, c
 
 static int show_us(struct ibtrs_clt_path *path, const struct stats_file *file, char *buf)
 {
-	return show_latency(path, &file->own, "us", buf);
+	return show_latency(path, &(struct field)FIELD(us.table), "us", buf);
+}
+
+static int show_us_sum(struct ibtrs_clt_path *path, const struct stats_file *file, char *buf)
+{
+	static const struct field sums = FIELD(us.sum);
+
+	return sysfs_emit(buf, "%llu %llu\n", sum(path, &sums, IBTRS_READ),
+			  sum(path, &sums, IBTRS_WRITE));
 }
 
 static int show_sg_entries(struct ibtrs_clt_path *path, const struct stats_file *file, char *buf)
@@ -213,6 +222,7 @@ static ssize_t switch_timing(struct kobject *kobj, struct kobj_attribute *attrib
 STATS_FILE(rdma, reset, show_rdma, IBTRS_STATS_RDMA);
 STATS_FILE(rdma_lat, switch_timing, show_ms, .own = FIELD(ms));
 STATS_FILE(rdma_lat_us, switch_timing, show_us, .own = FIELD(us));
+STATS_FILE(rdma_lat_sum, switch_timing, show_us_sum, .own = FIELD(us));
 STATS_FILE(sg_entries, reset, show_sg_entries, .own = FIELD(sg_entries));
 STATS_FILE(reconnects, reset, show_reconnects, .reconnects = true);
 STATS_FILE(wc_completion, reset, show_shared, IBTRS_STATS_WC_COMPLETION);
@@ -266,6 +276,7 @@ static struct attribute *text_files[] = {
 	&rdma_file.attribute.attr,
 	&rdma_lat_file.attribute.attr,
 	&rdma_lat_us_file.attribute.attr,
+	&rdma_lat_sum_file.attribute.attr,
 	&sg_entries_file.attribute.attr,
 	&reconnects_file.attribute.attr,
 	&wc_completion_file.attribute.attr,

@@ -16,7 +16,10 @@ struct ibtrs_clt_request;
 /* Each pair holds reads, then writes. The last row of a table is the maximum. */
 struct ibtrs_clt_stats {
 	u64 ms[IBTRS_CLT_MS_BUCKETS + 1][2];
-	u64 us[IBTRS_CLT_US_BUCKETS + 1][2];
+	struct {
+		u64 table[IBTRS_CLT_US_BUCKETS + 1][2];
+		u64 sum[2];
+	} us;
 	u64 sg_entries[IBTRS_CLT_SG_BUCKETS];
 	struct {
 		atomic64_t from;	/* counted by the CPU that the request went to */

@@ -17,9 +17,6 @@
 namespace ibtrsctl {
 namespace {
 
-constexpr Seconds first_pause(1);
-constexpr Seconds longest_pause(8);
-
 std::string bytes_of(const std::string &file) {
     // One byte more than the limit tells a file that is too large.
     return read_file(file, max_config_bytes + 1);
@@ -124,22 +121,6 @@ void run_save(Context &context) {
                  saved_lines);
 }
 
-/// The pauses of --keep-trying. The boot goes on from the first.
-class Retries {
-public:
-    explicit Retries(const Environment &environment) : environment_(environment) {}
-
-    void wait_because(const Error &error) {
-        environment_.ready(fmt::format("Still trying: {}", error.what()));
-        environment_.pause(pause_);
-        pause_ = std::min(2 * pause_, longest_pause);
-    }
-
-private:
-    const Environment &environment_;
-    Seconds pause_ = first_pause;
-};
-
 /// A name server may be as late as a storage server.
 Resolver patient_resolver(const Resolver &resolve, Retries &retries) {
     return [&](const std::string &host) {
@@ -153,7 +134,6 @@ Resolver patient_resolver(const Resolver &resolve, Retries &retries) {
     };
 }
 
-/// Only failed steps are tried again. A new plan would undo what an operator has done meanwhile.
 void apply_until_done(Context &context, StepLog &log) {
     Retries retries(context.environment);
     const Config wanted = read_config(context, patient_resolver(context.system.resolve, retries));
@@ -161,11 +141,7 @@ void apply_until_done(Context &context, StepLog &log) {
     auto steps = plan_boot(context.system, context.reader.complete_snapshot(), wanted,
                            context.arguments.force());
     forget_removals(context.system, wanted);
-    log.carry_out(steps);
-    while (const Error *error = passing_failure(steps)) {
-        retries.wait_because(*error);
-        log.carry_out(steps);
-    }
+    log.carry_out_until_done(steps, retries);
 }
 
 void run_apply(Context &context) {

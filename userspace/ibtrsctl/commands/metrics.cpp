@@ -12,7 +12,9 @@ void run_metrics(Context &context) {
     const Snapshot snapshot = with_absent_exports(context.system, context.reader.snapshot());
     const auto stats =
         stats_of(context.reader, paths_of({snapshot.client_sessions, snapshot.server_sessions}));
-    const MetricsReport report = metrics_of(snapshot, stats, context.reader.warnings().size());
+    const auto loads = context.reader.export_loads();
+    const MetricsReport report =
+        metrics_of(snapshot, stats, loads, context.reader.warnings().size());
     if (const auto file = context.arguments.find("--output")) {
         replace_file(*file, format_metrics(report));
     } else if (!context.json()) {

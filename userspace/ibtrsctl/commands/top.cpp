@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ibtrsctl/command.h"
+#include "ibtrsctl/load_monitor.h"
 #include "ibtrsctl/screen.h"
 #include "ibtrsctl/selection.h"
 #include "ibtrsctl/units.h"
@@ -19,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 using History = std::deque<double>;
 
 constexpr std::size_t history_length = 12;
+constexpr std::size_t export_rows_on_screen = 12;
 
 /// Scaled to its own highest value, with the newest on the right. Only zero is at the bottom.
 Text sparkline(const History &history, bool unicode) {
@@ -57,7 +59,7 @@ Lines fitted(std::vector<Row> rows, std::optional<std::size_t> columns, bool tim
 /// Remembers each path's last reading and its recent rates.
 class Monitor {
 public:
-    explicit Monitor(Context &context) : context_(context) {
+    explicit Monitor(Context &context) : context_(context), exports_(context) {
         for (PathStats &stats : stats_of(context.reader, selected_paths(context))) {
             const std::string key = key_of(stats);
             paths_[key].last = std::move(stats);
@@ -66,7 +68,7 @@ public:
 
     TopSample sample() {
         const Seconds interval = Clock::now() - std::exchange(taken_, Clock::now());
-        TopSample sample{time_now(), interval.count(), {}};
+        TopSample sample{time_now(), interval.count(), {}, exports_.sample(interval.count())};
         std::map<std::string, Watched> present;
         for (PathStats &stats : stats_of(context_.reader, present_paths())) {
             const std::string key = key_of(stats);
@@ -102,6 +104,7 @@ public:
                             std::to_string(path.in_flight)});
         }
         Lines lines{Text(sample.time, Tone::dim)};
+        append(lines, load_table(sample.exports, columns ? export_rows_on_screen : SIZE_MAX));
         const bool timed = std::ranges::any_of(
             sample.paths, [](const PathRates &path) { return path.p99_us.has_value(); });
         append(lines, fitted(std::move(rows), columns, timed));
@@ -131,6 +134,7 @@ private:
     }
 
     Context &context_;
+    LoadMonitor exports_;
     std::map<std::string, Watched> paths_;
     Clock::time_point taken_ = Clock::now();
 };
@@ -159,18 +163,21 @@ void run_top(Context &context) {
 } // namespace
 
 Commands top_commands() {
-    return {{.name = "top",
-             .summary = "Watch each path's IOPS, throughput, latency and state.",
-             .description = "On a terminal it redraws one screen until q is pressed. Otherwise, "
-                            "or with --count, it prints one table after another, and with --json "
-                            "one line each. A narrow terminal gets fewer columns. P50 and P99 need "
-                            "stats --timing on.",
-             .parameters = {session_parameter(),
-                            option("--interval", "SECONDS", "Between readings; 1 unless given."),
-                            option("--count", "N", "Stop after this many readings.")},
-             .example = "--interval 0.5",
-             .kind = "top_sample",
-             .run = run_top}};
+    return {
+        {.name = "top",
+         .summary = "Watch the busiest exports and clients, and each path.",
+         .description =
+             "On a terminal it redraws one screen until q is pressed. Otherwise, "
+             "or with --count, it prints one table after another, and with --json "
+             "one line each. A narrow terminal gets fewer columns. P50 and P99 need "
+             "stats --timing on. For exports, MEAN is a request's time in the disk, DISK counts "
+             "the requests that are there, and LIMIT those that wait for a limit.",
+         .parameters = {session_parameter(),
+                        option("--interval", "SECONDS", "Between readings; 1 unless given."),
+                        option("--count", "N", "Stop after this many readings."), sort_option()},
+         .example = "--interval 0.5",
+         .kind = "top_sample",
+         .run = run_top}};
 }
 
 } // namespace ibtrsctl

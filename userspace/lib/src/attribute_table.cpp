@@ -52,6 +52,13 @@ constexpr auto server_states = std::to_array<Choice>({{"running"}, {"refusing"}}
 constexpr auto standbys =
     std::to_array<Choice>({{"none"}, {"recovering"}, {"flapping"}, {"lossy"}});
 constexpr auto takeovers = std::to_array<Choice>({{"lease"}, {"never"}});
+constexpr auto reservations = std::to_array<Choice>({{"none"},
+                                                     {"write-exclusive"},
+                                                     {"exclusive-access"},
+                                                     {"write-exclusive-reg-only"},
+                                                     {"exclusive-access-reg-only"},
+                                                     {"write-exclusive-all-regs"},
+                                                     {"exclusive-access-all-regs"}});
 constexpr auto record_states =
     std::to_array<Choice>({{"none"}, {"intact"}, {"damaged"}, {"unwritable"}});
 constexpr auto causes = std::to_array<Choice>(
@@ -174,6 +181,8 @@ constexpr auto rows = std::to_array<Attribute>({
      "``maximum ms:``. Timing is off at first: 1 also turns it on, and 0 turns it off."},
     {client_stats, "rdma_lat_us", rw, statistics,
      "As rdma_lat, with ``us`` for ``ms`` and N from 1 up to 67108864."},
+    since_0_2({client_stats, "rdma_lat_sum", rw, statistics,
+     "``<reads> <writes>``: the microseconds of all the requests in rdma_lat_us, with which it is reset."}),
     {client_stats, "sg_entries", rw, statistics,
      "Requests by scatterlist length: lines ``0: <n>`` to ``4: <n>``, then ``< 8:``, ``< 16:``, "
      "``< 32:``, ``>= 32:`` and ``total:``."},
@@ -240,7 +249,7 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_server, "add_export", rw, action,
      "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] "
      "[takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=LIST] [min_protect=LEVEL] "
-     "[tcp=0|1]`` "
+     "[tcp=0|1] [max_iops=N] [max_bandwidth=BYTES] [file=FILE]`` "
      "to export a disk. A writable export "
      "claims the device, so a mounted one gives EBUSY. EEXIST if the name is taken, ENOENT or "
      "ENOTBLK if the device is no disk. The record must exist, and may be empty."},
@@ -249,9 +258,36 @@ constexpr auto rows = std::to_array<Attribute>({
      "``<cause> <count>`` line for each cause."}),
 
     {block_export, "device", ro, device, "The exported block device, as it was given."},
-    {block_export, "access", ro, choice, "Whether clients may write.", {}, accesses, "rw"},
-    {block_export, "shared", ro, boolean,
-     "Whether several sessions may write at once.", {}, {}, "0"},
+    since_0_2({block_export, "file", ro, device,
+     "The regular file behind the device, if ibtrsctl made a loop device for it. Empty otherwise."}),
+    {block_export, "access", rw, choice,
+     "Whether clients may write.\nWriting ``ro`` turns the writers' disks read-only, and returns when "
+     "their writes have ended. Writing ``rw`` claims the device, as add_export does.",
+     {}, accesses, "rw"},
+    {block_export, "shared", rw, boolean,
+     "Whether several sessions may write at once.\nWriting 0 gives EBUSY while more than one may.",
+     {}, {}, "0"},
+    since_0_2({block_export, "max_iops", rw, integer,
+     "The most requests a second, of all clients together. 0 is no limit.",
+     {0, 10'000'000}, {}, "0"}),
+    since_0_2({block_export, "max_bandwidth", rw, bytes,
+     "The most bytes a second, read and written by all clients together. 0 is no limit.",
+     {std::int64_t{1} << 20, std::int64_t{1} << 40}, {}, "0"}),
+    since_0_2({block_export, "stats", ro, counters,
+     "The export's I/O.\nThe file has ``<name> <value>`` lines. Each of read, write, discard and flush "
+     "has ``_requests``, ``_bytes`` and ``_ns``, its time in the disk. Write-zeroes counts as a "
+     "discard. Then come errors, conflicts with a reservation, and throttled, the requests that had "
+     "to wait for a limit. in_flight and waiting are those that are in the disk and at a limit now. "
+     "Reads and writes have a histogram, from ``read_below_32_us`` to ``read_slower``."}),
+    since_0_2({block_export, "session_stats", ro, counters,
+     "The I/O of each session since it last opened the export.\nEach has a line, padded with blanks: "
+     "``<session> <reads> <read bytes> <writes> <write bytes> <others> <errors> <ns in the disk> "
+     "<in flight> <waiting>``."}),
+    since_0_2({block_export, "reservation", ro, choice,
+     "The type of the persistent reservation that a client holds.", {}, reservations}),
+    since_0_2({block_export, "registrants", ro, user_list,
+     "The hosts that are registered for reservations.\nEach has a line, ``<key> <holds: 0|1> "
+     "[<host name>]``. The name is known while the host has the export open, and is cut at 32 bytes."}),
     {block_export, "rtrs", ro, boolean,
      "Whether mainline RNBD clients are admitted.", {}, {}, "0"},
     {block_export, "size", ro, integer, "The size in bytes.", {}, {}, {}, "size_bytes"},

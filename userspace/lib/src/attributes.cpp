@@ -63,6 +63,11 @@ std::optional<std::string> canonical(const Attribute &attribute, std::string_vie
         }
         return std::to_string(*number);
     }
+    case Type::bytes: {
+        const auto bytes = parse_bytes(value).value_or(-1);
+        const bool fits = bytes >= attribute.range.least && bytes <= attribute.range.most;
+        return fits || bytes == 0 ? std::optional(std::to_string(bytes)) : std::nullopt;
+    }
     case Type::boolean:
         return chosen(truths, value);
     case Type::choice:
@@ -107,7 +112,7 @@ std::vector<const Attribute *> settings_of(Place place) {
     std::vector<const Attribute *> settings;
     for (const Attribute &row : attributes()) {
         if (row.place == place && row.access == Access::read_write &&
-            (row.type == Type::integer || row.type == Type::choice)) {
+            (row.type == Type::integer || row.type == Type::choice || row.type == Type::bytes)) {
             settings.push_back(&row);
         }
     }
@@ -123,6 +128,8 @@ std::string accepted_values(const Attribute &attribute) {
         }
         return range.least == 0 ? "a whole number"
                                 : fmt::format("a whole number from {} up", range.least);
+    case Type::bytes:
+        return fmt::format("0, or {} to {} bytes", range.least, range.most);
     case Type::boolean:
         return "1 (true) or 0 (false)";
     case Type::choice:

@@ -8,7 +8,7 @@ namespace ibtrs {
 
 ExportSpec spec_of(const Export &exported) {
     return {.name = exported.name,
-            .device = exported.device,
+            .device = exported.file.value_or(exported.device),
             .allow = parse_allow_list(exported.allow),
             .access = exported.access,
             .shared = exported.shared,
@@ -20,7 +20,9 @@ ExportSpec spec_of(const Export &exported) {
             .stall_timeout_s = exported.stall_timeout_s.value_or(ExportSpec{}.stall_timeout_s),
             .allow_keys = parse_key_list({key_list_text(exported.allow_keys)}, "a key"),
             .min_protect = exported.min_protect.value_or(ExportSpec{}.min_protect),
-            .tcp = exported.tcp.value_or(false)};
+            .tcp = exported.tcp.value_or(false),
+            .max_iops = exported.max_iops.value_or(0),
+            .max_bandwidth = exported.max_bandwidth.value_or(0)};
 }
 
 DeviceConfig config_of(const Device &device) {

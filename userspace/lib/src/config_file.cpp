@@ -1,123 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "ibtrs/attributes.h"
+#include "export_json.h"
 #include "ibtrs/config.h"
-#include "ibtrs/text.h"
 #include "strict_json.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <set>
 
 namespace ibtrs {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-/// A value and where it stands, like "sessions[0].tos". Its errors name that place.
-class Node {
-public:
-    Node(const Json &value, std::string key) : value_(&value), key_(std::move(key)) {}
-
-    const std::string &key() const { return key_; }
-
-    [[noreturn]] void refuse(const std::string &cause, const std::string &next_step) const {
-        throw Error(Failure::invalid, key_.empty() ? "the top level" : key_, cause, next_step);
-    }
-
-    void expect_keys(const std::vector<std::string_view> &known) const {
-        expect_object();
-        for (const auto &item : value_->items()) {
-            if (std::ranges::find(known, item.key()) == known.end()) {
-                refuse("has the unknown key " + in_quotes(item.key()),
-                       fmt::format("The keys here are {}.", fmt::join(known, ", ")));
-            }
-        }
-    }
-
-    /// A null counts as absent.
-    std::optional<Node> find(std::string_view name) const {
-        expect_object();
-        const auto found = value_->find(std::string(name));
-        if (found == value_->end() || found->is_null()) {
-            return std::nullopt;
-        }
-        return Node(*found, fmt::format("{}{}{}", key_, key_.empty() ? "" : ".", name));
-    }
-
-    Node at(std::string_view name) const {
-        auto found = find(name);
-        if (!found) {
-            refuse("lacks the key " + in_quotes(name), "Add it. `ibtrsctl save` shows the form.");
-        }
-        return *found;
-    }
-
-    std::vector<Node> items() const {
-        if (!value_->is_array()) {
-            refuse("is not a list", "Put its entries between [ and ].");
-        }
-        std::vector<Node> nodes;
-        for (const Json &item : *value_) {
-            nodes.emplace_back(item, fmt::format("{}[{}]", key_, nodes.size()));
-        }
-        return nodes;
-    }
-
-    /// A lone string stands for a list of one.
-    std::vector<Node> items_or_self() const {
-        return value_->is_string() ? std::vector{*this} : items();
-    }
-
-    std::string text() const {
-        if (!value_->is_string()) {
-            refuse("is not a string", "Put it in quotes.");
-        }
-        return value_->get<std::string>();
-    }
-
-    /// 200, 200.0 and "200" are all the same.
-    std::string scalar() const {
-        if (value_->is_number_float()) {
-            return fmt::to_string(value_->get<double>());
-        }
-        return value_->is_string() ? text() : value_->dump();
-    }
-
-    std::string checked(const Attribute &attribute) const {
-        const bool is_text = attribute.type == Type::name || attribute.type == Type::wwid ||
-                             attribute.type == Type::device || attribute.type == Type::target ||
-                             attribute.type == Type::key;
-        return checked_value(attribute, is_text ? text() : scalar(), key_);
-    }
-
-    /// The member that an attribute describes, or its initial value.
-    std::string setting(Place place, std::string_view file) const {
-        const Attribute &row = attribute(place, file);
-        const auto member = find(row.key());
-        return member ? member->checked(row) : std::string(row.initial);
-    }
-
-    /// Runs a parser that knows nothing of keys, and adds this one to its complaint.
-    auto parsed(const auto &parse) const {
-        try {
-            return parse();
-        } catch (const Error &error) {
-            refuse(fmt::format("is wrong: {}", error.what()), error.next_step);
-        }
-    }
-
-private:
-    void expect_object() const {
-        if (!value_->is_object()) {
-            refuse("is not an object", "Put its keys between { and }.");
-        }
-    }
-
-    const Json *value_;
-    std::string key_;
-};
 
 /// Parses a list whose entries must differ in `identity`.
 auto distinct_entries(const std::vector<Node> &nodes, const auto &parse, const auto &identity) {
@@ -131,57 +23,6 @@ auto distinct_entries(const std::vector<Node> &nodes, const auto &parse, const a
         }
     }
     return entries;
-}
-
-std::string name_at(const Node &node, std::string_view key) {
-    return node.at(key).checked(attribute(Place::block_device, "session"));
-}
-
-std::vector<std::string> texts_of(const Node &list) {
-    std::vector<std::string> texts;
-    for (const Node &entry : list.items_or_self()) {
-        texts.push_back(entry.text());
-    }
-    return texts;
-}
-
-std::vector<std::string> parse_allow(const Node &allow, const Resolver &resolve) {
-    const auto lists = texts_of(allow);
-    return allow.parsed([&] { return parse_allow_list(lists, resolve); });
-}
-
-/// The keys that say which disk an export claims. They need no name server.
-ExportSpec parse_claim(const Node &node) {
-    constexpr Place place = Place::block_export;
-    ExportSpec spec;
-    spec.name = name_at(node, "name");
-    spec.device = node.at("device").checked(attribute(place, "device"));
-    spec.access = node.setting(place, "access");
-    if (const auto id = node.find("disk_id")) {
-        spec.disk_id = id->checked(attribute(place, "disk_id"));
-    }
-    return spec;
-}
-
-ExportSpec parse_export(const Node &node, const Resolver &resolve) {
-    constexpr Place place = Place::block_export;
-    node.expect_keys({"name", "device", "allow", "access", "shared", "rtrs", "wwid", "disk_id",
-                      "takeover", "stall_timeout_s", "allow_keys", "min_protect", "tcp"});
-    ExportSpec spec = parse_claim(node);
-    spec.allow = parse_allow(node.at("allow"), resolve);
-    spec.shared = node.setting(place, "shared") == "1";
-    spec.rtrs = node.setting(place, "rtrs") == "1";
-    if (const auto wwid = node.find("wwid")) {
-        spec.wwid = checked_wwid(wwid->text(), wwid->key());
-    }
-    spec.takeover = node.setting(place, "takeover");
-    spec.stall_timeout_s = std::stoll(node.setting(place, "stall_timeout_s"));
-    if (const auto keys = node.find("allow_keys")) {
-        spec.allow_keys = parse_key_list(texts_of(*keys), keys->key());
-    }
-    spec.min_protect = node.setting(place, "min_protect");
-    spec.tcp = node.setting(place, "tcp") == "1";
-    return spec;
 }
 
 std::vector<ExportSpec> parse_exports(const Node &list, const Resolver &resolve) {
@@ -376,69 +217,19 @@ std::vector<Node> export_nodes(const Json &top) {
     return exports ? exports->items() : std::vector<Node>{};
 }
 
-Json parse_json(const std::string &text, const std::string &origin) {
-    if (trim(text).empty()) {
-        throw Error(Failure::bad_config, origin, "is empty", "`ibtrsctl save` shows the form.");
-    }
-    const auto not_json = [](const std::string &object, std::string_view message) {
-        // The library's own prefix ends with a dash or a bracket, and its quotation can be huge.
-        const auto dash = message.find(" - ");
-        message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
-        return Error(Failure::bad_config, object,
-                     "is not JSON: " + printable(message.substr(0, 160)),
-                     "Check the quotes, commas and brackets up to there.");
-    };
-    try {
-        return Json::parse(text);
-    } catch (const Json::parse_error &error) {
-        const auto before = std::string_view(text).substr(0, error.byte - 1);
-        throw not_json(fmt::format("{}: line {}", origin, 1 + std::ranges::count(before, '\n')),
-                       error.what());
-    } catch (const Json::out_of_range &error) {
-        throw not_json(origin, error.what());
-    }
-}
-
 /// The keys of version 2 are written only where they matter, so that most files stay in version 1.
-void add_unless_usual(Json &json, const char *key, const auto &value, const auto &usual) {
-    if (value != usual) {
-        json[key] = value;
-    }
-}
-
 bool needs_version_2(const Json &json) {
-    static constexpr std::array newer{"disk_id",      "takeover",   "stall_timeout_s",
-                                      "io_timeout_s", "allow_keys", "min_protect",
-                                      "protect",      "keys",       "tcp",
-                                      "tcp_port",     "priorities", "carriers"};
+    static constexpr std::array newer{"disk_id",      "takeover",     "stall_timeout_s",
+                                      "io_timeout_s", "allow_keys",   "min_protect",
+                                      "protect",      "keys",         "tcp",
+                                      "tcp_port",     "priorities",   "carriers",
+                                      "max_iops",     "max_bandwidth"};
     const auto has_tcp_path = [&] {
         return json.contains("paths") && json["paths"].dump().find("\"tcp:") != std::string::npos;
     };
     return json.is_structured() &&
            (std::ranges::any_of(newer, [&](const char *key) { return json.contains(key); }) ||
             has_tcp_path() || std::any_of(json.begin(), json.end(), needs_version_2));
-}
-
-Json export_json(const ExportSpec &spec) {
-    Json json;
-    json["name"] = spec.name;
-    json["device"] = spec.device;
-    json["allow"] = spec.allow;
-    json["access"] = spec.access;
-    json["shared"] = spec.shared;
-    json["rtrs"] = spec.rtrs;
-    if (spec.wwid) {
-        json["wwid"] = *spec.wwid;
-    }
-    add_unless_usual(json, "disk_id", spec.disk_id.value_or(""), "");
-    add_unless_usual(json, "takeover", spec.takeover, ExportSpec{}.takeover);
-    add_unless_usual(json, "stall_timeout_s", spec.stall_timeout_s, ExportSpec{}.stall_timeout_s);
-    if (spec.allow_keys) {
-        json["allow_keys"] = *spec.allow_keys;
-    }
-    add_unless_usual(json, "min_protect", spec.min_protect, ExportSpec{}.min_protect);
-    add_unless_usual(json, "tcp", spec.tcp, false);
-    return json;
 }
 
 Json paths_json(const std::vector<PathSpec> &paths) {

@@ -32,6 +32,8 @@ constexpr auto remedies = std::to_array<Remedy>({
                 "rescan {0}"},
     {"not_started", "Bring the disk back. Then: systemctl restart ibtrs. To forget the export: "
                     "ibtrsctl save --prune /etc/ibtrs/config.json"},
+    {"volume_not_started", "Finish it and export it: ibtrsctl volume start"},
+    {"volume_file", "Mend that file, and then: ibtrsctl volume start"},
     {"another_disk",
      "Bring the right disk back. To serve this one, remove export {0} and add it again.",
      "Check which disk the server exports under this name before you map it again."},
@@ -39,7 +41,8 @@ constexpr auto remedies = std::to_array<Remedy>({
      "Grow the server's disk back, or accept the loss of its end: ibtrsctl device revive {1}"},
     {"block_size", "Clients must map it again. Then: ibtrsctl export rescan {0}",
      "Unmap it with --force, and map it again."},
-    {"read_only", "See why, in dmesg. Clients follow once it is writable: blockdev --setrw"},
+    {"read_only", "See why, in dmesg. Clients follow once it is writable: blockdev --setrw, or "
+                  "ibtrsctl export set {0} --access rw"},
     {"no_space", "Grow its pool, or free some of it."},
     {"media_error", "Replace the disk. Its kernel log names the sectors."},
     {"io_error", "See the disk's own messages, in dmesg."},
@@ -135,6 +138,44 @@ void add_warnings(const Export &exported, const std::vector<Export> &all,
     }
 }
 
+/// For a pool that the kernel has figures on.
+void check_room(const Pool &pool, std::vector<Finding> &findings) {
+    constexpr std::int64_t warning_percent = 80;
+    constexpr std::int64_t problem_percent = 95;
+    const auto check = [&](const char *what, std::optional<std::int64_t> used,
+                           std::optional<std::int64_t> all, const char *option) {
+        const std::int64_t percent =
+            used.value_or(0) * 100 / std::max<std::int64_t>(all.value_or(0), 1);
+        Finding finding{"pool",
+                        "ok",
+                        fmt::format("pool {} has used {}% of its {}", pool.name, percent, what),
+                        {}};
+        if (percent >= warning_percent) {
+            finding.severity = percent >= problem_percent ? "problem" : "warning";
+            finding.next_step = fmt::format("Writes stall and then fail once it is full. Remove "
+                                            "volumes, or grow it: lvextend {} +SIZE {}",
+                                            option, pool.name);
+        }
+        findings.push_back(std::move(finding));
+    };
+    check("data", pool.data_used_bytes, pool.data_bytes, "--size");
+    check("metadata", pool.metadata_used_bytes, pool.metadata_bytes, "--poolmetadatasize");
+}
+
+void check_pool_state(const Pool &pool, std::vector<Finding> &findings) {
+    if (pool.state == "unknown") {
+        findings.push_back({"pool", "warning", fmt::format("pool {} cannot be examined", pool.name),
+                            "Run the command as root."});
+    } else if (pool.state == "read_only" || pool.state == "failed") {
+        findings.push_back(
+            {"pool", "problem", fmt::format("pool {} is {}", pool.name, pool.state),
+             "See why, in dmesg. Stop its volumes, and then: lvconvert --repair " + pool.name});
+    }
+    if (pool.data_bytes) {
+        check_room(pool, findings);
+    }
+}
+
 } // namespace
 
 std::string next_step_for(const Device &device) {
@@ -157,6 +198,9 @@ std::string next_step_for(const Device &device) {
 
 std::vector<Finding> diagnose_disks(const Snapshot &running) {
     std::vector<Finding> findings;
+    for (const Pool &pool : running.pools) {
+        check_pool_state(pool, findings);
+    }
     for (const Export &exported : running.exports) {
         if (exported.state) {
             findings.push_back(finding_on(exported));

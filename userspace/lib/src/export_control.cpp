@@ -8,6 +8,7 @@
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 #include "layout.h"
+#include "loop.h"
 #include "refusals.h"
 #include "removals.h"
 #include "settings.h"
@@ -42,9 +43,57 @@ void offer_host_key(const System &system) try {
 
 /// An export can do without a record, and `doctor` then says what that costs.
 std::string record_option(const System &system, const ExportSpec &spec) {
-    const std::string file = fmt::format("{}/{}.record", system.state_folder, spec.name);
-    const bool wanted = spec.access == "rw" && !system.state_folder.empty();
-    return wanted && make_file(file) ? " record=" + file : "";
+    const std::string file = record_file(system, spec.name);
+    return !system.state_folder.empty() && make_file(file) ? " record=" + file : "";
+}
+
+/// Those that have their usual value are left out, since older modules may not know them.
+std::string rule_options(const ExportSpec &spec) {
+    static const ExportSpec usual;
+    std::string options = " allow=" + allow_text(spec.allow);
+    const auto add = [&](const char *file, auto member) {
+        if (spec.*member != usual.*member) {
+            options += checked_option(Place::block_export, file, fmt::to_string(spec.*member));
+        }
+    };
+    options += checked_option(Place::block_export, "access", spec.access);
+    add("shared", &ExportSpec::shared);
+    add("rtrs", &ExportSpec::rtrs);
+    add("tcp", &ExportSpec::tcp);
+    add("takeover", &ExportSpec::takeover);
+    const AllowedKeys keys = parse_key_list({key_list_text(spec.allow_keys)}, "a key");
+    options += keys ? " allow_keys=" + key_list_text(keys) : "";
+    add("min_protect", &ExportSpec::min_protect);
+    add("max_iops", &ExportSpec::max_iops);
+    add("max_bandwidth", &ExportSpec::max_bandwidth);
+    return options;
+}
+
+void check_modules_can(const System &system, const ExportSpec &spec, bool is_file) {
+    static const ExportSpec usual;
+    if (spec.tcp && !Reader(system.root).tcp_port()) {
+        throw modules_too_old("export " + spec.name, "tcp");
+    }
+    if (!server_keeps_records(system) && (is_file || spec.takeover != usual.takeover ||
+                                          spec.stall_timeout_s != usual.stall_timeout_s ||
+                                          spec.max_iops != 0 || spec.max_bandwidth != 0)) {
+        throw modules_too_old("export " + spec.name, "files, limits, takeover or stall_timeout_s");
+    }
+}
+
+/// What tells the disk from others, and what is remembered of it.
+std::string identity_options(const System &system, const ExportSpec &spec,
+                             const std::optional<std::string> &name,
+                             const std::optional<Loop> &loop) {
+    constexpr Place place = Place::block_export;
+    const auto own = loop ? loop->wwid : name ? own_wwid(system.root, *name) : std::nullopt;
+    const auto wwid = spec.wwid ? spec.wwid : own;
+    std::string options = wwid ? checked_option(place, "wwid", *wwid) : "";
+    if (server_keeps_records(system)) {
+        const auto id = name ? disk_id(system.root, *name) : std::nullopt;
+        options += (id ? checked_option(place, "disk_id", *id) : "") + record_option(system, spec);
+    }
+    return options + (loop ? checked_option(place, "file", spec.device) : "");
 }
 
 } // namespace
@@ -73,44 +122,34 @@ void Control::add_export(const ExportSpec &given) const {
     ExportSpec spec = given;
     spec.name = checked_name(given.name, "an export's name");
     forget_removal(system_, export_entry(spec.name));
-    spec.device = locate_disk(system_, given);
-    std::string options = "name=" + spec.name;
-    options += checked_option(place, "device", spec.device);
-    options += " allow=" + allow_text(spec.allow);
-    options += checked_option(place, "access", spec.access);
-    options += spec.shared ? " shared=1" : "";
-    options += spec.rtrs ? " rtrs=1" : "";
-    options += spec.tcp ? " tcp=1" : "";
-    options += spec.takeover != ExportSpec{}.takeover
-                   ? checked_option(place, "takeover", spec.takeover)
-                   : "";
-    const AllowedKeys keys = parse_key_list({key_list_text(spec.allow_keys)}, "a key");
-    options += keys ? " allow_keys=" + key_list_text(keys) : "";
-    options += spec.min_protect != ExportSpec{}.min_protect
-                   ? checked_option(place, "min_protect", spec.min_protect)
-                   : "";
+    spec.device = checked_value(attribute(place, "device"), locate_disk(system_, given), "device");
+    const std::string object = "export " + spec.name;
+    const std::string rules = rule_options(spec);
     const Settings later =
         checked_settings(place, {{"stall_timeout_s", std::to_string(spec.stall_timeout_s)}});
-    const auto name = disk_at(system_, spec.device);
     if (spec.wwid) {
-        options += " wwid=" + checked_wwid(*spec.wwid, "wwid");
-    } else if (const auto own = name ? own_wwid(system_.root, *name) : std::nullopt) {
-        options += checked_option(place, "wwid", *own);
+        spec.wwid = checked_wwid(*spec.wwid, "wwid");
     }
     start_server(std::nullopt);
-    if (keys || spec.min_protect == "encrypt") {
-        require_host_key("export " + spec.name);
+    if (spec.allow_keys || spec.min_protect == "encrypt") {
+        require_host_key(object);
     }
-    if (spec.tcp && !Reader(system_.root).tcp_port()) {
-        throw modules_too_old("export " + spec.name, "tcp");
+    const bool is_file = is_regular_file(system_, spec.device);
+    check_modules_can(system_, spec, is_file);
+    if (is_file && Folder::open(system_.root + layout::exported(spec.name))) {
+        throw explain_add_export(spec, Refusal{EEXIST}, {});
     }
-    if (server_keeps_records(system_)) {
-        const auto id = name ? disk_id(system_.root, *name) : std::nullopt;
-        options += (id ? checked_option(place, "disk_id", *id) : "") + record_option(system_, spec);
-    } else if (spec.takeover != ExportSpec{}.takeover ||
-               spec.stall_timeout_s != ExportSpec{}.stall_timeout_s) {
-        throw modules_too_old("export " + spec.name, "takeover or stall_timeout_s");
+    std::optional<Loop> loop;
+    if (is_file) {
+        if (!Folder::open(system_.root + "/class/misc/loop-control")) {
+            system_.load_module("loop", "");
+        }
+        loop = attach_loop(spec.device, spec.access == "rw", object);
     }
+    const auto name = disk_at(system_, spec.device);
+    const std::string options =
+        fmt::format("name={} device={}{}{}", spec.name, loop ? loop->node : spec.device, rules,
+                    identity_options(system_, spec, name, loop));
     if (const Refusal refusal = write("/kernel/ibnbd_server/add_export", options)) {
         // The modules of 0.1 look at the disk first, which that very export has claimed.
         const bool taken = refusal.error_number == EBUSY &&
@@ -133,8 +172,19 @@ void Control::set_export_tcp(std::string_view name, bool tcp) const {
     write_or_throw(layout::exported(name) + "/tcp", tcp ? "1" : "0", "export " + found.name);
 }
 
+void Control::set_export_shared(std::string_view name, bool shared) const {
+    const Export found = Reader(system_.root).export_named(name);
+    if (!can_change_writers(found)) {
+        throw modules_too_old("export " + found.name, "changes to shared");
+    }
+    write_or_throw(layout::exported(name) + "/shared", shared ? "1" : "0", "export " + found.name);
+}
+
 void Control::set_export(std::string_view name, const Settings &settings) const {
     const Export found = Reader(system_.root).export_named(name);
+    if (settings.contains("access") && !can_change_writers(found)) {
+        throw modules_too_old("export " + found.name, "changes to access");
+    }
     for (const auto &[file, value] : checked_settings(Place::block_export, settings)) {
         write_or_throw(layout::exported(name) + "/" + file, value, "export " + found.name);
     }
@@ -142,6 +192,9 @@ void Control::set_export(std::string_view name, const Settings &settings) const 
 
 void Control::rescan_export(std::string_view name, Force force) const {
     reattach_export(name, force);
+    if (const Export found = Reader(system_.root).export_named(name); found.file) {
+        resize_loop(found.device);
+    }
     write_or_throw(layout::exported(name) + "/rescan", "1", fmt::format("export {}", name));
 }
 

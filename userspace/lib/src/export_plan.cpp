@@ -3,6 +3,7 @@
 
 #include "ibtrs/disks.h"
 #include "ibtrs/exports.h"
+#include "ibtrs/volumes.h"
 #include "refusals.h"
 
 #include <fmt/format.h>
@@ -14,11 +15,13 @@ namespace ibtrs {
 namespace {
 
 /// The allow-list and the settings can change in place. Anything else needs the export made again.
+/// So does the access of one that is idle, which lets two exports of one disk trade theirs.
 bool needs_replacing(const Export &running, const ExportSpec &wanted) {
     const ExportSpec current = spec_of(running);
-    return !same_disk(current, wanted) || current.access != wanted.access ||
-           current.shared != wanted.shared || current.rtrs != wanted.rtrs ||
-           current.wwid != wanted.wwid;
+    const bool live = can_change_writers(running);
+    return !same_disk(current, wanted) || current.rtrs != wanted.rtrs ||
+           current.wwid != wanted.wwid || (current.shared != wanted.shared && !live) ||
+           (current.access != wanted.access && (!live || running.sessions.empty()));
 }
 
 class ExportPlanner {
@@ -30,6 +33,9 @@ public:
     std::vector<Step> plan(const std::multiset<std::string> &unmapped) && {
         std::map<std::string, const Export *> staying;
         for (const Export &running : running_.exports) {
+            if (is_volume(system_, running.name)) {
+                continue;
+            }
             const auto spec = std::ranges::find(wanted_, running.name, &ExportSpec::name);
             // One whose successor has no disk is better left as it is.
             if (spec != wanted_.end() &&
@@ -41,7 +47,10 @@ public:
         }
         for (const ExportSpec &spec : wanted_) {
             const auto running = staying.find(spec.name);
-            if (running != staying.end() && !needs_replacing(*running->second, spec)) {
+            if (is_volume(system_, spec.name)) {
+                steps_.push_back(doomed_step("add_export", object_of(spec), spec.device,
+                                             name_of_volume(spec.name)));
+            } else if (running != staying.end() && !needs_replacing(*running->second, spec)) {
                 plan_changes(*running->second, spec);
             } else if (const auto error = absence_of(system_, spec)) {
                 steps_.push_back(doomed_step("add_export", object_of(spec), spec.device, *error));
@@ -113,6 +122,16 @@ private:
                 {"set_export", object_of(spec), fmt::format("tcp={:d}", spec.tcp),
                  [spec](const Control &control) { control.set_export_tcp(spec.name, spec.tcp); }});
         }
+        if (spec.shared != current.shared) {
+            steps_.push_back({"set_export", object_of(spec),
+                              fmt::format("shared={:d}", spec.shared),
+                              [spec](const Control &control) {
+                                  control.set_export_shared(spec.name, spec.shared);
+                              }});
+        }
+        plan_setting("access", current.access, spec.access);
+        plan_setting("max_iops", current.max_iops, spec.max_iops);
+        plan_setting("max_bandwidth", current.max_bandwidth, spec.max_bandwidth);
         plan_setting("takeover", current.takeover, spec.takeover);
         plan_setting("stall_timeout_s", current.stall_timeout_s, spec.stall_timeout_s);
         if (running.state == "missing") {

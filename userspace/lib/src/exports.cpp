@@ -36,6 +36,18 @@ std::optional<std::string> disk_at(const System &system, const std::string &path
     return system.kernel_name ? system.kernel_name(path) : std::nullopt;
 }
 
+bool is_regular_file(const System &system, const std::string &path) {
+    return system.is_regular_file && system.is_regular_file(path);
+}
+
+std::string record_file(const System &system, std::string_view name) {
+    return fmt::format("{}/{}.record", system.state_folder, name);
+}
+
+bool can_change_writers(const Export &exported) {
+    return exported.max_iops.has_value();
+}
+
 bool same_disk(const ExportSpec &a, const ExportSpec &b) {
     return a.disk_id && b.disk_id ? a.disk_id == b.disk_id : a.device == b.device;
 }
@@ -67,10 +79,12 @@ std::string locate_disk(const System &system, const ExportSpec &spec) {
 std::optional<Error> absence_of(const System &system, const ExportSpec &spec) {
     try {
         // A plan for the boot has no way to ask, since a disk may be late.
-        if (system.is_block_device && !system.is_block_device(locate_disk(system, spec))) {
-            return Error(Failure::not_found, "export " + spec.name,
-                         fmt::format("cannot use {}, which is no block device", spec.device),
-                         "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
+        if (system.is_block_device && !system.is_block_device(locate_disk(system, spec)) &&
+            !is_regular_file(system, spec.device)) {
+            return Error(
+                Failure::not_found, "export " + spec.name,
+                fmt::format("cannot use {}, which is no block device or file", spec.device),
+                "See the disks: lsblk. Names under /dev/disk/by-id outlive a reboot.");
         }
     } catch (const Error &error) {
         return error;

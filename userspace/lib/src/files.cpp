@@ -34,6 +34,11 @@ bool copy_owner_and_mode(int file, const struct stat &old) {
            ::fchmod(file, old.st_mode & ALLPERMS) == 0;
 }
 
+bool sync_folder(const std::filesystem::path &folder) {
+    const Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    return opened && (::fsync(opened.get()) == 0 || errno == EINVAL);
+}
+
 } // namespace
 
 std::string read_file(const std::string &path, std::size_t most) {
@@ -65,10 +70,26 @@ bool make_file(const std::string &path) {
     if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600))) {
         return false;
     }
-    return std::ranges::all_of(std::array{folder, folder.parent_path()}, [](const auto &name) {
-        const Descriptor opened(::open(name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-        return opened && (::fsync(opened.get()) == 0 || errno == EINVAL);
-    });
+    return sync_folder(folder) && sync_folder(folder.parent_path());
+}
+
+void make_folder(const std::string &path) {
+    std::error_code failure;
+    const auto parent = std::filesystem::path(path).parent_path();
+    if (std::filesystem::create_directories(path, failure) &&
+        !(sync_folder(parent) && sync_folder(parent.parent_path()))) {
+        throw system_error(path, "made durable", errno);
+    }
+    if (failure) {
+        throw system_error(path, "made", failure.value());
+    }
+}
+
+void delete_file(const std::string &path) {
+    if (::unlink(path.c_str()) == 0 ? !sync_folder(std::filesystem::path(path).parent_path())
+                                    : errno != ENOENT) {
+        throw system_error(path, "deleted", errno);
+    }
 }
 
 void replace_file(const std::string &path, std::string_view content) {

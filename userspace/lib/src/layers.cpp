@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "layers.h"
 
+#include "dm_task.h"
 #include "ibtrs/descriptor.h"
 #include "ibtrs/disks.h"
 
 #include <fcntl.h>
-#include <libdevmapper.h>
 #include <libmount.h>
 #include <linux/major.h>
 #include <linux/raid/md_u.h>
@@ -25,17 +25,12 @@ int stop_array(const std::string &node) {
     return array && ::ioctl(array.get(), STOP_ARRAY, nullptr) == 0 ? 0 : errno;
 }
 
-/// The caller words the error.
-void keep_quiet(int, const char *, int, int, const char *, ...) {}
-
 int remove_volume(const std::string &node) {
     struct stat status {};
     if (::stat(node.c_str(), &status) != 0) {
         return errno;
     }
-    dm_log_with_errno_init(keep_quiet);
-    const std::unique_ptr<dm_task, decltype(&dm_task_destroy)> task(
-        dm_task_create(DM_DEVICE_REMOVE), dm_task_destroy);
+    const DmTask task = new_dm_task(DM_DEVICE_REMOVE);
     if (!task) {
         return EPERM;
     }

@@ -67,6 +67,20 @@ bool parse_member(const Attribute &, std::string_view text, std::vector<ExportUs
     return true;
 }
 
+bool parse_member(const Attribute &, std::string_view text, std::vector<Registrant> &registrants) {
+    for (const std::string_view line : split(text, "\n")) {
+        const auto words = split(line);
+        if (words.size() < 2) {
+            return false;
+        }
+        registrants.push_back({std::string(words[0]), words[1] == "1"});
+        if (words.size() > 2) {
+            registrants.back().peer_hostname.emplace(words[2].data(), line.data() + line.size());
+        }
+    }
+    return true;
+}
+
 bool parse_counters(std::string_view text, Counters &counters) {
     for (const std::string_view line : split(text, "\n")) {
         const auto words = split(line);
@@ -236,9 +250,12 @@ std::optional<PathStats> read_stats(const std::string &root, Side side, const Pa
                            stats.state = path.state;
                            for (const Attribute &row : attributes()) {
                                if (row.place == place && row.type == Type::statistics) {
-                                   read_parsed(folder, row.file, [&](std::string_view text) {
-                                       return parse_stats_file(row.file, text, stats);
-                                   });
+                                   read_parsed(
+                                       folder, row.file,
+                                       [&](std::string_view text) {
+                                           return parse_stats_file(row.file, text, stats);
+                                       },
+                                       !row.since.empty());
                                }
                            }
                            return stats;
@@ -265,6 +282,30 @@ auto required(const Find &find, const Warnings &warnings, std::string_view kind,
                 fmt::format("See those that do: ibtrsctl {} list", kind));
 }
 
+std::optional<std::string> hostname_of(const std::string &root, const std::string &session) {
+    const auto folder = Folder::open(root + layout::session(Side::server, session));
+    const auto hostname = folder ? folder->read("peer_hostname") : std::nullopt;
+    return hostname == "" ? std::nullopt : hostname;
+}
+
+std::optional<ExportLoad> read_load(const std::string &root, const std::string &name,
+                                    Warnings &warnings) {
+    auto load = read_object(root + layout::exported(name), warnings, [&](const Folder &folder) {
+        ExportLoad found{name, {}};
+        read_parsed(
+            folder, "stats",
+            [&](std::string_view text) { return parse_counters(text, found.counters); }, true);
+        read_parsed(
+            folder, "session_stats",
+            [&](std::string_view text) { return parse_client_loads(text, found); }, true);
+        for (auto &[session, client] : found.clients) {
+            client.peer_hostname = hostname_of(root, session);
+        }
+        return found;
+    });
+    return load && !load->counters.empty() ? load : std::nullopt;
+}
+
 std::optional<Export> read_export(const std::string &root, std::string_view name,
                                   Warnings &warnings) {
     auto exported = read_named<Export>(root + layout::exports(), name, warnings);
@@ -276,9 +317,7 @@ std::optional<Export> read_export(const std::string &root, std::string_view name
         return std::nullopt;
     }
     for (ExportUser &user : exported->sessions) {
-        const auto session = Folder::open(root + layout::session(Side::server, user.session));
-        const auto hostname = session ? session->read("peer_hostname") : std::nullopt;
-        user.peer_hostname = hostname == "" ? std::nullopt : hostname;
+        user.peer_hostname = hostname_of(root, user.session);
     }
     return exported;
 }
@@ -347,6 +386,24 @@ std::vector<ServerSession> Reader::server_sessions() {
 std::vector<Export> Reader::exports() {
     return read_each(root_ + layout::exports(),
                      [&](const std::string &name) { return read_export(root_, name, warnings_); });
+}
+
+std::vector<std::string> Reader::missing_exports() {
+    return read_each(root_ + layout::exports(), [&](const std::string &name) {
+        const auto folder = Folder::open(root_ + layout::exported(name));
+        return folder && first_word(folder->read("state").value_or("")) == "missing"
+                   ? std::optional(name)
+                   : std::nullopt;
+    });
+}
+
+std::vector<ExportLoad> Reader::export_loads() {
+    return read_each(root_ + layout::exports(),
+                     [&](const std::string &name) { return read_load(root_, name, warnings_); });
+}
+
+std::optional<Export> Reader::find_export(std::string_view name) {
+    return read_export(root_, name, warnings_);
 }
 
 std::vector<Device> Reader::devices() {
@@ -429,7 +486,7 @@ ClientSession Reader::client_session(std::string_view name) {
 }
 
 Export Reader::export_named(std::string_view name) {
-    return required([&] { return read_export(root_, name, warnings_); }, warnings_, "export", name);
+    return required([&] { return find_export(name); }, warnings_, "export", name);
 }
 
 Device Reader::device(std::string_view name) {

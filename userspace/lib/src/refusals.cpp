@@ -244,8 +244,8 @@ Error explain_add_export(const ExportSpec &spec, const Refusal &refusal,
     case ENXIO:
         return error(Failure::not_found, cannot_use + "does not exist", "See the disks: lsblk");
     case ENOTBLK:
-        return error(Failure::invalid, cannot_use + "is not a block device",
-                     "To export a file, attach it to a loop device first.");
+        return error(Failure::invalid, cannot_use + "is not a block device or a regular file",
+                     "See the disks: lsblk");
     case EBUSY:
         // Partitions are named after their disk, and claim nothing.
         for (const std::string &layer : stack) {

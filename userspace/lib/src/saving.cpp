@@ -4,12 +4,15 @@
 #include "ibtrs/disks.h"
 #include "ibtrs/exports.h"
 #include "ibtrs/files.h"
+#include "ibtrs/volumes.h"
 #include "removals.h"
+#include "volume_file.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 namespace ibtrs {
 namespace {
@@ -135,39 +138,60 @@ void forget_removals(const System &system, const Config &wanted) {
     }
 }
 
+std::vector<ExportSpec> saved_exports(const System &system) try {
+    return exported_disks(read_file(system.config_file, max_config_bytes + 1), system.config_file);
+} catch (const Error &) {
+    return {}; // there is none, or `apply` names the mistake
+}
+
 Snapshot with_absent_exports(const System &system, Snapshot running) {
-    const std::string &file = system.config_file;
-    std::vector<ExportSpec> saved;
-    try {
-        saved = exported_disks(read_file(file, max_config_bytes + 1), file);
-    } catch (const Error &) {
-        return running; // there is none, or `apply` names the mistake
+    std::set<std::string> names;
+    for (const Export &exported : running.exports) {
+        names.insert(exported.name);
     }
-    for (const ExportSpec &spec : saved) {
-        if (std::ranges::count(running.exports, spec.name, &Export::name) > 0 ||
-            was_removed(system, export_entry(spec.name))) {
+    const auto add = [&](const ExportSpec &spec, const char *cause, std::string reason) {
+        if (!names.insert(spec.name).second) {
+            return;
+        }
+        Export &absent = running.exports.emplace_back();
+        absent.name = spec.name;
+        absent.device = spec.device;
+        absent.access = spec.access;
+        absent.wwid_source = "none";
+        absent.disk_id = spec.disk_id;
+        absent.state = "missing";
+        absent.cause = cause;
+        absent.reason = std::move(reason);
+    };
+    for (const ExportSpec &spec : saved_exports(system)) {
+        if (names.contains(spec.name) || was_removed(system, export_entry(spec.name))) {
             continue;
         }
         if (const auto error = absence_of(system, spec)) {
-            Export &absent = running.exports.emplace_back();
-            absent.name = spec.name;
-            absent.device = spec.device;
-            absent.access = spec.access;
-            absent.wwid_source = "none";
-            absent.disk_id = spec.disk_id;
-            absent.state = "missing";
-            absent.cause = "not_started";
-            absent.reason = fmt::format("it is saved in {}, but {}", file, error->cause);
+            add(spec, "not_started",
+                fmt::format("it is saved in {}, but {}", system.config_file, error->cause));
         }
     }
+    const VolumeFiles volumes = read_volume_files(system);
+    for (const VolumeFile &file : volumes.sound) {
+        add(file.spec, "volume_not_started",
+            file.pending ? "a command on its volume has not finished" : "its volume is stopped");
+    }
+    for (const auto &[name, error] : volumes.faulty) {
+        add({.name = name, .device = "", .allow = {}, .wwid = {}}, "volume_file", error.what());
+    }
+    running.pools = pools_of(system, volumes);
     return running;
 }
 
 Saving plan_save(const System &system, const Snapshot &running, const Config &earlier) {
     Saving saving{config_of(running)};
     Config &config = saving.config;
+    std::erase_if(*config.exports,
+                  [&](const ExportSpec &spec) { return is_volume(system, spec.name); });
     for (ExportSpec &spec : *config.exports) {
-        const auto disk = std::ranges::find(running.exports, spec.name, &Export::name)->disk;
+        const Export &exported = *std::ranges::find(running.exports, spec.name, &Export::name);
+        const auto disk = exported.file ? std::nullopt : exported.disk;
         // The name that it was exported by may lead to another disk by now, or to none.
         if (disk && system.lasting_path && disk_at(system, spec.device) != disk) {
             spec.device = system.lasting_path(node_of(*disk));

@@ -123,10 +123,6 @@ bool parse_transport(std::string_view text, PathStats &stats) {
     return !stats.transport.empty();
 }
 
-std::uint64_t growth(std::uint64_t before, std::uint64_t after) {
-    return after >= before ? after - before : after;
-}
-
 /// Reads and writes together, of the interval alone.
 Latency latency_between(const PathStats &before, const PathStats &after) {
     std::vector<LatencyBucket> buckets;
@@ -151,6 +147,10 @@ Latency latency_between(const PathStats &before, const PathStats &after) {
 
 } // namespace
 
+std::uint64_t growth(std::uint64_t before, std::uint64_t after) {
+    return after >= before ? after - before : after;
+}
+
 bool parse_stats_file(std::string_view file, std::string_view text, PathStats &stats) {
     if (file == "rdma") {
         const auto take = [&](auto &...more) {
@@ -171,6 +171,10 @@ bool parse_stats_file(std::string_view file, std::string_view text, PathStats &s
     }
     if (file == "rdma_lat_us") {
         return parse_latency(text, stats);
+    }
+    if (file == "rdma_lat_sum") {
+        return stats.read_latency && stats.write_latency &&
+               assign_counts(text, stats.read_latency->sum_us, stats.write_latency->sum_us);
     }
     if (file == "sg_entries") {
         return parse_scatterlists(text, stats);

@@ -8,9 +8,11 @@
 #include "ibtrs/sysfs.h"
 #include "layers.h"
 #include "rds_calls.h"
+#include "thin.h"
 
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <memory>
 
 namespace ibtrs {
@@ -45,6 +47,12 @@ System System::at(const std::string &root) {
         system.run_folder = "/run/ibtrs";
         system.config_file = "/etc/ibtrs/config.json";
         system.key_folder = "/etc/ibtrs";
+        system.volume_folder = "/etc/ibtrs/volumes";
+        system.is_regular_file = [](const std::string &path) {
+            std::error_code ignored;
+            return std::filesystem::is_regular_file(path, ignored);
+        };
+        system.examine_pool = ibtrs::examine_pool;
         system.host_id = [] { return ibtrs::host_id(); };
         system.refusal_to_claim = ibtrs::refusal_to_claim;
         system.largest_packet = ibtrs::largest_packet;

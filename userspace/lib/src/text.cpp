@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace ibtrs {
 
@@ -53,6 +54,21 @@ std::string in_quotes(std::string_view text) {
     constexpr std::size_t longest = 80;
     return fmt::format("\"{}{}\"", printable(text.substr(0, longest)),
                        text.size() > longest ? "..." : "");
+}
+
+std::optional<std::int64_t> parse_bytes(std::string_view text) {
+    constexpr std::string_view prefixes = "kmgtp";
+    const auto end = std::min(text.find_first_not_of("0123456789."), text.size());
+    const auto number = parse_number<double>(text.substr(0, end));
+    const std::string unit = lower_case(trim(text.substr(end)));
+    const auto power = unit.empty() ? 0 : prefixes.find(unit[0]) + 1;
+    const std::string rest = unit.substr(power > 0 ? 1 : 0);
+    if (!number || !(rest.empty() || rest == "b" || (power > 0 && rest == "ib"))) {
+        return std::nullopt;
+    }
+    const double bytes = *number * std::pow(rest == "b" ? 1000 : 1024, power);
+    const bool is_exact = bytes <= 0x1p53 && (power > 0 || bytes == std::floor(bytes));
+    return is_exact ? std::optional(static_cast<std::int64_t>(std::ceil(bytes))) : std::nullopt;
 }
 
 } // namespace ibtrs

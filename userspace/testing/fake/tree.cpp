@@ -40,6 +40,7 @@ const Files &usual_contents() {
         {"sg_entries",
          "0: 0\n1: 0\n2: 0\n3: 0\n4: 0\n< 8: 0\n< 16: 0\n< 32: 0\n>= 32: 0\ntotal: 0"},
         {"cpu_migration", "from: 0 0\nto: 0 0"},
+        {"rdma_lat_sum", "0 0"},
         {"reconnects", "0 0"},
         {"wc_completion", "0 0"},
         {"user_ib_msgs", "0 0 0 0"},

@@ -18,6 +18,8 @@ constexpr Target targets[] = {
     {"notice", check_notice},
     {"listing", check_listing},
     {"ownership", check_ownership},
+    {"pr-change", check_pr_change},
+    {"pr-status", check_pr_status},
     {"rtrs-connect", check_rtrs_connect},
     {"rtrs-answer", check_rtrs_answer},
     {"rtrs-greeting", check_rtrs_greeting},

@@ -62,6 +62,7 @@ enum class Type {
     link,
     key,
     key_list,
+    bytes, ///< 0, or a number in the range. People may write it like 200M
 };
 
 struct Choice {

@@ -31,6 +31,8 @@ struct ExportSpec {
     AllowedKeys allow_keys{};
     std::string min_protect = "none";
     bool tcp = false;
+    std::int64_t max_iops = 0;
+    std::int64_t max_bandwidth = 0; ///< in bytes a second
 
     bool operator==(const ExportSpec &) const = default;
 };
@@ -109,11 +111,13 @@ public:
     /// Loads the block server. Throws if it already listens on another port.
     void start_server(std::optional<std::int64_t> port) const;
     void start_server(std::optional<std::int64_t> port, std::optional<std::int64_t> tcp_port) const;
-    /// Without a wwid, the export gets the disk's own if it has one.
+    /// Without a wwid, the export gets the disk's own if it has one. The device may be a file.
     void add_export(const ExportSpec &given) const;
     void set_allow_list(std::string_view name, const std::vector<std::string> &allow) const;
     void set_allowed_keys(std::string_view name, const AllowedKeys &keys) const;
     void set_export_tcp(std::string_view name, bool tcp) const;
+    /// Throws Error for `false` while more than one session may write.
+    void set_export_shared(std::string_view name, bool shared) const;
     void set_export(std::string_view name, const Settings &settings) const;
     /// Finds the disk of an export that is missing, under any name. Any other is left alone.
     /// With force, an export whose disk has no id takes whatever is at its device's path.

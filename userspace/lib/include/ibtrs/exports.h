@@ -14,6 +14,15 @@ namespace ibtrs {
 /// The kernel's name for the block device at a path. Empty too if `system` cannot ask the kernel.
 std::optional<std::string> disk_at(const System &system, const std::string &path);
 
+/// False too if `system` cannot ask the kernel.
+bool is_regular_file(const System &system, const std::string &path);
+
+/// Where ibtrsctl has the server keep an export's record.
+std::string record_file(const System &system, std::string_view name);
+
+/// The modules of 0.1 fix an export's access and sharing when they make it.
+bool can_change_writers(const Export &exported);
+
 /// By their disk_id if both have one, and else by their device.
 bool same_disk(const ExportSpec &a, const ExportSpec &b);
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "ibtrs/attributes.h"
+#include "ibtrs/load.h"
 #include "ibtrs/model.h"
 #include "ibtrs/rds_sockets.h"
 #include "ibtrs/stats.h"
+#include "ibtrs/volumes.h"
 
 #include <type_traits>
 
@@ -95,6 +97,13 @@ void describe(auto &visit, Of<ExportUser>) {
     visit.field("peer_hostname", &ExportUser::peer_hostname, "The host name that the client gave.");
 }
 
+void describe(auto &visit, Of<Registrant>) {
+    visit.record("registrant");
+    visit.field("key", &Registrant::key, "Its reservation key, in hexadecimal.");
+    visit.field("holds", &Registrant::holds, "Whether it holds the reservation.");
+    visit.field("peer_hostname", &Registrant::peer_hostname, "Known while it has the export open.");
+}
+
 void describe(auto &visit, Of<Export>) {
     constexpr Place place = Place::block_export;
     visit.record("export");
@@ -121,6 +130,36 @@ void describe(auto &visit, Of<Export>) {
     visit.file(attribute(place, "allow_keys"), &Export::allow_keys);
     visit.file(attribute(place, "min_protect"), &Export::min_protect);
     visit.file(attribute(place, "tcp"), &Export::tcp);
+    visit.file(attribute(place, "file"), &Export::file);
+    visit.file(attribute(place, "max_iops"), &Export::max_iops);
+    visit.file(attribute(place, "max_bandwidth"), &Export::max_bandwidth);
+    visit.file(attribute(place, "reservation"), &Export::reservation);
+    visit.file(attribute(place, "registrants"), &Export::registrants);
+}
+
+void describe(auto &visit, Of<Volume>) {
+    visit.record("volume");
+    visit.field("name", &Volume::name, "Its name, which is also its export's.");
+    visit.field("pool", &Volume::pool, "The LVM thin pool that holds it.");
+    visit.field("device", &Volume::device, "Its logical volume's file in /dev.");
+    visit.field("is_snapshot", &Volume::is_snapshot, "A snapshot never changes.");
+    visit.field("origin", &Volume::origin, "What it is a snapshot or a clone of.");
+    visit.field("state", &Volume::state, "Its export's, or else stopped or unfinished.");
+    visit.field("size_bytes", &Volume::size_bytes, "Its size.");
+    visit.field("used_bytes", &Volume::used_bytes,
+                "What it takes of the pool, alone or with others. Only root can see that.");
+    visit.field("sessions", &Volume::sessions, "How many have it open.");
+}
+
+void describe(auto &visit, Of<Pool>) {
+    visit.record("pool");
+    visit.field("name", &Pool::name, "The volume group and the thin pool, joined by a slash.");
+    visit.field("state", &Pool::state,
+                "running, full, read_only, failed or inactive; or unknown, except to root.");
+    visit.field("data_bytes", &Pool::data_bytes, "Its room for data.");
+    visit.field("data_used_bytes", &Pool::data_used_bytes, "How much of that is taken.");
+    visit.field("metadata_bytes", &Pool::metadata_bytes, "Its room for metadata.");
+    visit.field("metadata_used_bytes", &Pool::metadata_used_bytes, "How much of that is taken.");
 }
 
 void describe(auto &visit, Of<DiscoveredExport>) {
@@ -228,6 +267,7 @@ void describe(auto &visit, Of<Latency>) {
     visit.field("p999_us", &Latency::p999_us, "An upper bound on the 99.9th percentile.");
     visit.field("max_us", &Latency::max_us, "The slowest request.");
     visit.field("buckets", &Latency::buckets, "The histogram, in rising order.");
+    visit.field("sum_us", &Latency::sum_us, "The time of all those requests together.");
 }
 
 void describe(auto &visit, Of<ScatterlistBucket>) {
@@ -283,6 +323,33 @@ void describe(auto &visit, Of<PathRates>) {
     visit.field("write_bytes_per_s", &R::write_bytes_per_s, "Bytes written a second.");
     visit.field("p50_us", &R::p50_us, "An upper bound on the interval's median latency.");
     visit.field("p99_us", &R::p99_us, "The same for the 99th percentile.");
+}
+
+void describe_load(auto &visit) {
+    using R = LoadRates;
+    visit.field("requests_per_s", &R::requests_per_s, "Requests of all kinds a second.");
+    visit.field("reads_per_s", &R::reads_per_s, "Reads a second.");
+    visit.field("writes_per_s", &R::writes_per_s, "Writes a second.");
+    visit.field("read_bytes_per_s", &R::read_bytes_per_s, "Bytes read a second.");
+    visit.field("write_bytes_per_s", &R::write_bytes_per_s, "Bytes written a second.");
+    visit.field("errors_per_s", &R::errors_per_s, "Requests a second that the disk failed.");
+    visit.field("mean_us", &R::mean_us, "A request's mean time in the disk.");
+    visit.field("in_flight", &R::in_flight, "Requests that are in the disk.");
+    visit.field("waiting", &R::waiting, "Requests that wait for the export's limits.");
+}
+
+void describe(auto &visit, Of<ClientRates>) {
+    visit.record("client_rates");
+    visit.field("session", &ClientRates::session, "The name of the session on this server.");
+    visit.field("peer_hostname", &ClientRates::peer_hostname, "The host name that it gave.");
+    describe_load(visit);
+}
+
+void describe(auto &visit, Of<ExportRates>) {
+    visit.record("export_rates");
+    visit.field("export", &ExportRates::name, "The name of the export.");
+    describe_load(visit);
+    visit.field("clients", &ExportRates::clients, "Those that have it open, the busiest first.");
 }
 
 } // namespace ibtrs

@@ -18,4 +18,9 @@ void replace_file(const std::string &path, std::string_view content);
 /// crash. Returns whether the file is there.
 bool make_file(const std::string &path);
 
+/// Makes a folder and those above it, unless they exist. These two also outlast a crash.
+void make_folder(const std::string &path);
+/// A file that is not there is no error.
+void delete_file(const std::string &path);
+
 } // namespace ibtrs

@@ -83,6 +83,13 @@ struct ExportUser {
     std::optional<std::string> peer_hostname{};
 };
 
+/// A host that is registered for persistent reservations.
+struct Registrant {
+    std::string key; ///< in hexadecimal, since JSON's numbers cannot hold 64 bits
+    bool holds = false;
+    std::optional<std::string> peer_hostname{};
+};
+
 using Counters = std::map<std::string, std::uint64_t>;
 
 struct Export {
@@ -110,6 +117,11 @@ struct Export {
     std::optional<std::vector<std::string>> allow_keys{};
     std::optional<std::string> min_protect{};
     std::optional<bool> tcp{};
+    std::optional<std::string> file{};
+    std::optional<std::int64_t> max_iops{};
+    std::optional<std::int64_t> max_bandwidth{};
+    std::optional<std::string> reservation{};
+    std::vector<Registrant> registrants{};
 
     bool holder_is_away() const {
         return holder && std::ranges::count(sessions, "rw", &ExportUser::access) == 0;
@@ -169,6 +181,16 @@ struct Server {
     Counters export_refusals; ///< ibnbd_server's
 };
 
+/// An LVM thin pool that holds volumes. Its figures are known only while it is active, and to root.
+struct Pool {
+    std::string name; ///< "vg0/thin"
+    std::string state;
+    std::optional<std::int64_t> data_bytes{};
+    std::optional<std::int64_t> data_used_bytes{};
+    std::optional<std::int64_t> metadata_bytes{};
+    std::optional<std::int64_t> metadata_used_bytes{};
+};
+
 struct Snapshot {
     std::vector<ClientSession> client_sessions;
     std::vector<Device> devices;
@@ -180,6 +202,7 @@ struct Snapshot {
     std::optional<Server> server{};
     std::vector<std::string> public_keys{}; ///< of this host, as the modules have them
     std::optional<std::int64_t> tcp_port{}; ///< the block server's
+    std::vector<Pool> pools{};              ///< sysfs has none; see with_absent_exports()
 };
 
 struct DiscoveredExport {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ibtrs/address.h"
+#include "ibtrs/load.h"
 #include "ibtrs/model.h"
 #include "ibtrs/rds_pair.h"
 #include "ibtrs/stats.h"
@@ -28,6 +29,10 @@ public:
     std::vector<ClientSession> client_sessions();
     std::vector<ServerSession> server_sessions();
     std::vector<Export> exports();
+    /// Much quicker than exports(), for a server that has thousands.
+    std::vector<std::string> missing_exports();
+    /// None with the modules of 0.1.
+    std::vector<ExportLoad> export_loads();
     std::vector<Device> devices();
     std::optional<std::int64_t> listen_port();
     std::optional<std::int64_t> tcp_port();
@@ -42,6 +47,7 @@ public:
 
     std::optional<ClientSession> find_client_session(std::string_view name);
     std::optional<ServerSession> find_server_session(std::string_view name);
+    std::optional<Export> find_export(std::string_view name);
     /// Takes "ibnbd0", "/dev/ibnbd0" or "<session>/<export>".
     std::optional<Device> find_device(std::string_view name);
     /// Takes a pair in its kernel_form().

@@ -18,7 +18,10 @@ struct Saving {
 /// What runs, and whatever of `earlier` is only away: Control has not removed it since the boot.
 Saving plan_save(const System &system, const Snapshot &running, const Config &earlier);
 
-/// `running`, and as missing the exports that the boot could not make because their disks are away.
+/// The names and disks of the exports that the boot applies. None if that file cannot be read.
+std::vector<ExportSpec> saved_exports(const System &system);
+
+/// `running` with the volumes' pools, and as missing the exports that the boot could not make.
 Snapshot with_absent_exports(const System &system, Snapshot running);
 
 /// What `wanted` lists counts as only away from now on, even if it has been removed before.

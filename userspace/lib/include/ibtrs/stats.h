@@ -24,6 +24,7 @@ struct Latency {
     std::optional<std::uint64_t> p999_us;
     std::optional<std::uint64_t> max_us;
     std::vector<LatencyBucket> buckets;
+    std::optional<std::uint64_t> sum_us{};
 };
 
 struct ScatterlistBucket {
@@ -83,5 +84,8 @@ Latency summarise(std::vector<LatencyBucket> buckets, std::uint64_t max_us);
 
 /// A counter that fell was reset, and counts from zero.
 PathRates rates_between(const PathStats &before, const PathStats &after, double seconds);
+
+/// By how much a counter has risen, or its value if it has been reset.
+std::uint64_t growth(std::uint64_t before, std::uint64_t after);
 
 } // namespace ibtrs

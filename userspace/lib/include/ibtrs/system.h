@@ -3,6 +3,7 @@
 
 #include "ibtrs/address.h"
 #include "ibtrs/events.h"
+#include "ibtrs/model.h"
 #include "ibtrs/rds_pair.h"
 #include "ibtrs/rds_sockets.h"
 #include "ibtrs/route.h"
@@ -56,7 +57,10 @@ struct System {
     std::function<int(const std::string &path)> refusal_to_claim;
     std::function<std::optional<std::int64_t>(const PathSpec &path, std::int64_t mtu)>
         largest_packet;
-    std::string key_folder; ///< for the host's keys; empty for none
+    std::string key_folder;    ///< for the host's keys; empty for none
+    std::string volume_folder; ///< for a file on each volume; empty for none
+    std::function<bool(const std::string &path)> is_regular_file;
+    std::function<Pool(const std::string &name)> examine_pool;
 };
 
 } // namespace ibtrs

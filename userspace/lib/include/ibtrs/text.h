@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ std::string printable(std::string_view text);
 
 /// For messages: in quotes, printable, and cut short if long.
 std::string in_quotes(std::string_view text);
+
+/// Like 512, 20G or 1.5TiB. As in coreutils, K and KiB are 1024, and KB is 1000.
+std::optional<std::int64_t> parse_bytes(std::string_view text);
 
 /// Empty unless all of the text is one decimal number that fits.
 template <typename Number> std::optional<Number> parse_number(std::string_view text) {
