@@ -64,7 +64,7 @@ bench-listing: userspace ## time ibtrsctl on 1,000 and 10,000 sessions
 	build/userspace/bench/ibtrs-listing-bench
 
 bench: deps ## measure IBTRS beside RNBD, NVMe-oF and in-tree RDS
-	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrs-rds-load)
+	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrs-rds-load ibtrsctl)
 	@$(PYTHON) -m bench $(ARGS)
 
 check-hosts: ## check data, failover and speed between two real hosts, and write a report

@@ -14,7 +14,7 @@ from lab import Config, LabError, accelerator, host, kernels
 from lab.config import ADAPTERS, RDMA_DRIVERS
 
 from . import (chart, contention, datagrams, failover, hung_disk, latency, memory, operations,
-               own_cost, profile, scale, slow_path, throughput, wall_clock)
+               own_cost, profile, scale, sharing, slow_path, throughput, volumes, wall_clock)
 from .contenders import CONTENDERS, IN_TREE_RDS, RDS_CONTENDERS
 from .hosts import Hosts, add_host_options
 from .plan import Plan
@@ -30,7 +30,8 @@ TABLES: dict[str, Callable[[Plan], Table]] = {
     "tcp": throughput.over_tcp, "tcp-wall": lambda plan: wall_clock.measure(plan.over_tcp),
     "tcp-encrypted": throughput.over_tls,
     "failover": failover.counted, "failover-wall": failover.wall_clock,
-    "hung-disk": hung_disk.measure,
+    "hung-disk": hung_disk.measure, "limits": sharing.limits, "neighbours": sharing.neighbours,
+    "counting": sharing.counting, "volumes": volumes.measure,
     "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
 CHARTED = ("count", "hosts")
 

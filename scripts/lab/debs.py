@@ -13,7 +13,7 @@ from .packages import BACKPORTS, BOOKWORM, TRIXIE, Suite
 SOURCES = ("Documentation", "debian", "kernel", "packaging", "userspace")
 HOST_PACKAGES = """
     systemd-sysv udev dbus ifupdown iproute2 dkms openssl
-    e2fsprogs xfsprogs fdisk lvm2 mdadm python3-minimal
+    e2fsprogs xfsprogs fdisk lvm2 thin-provisioning-tools mdadm python3-minimal
 """.split()
 
 

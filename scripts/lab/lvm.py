@@ -21,10 +21,7 @@ def make_pool(guest: Machine, size_mib: int = 64) -> None:
         modprobe dm-thin-pool
         vgcreate --metadatasize 8M {GROUP} {device}
         lvcreate --thin --size {size_mib}M --poolmetadatasize 16M --poolmetadataspare n {POOL}""")
-    guest.defer(f"""
-        dmsetup ls --target thin | awk '/^vg--0/ {{ print $1 }}' | xargs -r dmsetup remove --retry
-        vgchange --activate n {GROUP}
-        rm -rf /dev/{GROUP}""")
+    guest.defer(f"dmsetup remove_all; rm -rf /dev/{GROUP}; [[ ! -e /dev/mapper/vg--0-thin_tdata ]]")
 
 
 def logical_volumes(guest: Machine) -> list[str]:

@@ -26,18 +26,21 @@ def table_of_calls(reads_keys):
     """Every type under every call of a holder, a registrant and a stranger, and then a ramble."""
     look = ["all rights", *(["2 state"] if reads_keys else [])]
     reset = [f"0 register 0 1 {IGNORE_KEY}", "0 clear 1"]
-    calls = []  # None aborts its own key, at which LIO deadlocks.
+    calls = []
     for kind in range(1, 7):
         for index, key in enumerate((1, 2, 3)):
-            for call in (f"reserve {key} {kind}", f"reserve {key} {kind % 6 + 1}",
-                         f"release {key} {kind}", f"release {key} {kind % 6 + 1}",
-                         f"register {key} 0", f"register {key} 9", f"clear {key}",
-                         f"preempt {key} 1 {kind % 6 + 1}", f"abort {key} {key % 2 + 1} {kind}",
-                         f"preempt {key} 0 {kind}", f"preempt {key} 7 {kind}"):
+            # LIO uses freed memory after the others, so only the unit tests have those.
+            victims = [(0, 1, 2, 7), (0, 1, 7), (1, 7)] if kind < 5 else [(0, 2, 7), (7,), (2, 7)]
+            for call in (*(f"{name} {key} {other}" for name in ("reserve", "release")
+                           for other in (kind, kind % 6 + 1)),
+                         *(f"preempt {key} {victim} {kind % 6 + 1}" for victim in victims[index]),
+                         f"abort {key} {1 if kind < 5 else 7} {kind}", f"register {key} 0",
+                         f"register {key} 9", f"clear {key}"):
                 calls += [*reset, *BOTH_REGISTER, f"0 reserve 1 {kind}", f"{index} {call}", *look]
+    calls += reset
     ramble = random.Random(1)
     for _ in range(300):
-        index, kind = ramble.randrange(3), ramble.randrange(1, 7)
+        index, kind = ramble.randrange(3), ramble.randrange(1, 5)
         key, other = index + 1, ramble.choice([0, *{1, 2, 3} - {index + 1}])
         calls += [f"{index} " + ramble.choice([
             f"register 0 {key}", f"register 0 {key} {IGNORE_KEY}", f"register {key} 0",
@@ -52,8 +55,11 @@ def test_a_table_of_calls_has_the_results_that_lio_gives(lab, restart, clients):
     restart(shared=True)
     calls = table_of_calls(reads_keys=lab.config.kernel == "newest")
     ours = results_of(lab.client, devices_of(clients, "abc"), *calls)
-    theirs = results_of(lab.client, lio_disks(lab.client, 3), *calls)
-    open("/tmp/lio.txt", "w").write("".join(f"{c} | {o} | {t}{' <<<' if o != t else ''}\n" for c, o, t in zip(calls, ours, theirs)))
+    # tcm_loop deadlocks on an abort. With nothing in flight, it is the same as a preempt.
+    theirs = results_of(lab.client, lio_disks(lab.client, 3),
+                        *(call.replace("abort", "preempt") for call in calls))
+    # SCSI asks for a conflict where LIO tells a stranger that it is not ready.
+    theirs = ["conflict" if result == "io-error" else result for result in theirs]
     assert [(calls[max(0, at - 3):at + 1], ours[at], theirs[at]) for at in range(len(calls))
             if ours[at] != theirs[at]] == []
     assert {"ok", "conflict", "EINVAL", "rw r- r-", "rw rw --"} <= set(ours)

@@ -16,7 +16,7 @@ from array import array
 CHANGES = {"register": (200, "QQI4x"), "reserve": (201, "QII"), "release": (202, "QII"),
            "preempt": (203, "QQII"), "abort": (204, "QQII"), "clear": (205, "QI4x")}
 READ_KEYS, READ_RESERVATION = 0xc01070ce, 0x801070cf
-STATUSES = {0: "ok", 0x18: "conflict", 0x10000: "path-failed"}
+STATUSES = {0: "ok", 2: "io-error", 0x18: "conflict", 0x10000: "path-failed"}
 BLOCK = mmap.mmap(-1, 4096)
 
 

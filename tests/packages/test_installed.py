@@ -26,7 +26,7 @@ METRICS = "/var/lib/prometheus/node-exporter/ibtrs.prom"
 
 @pytest.fixture(scope="module", params=each_debian("installed"))
 def cluster(request):
-    with Cluster(request.param, Host("server", OLDER, [0, 1], nvme_mib=[320, 16, 16]),
+    with Cluster(request.param, Host("server", OLDER, [0, 1], nvme_mib=[320, 16, 16, 128]),
                  Host("client", NEWER, [0, 1])) as cluster:
         follow(cluster, "Soft-RoCE")
         follow(cluster, "The first disk")
@@ -181,6 +181,30 @@ def test_an_encrypted_disk_returns_after_both_hosts_have_rebooted(cluster, clien
     server.run(f"ibtrsctl export remove secret --force; {SAVE}")
 
 
+def test_volumes_return_after_a_loss_of_power_and_udev_leaves_them_alone(cluster, client, server):
+    follow(cluster, "Volumes")
+    disk = ibnbd.Client(client).disk("vm1", "store")
+    client.run(f"mkfs.ext4 -q -L inner {disk.device} 16M; sync {disk.device}")
+    server.run("ibtrsctl volume snapshot vm1 formatted; ibtrsctl volume clone formatted vm2")
+    server.run("udevadm settle")
+    assert not server.exists("/dev/disk/by-label/inner")
+    client.run("sync")
+    server.run("ibtrsctl volume remove vm2")
+    cluster.kill(server)
+    cluster.boot(server)
+    client.run("ibtrsctl wait device store/vm1 --timeout 300")
+    assert_booted_well(server)
+    assert (client.run(f"e2label {disk.device}"), disk.size) == ("inner", 40 << 30)
+    assert Ibtrsctl(server)("export list vm1")["exports"][0]["max_iops"] == 5000
+    assert not server.exists("/dev/disk/by-label/inner")
+
+    client.run("ibtrsctl unmap store/vm1")
+    server.run("ibtrsctl volume rollback vm1 formatted; systemctl restart ibtrs; udevadm settle")
+    assert not server.exists("/dev/disk/by-label/inner")
+    for name in ("vm1", "formatted"):
+        server.run(f"ibtrsctl volume remove {name}")
+
+
 def test_a_dead_server_hangs_no_shutdown_and_no_boot(cluster, client, server, files):
     files.add()
     client.run(f"sync -f {MOUNT}; ibtrsctl device set store/vol0 --no-path-timeout-s=-1")
@@ -259,6 +283,7 @@ def test_an_upgrade_and_a_restart_disturb_nothing(cluster, client, files):
 
 
 def test_purging_the_tools_leaves_a_running_host_clean(cluster, client, server):
+    server.run("ibtrsctl volume remove vm1-monday")
     for guest in (client, server):
         guest.run("dpkg --purge ibtrs-tools")
         assert guest.run("""

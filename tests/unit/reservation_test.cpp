@@ -70,6 +70,24 @@ TEST(Reservations, KeepAHolderAndBarWhoeverIsPreempted) {
     EXPECT_GT(takeovers, 0);
 }
 
+TEST(Reservations, OfAllRegistrantsOutlastTheFirstAndGoToWhoeverPreemptsAll) {
+    ibnbd_reservations all{};
+    const auto apply = [&](__u64 host, const ibnbd_pr_change &change) {
+        EXPECT_EQ(ibnbd_pr_apply(&all, host, &change), 0);
+    };
+    for (__u64 host = 1; host <= 3; ++host) {
+        apply(host, {IBNBD_PR_REGISTER, 0, 0, host});
+    }
+    apply(1, {IBNBD_PR_RESERVE, IBNBD_PR_WRITE_EXCLUSIVE_ALL_REGS, 1, 0});
+    apply(2, {IBNBD_PR_PREEMPT, IBNBD_PR_EXCLUSIVE_ACCESS, 2, 1});
+    EXPECT_EQ(ibnbd_pr_rights_of(&all, 1), IBNBD_MAY_READ);
+    EXPECT_TRUE(ibnbd_pr_holds(&all, 3));
+    apply(3, {IBNBD_PR_PREEMPT, IBNBD_PR_EXCLUSIVE_ACCESS, 3, 0});
+    EXPECT_EQ(all.count, 1);
+    EXPECT_EQ(all.holder, 3);
+    EXPECT_EQ(ibnbd_pr_rights_of(&all, 2), IBNBD_MAY_NOTHING);
+}
+
 TEST(Reservations, TakeAsManyRegistrantsAsARecordHolds) {
     ibnbd_reservations all{};
     const ibnbd_pr_change registration{IBNBD_PR_REGISTER, 0, 0, 7};

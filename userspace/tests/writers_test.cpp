@@ -66,7 +66,7 @@ TEST_F(Writers, AreRecordedInAFileThatOutlivesTheExport) {
     text("export add a /dev/vdb --allow any");
     EXPECT_EQ(tree.get("state/a.record"), "generation");
     text("export add b /dev/vdc --allow any --access ro");
-    EXPECT_FALSE(tree.has("state/b.record"));
+    EXPECT_TRUE(tree.has("state/b.record")); // it may be made writable later
 }
 
 TEST_F(Writers, ReviveAFailedDiskOnlyAfterBeingToldWhatMayBeLost) {

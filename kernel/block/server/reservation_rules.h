@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What a change does to an export's persistent reservations, and what they let a host do. The rules
- * are SCSI's, with a host in place of an initiator port. This file is pure, and also compiles in
- * user space.
+ * are SCSI's as LIO has them, with a host in place of an initiator port. This file is pure, and
+ * also compiles in user space.
  */
 #ifndef IBNBD_RESERVATION_RULES_H
 #define IBNBD_RESERVATION_RULES_H
@@ -122,7 +122,7 @@ static inline int ibnbd_pr_release(struct ibnbd_reservations *all, __u64 host, _
 	if (!ibnbd_pr_holds(all, host))
 		return 0;
 	if (all->type != type)
-		return -EINVAL;
+		return IBNBD_PR_CONFLICT;
 	ibnbd_pr_grant(all, 0, IBNBD_PR_NONE);
 	return 0;
 }
