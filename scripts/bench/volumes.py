@@ -12,12 +12,13 @@ from .results import Table
 
 COUNTS = (10, 1000)
 STEP_LIMIT_S = 3600
+POOL_DEVICE = GROUP.replace("-", "--") + "-thin-tpool"
 FOLDER = "/etc/ibtrs/volumes"
 THIN_VOLUME = """{name} {{
     id = "{id}" status = ["READ", "WRITE", "VISIBLE"] flags = ["ACTIVATION_SKIP"] tags = ["{name}"]
     segment_count = 1
     segment1 {{
-        start_extent = 0 extent_count = 4 type = "thin" thin_pool = "thin" transaction_id = 1
+        start_extent = 0 extent_count = 4 type = "thin" thin_pool = "thin" transaction_id = 0
         device_id = {number}
     }}
 }}
@@ -25,7 +26,7 @@ THIN_VOLUME = """{name} {{
 
 
 def measure(plan: Plan) -> Table:
-    table = Table("Counted milliseconds, with so many volumes", higher_is_better=False)
+    table = Table("Counted milliseconds of CPU, with so many volumes", higher_is_better=False)
     with plan.lab("loopback", count=True) as lab:
         for count in COUNTS:
             lvm.make_pool(lab.server)
@@ -44,30 +45,27 @@ def _fill(lab: Lab, count: int) -> None:
     metadata = guest.run(f"vgcfgbackup --file /tmp/group {GROUP} >/dev/null; cat /tmp/group")
     file = json.loads(guest.read(f"{FOLDER}/first.json"))
     group_id = file["export"]["disk_id"][:-32]
-    volumes, messages = "", ""
+    volumes = ""
     for number in range(2, count + 1):
         name, own_id = f"vm{number}", f"{number:032}"
         volumes += THIN_VOLUME.format(name=name, id=own_id, number=number)
-        messages += f'message{number} {{ create = "{name}" }}\n'
         file["id"] = file["tag"] = name
         file["export"] |= {"name": name, "device": f"/dev/{GROUP}/{name}",
                            "disk_id": group_id + own_id}
         guest.write(f"{FOLDER}/{name}.json", json.dumps(file, indent=2))
-    guest.write("/tmp/group", metadata.replace("first {", volumes + "first {")
-                .replace("transaction_id = 1\n", "transaction_id = 2\n")
-                .replace("zero_new_blocks = 1\n", "zero_new_blocks = 1\n" + messages))
+    guest.write("/tmp/group", metadata.replace("first {", volumes + "first {"))
     guest.run(f"""
         rmmod ibnbd_server
+        seq 2 {count} | xargs -n 1 dmsetup message {POOL_DEVICE} 0 create_thin
         vgchange --activate n {GROUP}
-        vgcfgrestore --force --yes --file /tmp/group {GROUP}
-        lvchange --activate y {POOL}""", timeout=STEP_LIMIT_S)
+        vgcfgrestore --force --yes --file /tmp/group {GROUP}""", timeout=STEP_LIMIT_S)
 
 
 def _measure(table: Table, lab: Lab, column: str, repeats: int) -> None:
     def add(row: str, command: str) -> None:
-        seconds = lab.server.run(f"TIMEFORMAT=%R; {{ time {command} >/dev/null 2>&3; }} 3>&2 2>&1",
-                                 timeout=STEP_LIMIT_S)
-        table.add(row, column, 1000 * float(seconds))
+        # Not the time that passes, which includes waits for the host's files.
+        times = lab.server.start(f"TIMEFORMAT='%U %S'; time {command}").wait(timeout=STEP_LIMIT_S)
+        table.add(row, column, 1000 * sum(map(float, times.stderr.split()[-2:])))
 
     add("volume start, for all", "ibtrsctl volume start")
     for repeat in range(repeats):

@@ -61,4 +61,4 @@ def test_the_same_command_finishes_it(lab, ctl, create, name):
         if not killed:
             break
         ctl(f"volume {undo}")
-    assert point > 4
+    assert point > 2

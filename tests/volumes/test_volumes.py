@@ -126,6 +126,8 @@ def test_what_is_not_its_own_is_never_touched(lab, ctl, create, backing):
     lab.server.run(f"lvcreate --thin -V 16M -n theirs {POOL}")
     ctl(f"export add plain {backing} --allow any")
     assert "is not its own" in ctl.error(make % "theirs", "exists")
+    lab.server.run(f"lvchange -an {GROUP}/theirs")
+    assert "already exists" in ctl.error(make % "theirs", "exists")
     assert "is no volume" in ctl.error(make % "plain", "exists")
     assert "is no volume" in ctl.error("volume remove plain", "invalid")
     assert "nothing was removed" in lab.server.attempt("ibtrsctl volume remove theirs").stderr

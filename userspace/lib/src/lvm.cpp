@@ -56,6 +56,18 @@ std::string content_of(const Descriptor &file) {
     return read_file(fmt::format("/proc/self/fd/{}", file.get()), most_output_bytes);
 }
 
+Failure failure_of_lvm(int status, const std::string &said) {
+    for (const auto &[words, failure] : {std::pair{"not found", Failure::not_found},
+                                         {"already exists", Failure::exists},
+                                         {" in use", Failure::busy}}) {
+        if (said.find(words) != std::string::npos) {
+            return failure;
+        }
+    }
+    return WIFEXITED(status) && WEXITSTATUS(status) == invalid_parameter_status ? Failure::invalid
+                                                                                : Failure::failed;
+}
+
 Error refusal_by_lvm(const std::string &object, const std::string &command, int status,
                      const std::string &complaints) {
     auto lines = split(complaints, "\n");
@@ -64,14 +76,8 @@ Error refusal_by_lvm(const std::string &object, const std::string &command, int 
                line.starts_with("File descriptor");
     });
     const std::string said = printable(fmt::to_string(fmt::join(lines, " ")));
-    const auto says = [&](const char *words) { return said.find(words) != std::string::npos; };
-    const bool is_invalid = WIFEXITED(status) && WEXITSTATUS(status) == invalid_parameter_status;
     return {
-        says("not found") ? Failure::not_found
-        : says(" in use") ? Failure::busy
-        : is_invalid      ? Failure::invalid
-                          : Failure::failed,
-        object,
+        failure_of_lvm(status, said), object,
         fmt::format("was refused by {}: {}", command, said.empty() ? "it gave no reason" : said),
         "Mend that, and repeat the command. See what LVM has: lvs"};
 }

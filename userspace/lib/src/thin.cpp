@@ -20,12 +20,12 @@ Arena new_arena() {
 /// The one target of a thin pool or volume.
 struct DmTarget {
     std::uint64_t bytes = 0;
-    std::string status;
+    std::string status; ///< or its line of the table
 };
 
 std::optional<DmTarget> target_of(const Arena &arena, const LvmName &name, const char *layer,
-                                  std::string_view wanted_type) {
-    const DmTask task = new_dm_task(DM_DEVICE_STATUS);
+                                  std::string_view wanted_type, int question = DM_DEVICE_STATUS) {
+    const DmTask task = new_dm_task(question);
     const char *mapper_name =
         dm_build_dm_name(arena.get(), name.group.c_str(), name.volume.c_str(), layer);
     // Without a flush, which would commit the pool's metadata, and wait for a disk that hangs.
@@ -74,6 +74,12 @@ Pool examine_pool(const std::string &name) {
             status->used_data_blocks * block_bytes,
             status->total_metadata_blocks * metadata_block_bytes,
             status->used_metadata_blocks * metadata_block_bytes};
+}
+
+bool is_known_to_zero_and_discard(const LvmName &pool) {
+    const auto target = target_of(new_arena(), pool, "tpool", "thin-pool", DM_DEVICE_TABLE);
+    return target && target->status.find("skip_block_zeroing") == std::string::npos &&
+           target->status.find("ignore_discard") == std::string::npos;
 }
 
 std::optional<ThinUsage> examine_thin_volume(const LvmName &name) {

@@ -14,6 +14,8 @@ struct ThinUsage {
 };
 
 Pool examine_pool(const std::string &name);
+/// False too if the pool is not active.
+bool is_known_to_zero_and_discard(const LvmName &pool);
 /// Empty unless it is active, and the caller is root.
 std::optional<ThinUsage> examine_thin_volume(const LvmName &name);
 /// From the device mapper's name for a logical volume.

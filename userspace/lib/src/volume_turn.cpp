@@ -124,10 +124,8 @@ void VolumeTurn::discard(const VolumeFile &file, const std::string &tag) {
     }
 }
 
-void VolumeTurn::make(VolumeFile &file) {
-    if (!tagged(file, file.tag)) {
-        create(file);
-    }
+/// Once its logical volume exists.
+void VolumeTurn::complete(VolumeFile &file) {
     if (file.replaced_tag) {
         discard(file, *file.replaced_tag);
         if (const auto made = tagged(file, file.tag); made && made->name != file.name()) {
@@ -182,7 +180,10 @@ void VolumeTurn::finish(VolumeFile file) {
     // First, since udev asks whose a new disk is only while the server is loaded.
     start_server_for(control_, file);
     if (file.pending) {
-        make(file);
+        if (!tagged(file, file.tag)) {
+            create(file);
+        }
+        complete(file);
     }
     start(file);
 }
@@ -211,9 +212,10 @@ void VolumeTurn::begin(const VolumeFile &wanted, const std::optional<VolumeFile>
     }
 }
 
-void VolumeTurn::add(const VolumeFile &wanted) {
+void VolumeTurn::add(VolumeFile wanted) {
     begin(wanted, std::nullopt);
-    finish(wanted);
+    complete(wanted);
+    start(wanted);
 }
 
 void VolumeTurn::replace(const VolumeFile &present, const VolumeFile &wanted, Force force) {

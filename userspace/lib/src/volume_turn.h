@@ -19,7 +19,7 @@ public:
 
     /// These two write `wanted` and carry it out. If its first step is refused, nothing has
     /// changed.
-    void add(const VolumeFile &wanted);
+    void add(VolumeFile wanted);
     /// For a rollback or a removal, which end the logical volume that `present` has.
     void replace(const VolumeFile &present, const VolumeFile &wanted, Force force);
     /// Does what is pending, and exports the volume unless that was its removal.
@@ -35,7 +35,7 @@ private:
     void begin(const VolumeFile &wanted, const std::optional<VolumeFile> &present);
     std::optional<LogicalVolume> disposable(const VolumeFile &file, const std::string &tag);
     void discard(const VolumeFile &file, const std::string &tag);
-    void make(VolumeFile &file);
+    void complete(VolumeFile &file);
     void remove(const VolumeFile &file);
     void start(VolumeFile &file);
     bool is_active(const VolumeFile &file) const;

@@ -2,10 +2,12 @@
 #include "ibtrs/volumes.h"
 
 #include "export_plan.h"
+#include "ibtrs/exports.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/saving.h"
 #include "ibtrs/sysfs.h"
 #include "layout.h"
+#include "thin.h"
 #include "volume_turn.h"
 
 #include <fmt/format.h>
@@ -57,6 +59,10 @@ void finish_copies_of(const System &system, VolumeTurn &turn, const VolumeFile &
 }
 
 void check_pool(VolumeTurn &turn, const VolumeFile &file) {
+    // Asking LVM would double the cost of a new volume.
+    if (is_known_to_zero_and_discard(file.pool)) {
+        return;
+    }
     const auto &all = turn.group_of(file);
     const auto pool = std::ranges::find(all, file.pool.volume, &LogicalVolume::name);
     const std::string name = file.pool.text();
@@ -77,7 +83,8 @@ void check_pool(VolumeTurn &turn, const VolumeFile &file) {
     }
 }
 
-void check_name_is_free(const System &system, VolumeTurn &turn, const VolumeFile &file) {
+/// LVM itself refuses the name of a logical volume that is not active.
+void check_name_is_free(const System &system, const VolumeFile &file) {
     const auto taken = [&](const std::string &by, const char *next_step) {
         return Error(Failure::exists, file.object(), "would have the name of " + by, next_step);
     };
@@ -88,7 +95,7 @@ void check_name_is_free(const System &system, VolumeTurn &turn, const VolumeFile
         throw taken("an export that is saved in " + system.config_file,
                     "Choose another name, or save the configuration without that export.");
     }
-    if (std::ranges::count(turn.group_of(file), file.name(), &LogicalVolume::name) > 0) {
+    if (disk_at(system, file.spec.device)) {
         throw taken(fmt::format("the logical volume {}, which is not its own", file.place().text()),
                     "Choose another name. To serve that one: ibtrsctl export add");
     }
@@ -129,11 +136,11 @@ void make_volume(const Control &control, VolumeTurn &turn, VolumeFile file,
     file.spec.device = "/dev/" + file.place().text();
     rules(file.spec);
     check_pool(turn, file);
-    check_name_is_free(system, turn, file);
+    check_name_is_free(system, file);
     control.start_server(std::nullopt);
     file.listen_port = Reader(system.root).listen_port();
     file.tcp_port = Reader(system.root).tcp_port();
-    turn.add(file);
+    turn.add(std::move(file));
 }
 
 void copy_volume(const Control &control, std::string_view origin, std::string_view name,
