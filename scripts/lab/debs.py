@@ -12,7 +12,7 @@ from .packages import BACKPORTS, BOOKWORM, TRIXIE, Suite
 
 SOURCES = ("Documentation", "debian", "kernel", "packaging", "userspace")
 HOST_PACKAGES = """
-    systemd-sysv udev dbus ifupdown iproute2 dkms openssl
+    systemd-sysv udev dbus ifupdown iproute2 dkms openssl libsodium23
     e2fsprogs xfsprogs fdisk lvm2 thin-provisioning-tools mdadm python3-minimal
 """.split()
 

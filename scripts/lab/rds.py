@@ -74,10 +74,6 @@ class Service(Folder):
     def allowed(self) -> str:
         return self.parameters.read("allow")
 
-    def counters(self) -> dict[str, int]:
-        lines = map(str.split, self.read("counters").splitlines())
-        return {name: int(value) for name, value in lines}
-
     def peer(self, local: str, peer: str) -> Peer:
         return Peer(self.guest, f"{self.folder}/peers/ip:{local}@ip:{peer}")
 

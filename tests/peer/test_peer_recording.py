@@ -12,22 +12,12 @@ from support.mainline import on_each_kernel
 from support.paths import disconnect_all, reconnect_all
 from support.peer import Connection, Part
 from support.peer_client import CANCEL, ON_STANDBY, PING, Request, Session, query, read, write
-from support.peer_recordings import Sample, assert_recorded
+from support.peer_recordings import RECORDS, Sample, assert_recorded, bare
 from support.peer_server import Server
 from support.special_disks import stallable
 
-RECORDS = ("hello", "welcome", "timers", "goodbye", "request", "reply", "message", "report")
 ADDED = ("host_id", "boot", "caller_flags", "health_flags", "cause", "reason")
 CACHED_AND_OURS = 4 | 16
-NOT_DECODED = {"connection", "bytes", "invalidated", "held", "payload", "zero", "magic", "features",
-               "reserved", "records_size", "header_size", "block", "mark", "signature", "version"}
-
-
-def bare(kind, event):
-    fields = event.fields
-    if kind in (*RECORDS, "connect") and kind not in ("request", "reply", "report"):
-        del fields["flags"]
-    return Part(kind, **{name: fields[name] for name in fields if name not in NOT_DECODED})
 
 
 def with_addition(part):

@@ -11,6 +11,9 @@ FOLDER = host.REPOSITORY / "tests/recorded"
 FRESH_FOLDER = host.REPOSITORY / "build/recorded"
 SHAPING = ("operation", "flags", "verdict", "status", "signal", "errno", "write", "invalidate",
            "renews_keys", "first", "type")
+RECORDS = ("hello", "welcome", "timers", "goodbye", "request", "reply", "message", "report")
+NOT_DECODED = {"connection", "bytes", "invalidated", "held", "payload", "zero", "magic", "features",
+               "reserved", "records_size", "header_size", "block", "mark", "signature", "version"}
 
 
 class Sample(NamedTuple):
@@ -21,6 +24,13 @@ class Sample(NamedTuple):
     @property
     def meaning(self):
         return [(part.kind, part.fields) for part in self.parts]
+
+
+def bare(kind, event):
+    fields = event.fields
+    if kind in (*RECORDS, "connect") and kind not in ("request", "reply", "report"):
+        del fields["flags"]
+    return Part(kind, **{name: fields[name] for name in fields if name not in NOT_DECODED})
 
 
 def parse(text):

@@ -33,7 +33,7 @@ def offer(owner, *users, size, start=0):
 
 def wait_no_page_pinned(guest):
     def balanced():
-        counters = rds.Service(guest).counters()
+        counters = rds.Service(guest).counters("counters")
         return counters["pages_pinned"] == counters["pages_unpinned"]
 
     def kernel_agrees():

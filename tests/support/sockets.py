@@ -66,7 +66,7 @@ class Host:
         return Program(self.guest, **{"me": self.address, "other": self.other, **values})
 
     def counter(self, name):
-        return self.service.counters()[name]
+        return self.service.counters("counters")[name]
 
     def add_path(self, link):
         self.service.add_path(self.address, self.other, link)

@@ -63,7 +63,7 @@ def test_a_sessions_only_disk_is_mapped_anew_past_a_missing_export(ctl, disk):
     config["exports"][0]["access"] = "ro"
     config["sessions"][0]["devices"] = [{"export": "missing"}, {"export": "disk", "access": "ro"}]
     assert apply(ctl, config, status=NOT_FOUND) == [
-        "done unmap", "done remove_export", "done add_export", "failed map", "done map"]
+        "done unmap", "done set_export", "failed map", "done map"]
     assert disk.read("access") == "ro"
 
 

@@ -66,7 +66,7 @@ def test_two_commands_lead_from_no_modules_to_pings_over_two_paths(lab, ctl, ser
     assert (added["local_addr"], added["paths"]) == (f"ip:{first.client.ipv4}", [second.path])
 
     pings = ctl.unprivileged()(f"rds ping {peer} --count 3 --interval 0 --timeout 60")
-    assert pings["answered"] == service.counters()["send_pong"] == 3
+    assert pings["answered"] == service.counters("counters")["send_pong"] == 3
     assert 0 < pings["min_us"] == min(pings["rtts_us"])
     session = session_of(ctl, peer)
     assert [path["spec"] for path in session["paths"]] == [first.path, second.path]

@@ -76,6 +76,8 @@ def test_each_setting_takes_exactly_the_tables_values(lab, disk, table, live):
     for file, schema in sorted(settings.items()):
         if "enum" in schema:
             good, bad = schema["enum"], ["other"]
+        elif schema["type"] == "boolean":
+            good, bad = [1, 0], [2, "other"]
         else:
             least, most = schema["minimum"], schema.get("maximum")
             most = int(disk.session.read("queue_depth")) if most is None else most

@@ -69,7 +69,7 @@ def test_only_root_may_write_and_only_where_it_means_something(lab, disk):
     writable = {name for mode, name in modes if int(mode, 8) & 0o200}
     assert not writable & {"state", "detail", "protocol", "queue_depth", "max_io_size", "name",
                            "peer_hostname", "src_addr", "dst_addr", "hca_name", "hca_port",
-                           "rtt_us", "device", "access", "shared", "size", "wwid", "sessions"}
+                           "rtt_us", "device", "size", "wwid", "sessions"}
 
 
 def test_numbers_are_held_to_their_ranges(disk):
