@@ -79,7 +79,7 @@ int ibnbd_export_set_access(struct ibnbd_export *export, bool writable)
 	return err;
 }
 
-/* The next after @open, or the first if that is NULL. One that is revoked counts until it drains. */
+/* The next after @open, or the first if that is NULL. A revoked one counts until it drains. */
 static struct ibnbd_srv_open *writer_after(struct ibnbd_export *export, struct ibnbd_srv_open *open)
 {
 	open = list_prepare_entry(open, &export->opens, entry);

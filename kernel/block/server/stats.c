@@ -73,15 +73,25 @@ bool ibnbd_stats_has_writes(const struct ibnbd_srv_open *open)
 	return writes;
 }
 
-#define TOTAL(stats, member) ((stats).kinds[IBNBD_READS].member +	\
-			      (stats).kinds[IBNBD_WRITES].member +	\
-			      (stats).kinds[IBNBD_DISCARDS].member +	\
-			      (stats).kinds[IBNBD_FLUSHES].member)
+static u64 time_in_disk(const struct ibnbd_stats *stats)
+{
+	unsigned int kind;
+	u64 ns = 0;
+
+	for (kind = 0; kind < IBNBD_NR_IO_KINDS; kind++)
+		ns += stats->kinds[kind].ns;
+	return ns;
+}
 
 /* A request may begin on a CPU that has been read, and end on one that has not. */
 static int in_flight(const struct ibnbd_stats *stats)
 {
-	return max_t(int, TOTAL(*stats, in_flight), 0);
+	unsigned int kind;
+	int sum = 0;
+
+	for (kind = 0; kind < IBNBD_NR_IO_KINDS; kind++)
+		sum += stats->kinds[kind].in_flight;
+	return max(sum, 0);
 }
 
 static int show_buckets(const u64 *buckets, const char *name, char *buf, int at)
@@ -128,7 +138,7 @@ static noinline_for_stack void format_client(const struct ibnbd_srv_open *open, 
 			   open->session, sum.kinds[IBNBD_READS].done, sum.kinds[IBNBD_READS].bytes,
 			   sum.kinds[IBNBD_WRITES].done, sum.kinds[IBNBD_WRITES].bytes,
 			   sum.kinds[IBNBD_DISCARDS].done + sum.kinds[IBNBD_FLUSHES].done,
-			   sum.errors, TOTAL(sum, ns), in_flight(&sum),
+			   sum.errors, time_in_disk(&sum), in_flight(&sum),
 			   READ_ONCE(open->backlog.length));
 	memset(line + length, ' ', CLIENT_LINE_SIZE - length);
 	line[CLIENT_LINE_SIZE - 1] = '\n';
