@@ -189,10 +189,10 @@ class NvmeOverTls(Nvme):
     connect_options = f",hostnqn={HOST_NQN},hostid=00000000-0000-4000-8000-000000000001,tls"
 
     def serve(self, backing: str, routes: list[Route]) -> None:
-        guest, root = self.rig.server, packages.TRIXIE.root("tls", ["ktls-utils", "nvme-cli"])
+        guest = self.rig.server
+        root = packages.TRIXIE.root("tls", ["base-files", "ktls-utils", "nvme-cli"])
         inside = f"chroot /run/host{root}"
         for folder in ("proc", "sys"):
-            (root / folder).mkdir(exist_ok=True)
             guest.run(f"mount --bind /{folder} /run/host{root}/{folder}")
             guest.defer(f"umount /run/host{root}/{folder}")
         (root / "bench.conf").write_text("[authenticate]\nkeyrings=.nvme\n")
