@@ -177,7 +177,7 @@ def test_an_encrypted_disk_returns_after_both_hosts_have_rebooted(cluster, clien
     disk = ibnbd.Client(client).disk("secret", "vault")
     assert disk.session.read("protect") == "encrypt" and len(disk.session.paths()) == 2
     blockio.assert_works(disk, rng)
-    client.run(f"ibtrsctl unmap vault/secret; {SAVE}")
+    client.run(f"udevadm settle; ibtrsctl unmap vault/secret; {SAVE}")
     server.run(f"ibtrsctl export remove secret --force; {SAVE}")
 
 
@@ -198,7 +198,7 @@ def test_volumes_return_after_a_loss_of_power_and_udev_leaves_them_alone(cluster
     assert Ibtrsctl(server)("export list vm1")["exports"][0]["max_iops"] == 5000
     assert not server.exists("/dev/disk/by-label/inner")
 
-    client.run("ibtrsctl unmap store/vm1")
+    client.run("udevadm settle; ibtrsctl unmap store/vm1")
     server.run("ibtrsctl volume rollback vm1 formatted; systemctl restart ibtrs; udevadm settle")
     assert not server.exists("/dev/disk/by-label/inner")
     for name in ("vm1", "formatted"):
@@ -236,8 +236,10 @@ def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
     assert_promtool_accepts(metrics)
     rules = client.read("/usr/share/ibtrs/alerts.yml")
     metrics += Ibtrsctl(cluster["server"]).text("metrics")
-    of_rds = {"ibtrs_rds_peer_state", "ibtrs_rds_statistics_total"}  # it has no peer here
-    assert metrics_lacking(rules, metrics) <= of_rds
+    # These hosts have no RDS peer and no volume.
+    assert metrics_lacking(rules, metrics) <= {
+        "ibtrs_rds_peer_state", "ibtrs_rds_statistics_total", "ibnbd_pool_size_bytes",
+        "ibnbd_pool_used_bytes"}
 
 
 def test_an_export_follows_a_disk_that_is_pulled_and_put_back(client, server, files):

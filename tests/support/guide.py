@@ -15,6 +15,11 @@ def sections():
     return {heading: COMMAND.findall(text) for heading, text in zip(parts[::2], parts[1::2])}
 
 
+def namespace(guest, number):
+    """After a reboot, a namespace may have another's name."""
+    return "/dev/" + guest.run(f"grep -lx {number} /sys/block/nvme0n*/nsid").split("/")[3]
+
+
 def follow(cluster, heading, after_each=lambda: None):
     """Returns what each command printed. SERVER_KEY and the like stand for those hosts' keys."""
     commands = sections()[heading]
@@ -23,6 +28,8 @@ def follow(cluster, heading, after_each=lambda: None):
     for name, command, shown in commands:
         command = re.sub(r"\b(CLIENT|SERVER)_KEY\b",
                          lambda found: cluster[found[1].lower()].run("ibtrsctl key show"), command)
+        command = re.sub(r"/dev/nvme0n(\d)\b",
+                         lambda found: namespace(cluster[name], found[1]), command)
         outputs.append(cluster[name].run(command))
         assert shown.strip() in ("", outputs[-1]), command
         after_each()

@@ -80,6 +80,20 @@ TEST_F(Changing, WhatIsInUseSaysWhoUsesIt) {
     EXPECT_FALSE(tree.has("block/ibnbd0"));
 }
 
+TEST_F(Changing, UnmapOutwaitsUdevsLookAtTheDisk) {
+    populate();
+    refusals["unmap 1"] = EBUSY;
+    adjust = [this](System &host) {
+        host.write = [this, write = host.write](const std::string &path, std::string_view value) {
+            const int error_number = write(path, value);
+            refusals.clear();
+            return error_number;
+        };
+    };
+    text("unmap store/vol0");
+    EXPECT_FALSE(tree.has("block/ibnbd0"));
+}
+
 TEST_F(Changing, TheLastWorkingPathNeedsForce) {
     populate();
     text("path disconnect store 192.0.2.1");

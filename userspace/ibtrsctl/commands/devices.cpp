@@ -170,7 +170,8 @@ Commands device_commands() {
          .run = run_map},
         {.name = "unmap",
          .summary = "Remove a mapped disk.",
-         .description = "Refuses while the disk is open.",
+         .description =
+             "Refuses if the disk stays open for a second, which lets udev finish with it.",
          .parameters = {required(device_parameter()),
                         flag("--force", "Even so. Its users' I/O fails.")},
          .example = "/dev/ibnbd0",

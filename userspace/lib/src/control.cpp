@@ -10,6 +10,7 @@
 #include "refusals.h"
 #include "removals.h"
 #include "settings.h"
+#include "waiting.h"
 
 #include <fmt/format.h>
 
@@ -339,8 +340,19 @@ void Control::revive(const Device &device, Force force) const {
 }
 
 void Control::unmap(const Device &device, Force force) const {
-    if (const Refusal refusal =
-            write(layout::device(device) + "/unmap", force == Force::yes ? "force" : "1")) {
+    const auto ask = [&] {
+        return write(layout::device(device) + "/unmap", force == Force::yes ? "force" : "1");
+    };
+    const auto is_closed = [&] {
+        const auto folder = Folder::open(system_.root + layout::device(device));
+        return folder && folder->read("openers") == "0";
+    };
+    Refusal refusal = ask();
+    // udev examines a disk for a moment whenever a writer has closed it.
+    if (refusal.error_number == EBUSY && wait_for(std::chrono::seconds(1), is_closed)) {
+        refusal = ask();
+    }
+    if (refusal) {
         throw refusal.error_number == EBUSY
             ? device_is_open(device)
             : explain_refusal("device " + device.name, "unmap", refusal);

@@ -3,6 +3,7 @@
 
 #include "ibtrs/disks.h"
 #include "ibtrs/error.h"
+#include "waiting.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,8 +13,6 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <chrono>
-#include <thread>
 
 namespace ibtrs {
 namespace {
@@ -34,13 +33,8 @@ Descriptor open_backing_file(const std::string &file, bool must_be_writable) {
 
 /// The loop device keeps the lock. An export that was just removed lets go a moment later.
 bool lock_patiently(const Descriptor &file) {
-    for (int tries = 0; tries < 20; ++tries) {
-        if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
-            return true;
-        }
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
-    return false;
+    return wait_for(std::chrono::seconds(1),
+                    [&] { return ::flock(file.get(), LOCK_EX | LOCK_NB) == 0; });
 }
 
 /// An inode's number is used again, but not together with its time of birth.

@@ -2,18 +2,12 @@
 #include "spare_path.h"
 
 #include "ibtrs/reader.h"
-
-#include <chrono>
-#include <thread>
+#include "waiting.h"
 
 namespace ibtrs {
 
 void wait_for_paths(const std::function<bool()> &settled) {
-    constexpr std::chrono::seconds new_path_patience(15);
-    const auto deadline = std::chrono::steady_clock::now() + new_path_patience;
-    while (!settled() && std::chrono::steady_clock::now() < deadline) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
+    wait_for(std::chrono::seconds(15), settled);
 }
 
 void wait_until_spare(const System &system, const ClientPath &path) {
