@@ -36,13 +36,18 @@ Parameter allow_key_option() {
     return keys_option("--allow-key", "The public keys that may use it, from an address that may.");
 }
 
+Parameter shared_option() {
+    return flag("--shared", "Let several sessions write at once.");
+}
+
+Parameter tcp_option() {
+    return flag("--tcp", "Offer it over TCP too, to the same addresses and keys.");
+}
+
 std::vector<Parameter> with_rules(std::vector<Parameter> first,
                                   const std::vector<Parameter> &last) {
-    first.insert(first.end(),
-                 {allow_option(), allow_key_option(),
-                  flag("--shared", "Let several sessions write at once."),
-                  flag("--rtrs", "Admit mainline RNBD clients too."),
-                  flag("--tcp", "Offer it over TCP too, to the same addresses and keys.")});
+    first.insert(first.end(), {allow_option(), allow_key_option(), shared_option(),
+                               flag("--rtrs", "Admit mainline RNBD clients too."), tcp_option()});
     for (const Attribute *setting : settings_of(Place::block_export)) {
         first.push_back(option_for(*setting));
     }

@@ -13,6 +13,8 @@ Parameter networks_option(const char *name, const char *help);
 Parameter keys_option(const char *name, const char *help);
 Parameter allow_option();
 Parameter allow_key_option();
+Parameter shared_option();
+Parameter tcp_option();
 
 std::vector<Parameter> with_rules(std::vector<Parameter> first,
                                   const std::vector<Parameter> &last = {});

@@ -12,9 +12,10 @@ namespace {
 
 using Rank = double (*)(const LoadRates &);
 
+constexpr auto sort_orders = std::to_array<Choice>({{"iops"}, {"bandwidth"}, {"time"}});
+
 Rank rank_of(const Arguments &given) {
-    static constexpr auto orders = std::to_array<Choice>({{"iops"}, {"bandwidth"}, {"time"}});
-    const std::string order = checked_value({{}, {}, {}, Type::choice, {}, {}, orders},
+    const std::string order = checked_value({{}, {}, {}, Type::choice, {}, {}, sort_orders},
                                             given.find("--sort").value_or("iops"), "--sort");
     if (order == "bandwidth") {
         return [](const LoadRates &load) { return load.read_bytes_per_s + load.write_bytes_per_s; };
@@ -43,7 +44,9 @@ Parameter sort_option() {
         option("--sort", "WORD",
                "What ranks exports and their clients: iops unless given, bandwidth, or "
                "time in the disk.");
-    sort.choices = {"iops", "bandwidth", "time"};
+    for (const auto &order : sort_orders) {
+        sort.choices.emplace_back(order.name);
+    }
     return sort;
 }
 

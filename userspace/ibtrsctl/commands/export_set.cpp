@@ -204,9 +204,9 @@ Command export_set_command() {
         allow_key_option(),
         keys_option("--allow-key-add", "Keys to add to the list."),
         keys_option("--allow-key-remove", "Keys to revoke. Without its last, it allows nobody."),
-        flag("--shared", "Let several sessions write at once."),
+        shared_option(),
         flag("--no-shared", "Stop that. The one writer that is left then holds the export."),
-        flag("--tcp", "Offer it over TCP too, to the same addresses and keys."),
+        tcp_option(),
         flag("--no-tcp", "Stop offering it over TCP.")};
     for (const Attribute *setting : settings_of(Place::block_export)) {
         parameters.push_back(option_for(*setting));
