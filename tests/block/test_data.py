@@ -69,6 +69,17 @@ def test_large_buffers_that_start_and_end_within_pages_move_only_their_own_bytes
     assert transport_totals(disk.session)["mapping_failures"] == 0
 
 
+@both_drivers
+def test_large_reads_may_overtake_a_write_whose_data_is_on_its_way(lab, attach, backing, seed):
+    """siw completes an RDMA WRITE when TCP has it, and so ahead of an earlier RDMA READ."""
+    link = lab.links[0]
+    disk = attach(backing, links=[link])
+    link.client.shape("delay 100ms")
+    report = fio.run(lab.client, disk.device, rw="randrw", rwmixread=95, bs="12k", size="6m",
+                     iodepth=64, iodepth_batch=64, cpus_allowed=0, randseed=seed, **fio.VERIFY)
+    assert report.writes > 16 and disk.session.path(link).rdma().failed_over == 0
+
+
 def test_the_last_sector_can_be_used(lab, disk, backing, rng):
     data = rng.randbytes(512)
     blockio.write(lab.client, disk.device, disk.size - 512, data)

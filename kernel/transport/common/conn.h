@@ -63,7 +63,7 @@ struct ibtrs_conn {
 	u32 pieces_posted;
 	unsigned int nr_deferred;	/* work that waits for the next send or push */
 
-	/* Written by the carrier, in the poll. All work completes in order. */
+	/* Written by the carrier, in the poll. Frames complete in order, but pieces need not. */
 	u32 frames_completed;
 	u32 pieces_completed;
 

@@ -16,6 +16,7 @@ struct ibtrs_rdma_chunk {
 	struct ib_cqe cqe;
 	struct ibtrs_conn *conn;
 	struct ibtrs_piece piece;
+	bool in_flight;
 	unsigned long started;
 	u32 size;
 	enum dma_data_direction direction;
@@ -31,6 +32,12 @@ struct ibtrs_rdma_chunk {
 static struct ibtrs_rdma_transfers *transfers_of(const struct ibtrs_conn *conn)
 {
 	return &ibtrs_rdma_conn(conn)->transfers;
+}
+
+/* Chunks are used in turn. This counts from the one that is next, and so from the oldest. */
+static struct ibtrs_rdma_chunk *chunk_after(const struct ibtrs_conn *conn, unsigned int n)
+{
+	return transfers_of(conn)->chunks[(conn->pieces_posted + n) % IBTRS_RDMA_CHUNKS];
 }
 
 static void end_chunk(struct ibtrs_rdma_chunk *chunk)
@@ -65,8 +72,9 @@ static void ibtrs_rdma_transferred(struct ib_cq *cq, struct ib_wc *wc)
 
 	adapt_window(ctx, chunk);
 	WRITE_ONCE(ctx->bytes_done, ctx->bytes_done + chunk->size);
+	WRITE_ONCE(conn->pieces_completed, conn->pieces_completed + 1);
 	/* The chunk may be filled again as soon as this is seen. */
-	smp_store_release(&conn->pieces_completed, conn->pieces_completed + 1);
+	smp_store_release(&chunk->in_flight, false);
 }
 
 /* After an error the link has failed, and the chunks must still be freed. */
@@ -114,11 +122,13 @@ int ibtrs_rdma_transfers_init(struct ibtrs_conn *conn)
 /* The link must be fenced. */
 void ibtrs_rdma_transfers_unmap(struct ibtrs_conn *conn)
 {
-	u32 n;
+	unsigned int i;
 
-	for (n = conn->pieces_completed; n != conn->pieces_posted; n++) {
-		struct ibtrs_rdma_chunk *chunk = transfers_of(conn)->chunks[n % IBTRS_RDMA_CHUNKS];
+	for (i = 0; i < IBTRS_RDMA_CHUNKS; i++) {
+		struct ibtrs_rdma_chunk *chunk = chunk_after(conn, i);
 
+		if (!chunk || !chunk->in_flight)
+			continue;
 		chunk->piece.completes = NULL;
 		end_chunk(chunk);
 	}
@@ -282,13 +292,13 @@ static void chain_chunk(struct ibtrs_rdma_chunk *chunk, unsigned int nr_sges, u6
 	}
 }
 
-static bool has_room(const struct ibtrs_conn *conn)
+/* Counting completions would not do, because siw lets writes complete ahead of an earlier read. */
+static bool has_room(const struct ibtrs_conn *conn, const struct ibtrs_rdma_chunk *chunk)
 {
 	const struct ibtrs_rdma_transfers *ctx = transfers_of(conn);
-	/* Pairs with ibtrs_rdma_transferred(). */
-	u32 completed = smp_load_acquire(&conn->pieces_completed);
 
-	return conn->pieces_posted - completed < IBTRS_RDMA_CHUNKS &&
+	/* Pairs with ibtrs_rdma_transferred(). */
+	return !smp_load_acquire(&chunk->in_flight) &&
 	       ctx->bytes_started - READ_ONCE(ctx->bytes_done) < READ_ONCE(ctx->window);
 }
 
@@ -298,13 +308,12 @@ bool ibtrs_rdma_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfe
 	bool fetch = transfer->dir == IBTRS_WRITE;
 
 	while (transfer->moved < transfer->size) {
+		struct ibtrs_rdma_chunk *chunk = chunk_after(conn, 0);
 		u32 left = transfer->size - transfer->moved;
-		struct ibtrs_rdma_chunk *chunk;
 		int n;
 
-		if (!has_room(conn))
+		if (!has_room(conn, chunk))
 			return false;
-		chunk = ctx->chunks[conn->pieces_posted % IBTRS_RDMA_CHUNKS];
 		chunk->size = min3(left, (u32)(ctx->chunk_pages * PAGE_SIZE),
 				   (u32)round_down(READ_ONCE(ctx->window), PAGE_SIZE));
 		chunk->direction = fetch ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
@@ -321,6 +330,7 @@ bool ibtrs_rdma_transfer(struct ibtrs_conn *conn, struct ibtrs_transfer *transfe
 			advance_pages(chunk, transfer);
 		n = needs_sink(chunk) ? describe_sink(chunk) : describe_pages(chunk, n);
 		chunk->piece.completes = fetch && chunk->size == left ? transfer : NULL;
+		chunk->in_flight = true;
 		chain_chunk(chunk, n, transfer->address + transfer->moved, transfer->key);
 		ibtrs_progress_begin(&conn->sending, 1);
 		conn->pieces_posted++;
