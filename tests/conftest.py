@@ -5,5 +5,6 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.guests", "support.hosts", "support.ibtrsctl", "support.mainline",
-                  "support.peer", "support.regions", "support.seeds", "support.services",
-                  "support.shards", "support.sockets", "support.symptoms", "support.workers"]
+                  "support.mirrors", "support.peer", "support.regions", "support.seeds",
+                  "support.services", "support.shards", "support.sockets", "support.symptoms",
+                  "support.workers"]

@@ -30,6 +30,8 @@ enum ibnbd_op {
 	IBNBD_OP_LIST,
 	IBNBD_OP_PR_OUT,
 	IBNBD_OP_PR_IN,
+	IBNBD_OP_VOTE,
+	IBNBD_OP_BALLOT,
 };
 
 enum ibnbd_io_flags {
@@ -37,6 +39,7 @@ enum ibnbd_io_flags {
 	IBNBD_IO_SYNC = 2,
 	IBNBD_IO_META = 4,
 	IBNBD_IO_NO_UNMAP = 8,
+	IBNBD_IO_LEG = 16,		/* for a mirror, and valid only from its owner */
 	IBNBD_IO_PREFLUSH = 0x8000,	/* only from RNBD; no flag of the native wire */
 };
 
@@ -122,7 +125,7 @@ struct ibnbd_range {
 	__u32 sectors;
 };
 
-/* QUERY and OPEN. An OPEN succeeds only if the export is still as a QUERY found it. */
+/* QUERY, OPEN, VOTE and BALLOT. An OPEN needs the export to be still as a QUERY found it. */
 struct ibnbd_open {
 	__u64 writer;
 	__u64 instance;

@@ -58,6 +58,30 @@ groups:
         annotations:
           summary: "pool {{ $labels.pool }} has used {{ $value | humanizePercentage }} of its {{ $labels.kind }}"
 
+      - alert: IbnbdMirrorWaiting
+        expr: ibnbd_mirror_state{state=~"waiting|fenced|unattended"} == 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "mirror {{ $labels.mirror }} is {{ $labels.state }}"
+
+      - alert: IbnbdMirrorDegraded
+        expr: ibnbd_mirror_state{state="degraded"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "mirror {{ $labels.mirror }} lacks a member"
+
+      - alert: IbnbdMirrorCopying
+        expr: ibnbd_mirror_remaining_seconds and on (instance, mirror) ibnbd_mirror_state{state="copying"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "mirror {{ $labels.mirror }} is copying, for another {{ $value | humanizeDuration }}"
+
       - alert: IbnbdMapRefused
         expr: increase(ibnbd_server_refusals_total[15m]) > 0
         labels:

@@ -125,6 +125,7 @@ class Nvme(Contender):
     TARGET = f"{disks.CONFIGFS}/nvmet"
     SUBSYSTEM = f"{TARGET}/subsystems/{NQN}"
     port_settings = connect_options = ""
+    first_port = 1
 
     def serve(self, backing: str, routes: list[Route]) -> None:
         server = self.rig.server
@@ -137,7 +138,8 @@ class Nvme(Contender):
             echo 1 >attr_allow_any_host
             echo -n {backing} >namespaces/1/device_path
             echo 1 >namespaces/1/enable""")
-        self._ports = [f"{self.TARGET}/ports/{number + 1}" for number in range(len(routes))]
+        self._ports = [f"{self.TARGET}/ports/{self.first_port + number}"
+                       for number in range(len(routes))]
         for port, route in zip(self._ports, routes):
             server.run(f"""
                 mkdir {port}

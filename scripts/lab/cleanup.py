@@ -35,7 +35,7 @@ def reset(guests: list[Guest], links: list[Link]) -> None:
             export.remove(force=True)
         guest.run_deferred()
         unload_product(guest)
-        guest.run("rm -rf /etc/ibtrs /var/lib/ibtrs /run/ibtrs")
+        guest.run("rm -rf /etc/ibtrs /var/lib/ibtrs /run/ibtrs /dev/ibtrs")
     for link in links:
         _restore_rdma_devices(link)
 
@@ -76,17 +76,23 @@ def check_leaks(guest: Guest) -> None:
 
 
 def _release_mapped_disks(guest: Guest) -> None:
-    mapped = ibnbd.Client(guest).disks()
-    for disk in mapped:
+    has_mirrors = guest.exists("/run/ibtrs/mirrors")
+    if has_mirrors:
+        guest.kill_jobs()  # their service among them, which would attach the legs again
+    for disk in ibnbd.Client(guest).disks():
         # A job or a mount must not wait for a path that was left disconnected.
         try:
             disk.write("no_path_timeout_s", 0)
+            if has_mirrors:
+                disk.write("leg", "none")
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENODEV):  # a job has just unmapped it
                 raise
     for job in guest.kill_jobs():
         job.wait(check=False)
     disks.unmount_all(guest)
+    if has_mirrors:
+        disks.stop_arrays(guest)
     for disk in ibnbd.Client(guest).disks():
         disk.unmap(force=True)
 

@@ -101,6 +101,12 @@ def resume_all_mapped(guest: Machine) -> None:
             Mapped(guest, guest.read(f"/sys/block/{name}/dm/name"), f"/dev/{name}").resume()
 
 
+def stop_arrays(guest: Machine) -> None:
+    for name in guest.listdir("/sys/block"):
+        if name.startswith("md"):
+            guest.attempt(f"echo clear >/sys/block/{name}/md/array_state")
+
+
 def sectors(guest: Machine, device: str) -> int:
     return int(guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/size"))
 

@@ -224,6 +224,15 @@ Schema session_config_schema() {
     return schema;
 }
 
+Schema mirror_config_schema() {
+    Schema schema = closed_object({}, {"name", "legs"}, Place::block_device, {});
+    Schema &properties = schema["properties"];
+    properties["name"] = described(typed("string"), "The name that it was made with.");
+    properties["legs"] = strings(3, "Each is <session>/<export>.");
+    properties["witness"] = described(typed("string"), "Named likewise.");
+    return schema;
+}
+
 Schema rds_config_schema() {
     Schema peer = closed_object({}, {"local_addr", "peer_addr", "paths"}, Place::rds_peer,
                                 {"local_addr", "peer_addr"});
@@ -269,6 +278,9 @@ std::string config_schema() {
     properties["sessions"] =
         described(list_of(session_config_schema()),
                   "All sessions that have disks. If absent, they are left as they are.");
+    properties["mirrors"] =
+        described(list_of(mirror_config_schema()),
+                  "All mirrors that are to be started. If absent, they are left as they are.");
     properties["rds"] = described(rds_config_schema(),
                                   "Loads ibtrs_rds. If absent, it is neither loaded nor changed.");
     return schema.dump(2) + "\n";

@@ -28,6 +28,7 @@ _ibtrsctl_is_command() {
 	'map') ;;
 	'unmap') ;;
 	'device') ;;
+	'mirror') ;;
 	'session') ;;
 	'path') ;;
 	'key') ;;
@@ -55,6 +56,17 @@ _ibtrsctl_is_command() {
 	'key show') ;;
 	'key next') ;;
 	'key rotate') ;;
+	'mirror create') ;;
+	'mirror start') ;;
+	'mirror stop') ;;
+	'mirror remove') ;;
+	'mirror status') ;;
+	'mirror add-leg') ;;
+	'mirror remove-leg') ;;
+	'mirror grow') ;;
+	'mirror verify') ;;
+	'mirror forget') ;;
+	'mirror serve') ;;
 	'path list') ;;
 	'path add') ;;
 	'path set') ;;
@@ -84,6 +96,8 @@ _ibtrsctl_is_command() {
 	'volume start') ;;
 	'wait session') ;;
 	'wait device') ;;
+	'wait mirror') ;;
+	'wait spare') ;;
 	*) return 1 ;;
 	esac
 }
@@ -115,6 +129,17 @@ _ibtrsctl_options() {
 	'device list') options+=() valued+=() ;;
 	'device set') options+=() valued+=(--no-path-timeout-s --stall-timeout-s --io-timeout-s) ;;
 	'device revive') options+=(--force) valued+=() ;;
+	'mirror create') options+=(--force) valued+=(--leg --witness) ;;
+	'mirror start') options+=() valued+=(--leg --witness --timeout --trust) ;;
+	'mirror stop') options+=(--force) valued+=() ;;
+	'mirror remove') options+=(--force) valued+=() ;;
+	'mirror status') options+=() valued+=() ;;
+	'mirror add-leg') options+=(--as-witness --force) valued+=() ;;
+	'mirror remove-leg') options+=() valued+=() ;;
+	'mirror grow') options+=() valued+=(--size) ;;
+	'mirror verify') options+=(--repair) valued+=() ;;
+	'mirror forget') options+=() valued+=() ;;
+	'mirror serve') options+=() valued+=() ;;
 	'session list') options+=() valued+=() ;;
 	'session show') options+=() valued+=() ;;
 	'session set') options+=() valued+=(--mp-policy --max-reconnect-attempts --reconnect-delay-ms --heartbeat-ms --path-timeout-ms --tos --user-queue-depth --server-key) ;;
@@ -140,6 +165,8 @@ _ibtrsctl_options() {
 	'events') options+=(--existing) valued+=(--count --timeout) ;;
 	'wait session') options+=(--all-paths) valued+=(--timeout) ;;
 	'wait device') options+=() valued+=(--timeout) ;;
+	'wait mirror') options+=() valued+=(--timeout) ;;
+	'wait spare') options+=() valued+=(--timeout) ;;
 	'metrics') options+=() valued+=(--output) ;;
 	'save') options+=(--prune) valued+=() ;;
 	'apply') options+=(--dry-run --keep-trying --force) valued+=() ;;
@@ -152,16 +179,17 @@ _ibtrsctl_options() {
 _ibtrsctl_offer() {
 	case $command/$1 in
 	*/--sysfs-root) offer='files' ;;
-	''/1) offer='words status export volume discover map unmap device session path key rds stats top events wait metrics save apply shutdown doctor' ;;
+	''/1) offer='words status export volume discover map unmap device mirror session path key rds stats top events wait metrics save apply shutdown doctor' ;;
 	'device'/1) offer='words list set revive' ;;
 	'export'/1) offer='words add list set rescan evict owner saved remove' ;;
 	'key'/1) offer='words show next rotate' ;;
+	'mirror'/1) offer='words create start stop remove status add-leg remove-leg grow verify forget serve' ;;
 	'path'/1) offer='words list add set remove disconnect reconnect' ;;
 	'rds'/1) offer='words sockets ping peers add-path remove-path allow keys' ;;
 	'session'/1) offer='words list show set reconnect' ;;
 	'shutdown'/1) offer='words begin finish' ;;
 	'volume'/1) offer='words create snapshot clone list grow rollback remove start' ;;
-	'wait'/1) offer='words session device' ;;
+	'wait'/1) offer='words session device mirror spare' ;;
 	'export add'/2) offer='files' ;;
 	'export add'/--allow) offer='hosts' ;;
 	'export add'/--access) offer='words rw ro' ;;
@@ -210,6 +238,14 @@ _ibtrsctl_offer() {
 	'device list'/1) offer='devices' ;;
 	'device set'/1) offer='devices' ;;
 	'device revive'/1) offer='devices' ;;
+	'mirror create'/--leg) offer='devices' ;;
+	'mirror create'/--witness) offer='devices' ;;
+	'mirror start'/--leg) offer='devices' ;;
+	'mirror start'/--witness) offer='devices' ;;
+	'mirror start'/--trust) offer='devices' ;;
+	'mirror add-leg'/2) offer='devices' ;;
+	'mirror remove-leg'/2) offer='devices' ;;
+	'mirror forget'/1) offer='exports' ;;
 	'session show'/1) offer='sessions' ;;
 	'session set'/1) offer='sessions' ;;
 	'session set'/--mp-policy) offer='words round-robin min-inflight min-latency' ;;

@@ -30,6 +30,7 @@ _ibtrsctl_top() {
 		'map:Map a server'\''s export, and print the new device.'
 		'unmap:Remove a mapped disk.'
 		'device:List and tune mapped disks.'
+		'mirror:Keep a disk on several servers.'
 		'session:List and tune sessions.'
 		'path:List, add and take down paths.'
 		'key:Show and rotate this host'\''s key.'
@@ -37,7 +38,7 @@ _ibtrsctl_top() {
 		'stats:Show counters, latency histograms and percentiles.'
 		'top:Watch the busiest exports and clients, and each path.'
 		'events:Print changes of state as they happen.'
-		'wait:Wait until a session or a disk is up.'
+		'wait:Wait until something is up, or may go down.'
 		'metrics:Print metrics for Prometheus.'
 		'save:Write the running configuration as JSON.'
 		'apply:Bring the system to a saved configuration.'
@@ -99,6 +100,29 @@ _ibtrsctl_top_key() {
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
 		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
 	[[ $state == rest ]] && _call_function - _ibtrsctl_top_key_$words[1]
+}
+
+_ibtrsctl_top_mirror() {
+	local context state state_descr line
+	local -A opt_args
+	local -a commands=(
+		'create:Make an empty mirror of two or three disks, and start it.'
+		'start:Start a mirror that exists, on this host or from another.'
+		'stop:Stop a mirror, and leave its members mapped.'
+		'remove:Stop a mirror and dissolve it, with all of its data.'
+		'status:Show the mirrors of this host, or one.'
+		'add-leg:Give a running mirror a further leg, or a witness.'
+		'remove-leg:Take a leg or the witness out of a running mirror.'
+		'grow:Let a running mirror follow legs that have grown.'
+		'verify:Compare all of a mirror'\''s legs.'
+		'forget:On a server, free an export whose mirror has gone on without it.'
+		'serve:Look after the mirrors of this host, until it is killed.'
+	)
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files' \
+		'(-):command:{_describe command commands}' '(-)*::argument:->rest' && return
+	[[ $state == rest ]] && _call_function - _ibtrsctl_top_mirror_$words[1]
 }
 
 _ibtrsctl_top_path() {
@@ -194,6 +218,8 @@ _ibtrsctl_top_wait() {
 	local -a commands=(
 		'session:Wait until a session has a connected path.'
 		'device:Wait until a mapped disk is running, and print it.'
+		'mirror:Wait until a mirror is running with every member, and print it.'
+		'spare:On a server, wait until every mirror can do without it.'
 	)
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
@@ -458,6 +484,97 @@ _ibtrsctl_top_device_revive() {
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
 }
 
+_ibtrsctl_top_mirror_create() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'*--leg=[A disk that holds a copy, as SESSION/EXPORT]:MEMBER:{_ibtrsctl_objects devices}' \
+		'--witness=[A disk on a third server, which only votes]:MEMBER:{_ibtrsctl_objects devices}' \
+		'--force[Erase members that hold data, or belong to a mirror]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_start() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'*--leg=[A disk that holds a copy, as SESSION/EXPORT]:MEMBER:{_ibtrsctl_objects devices}' \
+		'--witness=[A disk on a third server, which only votes]:MEMBER:{_ibtrsctl_objects devices}' \
+		'--timeout=[How long to wait for that; 30 unless given]:SECONDS: ' \
+		'--trust=[If it is waiting, go on with this leg as the only member]:MEMBER:{_ibtrsctl_objects devices}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_stop() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--force[Give up I/O that is waiting]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_remove() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--force[Even if a member is away]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_status() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_add-leg() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		':MEMBER:{_ibtrsctl_objects devices}' \
+		'--as-witness[It is only to vote]' \
+		'--force[Erase a disk that holds data, or belongs to a mirror]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_remove-leg() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		':MEMBER:{_ibtrsctl_objects devices}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_grow() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--size=[Its whole new size; all that fits unless given]:SIZE: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_verify() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--repair[Copy one leg'\''s data over what differs]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_forget() {
+	_arguments -S '--help[Describe the command]' \
+		':EXPORT:{_ibtrsctl_objects exports}' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_mirror_serve() {
+	_arguments -S '--help[Describe the command]' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
 _ibtrsctl_top_session_list() {
 	_arguments -S '--help[Describe the command]' \
 		'--json[Print JSON, also for an error]' \
@@ -667,6 +784,21 @@ _ibtrsctl_top_wait_session() {
 _ibtrsctl_top_wait_device() {
 	_arguments -S '--help[Describe the command]' \
 		':DEVICE:{_ibtrsctl_objects devices}' \
+		'--timeout=[Give up after this long; 30 unless given]:SECONDS: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_wait_mirror() {
+	_arguments -S '--help[Describe the command]' \
+		':NAME: ' \
+		'--timeout=[Give up after this long; 30 unless given]:SECONDS: ' \
+		'--json[Print JSON, also for an error]' \
+		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'
+}
+
+_ibtrsctl_top_wait_spare() {
+	_arguments -S '--help[Describe the command]' \
 		'--timeout=[Give up after this long; 30 unless given]:SECONDS: ' \
 		'--json[Print JSON, also for an error]' \
 		'--sysfs-root=[Use this tree in place of /sys]:FOLDER:_files'

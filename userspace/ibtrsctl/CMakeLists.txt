@@ -12,6 +12,7 @@ add_library(ibtrsctl_commands STATIC
     commands/exports.cpp
     commands/keys.cpp
     commands/metrics.cpp
+    commands/mirrors.cpp
     commands/paths.cpp
     commands/rds_peers.cpp
     commands/rds_ping.cpp

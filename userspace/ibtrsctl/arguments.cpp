@@ -91,6 +91,16 @@ std::optional<std::int64_t> Arguments::number(const std::string &name, Range ran
     return std::stoll(checked_value(whole_number, at(name), name));
 }
 
+std::optional<std::int64_t> Arguments::bytes(const std::string &name) const {
+    const auto text = find(name);
+    const auto size = text ? parse_bytes(trim(*text)) : std::nullopt;
+    if (text && !size) {
+        throw Error(Failure::invalid, name, "cannot be " + in_quotes(*text),
+                    "Give a size with its unit, like 512M, 20G or 1.5T, of up to 8P.");
+    }
+    return size;
+}
+
 std::optional<Seconds> Arguments::seconds(const std::string &name, double least) const {
     constexpr double most = 1e6;
     if (!has(name)) {

@@ -55,6 +55,7 @@ public:
     const std::string &at(const std::string &name) const { return values_.at(name).back(); }
 
     std::optional<std::int64_t> number(const std::string &name, ibtrs::Range range) const;
+    std::optional<std::int64_t> bytes(const std::string &name) const;
     std::optional<Seconds> seconds(const std::string &name, double least) const;
     std::vector<ibtrs::PathSpec> paths(const ibtrs::Resolver &resolve) const;
     ibtrs::Force force() const { return has("--force") ? ibtrs::Force::yes : ibtrs::Force::no; }

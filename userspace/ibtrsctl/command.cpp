@@ -71,8 +71,8 @@ const Commands &commands() {
     static const Commands all = [] {
         Commands joined;
         for (const auto define :
-             {status_commands, export_commands, volume_commands, device_commands, session_commands,
-              path_commands, key_commands, rds_socket_commands, rds_ping_commands,
+             {status_commands, export_commands, volume_commands, device_commands, mirror_commands,
+              session_commands, path_commands, key_commands, rds_socket_commands, rds_ping_commands,
               rds_peer_commands, stats_commands, top_commands, event_commands, wait_commands,
               metrics_commands, configuration_commands, shutdown_commands, doctor_commands}) {
             const Commands more = define();
@@ -95,12 +95,13 @@ std::string_view group_summary(std::string_view group) {
         {"export", "Offer this host's disks to clients."},
         {"volume", "Make, copy and export thin volumes."},
         {"device", "List and tune mapped disks."},
+        {"mirror", "Keep a disk on several servers."},
         {"session", "List and tune sessions."},
         {"path", "List, add and take down paths."},
         {"key", "Show and rotate this host's key."},
         {"rds", "Watch and set up RDS sockets over IBTRS."},
         {"shutdown", "Take IBTRS down with its host."},
-        {"wait", "Wait until a session or a disk is up."}};
+        {"wait", "Wait until something is up, or may go down."}};
     return summaries.at(group);
 }
 

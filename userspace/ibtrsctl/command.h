@@ -86,6 +86,7 @@ Commands export_commands();
 Command export_set_command();
 Commands volume_commands();
 Commands device_commands();
+Commands mirror_commands();
 Commands rds_socket_commands();
 Commands rds_ping_commands();
 Commands rds_peer_commands();

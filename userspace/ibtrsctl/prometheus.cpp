@@ -307,6 +307,23 @@ void collect_pool(Collector &to, const Pool &pool) {
     }
 }
 
+void collect_mirror(Collector &to, const Mirror &mirror) {
+    const Labels labels{{"mirror", mirror.name}};
+    for (const char *state : mirror_states) {
+        to.add("ibnbd_mirror_state", "1 for the state that the mirror is in.",
+               with(labels, {{"state", state}}), mirror.state == state);
+    }
+    for (const MirrorMember &member : mirror.members) {
+        to.add("ibnbd_mirror_member_up", "Whether a leg is current, or a witness is present.",
+               with(labels, {{"member", member.name}}),
+               !member.reason && (member.state == "current" || member.state == "present"));
+    }
+    to.add("ibnbd_mirror_progress_ratio", "How far a copy or a comparison has come.", labels,
+           mirror.progress);
+    to.add("ibnbd_mirror_remaining_seconds", "How long that will take at its pace so far.", labels,
+           mirror.seconds_left);
+}
+
 void collect_rds(Collector &to, const Rds &rds) {
     to.add("ibtrs_rds_peers", "Pairs of addresses that RDS knows.", {}, rds.peers.size());
     to.add("ibtrs_rds_max_peers", "The most that it can know.", {}, rds.max_peers);
@@ -360,6 +377,9 @@ MetricsReport metrics_of(const Snapshot &snapshot, const std::vector<PathStats> 
     }
     for (const Pool &pool : snapshot.pools) {
         collect_pool(to, pool);
+    }
+    for (const Mirror &mirror : snapshot.mirrors) {
+        collect_mirror(to, mirror);
     }
     if (snapshot.rds || snapshot.in_tree_rds) {
         to.add("ibtrs_rds_info", "Always 1. The label names the module that holds AF_RDS.",

@@ -32,6 +32,7 @@ void describe(auto &visit, Of<StatusReport>) {
     visit.file(attribute(Place::core, "public_keys"), &Snapshot::public_keys);
     visit.file(attribute(Place::block_server_parameters, "tcp_port"), &Snapshot::tcp_port);
     visit.field("pools", &Snapshot::pools, "The thin pools that hold volumes.");
+    visit.field("mirrors", &Snapshot::mirrors, "The mirrors that have been started.");
 }
 
 struct HostKeyReport : HostKeys {};
@@ -100,6 +101,29 @@ void describe(auto &visit, Of<VolumeList>) {
     visit.record("volume_list");
     visit.field("volumes", &VolumeListing::volumes, "Volumes, snapshots and clones.");
     visit.field("pools", &VolumeListing::pools, "The thin pools that hold them.");
+}
+
+struct MirrorList {
+    std::vector<Mirror> mirrors;
+};
+
+void describe(auto &visit, Of<MirrorList>) {
+    visit.record("mirror_list");
+    visit.field("mirrors", &MirrorList::mirrors, "Mirrors that have been started on this host.");
+}
+
+struct MirrorVerdict {
+    std::string name;
+    std::int64_t mismatched_bytes = 0;
+    bool repaired = false;
+};
+
+void describe(auto &visit, Of<MirrorVerdict>) {
+    visit.record("mirror_verdict");
+    visit.field("name", &MirrorVerdict::name, "The mirror.");
+    visit.field("mismatched_bytes", &MirrorVerdict::mismatched_bytes,
+                "How much differed between its legs, in units of up to 64 KiB.");
+    visit.field("repaired", &MirrorVerdict::repaired, "Whether that has been made the same.");
 }
 
 struct ExportOwner {
@@ -209,7 +233,7 @@ struct Removal {
 
 void describe(auto &visit, Of<Removal>) {
     visit.record("removal");
-    visit.field("object", &Removal::object, "path, export, volume, device or rds_path.");
+    visit.field("object", &Removal::object, "path, export, volume, device, mirror or rds_path.");
     visit.field("name", &Removal::name, "The name that it had.");
 }
 
@@ -247,7 +271,7 @@ void describe(auto &visit, Of<EventReport>) {
     visit.field("time", &EventReport::time, "When it was received, in RFC 3339 and UTC.");
     visit.field("action", &Event::action,
                 "add, remove, change or exists; or lost, if the kernel dropped events.");
-    visit.field("object", &Event::object, "session, path, device, export or server.");
+    visit.field("object", &Event::object, "session, path, device, export, server or mirror.");
     visit.field("side", &Event::side, "client or server.");
     visit.field("session", &Event::session, "The name of the session.");
     visit.field("path", &Event::path, "The name of the path.");
@@ -256,6 +280,7 @@ void describe(auto &visit, Of<EventReport>) {
     visit.field("state", &Event::state, "The state that the object is now in.");
     visit.field("cause", &Event::cause, "What is wrong with a disk or an export, as one word.");
     visit.field("reason", &Event::reason, "What is wrong, in words.");
+    visit.field("mirror", &Event::mirror, "The name of the mirror.");
 }
 
 using Labels = std::map<std::string, std::string>;
@@ -370,7 +395,8 @@ void describe(auto &visit, Of<StepReport>) {
                 "start_server, add_export, set_export, rescan_export, remove_export, map, unmap, "
                 "set_device, check_device, "
                 "set_session, add_path, set_path, remove_path, start_rds, set_rds, add_rds_path, "
-                "remove_rds_path, activate, start_volume, unmount, stop or unload.");
+                "remove_rds_path, activate, start_volume, start_mirror, stop_mirror, unmount, stop "
+                "or unload.");
     visit.field("object", &StepReport::object, "What it changes.");
     visit.field("detail", &StepReport::detail, "The change, for people to read.");
     visit.field("outcome", &StepReport::outcome, "planned, done, failed or skipped.");
@@ -394,7 +420,7 @@ void describe(auto &visit, Of<FindingReport>) {
     visit.record("finding");
     visit.field("check", &Finding::check,
                 "modules, rdma_device, port, route, mtu, dma, session, path, server, pool, export, "
-                "device or rds.");
+                "device, mirror or rds.");
     visit.field("severity", &Finding::severity, "ok, warning or problem.");
     visit.field("message", &Finding::message, "What was found.");
     visit.field("next_step", &Finding::next_step, "What to do about it.");
@@ -411,10 +437,10 @@ void describe(auto &visit, Of<DoctorReport>) {
     visit.field("findings", &DoctorReport::findings, "From the modules up to the disks.");
 }
 
-using Report =
-    std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner, SavedDisks,
-                 DeviceList, RdsSocketList, RdsPeerList, RdsAllowList, PingReport, Removal,
-                 StatsReport, TopSample, EventReport, MetricsReport, SavedReport, ApplyReport,
-                 DoctorReport, ErrorReport, HostKeyReport, DiscoveryReport, RdsKeyList, VolumeList>;
+using Report = std::variant<StatusReport, SessionList, PathList, ExportList, ExportOwner,
+                            SavedDisks, DeviceList, RdsSocketList, RdsPeerList, RdsAllowList,
+                            PingReport, Removal, StatsReport, TopSample, EventReport, MetricsReport,
+                            SavedReport, ApplyReport, DoctorReport, ErrorReport, HostKeyReport,
+                            DiscoveryReport, RdsKeyList, VolumeList, MirrorList, MirrorVerdict>;
 
 } // namespace ibtrsctl

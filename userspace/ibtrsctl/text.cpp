@@ -64,14 +64,14 @@ Text state_text(const std::string &state) {
     const auto is_any = [&](std::initializer_list<std::string_view> states) {
         return std::ranges::find(states, state) != states.end();
     };
-    if (is_any({"connected", "running", "ok", "done"})) {
+    if (is_any({"connected", "running", "ok", "done", "current", "present"})) {
         return {state, Tone::good};
     }
     if (state == "idle") {
         return state;
     }
-    const bool bad =
-        is_any({"disconnected", "unreachable", "failed", "problem", "stalled", "missing"});
+    const bool bad = is_any({"disconnected", "unreachable", "failed", "problem", "stalled",
+                             "missing", "fenced", "unattended"});
     return {state, bad ? Tone::bad : Tone::warning};
 }
 

@@ -41,6 +41,14 @@ std::string format_adapter(const ibtrs::Path &path) {
                            : "-";
 }
 
+std::string format_extent(const ibtrs::Mirror &mirror) {
+    std::string text = format_bytes(static_cast<double>(mirror.size_bytes.value_or(0)));
+    if (mirror.activity) {
+        text += fmt::format(", {}: {:.0f}%", *mirror.activity, 100 * mirror.progress.value_or(0));
+    }
+    return text + (mirror.seconds_left ? fmt::format(", {} s left", *mirror.seconds_left) : "");
+}
+
 std::string time_now() {
     using namespace std::chrono;
     const auto now = system_clock::now();

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-add_library(ibtrs STATIC
+set(general_sources
     src/address.cpp
     src/attribute_table.cpp
     src/attributes.cpp
@@ -25,6 +25,7 @@ add_library(ibtrs STATIC
     src/load.cpp
     src/loop.cpp
     src/lvm.cpp
+    src/mirror_plan.cpp
     src/modules.cpp
     src/plan.cpp
     src/probe.cpp
@@ -50,6 +51,30 @@ add_library(ibtrs STATIC
     src/volume_list.cpp
     src/volume_turn.cpp
     src/volumes.cpp)
+set(mirror_sources
+    src/mirror/array.cpp
+    src/mirror/bitmap.cpp
+    src/mirror/commands.cpp
+    src/mirror/disks.cpp
+    src/mirror/job.cpp
+    src/mirror/listing.cpp
+    src/mirror/members.cpp
+    src/mirror/membership.cpp
+    src/mirror/monitor.cpp
+    src/mirror/pace.cpp
+    src/mirror/quorum.cpp
+    src/mirror/requests.cpp
+    src/mirror/run_files.cpp
+    src/mirror/service.cpp
+    src/mirror/status.cpp
+    src/mirror/upkeep.cpp
+    src/mirror/votes.cpp)
+add_library(ibtrs STATIC ${general_sources} ${mirror_sources})
+# Two files, so that they compile side by side.
+set_target_properties(ibtrs PROPERTIES UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${general_sources} PROPERTIES UNITY_GROUP general)
+set_source_files_properties(${mirror_sources} PROPERTIES UNITY_GROUP mirror)
+target_include_directories(ibtrs PRIVATE src)
 add_library(ibtrs::ibtrs ALIAS ibtrs)
 set_target_properties(ibtrs PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(ibtrs PUBLIC cxx_std_20)

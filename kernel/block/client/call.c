@@ -22,15 +22,17 @@ static void fill_tag(struct ibtrs_clt_tag *tag, struct ibnbd_device *device)
 {
 	const struct ibnbd_protocol_ops *ops = device->session->ops;
 	struct ibnbd_call *call = &device->call;
-	bool has_answer = call->head.op != IBNBD_OP_CLOSE;
+	u16 op = call->head.op;
 
 	ops->put_call(tag, device);
-	sg_init_one(&call->sg, call->answer, ops->answer_size);
+	/* A vote brings its own buffer. */
+	if (!ibnbd_is_vote(op))
+		sg_init_one(&call->sg, call->answer, ops->answer_size);
 	*(struct ibnbd_device **)tag->priv = device;
-	tag->dir = has_answer ? IBTRS_READ : IBTRS_WRITE;
+	tag->dir = op == IBNBD_OP_CLOSE || op == IBNBD_OP_VOTE ? IBTRS_WRITE : IBTRS_READ;
 	tag->sg = &call->sg;
-	tag->nr_sg = has_answer;
-	tag->size = has_answer ? ops->answer_size : 0;
+	tag->nr_sg = op != IBNBD_OP_CLOSE;
+	tag->size = tag->nr_sg ? call->sg.length : 0;
 	tag->queue = 0;
 	tag->group = &device->session->calls;
 	tag->done = ibnbd_call_done;
@@ -85,7 +87,7 @@ int ibnbd_call_finish(struct ibnbd_device *device)
 		return result;
 
 	call->head.op = 0;
-	if (op == IBNBD_OP_CLOSE)
+	if (op == IBNBD_OP_CLOSE || ibnbd_is_vote(op))
 		return result;
 	memset(&call->decoded, 0, sizeof(call->decoded));
 	return device->session->ops->take_answer(device, result, &call->decoded);

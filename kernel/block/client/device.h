@@ -16,6 +16,7 @@
 
 #include "block/condition.h"
 #include "compat/block.h"
+#include "wire/ballot.h"
 #include "wire/reservation.h"
 #include "wire/rnbd.h"
 
@@ -25,6 +26,7 @@
 #define IBNBD_SLOW_JIFFIES	HZ	/* I/O that is this old has the state work look at it */
 
 struct ibnbd_device;
+struct ibnbd_vote;
 
 /* To a QUERY or an OPEN. Of a refusal there is at most the fault. */
 struct ibnbd_answer {
@@ -83,7 +85,26 @@ enum ibnbd_state {
 	IBNBD_FAILED,
 };
 
-/* A device's one QUERY, OPEN or CLOSE. */
+/* What a device is to a mirror. leg.c says more. */
+enum ibnbd_role {
+	IBNBD_NO_LEG,
+	IBNBD_DETACHED,			/* all of its I/O fails */
+	IBNBD_ATTACHED,			/* none does */
+	IBNBD_SOLE,			/* only the read of a bad sector does */
+};
+
+struct ibnbd_leg {
+	enum ibnbd_role role;		/* changes under the device's mutex and session->lock */
+	int error;			/* of its last request that failed; under session->lock */
+	unsigned long failed_at;
+
+	/* Under the lock in leg.c. */
+	struct list_head entry;
+	char mirror[IBTRS_NAME_SIZE];
+	bool is_lost;
+};
+
+/* A device's one QUERY, OPEN, CLOSE, VOTE or BALLOT. */
 struct ibnbd_call {
 	struct ibnbd_head head;		/* its op is 0 if there is no call */
 	u64 resets;			/* the session's, when it was made */
@@ -106,6 +127,7 @@ struct ibnbd_device {
 	struct ibnbd_condition condition;
 	struct ibtrs_clt_group io;
 	atomic_t nr_tags;		/* that its I/O holds */
+	struct ibnbd_leg leg;
 	struct mutex pr_mutex;		/* the server takes one call on reservations at a time */
 
 	/* Settings, each read and written whole. */
@@ -134,6 +156,7 @@ struct ibnbd_device {
 	struct mutex mutex;		/* guards the group below; the state work runs under it */
 	struct delayed_work state_work;
 	struct ibnbd_call call;
+	struct ibnbd_vote *vote;	/* NULL until its first */
 	struct ibnbd_info info;		/* as last opened */
 	struct ibnbd_info offer;	/* as last queried */
 	u64 writer;			/* its token, by which a server knows it again */
@@ -162,10 +185,11 @@ struct ibnbd_device {
 	/* Under session->lock. */
 	struct list_head entry;
 	struct list_head caller_entry;
-	struct list_head held;		/* requests that wait for a handle */
+	struct list_head held;		/* requests that wait for a handle or the gate */
 	u64 handle;			/* for I/O, or 0; also read without the lock */
 	u64 rnbd_handle;		/* the last, until another device is given its id */
 	u64 opened_in;			/* session->resets at the time */
+	bool gated;			/* I/O must not use that handle; read likewise */
 	bool refuses_io;
 	bool writes_in_doubt;
 	bool server_flushed;
@@ -182,6 +206,21 @@ extern struct kobject *ibnbd_devices_dir;
 static inline void ibnbd_kick(struct ibnbd_device *device)
 {
 	mod_delayed_work(ibnbd_clt_wq, &device->state_work, 0);
+}
+
+static inline bool ibnbd_is_connected(enum ibnbd_state state)
+{
+	return state == IBNBD_RUNNING || state == IBNBD_STALLED;
+}
+
+static inline bool ibnbd_is_attached(const struct ibnbd_device *device)
+{
+	return READ_ONCE(device->leg.role) >= IBNBD_ATTACHED;
+}
+
+static inline bool ibnbd_is_vote(u16 op)
+{
+	return op == IBNBD_OP_VOTE || op == IBNBD_OP_BALLOT;
 }
 
 static inline bool ibnbd_has_waited(const struct ibnbd_device *device, unsigned long timeout)
@@ -238,6 +277,20 @@ bool ibnbd_history_objects(struct ibnbd_device *device, const struct ibnbd_info 
 /* revive.c */
 int ibnbd_revive(struct ibnbd_device *device);
 
+/* leg.c */
+bool ibnbd_leg_keeps(struct ibnbd_device *device, struct request *request, blk_status_t status);
+bool ibnbd_leg_has_fault(struct ibnbd_device *device, struct ibnbd_fault *fault);
+long ibnbd_leg_review(struct ibnbd_device *device);
+void ibnbd_leg_set_role(struct ibnbd_device *device, enum ibnbd_role role, const char *mirror);
+int ibnbd_leg_take(struct ibnbd_device *device, char *text);
+ssize_t ibnbd_leg_show(struct ibnbd_device *device, char *buf);
+
+/* vote.c */
+bool ibnbd_vote_start(struct ibnbd_device *device);
+void ibnbd_vote_finish(struct ibnbd_device *device, enum ibnbd_op op, int result);
+int ibnbd_vote_take(struct ibnbd_device *device, char *text);
+ssize_t ibnbd_vote_show(struct ibnbd_device *device, char *buf);
+
 /* main.c */
 void ibnbd_identify_host(struct ibnbd_caller *caller);
 
@@ -251,6 +304,7 @@ extern const unsigned int ibnbd_command_size;
 unsigned long ibnbd_oldest_io(struct ibnbd_device *device);
 void ibnbd_lose_handle(struct ibnbd_device *device, u64 handle);
 void ibnbd_resume_io(struct ibnbd_device *device);
+void ibnbd_gate_io(struct ibnbd_device *device, bool gated);
 void ibnbd_abort_io(struct ibnbd_device *device);
 int ibnbd_execute_pr(struct gendisk *disk, const struct ibnbd_pr_change *change, void *answer);
 
@@ -263,6 +317,7 @@ void ibnbd_disk_remove(struct ibnbd_device *device);
 void ibnbd_disk_update(struct ibnbd_device *device);
 void ibnbd_disk_forget_cache(struct ibnbd_device *device);
 unsigned int ibnbd_disk_openers(struct ibnbd_device *device);
+bool ibnbd_disk_is_shut(const struct ibnbd_device *device);
 bool ibnbd_disk_is_unused_for_good(struct ibnbd_device *device);
 bool ibnbd_disk_shut(struct ibnbd_device *device, bool force);
 

@@ -7,6 +7,8 @@
  *   waiting       it lacks a handle or a path, and I/O waits
  *   unreachable   that has lasted for no_path_timeout_s, and I/O fails until it runs again
  *   failed        carrying on could damage data, and I/O fails until it is revived
+ *
+ * The I/O of a mirror's attached leg waits in every state.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -19,11 +21,6 @@ static const char *const state_names[] = {
 	[IBNBD_UNREACHABLE]	= "unreachable",
 	[IBNBD_FAILED]		= "failed",
 };
-
-static bool is_connected(enum ibnbd_state state)
-{
-	return state == IBNBD_RUNNING || state == IBNBD_STALLED;
-}
 
 static void log_change(const struct ibnbd_device *device, const struct ibnbd_fault *fault,
 		       bool had_reason)
@@ -50,7 +47,7 @@ static void set_state(struct ibnbd_device *device, enum ibnbd_state state,
 {
 	bool had_reason = device->reason_logged;
 
-	if (is_connected(state) != is_connected(device->state))
+	if (ibnbd_is_connected(state) != ibnbd_is_connected(device->state))
 		device->since = jiffies;
 	WRITE_ONCE(device->state, state);
 	if (!ibnbd_condition_set(&device->condition, state_names[state], fault))
@@ -100,11 +97,20 @@ static long review_connected(struct ibnbd_device *device)
 	unsigned long age = 0;
 	struct ibnbd_fault fault = device->told;
 
+	if (ibnbd_leg_has_fault(device, &fault)) {
+		set_state(device, IBNBD_WAITING, &fault);
+		return MAX_JIFFY_OFFSET;
+	}
+	/* For a leg, the timeout only tells the mirror's service that it is time to go on. */
+	if (io_timeout_s && ibnbd_is_attached(device)) {
+		stall_timeout_s = min(stall_timeout_s, io_timeout_s);
+		io_timeout_s = 0;
+	}
 	/* Only the server can tell a wait for a limit from a disk that hangs. */
-	if (device->is_limited && fault.cause != IBNBD_CAUSE_STALLED)
+	if (READ_ONCE(device->gated) || (device->is_limited && fault.cause != IBNBD_CAUSE_STALLED))
 		device->since = jiffies;
 	/* What I/O has spent waiting for a path is not the disk's doing. */
-	if (device->published && is_connected(device->state))
+	if (device->published && ibnbd_is_connected(device->state))
 		age = min(ibnbd_oldest_io(device), jiffies - device->since);
 	if (io_timeout_s && age >= io_timeout_s * HZ) {
 		device->timed_out = true;
@@ -133,7 +139,7 @@ static struct ibnbd_fault reason_to_wait(const struct ibnbd_device *device)
 
 static long review_waiting(struct ibnbd_device *device)
 {
-	int timeout_s = READ_ONCE(device->no_path_timeout_s);
+	int timeout_s = ibnbd_is_attached(device) ? -1 : READ_ONCE(device->no_path_timeout_s);
 	struct ibnbd_fault fault = reason_to_wait(device);
 	u64 waited;
 

@@ -72,6 +72,30 @@ static ssize_t revive_store(struct kobject *kobj, struct kobj_attribute *attribu
 	       ibnbd_revive(device_of(kobj)) ?: count;
 }
 
+static ssize_t leg_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	return ibnbd_leg_show(device_of(kobj), buf);
+}
+
+static int leg_take(struct kobject *kobj, char *text)
+{
+	return ibnbd_leg_take(device_of(kobj), text);
+}
+
+IBTRS_STORE_TEXT(leg)
+
+static ssize_t vote_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
+{
+	return ibnbd_vote_show(device_of(kobj), buf);
+}
+
+static int vote_take(struct kobject *kobj, char *text)
+{
+	return ibnbd_vote_take(device_of(kobj), text);
+}
+
+IBTRS_STORE_TEXT(vote)
+
 static ssize_t unmap_store(struct kobject *kobj, struct kobj_attribute *attribute, const char *buf,
 			   size_t count)
 {
@@ -85,8 +109,9 @@ static ssize_t unmap_store(struct kobject *kobj, struct kobj_attribute *attribut
 	if (!try_module_get(THIS_MODULE))
 		return ibtrs_refuse(-ENODEV, "unmap: the module is being unloaded");
 	if (!ibnbd_disk_shut(device, force)) {
-		err = ibtrs_refuse(-EBUSY, "ibnbd%d is open; close or unmount it, or write force",
-				   device->number);
+		err = ibtrs_refuse(-EBUSY, "ibnbd%d is open; %s", device->number,
+				   ibnbd_is_attached(device) ? "stop its mirror" :
+				   "close or unmount it, or write force");
 	} else if (ibnbd_claim(device)) {
 		sysfs_remove_file_self(kobj, &attribute->attr);
 		ibnbd_unmap(device);
@@ -100,6 +125,7 @@ static struct attribute *device_attrs[] = {
 	IBTRS_FILE_RO(cause),
 	IBTRS_FILE_RO(export),
 	IBTRS_FILE_RW(io_timeout_s),
+	IBTRS_FILE_RW(leg),
 	IBTRS_FILE_RW(no_path_timeout_s),
 	IBTRS_FILE_RO(openers),
 	IBTRS_FILE_TRIGGER(revive),
@@ -107,6 +133,7 @@ static struct attribute *device_attrs[] = {
 	IBTRS_FILE_RW(stall_timeout_s),
 	IBTRS_FILE_RO(state),
 	IBTRS_FILE_RW(unmap),
+	IBTRS_FILE_RW(vote),
 	IBTRS_FILE_RO(wwid),
 	NULL
 };

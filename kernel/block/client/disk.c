@@ -63,6 +63,11 @@ unsigned int ibnbd_disk_openers(struct ibnbd_device *device)
 	return atomic_read(&device->openers) & ~SHUT;
 }
 
+bool ibnbd_disk_is_shut(const struct ibnbd_device *device)
+{
+	return atomic_read(&device->openers) < 0;
+}
+
 /* If so, nobody is left to submit I/O. */
 bool ibnbd_disk_is_unused_for_good(struct ibnbd_device *device)
 {
@@ -74,14 +79,24 @@ static bool shut_if_unused(struct ibnbd_device *device)
 	return atomic_cmpxchg(&device->openers, 0, SHUT) <= 0;
 }
 
-/* Admit no further opener. Without @force it fails if there is one. */
+/* md would take an attached leg's errors for leave to go on without it. */
+static bool shut_by_force(struct ibnbd_device *device)
+{
+	bool may;
+
+	mutex_lock(&device->mutex);
+	may = !ibnbd_is_attached(device);
+	if (may)
+		atomic_or(SHUT, &device->openers);
+	mutex_unlock(&device->mutex);
+	return may;
+}
+
+/* Admit no further opener. It fails if there is one, unless @force may be used. */
 bool ibnbd_disk_shut(struct ibnbd_device *device, bool force)
 {
-	if (force) {
-		atomic_or(SHUT, &device->openers);
-		return true;
-	}
-	return wait_event_timeout(disk_released, shut_if_unused(device), OPENER_GRACE_JIFFIES);
+	return (force && shut_by_force(device)) ||
+	       wait_event_timeout(disk_released, shut_if_unused(device), OPENER_GRACE_JIFFIES);
 }
 
 /* A hint that is no multiple of the block size would only mislead. */
@@ -302,6 +317,8 @@ void ibnbd_disk_remove(struct ibnbd_device *device)
 	}
 
 	mutex_lock(&device->mutex);
+	if (device->leg.role)
+		ibnbd_leg_set_role(device, IBNBD_NO_LEG, "");
 	fail_for(device, -ENODEV, "it has been unmapped");
 	mutex_unlock(&device->mutex);
 

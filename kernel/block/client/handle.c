@@ -184,6 +184,10 @@ static void take_answer(struct ibnbd_device *device)
 
 	if (err == -EINPROGRESS)
 		return;
+	if (ibnbd_is_vote(op)) {
+		ibnbd_vote_finish(device, op, err);
+		return;
+	}
 	device->offer_accepted = false;
 	if (op == IBNBD_OP_CLOSE)
 		WRITE_ONCE(device->last_handle, 0);
@@ -199,6 +203,8 @@ static void make_call(struct ibnbd_device *device)
 {
 	struct ibnbd_session *session = device->session;
 
+	if (ibnbd_vote_start(device))
+		return;
 	if (device->error) {
 		if (device->last_handle)
 			ibnbd_call_start(device, IBNBD_OP_CLOSE, device->last_handle);
@@ -245,6 +251,7 @@ void ibnbd_state_work(struct work_struct *work)
 	if (device->published)
 		ibnbd_disk_update(device);
 	delay = ibnbd_review_state(device);
+	delay = min_t(long, delay, ibnbd_leg_review(device));
 	if (!device->call.head.op)
 		make_call(device);
 

@@ -54,10 +54,28 @@ static void ibnbd_end_request(struct request *request)
 	blk_mq_end_request(request, command->status);
 }
 
+static bool is_kept(struct ibnbd_command *command, blk_status_t status)
+{
+	struct ibnbd_device *device = device_of(command);
+	bool kept;
+
+	unmap_data(command);
+	spin_lock_bh(&device->session->lock);
+	kept = ibnbd_leg_keeps(device, blk_mq_rq_from_pdu(command), status);
+	if (kept) {
+		command->replays = 0;
+		list_add_tail(&command->entry, &device->held);
+	}
+	spin_unlock_bh(&device->session->lock);
+	return kept;
+}
+
 static void end_command(struct ibnbd_command *command, blk_status_t status)
 {
 	struct request *request = blk_mq_rq_from_pdu(command);
 
+	if (unlikely(status) && is_kept(command, status))
+		return;
 	command->status = status;
 	if (!blk_mq_complete_request_remote(request))
 		ibnbd_end_request(request);
@@ -81,7 +99,7 @@ static void requeue(struct ibnbd_command *command)
 	blk_mq_requeue_request(request, true);
 }
 
-/* Let a request wait for a handle, unless its device has given up. */
+/* Let a request wait for a handle or the gate, unless its device has given up. */
 static void hold(struct ibnbd_command *command)
 {
 	struct ibnbd_device *device = device_of(command);
@@ -89,8 +107,9 @@ static void hold(struct ibnbd_command *command)
 
 	unmap_data(command);
 	spin_lock_bh(&device->session->lock);
-	refused = device->refuses_io;
-	if (!refused && device->handle)
+	refused = device->leg.role == IBNBD_DETACHED ||
+		  (device->refuses_io && !ibnbd_is_attached(device));
+	if (!refused && device->handle && !device->gated)
 		requeue(command);
 	else if (!refused)
 		list_add_tail(&command->entry, &device->held);
@@ -150,7 +169,7 @@ static void track_cache(struct ibnbd_device *device, struct request *request)
 	if (req_op(request) == REQ_OP_FLUSH)
 		raise_to(&device->flushed_epoch, command->flush_epoch);
 	else if (op_is_write(req_op(request)) && req_op(request) != REQ_OP_DRV_OUT &&
-		 !(request->cmd_flags & REQ_FUA))
+		 !(request->cmd_flags & REQ_FUA) && !READ_ONCE(device->leg.role))
 		raise_to(&device->written_epoch, atomic64_read(&device->epoch) + 1);
 }
 
@@ -230,6 +249,9 @@ static void put_header(struct ibtrs_clt_tag *tag, struct ibnbd_command *command)
 	};
 	struct ibnbd_range range = {};
 
+	/* md clears its bitmap without a flush, so a leg must lose nothing that it has taken. */
+	if (READ_ONCE(device->leg.role))
+		head.flags |= IBNBD_IO_LEG | IBNBD_IO_FUA;
 	if (head.op != IBNBD_OP_FLUSH) {
 		range.sector = blk_rq_pos(request);
 		range.sectors = blk_rq_sectors(request);
@@ -299,7 +321,7 @@ static blk_status_t ibnbd_queue_rq(struct blk_mq_hw_ctx *hctx, const struct blk_
 	blk_status_t status;
 
 	command->nr_sg = 0;
-	command->handle = READ_ONCE(device->handle);
+	command->handle = READ_ONCE(device->gated) ? 0 : READ_ONCE(device->handle);
 	if (likely(command->handle)) {
 		tag = get_tag(device);
 		status = tag ? map_data(data->rq, command) : BLK_STS_RESOURCE;
@@ -419,7 +441,20 @@ void ibnbd_resume_io(struct ibnbd_device *device)
 	INIT_LIST_HEAD(&device->held);
 }
 
-/* Fail all of a device's I/O, now and until it is resumed. Its handle is not used again. */
+/* Under session->lock. */
+void ibnbd_gate_io(struct ibnbd_device *device, bool gated)
+{
+	bool opens = device->gated && !gated;
+
+	WRITE_ONCE(device->gated, gated);
+	if (opens && device->handle)
+		ibnbd_resume_io(device);
+}
+
+/*
+ * Fail all of a device's I/O, now and until it is resumed. Its handle is not used again. An
+ * attached leg only loses that handle.
+ */
 void ibnbd_abort_io(struct ibnbd_device *device)
 {
 	struct ibnbd_session *session = device->session;
@@ -429,10 +464,14 @@ void ibnbd_abort_io(struct ibnbd_device *device)
 
 	lockdep_assert_held(&device->mutex);
 	spin_lock_bh(&session->lock);
+	WRITE_ONCE(device->handle, 0);
+	if (ibnbd_is_attached(device)) {
+		spin_unlock_bh(&session->lock);
+		return;
+	}
 	was_refusing = device->refuses_io;
 	device->refuses_io = true;
 	device->writes_in_doubt = false;
-	WRITE_ONCE(device->handle, 0);
 	list_splice_init(&device->held, &commands);
 	spin_unlock_bh(&session->lock);
 

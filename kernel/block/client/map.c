@@ -24,6 +24,7 @@ void ibnbd_device_release(struct kobject *kobj)
 {
 	struct ibnbd_device *device = container_of(kobj, struct ibnbd_device, kobj);
 
+	kfree(device->vote);
 	kfree(device->call.answer);
 	kfree(device);
 }
@@ -60,6 +61,7 @@ static struct ibnbd_device *new_device(struct ibnbd_session *session,
 	INIT_DELAYED_WORK(&device->state_work, ibnbd_state_work);
 	INIT_LIST_HEAD(&device->caller_entry);
 	INIT_LIST_HEAD(&device->held);
+	INIT_LIST_HEAD(&device->leg.entry);
 	return device;
 }
 

@@ -222,11 +222,8 @@ static int explain_not_allowed(struct ibnbd_srv_call *call, const struct ibnbd_e
 }
 
 /* Whether a session may use an export at all. @export may be NULL. Under the mutex. */
-int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *export)
+int ibnbd_srv_check_caller(struct ibnbd_srv_call *call, struct ibnbd_export *export)
 {
-	struct ibnbd_health health;
-	int err;
-
 	if (ibnbd_srv_shutting_down)
 		return -ESHUTDOWN;
 	if (!export)
@@ -239,6 +236,17 @@ int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *exp
 	if (ibnbd_writer_is_evicted(export, call->wish.writer))
 		return ibnbd_blame(-EBUSY, &call->refusal, EVICTED,
 				   "the server's operator has evicted this client");
+	return 0;
+}
+
+/* The same, and whether its disk is there to be used. */
+int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *export)
+{
+	int err = ibnbd_srv_check_caller(call, export);
+	struct ibnbd_health health;
+
+	if (err)
+		return err;
 	ibnbd_health_review(export);
 	/* To a device of an earlier export, a disk that is not ready would seem to have shrunk. */
 	if (!export->backing.info.sectors && call->wish.instance &&

@@ -2,6 +2,7 @@
 /* The disk behind an export: opening it, seeing what it is now, and knowing it again. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/part_stat.h>
 #include <linux/uuid.h>
 
 #include "export.h"
@@ -155,7 +156,16 @@ int ibnbd_backing_open(struct ibnbd_export *export)
 	export->wwid_source = export->wwid_is_disks ? "disk" : *export->wwid ? "operator" : "none";
 	install(export, &disk);
 	export->backing.usual = export->backing.info;
+	export->backing.written_then = part_stat_read(disk.bdev, sectors[STAT_WRITE]);
 	return 0;
+}
+
+/* Under the mutex. The disk's own count also has what this host has written to it. */
+bool ibnbd_backing_is_blank(const struct ibnbd_backing *backing)
+{
+	return backing->was_blank && backing->presence == IBNBD_PRESENT && backing->is_open &&
+	       blk_queue_io_stat(bdev_get_queue(backing->disk.bdev)) &&
+	       part_stat_read(backing->disk.bdev, sectors[STAT_WRITE]) == backing->written_then;
 }
 
 static bool is_same_disk(const struct ibnbd_export *export, struct block_device *bdev,
@@ -295,6 +305,7 @@ static void lose(struct ibnbd_export *export, enum ibnbd_presence presence)
 {
 	export->backing.presence = presence;
 	export->backing.name[0] = '\0';
+	export->backing.was_blank = false;
 	ibnbd_srv_revoke_all(export, NULL);
 	if (!export->removed)
 		ibnbd_export_kick(export);

@@ -41,6 +41,13 @@ enum ibnbd_disk_error {
 	IBNBD_NR_DISK_ERRORS
 };
 
+/* What an open is to the mirror that its export belongs to. */
+enum ibnbd_standing {
+	IBNBD_NO_MIRROR,
+	IBNBD_MIRROR_STRANGER,
+	IBNBD_MIRROR_OWNER,
+};
+
 /* An export's I/O on one CPU. */
 struct ibnbd_lane {
 	long in_flight[2];		/* by epoch; only the sum over all lanes means anything */
@@ -73,6 +80,8 @@ struct ibnbd_backing {
 	struct ibnbd_info info;		/* as last seen; the data path reads the identity */
 	bool read_only;
 	bool stalled;
+	bool was_blank;			/* when it was opened, as user space says */
+	unsigned long written_then;	/* in sectors, by the disk's own count */
 	struct ibnbd_info usual;	/* the most that it has offered since the last rescan */
 	u64 error_shown_until[IBNBD_NR_DISK_ERRORS];
 };
@@ -153,7 +162,7 @@ struct ibnbd_peer {
 	union ibtrs_addr sources[IBTRS_MAX_PATHS];	/* of the paths that last tried to join */
 };
 
-/* A QUERY or an OPEN, and why it is refused. */
+/* A call that names an export, and why it is refused. */
 struct ibnbd_srv_call {
 	struct ibnbd_peer *peer;
 	struct ibnbd_head head;
@@ -181,7 +190,8 @@ struct ibnbd_srv_open {
 	/* Under ibnbd_srv_mutex. */
 	struct list_head entry;
 	struct ibnbd_peer *peer;	/* NULL once revoked. It stays listed until its I/O ends. */
-	enum ibnbd_pr_rights rights;	/* also read without it */
+	enum ibnbd_pr_rights rights;	/* these two are also read without it */
+	enum ibnbd_standing standing;
 	bool in_reservation_call;
 };
 
@@ -272,6 +282,7 @@ int ibnbd_backing_attach(struct ibnbd_export *export, const struct ibnbd_attach_
 int ibnbd_backing_claim(struct ibnbd_export *export);
 int ibnbd_backing_unclaim(struct ibnbd_export *export);
 bool ibnbd_backing_is_gone(const struct ibnbd_backing *backing);
+bool ibnbd_backing_is_blank(const struct ibnbd_backing *backing);
 void ibnbd_backing_check_wwid(struct ibnbd_export *export);
 void ibnbd_backing_look(struct ibnbd_export *export);
 
@@ -320,6 +331,7 @@ enum ibnbd_cause ibnbd_distrusts(const struct ibnbd_export *export,
 bool ibnbd_may_use(struct ibnbd_peer *peer, const struct ibnbd_export *export);
 int ibnbd_srv_screen(struct ibtrs_srv_session *session, const union ibtrs_addr *src,
 		     const struct ibtrs_security *security, char why[IBTRS_SRV_WHY_SIZE]);
+int ibnbd_srv_check_caller(struct ibnbd_srv_call *call, struct ibnbd_export *export);
 int ibnbd_srv_check_access(struct ibnbd_srv_call *call, struct ibnbd_export *export);
 void ibnbd_srv_restrict(struct ibnbd_peer *peer, struct ibnbd_export *export);
 void ibnbd_srv_enforce_allow(struct ibnbd_export *export);
@@ -358,6 +370,13 @@ void ibnbd_reservation_follow_host(struct ibnbd_export *export, u64 was, u64 is)
 void ibnbd_reservation_forget(struct ibnbd_export *export);
 const char *ibnbd_reservation_type(struct ibnbd_export *export);
 int ibnbd_reservation_show_registrants(struct ibnbd_export *export, char *buf);
+
+/* ballot.c, all but the first under the mutex. */
+void ibnbd_srv_serve_ballot(struct ibnbd_peer *peer, struct ibtrs_srv_request *request,
+			    const struct ibnbd_head *head, struct ibtrs_cursor *in);
+void ibnbd_ballot_judge(struct ibnbd_srv_open *open);
+int ibnbd_ballot_show(const struct ibnbd_export *export, char *buf);
+int ibnbd_ballot_forget(struct ibnbd_export *export);
 
 /* serve.c */
 int ibnbd_srv_check_rights(const struct ibnbd_srv_io *io);

@@ -116,6 +116,7 @@ static BIN_ATTR_RO(session_stats, 0);
 
 SHOW_LOCKED(allow, ibtrs_allow_show(export->allow, buf))
 SHOW_LOCKED(allow_keys, ibtrs_key_list_show(export->keys, buf))
+SHOW_LOCKED(mirror, ibnbd_ballot_show(export, buf))
 SHOW_LOCKED(registrants, ibnbd_reservation_show_registrants(export, buf))
 SHOW_LOCKED(stats, ibnbd_stats_show(export, buf))
 
@@ -218,6 +219,20 @@ static int min_protect_take(struct kobject *kobj, char *text)
 }
 
 IBTRS_STORE_TEXT(min_protect)
+
+static int mirror_take(struct kobject *kobj, char *text)
+{
+	int err;
+
+	if (strcmp(text, "none"))
+		return ibtrs_refuse(-EINVAL, "mirror: only a client can make one; write none");
+	mutex_lock(&ibnbd_srv_mutex);
+	err = ibnbd_ballot_forget(export_of(kobj));
+	mutex_unlock(&ibnbd_srv_mutex);
+	return err;
+}
+
+IBTRS_STORE_TEXT(mirror)
 
 static int tcp_take(struct kobject *kobj, char *text)
 {
@@ -363,6 +378,7 @@ static struct attribute *export_attrs[] = {
 	IBTRS_FILE_RW(max_bandwidth),
 	IBTRS_FILE_RW(max_iops),
 	IBTRS_FILE_RW(min_protect),
+	IBTRS_FILE_RW(mirror),
 	IBTRS_FILE_RO(record),
 	IBTRS_FILE_RO(record_state),
 	IBTRS_FILE_RO(registrants),

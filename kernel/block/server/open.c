@@ -157,6 +157,7 @@ static struct ibnbd_srv_open *new_open(const struct ibnbd_srv_call *call,
 	INIT_WORK(&open->drained, ibnbd_srv_free_open);
 	INIT_LIST_HEAD(&open->backlog.waiting);
 	ibnbd_reservation_judge(open);
+	ibnbd_ballot_judge(open);
 	return open;
 }
 

@@ -20,6 +20,16 @@ static struct ibnbd_srv_open *get_open(struct ibnbd_peer *peer, u64 handle)
 	return open;
 }
 
+/* Anybody may read a leg. Only its mirror's owner may write, or be sure that it is current. */
+static bool suits_mirror(const struct ibnbd_srv_io *io)
+{
+	enum ibnbd_standing standing = READ_ONCE(io->open->standing);
+
+	if (io->flags & IBNBD_IO_LEG)
+		return standing == IBNBD_MIRROR_OWNER;
+	return standing == IBNBD_NO_MIRROR || io->op == IBNBD_OP_READ || io->op == IBNBD_OP_FLUSH;
+}
+
 /* Whether the request's client may make it, as things stand. It does not sleep. */
 int ibnbd_srv_check_rights(const struct ibnbd_srv_io *io)
 {
@@ -28,6 +38,8 @@ int ibnbd_srv_check_rights(const struct ibnbd_srv_io *io)
 
 	if (unlikely(percpu_ref_is_dying(&open->io)))
 		return -ESTALE;
+	if (unlikely(!suits_mirror(io)))
+		return IBNBD_PR_CONFLICT;
 	if (io->op == IBNBD_OP_READ)
 		return READ_ONCE(open->rights) >= IBNBD_MAY_READ ? 0 : IBNBD_PR_CONFLICT;
 	if (io->op != IBNBD_OP_FLUSH &&
@@ -248,6 +260,10 @@ static void serve_native(struct ibnbd_peer *peer, struct ibtrs_srv_request *requ
 	case IBNBD_OP_PR_OUT:
 	case IBNBD_OP_PR_IN:
 		serve_reservations(peer, request, &head, &in);
+		break;
+	case IBNBD_OP_VOTE:
+	case IBNBD_OP_BALLOT:
+		ibnbd_srv_serve_ballot(peer, request, &head, &in);
 		break;
 	default:
 		ibtrs_srv_respond(request, -EOPNOTSUPP, 0);

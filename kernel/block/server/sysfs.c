@@ -7,7 +7,7 @@
 #include "block/access.h"
 #include "export.h"
 
-#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL] [tcp=0|1] [max_iops=N] [max_bandwidth=BYTES] [file=FILE]"
+#define ADD_USAGE "name=N device=/dev/X allow=CIDR[,CIDR...]|any [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] [takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=KEY[,KEY...]] [min_protect=LEVEL] [tcp=0|1] [max_iops=N] [max_bandwidth=BYTES] [file=FILE] [blank=0|1]"
 
 struct kset *ibnbd_srv_kset;
 
@@ -105,6 +105,12 @@ static int parse_tcp(char *value, void *result)
 	return ibtrs_parse_switch("tcp", value, &((struct ibnbd_export *)result)->starts_with_tcp);
 }
 
+static int parse_blank(char *value, void *result)
+{
+	return ibtrs_parse_switch("blank", value,
+				  &((struct ibnbd_export *)result)->backing.was_blank);
+}
+
 static int parse_max_iops(char *value, void *result)
 {
 	return ibnbd_throttle_take(&((struct ibnbd_export *)result)->throttle, IBNBD_IOPS, value);
@@ -133,6 +139,7 @@ static const struct ibtrs_option add_options[] = {
 	{ .key = "max_iops", .parse = parse_max_iops },
 	{ .key = "max_bandwidth", .parse = parse_max_bandwidth },
 	{ .key = "file", .parse = parse_file },
+	{ .key = "blank", .parse = parse_blank },
 	{}
 };
 

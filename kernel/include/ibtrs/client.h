@@ -159,6 +159,7 @@ void ibtrs_clt_close(struct ibtrs_clt_session *session);
 void ibtrs_clt_query(struct ibtrs_clt_session *session, struct ibtrs_clt_limits *limits);
 void ibtrs_clt_security(struct ibtrs_clt_session *session, struct ibtrs_security *security);
 void ibtrs_clt_set_tos(struct ibtrs_clt_session *session, u8 tos);
+void ibtrs_clt_set_impatient(struct ibtrs_clt_session *session, bool impatient);
 int ibtrs_clt_add_path(struct ibtrs_clt_session *session, const struct ibtrs_route *route);
 void ibtrs_clt_remove_path(struct ibtrs_clt_session *session, const struct ibtrs_route *route);
 

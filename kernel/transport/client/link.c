@@ -18,7 +18,7 @@ static bool ibtrs_clt_link_is_last(struct ibtrs_link *base)
 	bool last;
 
 	rcu_read_lock();
-	last = !ibtrs_clt_working_link(link->session, link);
+	last = !READ_ONCE(link->session->impatient) && !ibtrs_clt_working_link(link->session, link);
 	rcu_read_unlock();
 	return last;
 }

@@ -282,6 +282,17 @@ void ibtrs_clt_set_tos(struct ibtrs_clt_session *session, u8 tos)
 EXPORT_SYMBOL_GPL(ibtrs_clt_set_tos);
 
 /**
+ * ibtrs_clt_set_impatient() - say whether a session's last path gets no more time than any other
+ * @session: the session
+ * @impatient: true for a service that has somewhere else to go
+ */
+void ibtrs_clt_set_impatient(struct ibtrs_clt_session *session, bool impatient)
+{
+	WRITE_ONCE(session->impatient, impatient);
+}
+EXPORT_SYMBOL_GPL(ibtrs_clt_set_impatient);
+
+/**
  * ibtrs_clt_send() - queue a message for the server
  * @session: the session
  * @data: the message, which is copied

@@ -53,6 +53,7 @@ struct ibtrs_clt_session {
 	int max_reconnect_attempts;
 	int reconnect_delay_ms;
 	int tos;
+	bool impatient;
 
 	struct ibtrs_clt_request **requests;	/* by slot */
 	unsigned int nr_slots;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/mirrors.h"
 #include "ibtrsctl/command.h"
 #include "ibtrsctl/units.h"
 
@@ -16,7 +17,8 @@ Lines event_line(const EventReport &event) {
     for (const auto &[key, value] : {std::pair{"device", event.device},
                                      {"session", event.session},
                                      {"path", event.path},
-                                     {"export", event.export_name}}) {
+                                     {"export", event.export_name},
+                                     {"mirror", event.mirror}}) {
         line += value ? fmt::format(" {}={}", key, *value) : "";
     }
     line = event.state ? line + " state=" + state_text(*event.state) : line;
@@ -79,6 +81,14 @@ std::vector<Event> existing_objects(const Snapshot &snapshot) {
                           cause_if_any(device.cause),
                           device.reason});
     }
+    for (const Mirror &mirror : snapshot.mirrors) {
+        events.push_back({.action = "exists",
+                          .object = "mirror",
+                          .side = "client",
+                          .state = mirror.state,
+                          .reason = mirror.reason,
+                          .mirror = mirror.name});
+    }
     if (snapshot.server && snapshot.server->reason) {
         events.push_back({.action = "exists",
                           .object = "server",
@@ -116,7 +126,9 @@ void run_events(Context &context) {
     // Listening first leaves no gap between the state and its changes.
     const EventSource next = context.system.listen();
     if (context.arguments.has("--existing")) {
-        for (const Event &event : existing_objects(context.reader.snapshot())) {
+        Snapshot snapshot = context.reader.snapshot();
+        snapshot.mirrors = list_mirrors(context.system);
+        for (const Event &event : existing_objects(snapshot)) {
             show(event);
         }
     }
@@ -141,9 +153,10 @@ void run_events(Context &context) {
 Commands event_commands() {
     return {{.name = "events",
              .summary = "Print changes of state as they happen.",
-             .description = "Prints a line for each uevent of a session, path, mapped disk or "
-                            "export, with the reason for a fault or a refusal. If the kernel had "
-                            "to drop some, the action is lost.",
+             .description =
+                 "Prints a line for each uevent of a session, path, mapped disk, mirror or "
+                 "export, with the reason for a fault or a refusal. If the kernel had "
+                 "to drop some, the action is lost.",
              .parameters = {flag("--existing", "First print each object that exists."),
                             option("--count", "N", "Stop after this many changes."),
                             option("--timeout", "SECONDS",

@@ -91,6 +91,23 @@ std::vector<Branch> client_branches(const Snapshot &snapshot) {
     return branches;
 }
 
+std::vector<Branch> mirror_branches(const Snapshot &snapshot) {
+    std::vector<Branch> branches;
+    for (const Mirror &mirror : snapshot.mirrors) {
+        Branch branch{{"mirror " + mirror.name, state_text(mirror.state),
+                       mirror.node ? *mirror.node + ", " + format_extent(mirror) : ""}};
+        for (const MirrorMember &member : mirror.members) {
+            branch.leaves.push_back({(member.is_witness ? "witness " : "leg ") + member.name,
+                                     state_text(member.state), member.device});
+        }
+        if (mirror.reason) {
+            branch.leaves.push_back({Text(*mirror.reason, Tone::bad)});
+        }
+        branches.push_back(std::move(branch));
+    }
+    return branches;
+}
+
 std::vector<Branch> server_branches(const Snapshot &snapshot) {
     std::vector<Branch> branches;
     for (const Export &exported : snapshot.exports) {
@@ -107,6 +124,11 @@ std::vector<Branch> server_branches(const Snapshot &snapshot) {
         }
         if (exported.reason) {
             branch.leaves.push_back({Text(*exported.reason, Tone::bad)});
+        }
+        if (const auto &part = exported.mirror) {
+            branch.leaves.push_back(
+                {fmt::format("{} in mirror {}{}", part->role, part->mirror,
+                             part->needed ? ", and needed: " + *part->needed : "")});
         }
         if (exported.holder_is_away()) {
             branch.leaves.push_back({fmt::format("held by {}, which is away", *exported.holder)});
@@ -154,6 +176,9 @@ Lines status_tree(const Snapshot &snapshot, bool unicode) {
     if (auto branches = client_branches(snapshot); !branches.empty()) {
         draw_tree(client, "Client", std::move(branches), unicode);
     }
+    if (!snapshot.mirrors.empty()) {
+        draw_tree(client, "Mirrors", mirror_branches(snapshot), unicode);
+    }
     if (auto branches = server_branches(snapshot); !branches.empty() || snapshot.listen_port) {
         const auto port = snapshot.listen_port;
         const bool tcp = std::ranges::count(snapshot.exports, true, &Export::tcp) > 0;
@@ -191,8 +216,9 @@ void run_status(Context &context) {
 Commands status_commands() {
     return {{.name = "status",
              .summary = "Show everything, as a tree.",
-             .description = "Shows the sessions, paths, mapped disks and exports of this host, "
-                            "as a client and as a server, and its RDS peers.",
+             .description =
+                 "Shows the sessions, paths, mapped disks, mirrors and exports of this host, "
+                 "as a client and as a server, and its RDS peers.",
              .parameters = {},
              .example = "",
              .kind = "status",

@@ -38,12 +38,7 @@ Lines volume_table(const VolumeList &list) {
 }
 
 std::int64_t given_size(const Arguments &given) {
-    const auto bytes = parse_bytes(trim(given.at("--size")));
-    if (!bytes) {
-        throw Error(Failure::invalid, "--size", "cannot be " + in_quotes(given.at("--size")),
-                    "Give a size with its unit, like 512M, 20G or 1.5T, of up to 8P.");
-    }
-    return *bytes;
+    return given.bytes("--size").value_or(0);
 }
 
 void confirm_volume(Context &context) {

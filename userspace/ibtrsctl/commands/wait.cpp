@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "ibtrs/mirrors.h"
 #include "ibtrsctl/command.h"
 #include "ibtrsctl/selection.h"
 
@@ -71,6 +72,44 @@ void run_wait_device(Context &context) {
     context.show(DeviceList{{*device}}, [&](const DeviceList &) { return Lines{device->node}; });
 }
 
+void run_wait_mirror(Context &context) {
+    const std::string &name = context.arguments.at("NAME");
+    MirrorList found;
+    wait_for(context, "mirror " + name, [&]() -> std::optional<std::string> {
+        found.mirrors = list_mirrors(context.system);
+        std::erase_if(found.mirrors, [&](const Mirror &mirror) { return mirror.name != name; });
+        if (found.mirrors.empty()) {
+            return "has not been started";
+        }
+        const std::string &state = found.mirrors.front().state;
+        return state == "running" ? std::nullopt : std::optional("is still " + state);
+    });
+    context.show(found, [](const MirrorList &list) { return Lines{list.mirrors.front().node}; });
+}
+
+void run_wait_spare(Context &context) {
+    std::vector<Export> exports;
+    wait_for(context, "this server", [&]() -> std::optional<std::string> {
+        exports = context.reader.complete_snapshot().exports;
+        for (const Export &exported : exports) {
+            if (exported.mirror && exported.mirror->needed) {
+                return fmt::format("is needed by mirror {}, since {},", exported.mirror->mirror,
+                                   *exported.mirror->needed);
+            }
+        }
+        return std::nullopt;
+    });
+    for (const Export &exported : exports) {
+        if (!exported.mirror && !exported.sessions.empty()) {
+            context.warn(fmt::format("export {} is in no mirror, so its clients' I/O will wait",
+                                     exported.name));
+        }
+    }
+    context.show(ExportList{exports}, [](const ExportList &) {
+        return Lines{"Every mirror can do without this server."};
+    });
+}
+
 } // namespace
 
 Commands wait_commands() {
@@ -93,7 +132,22 @@ Commands wait_commands() {
              .parameters = {required(device_parameter()), timeout},
              .example = "store/vol0",
              .kind = "device_list",
-             .run = run_wait_device}};
+             .run = run_wait_device},
+            {.name = "wait mirror",
+             .summary = "Wait until a mirror is running with every member, and print it.",
+             .description = "The mirror need not have been started yet.",
+             .parameters = {required(positional("NAME", "The mirror.")), timeout},
+             .example = "db --timeout 3600",
+             .kind = "mirror_list",
+             .run = run_wait_mirror},
+            {.name = "wait spare",
+             .summary = "On a server, wait until every mirror can do without it.",
+             .description = "It is then safe to take this server down, and no other until this one "
+                            "is back. With --timeout 0 it only tells.",
+             .parameters = {timeout},
+             .example = "--timeout 3600",
+             .kind = "export_list",
+             .run = run_wait_spare}};
 }
 
 } // namespace ibtrsctl

@@ -126,7 +126,7 @@ constexpr auto rows = std::to_array<Attribute>({
      {10, 60'000}, {}, "200"},
     {client_session, "path_timeout_ms", rw, integer,
      "The silence that fails a path, at least twice the heartbeat. The last connected path gets "
-     "ten times as long.", {50, 600'000}, {}, "1000"},
+     "ten times as long, unless the session has a mirror's member.", {50, 600'000}, {}, "1000"},
     {client_session, "tos", rw, integer,
      "The traffic class of new connections, which RoCE with PFC needs. 0 leaves it to the "
      "port's default_roce_tos.", {0, 255}, {}, "0"},
@@ -249,10 +249,11 @@ constexpr auto rows = std::to_array<Attribute>({
     {block_server, "add_export", rw, action,
      "Write ``name=N device=/dev/X allow=LIST [access=rw|ro] [shared=0|1] [wwid=ID] [rtrs=0|1] "
      "[takeover=lease|never] [record=FILE] [disk_id=ID] [allow_keys=LIST] [min_protect=LEVEL] "
-     "[tcp=0|1] [max_iops=N] [max_bandwidth=BYTES] [file=FILE]`` "
+     "[tcp=0|1] [max_iops=N] [max_bandwidth=BYTES] [file=FILE] [blank=0|1]`` "
      "to export a disk. A writable export "
      "claims the device, so a mounted one gives EBUSY. EEXIST if the name is taken, ENOENT or "
-     "ENOTBLK if the device is no disk. The record must exist, and may be empty."},
+     "ENOTBLK if the device is no disk. The record must exist, and may be empty. blank=1 says that the "
+     "disk reads as zeroes, which mirrors are told until it is written to."},
     since_0_2({block_server, "refusals", ro, counters,
      "Maps and resumptions that were refused, without their repeats.\nThe file has a "
      "``<cause> <count>`` line for each cause."}),
@@ -288,6 +289,9 @@ constexpr auto rows = std::to_array<Attribute>({
     since_0_2({block_export, "registrants", ro, user_list,
      "The hosts that are registered for reservations.\nEach has a line, ``<key> <holds: 0|1> "
      "[<host name>]``. The name is known while the host has the export open, and is cut at 32 bytes."}),
+    since_0_2({block_export, "mirror", rw, text,
+     "What the owner of the export's mirror has stored, or nothing. While there is something, nobody "
+     "else may write to the disk.\nWriting ``none`` takes the export out of its mirror."}),
     {block_export, "rtrs", ro, boolean,
      "Whether mainline RNBD clients are admitted.", {}, {}, "0"},
     {block_export, "size", ro, integer, "The size in bytes.", {}, {}, {}, "size_bytes"},
@@ -386,8 +390,20 @@ constexpr auto rows = std::to_array<Attribute>({
     since_0_2({block_device, "revive", rw, action,
      "Write 1 to let a failed disk run again in spite of the cause in its state. EIO if it fails "
      "for a further one, and EINPROGRESS if it still waits for its export."}),
+    since_0_2({block_device, "leg", rw, text,
+     "``none``, or the disk's role in a mirror and that mirror's name. It is for the mirrors' service."
+     "\nAll I/O of a ``detached`` disk fails. That of an ``attached`` one never does: it waits and is "
+     "tried again, and its mirror's other disks wait with it. ``sole`` is the same, but the read of a "
+     "bad sector fails. In any role each write is FUA, and the session's last path gets no more time "
+     "than another."}),
+    since_0_2({block_device, "vote", rw, text,
+     "Asks the server about the export's mirror. It is for the mirrors' service.\nWrite ``look``, "
+     "``claim NUMBER`` or ``store NUMBER [TEXT]``. The file reads ``none`` at first, then ``pending``, "
+     "and then ``granted``, ``refused <errno>`` or ``seen <number> <this disk gave it: 0|1> "
+     "<blank: 0|1> <text>``. It can be polled."}),
     {block_device, "unmap", rw, action,
-     "Write 1 to remove the disk, which gives EBUSY while it is open, or ``force``."},
+     "Write 1 to remove the disk, which gives EBUSY while it is open, or ``force``, which does so "
+     "only for a mirror's attached leg."},
 
     {rds, "add_path", rw, action,
      "Write ``local=ADDRESS peer=ADDRESS path=[<source>,]<destination>`` to give a pair of IP "

@@ -180,6 +180,14 @@ RdsConfig parse_rds(const Node &node, std::optional<std::int64_t> block_port,
     return rds;
 }
 
+MirrorSpec parse_mirror(const Node &node) {
+    node.expect_keys({"name", "legs", "witness"});
+    const auto witness = node.find("witness");
+    const MirrorSpec spec{name_at(node, "name"), texts_of(node.at("legs")),
+                          witness ? std::optional(witness->text()) : std::nullopt};
+    return node.parsed([&] { return checked_spec(spec, 1); });
+}
+
 Config parse_top_level(const Node &top, const Resolver &resolve) {
     // First, since the keys of a later version would be unknown too.
     const Node version = top.at("version");
@@ -190,7 +198,7 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
                                    latest_config_version));
     }
     top.expect_keys(
-        {"$schema", "version", "listen_port", "tcp_port", "exports", "sessions", "rds"});
+        {"$schema", "version", "listen_port", "tcp_port", "exports", "sessions", "rds", "mirrors"});
     Config config;
     if (top.find("listen_port")) {
         config.listen_port = std::stoll(top.setting(Place::block_server_parameters, "port"));
@@ -209,6 +217,9 @@ Config parse_top_level(const Node &top, const Resolver &resolve) {
     if (const auto rds = top.find("rds")) {
         config.rds = parse_rds(*rds, config.listen_port, resolve);
     }
+    if (const auto mirrors = top.find("mirrors")) {
+        config.mirrors = distinct_entries(mirrors->items(), parse_mirror, &MirrorSpec::name);
+    }
     return config;
 }
 
@@ -219,11 +230,11 @@ std::vector<Node> export_nodes(const Json &top) {
 
 /// The keys of version 2 are written only where they matter, so that most files stay in version 1.
 bool needs_version_2(const Json &json) {
-    static constexpr std::array newer{"disk_id",      "takeover",     "stall_timeout_s",
-                                      "io_timeout_s", "allow_keys",   "min_protect",
-                                      "protect",      "keys",         "tcp",
-                                      "tcp_port",     "priorities",   "carriers",
-                                      "max_iops",     "max_bandwidth"};
+    static constexpr std::array newer{"disk_id",      "takeover",      "stall_timeout_s",
+                                      "io_timeout_s", "allow_keys",    "min_protect",
+                                      "protect",      "keys",          "tcp",
+                                      "tcp_port",     "priorities",    "carriers",
+                                      "max_iops",     "max_bandwidth", "mirrors"};
     const auto has_tcp_path = [&] {
         return json.contains("paths") && json["paths"].dump().find("\"tcp:") != std::string::npos;
     };
@@ -273,6 +284,14 @@ Json session_json(const SessionConfig &session) {
         add_unless_usual(entry, "stall_timeout_s", device.stall_timeout_s,
                          DeviceConfig{}.stall_timeout_s);
         add_unless_usual(entry, "io_timeout_s", device.io_timeout_s, DeviceConfig{}.io_timeout_s);
+    }
+    return json;
+}
+
+Json mirror_json(const MirrorSpec &mirror) {
+    Json json{{"name", mirror.name}, {"legs", mirror.legs}};
+    if (mirror.witness) {
+        json["witness"] = *mirror.witness;
     }
     return json;
 }
@@ -366,6 +385,7 @@ std::string format_config(const Config &config) {
     };
     add_list("exports", config.exports, export_json);
     add_list("sessions", config.sessions, session_json);
+    add_list("mirrors", config.mirrors, mirror_json);
     if (config.rds) {
         json["rds"] = rds_json(*config.rds);
     }

@@ -84,6 +84,16 @@ std::optional<std::string> cause_of(const Device &device) {
     return device.cause;
 }
 
+Finding finding_on(const Mirror &mirror) {
+    const char *severity = mirror.state == "running"   ? "ok"
+                           : mirror.state == "copying" ? "warning"
+                                                       : "problem";
+    return {"mirror", severity,
+            fmt::format("mirror {} is {}{}", mirror.name, mirror.state,
+                        mirror.reason ? ": " + *mirror.reason : ""),
+            mirror.next_step};
+}
+
 Finding finding_on(const Device &device) {
     if (device.state == "running" && !device.reason) {
         return {"device", "ok", fmt::format("device {} is running", device.name), std::nullopt};
@@ -209,6 +219,9 @@ std::vector<Finding> diagnose_disks(const Snapshot &running) {
     }
     for (const Device &device : running.devices) {
         findings.push_back(finding_on(device));
+    }
+    for (const Mirror &mirror : running.mirrors) {
+        findings.push_back(finding_on(mirror));
     }
     return findings;
 }

@@ -5,7 +5,7 @@
 
 namespace ibtrs {
 
-/// The doctor's findings on exports and mapped disks.
+/// The doctor's findings on exports, mapped disks and mirrors.
 std::vector<Finding> diagnose_disks(const Snapshot &running);
 
 /// What to do about a mapped disk that is not simply running.

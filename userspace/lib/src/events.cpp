@@ -6,6 +6,7 @@
 
 #include <linux/netlink.h>
 #include <poll.h>
+#include <sodium.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -13,6 +14,17 @@
 #include <cerrno>
 
 namespace ibtrs {
+namespace {
+
+std::optional<std::string> from_hex(const std::optional<std::string> &digits) {
+    std::string text(digits.value_or("").size() / 2, ' ');
+    const bool is_hex =
+        digits && ::sodium_hex2bin(reinterpret_cast<unsigned char *>(text.data()), text.size(),
+                                   digits->data(), digits->size(), nullptr, nullptr, nullptr) == 0;
+    return is_hex ? std::optional(text) : std::nullopt;
+}
+
+} // namespace
 
 std::optional<Event> parse_uevent(std::string_view datagram) {
     const auto variables = split(datagram, std::string_view("\0", 1));
@@ -42,9 +54,16 @@ std::optional<Event> parse_uevent(std::string_view datagram) {
         event.cause = refused ? "refused" : value("IBNBD_CAUSE=");
         event.reason = refused ? refused : value("IBNBD_REASON=");
         event.object = event.side == "client" ? "device" : "export";
+    } else if (value("DEVPATH=") == "/module/ibnbd_client") {
+        event.mirror = from_hex(value("SYNTH_ARG_MIRROR="));
+        event.state = value("SYNTH_ARG_STATE=");
+        event.reason = from_hex(value("SYNTH_ARG_REASON="));
+        event.side = "client";
+        event.object = "mirror";
     }
     // The modules' plain folders send uevents too, which name nothing.
-    return event.session || event.export_name || event.reason ? std::optional(event) : std::nullopt;
+    return event.session || event.export_name || event.mirror || event.reason ? std::optional(event)
+                                                                              : std::nullopt;
 }
 
 EventListener::EventListener()

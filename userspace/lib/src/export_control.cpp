@@ -7,13 +7,16 @@
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
+#include "ibtrs/volumes.h"
 #include "layout.h"
 #include "loop.h"
 #include "refusals.h"
 #include "removals.h"
 #include "settings.h"
+#include "thin.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -81,6 +84,20 @@ void check_modules_can(const System &system, const ExportSpec &spec, bool is_fil
     }
 }
 
+/// Whether no block of a volume or a file has been written, which spares a new mirror a comparison.
+bool is_blank(const System &system, const ExportSpec &spec,
+              const std::optional<std::string> &name) {
+    if (struct stat file{}; !name && ::stat(spec.device.c_str(), &file) == 0) {
+        return S_ISREG(file.st_mode) && file.st_blocks == 0;
+    }
+    const auto mapper = name && is_volume(system, spec.name)
+                            ? Folder::open(fmt::format("{}/block/{}/dm", system.root, *name))
+                            : std::nullopt;
+    const auto volume = mapper ? lvm_name_of(mapper->read("name").value_or("")) : std::nullopt;
+    const auto usage = volume ? examine_thin_volume(*volume) : std::nullopt;
+    return usage && usage->used_bytes == 0;
+}
+
 /// What tells the disk from others, and what is remembered of it.
 std::string identity_options(const System &system, const ExportSpec &spec,
                              const std::optional<std::string> &name,
@@ -92,6 +109,7 @@ std::string identity_options(const System &system, const ExportSpec &spec,
     if (server_keeps_records(system)) {
         const auto id = name ? disk_id(system.root, *name) : std::nullopt;
         options += (id ? checked_option(place, "disk_id", *id) : "") + record_option(system, spec);
+        options += is_blank(system, spec, loop ? std::nullopt : name) ? " blank=1" : "";
     }
     return options + (loop ? checked_option(place, "file", spec.device) : "");
 }

@@ -5,6 +5,7 @@
 #include "export_plan.h"
 #include "ibtrs/attributes.h"
 #include "ibtrs/reader.h"
+#include "mirror_plan.h"
 #include "rds_plan.h"
 #include "refusals.h"
 #include "removals.h"
@@ -40,9 +41,9 @@ Settings with_no_cap_spelled_out(Settings settings, const ClientSession &session
     return settings;
 }
 
-/// Steps run in this order: RDS, unmap, remove exports, add exports, then each session. So RDS
-/// waits for no disk's server, one host can be its own client, and two exports can swap their
-/// disks.
+/// Steps run in this order: RDS, stop mirrors, unmap, remove exports, add exports, each session,
+/// start mirrors. So RDS waits for no disk's server, one host can be its own client, and two
+/// exports can swap their disks.
 class Planner {
 public:
     Planner(const System &system, const Snapshot &running, Force force)
@@ -52,6 +53,10 @@ public:
     Steps plan(const Config &wanted) && {
         if (wanted.rds) {
             steps_ = plan_rds(system_, running_.rds, *wanted.rds, force_);
+        }
+        if (wanted.mirrors) {
+            std::ranges::move(plan_mirror_stops(system_, *wanted.mirrors, force_),
+                              std::back_inserter(steps_));
         }
         if (wanted.sessions) {
             plan_unmaps(*wanted.sessions);
@@ -67,6 +72,10 @@ public:
             for (const SessionConfig &session : *wanted.sessions) {
                 plan_session(session);
             }
+        }
+        if (wanted.mirrors) {
+            std::ranges::move(plan_mirror_starts(system_, *wanted.mirrors),
+                              std::back_inserter(steps_));
         }
         return std::move(steps_);
     }

@@ -7,6 +7,7 @@
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
 #include "layout.h"
+#include "mirror/membership.h"
 #include "refusals.h"
 
 #include <fmt/format.h>
@@ -315,6 +316,10 @@ std::optional<Export> read_export(const std::string &root, std::string_view name
     }
     if (!exported) {
         return std::nullopt;
+    }
+    if (const auto folder = Folder::open(root + layout::exported(name))) {
+        exported->mirror =
+            mirror::part_of(folder->read("mirror").value_or(""), exported->wwid.value_or(""));
     }
     for (ExportUser &user : exported->sessions) {
         user.peer_hostname = hostname_of(root, user.session);

@@ -73,6 +73,24 @@ void keep_disks(const System &system, const SessionConfig &earlier, Saving &savi
     }
 }
 
+void keep_mirrors(const System &system, const std::vector<MirrorSpec> &earlier, Saving &saving) {
+    auto mirrors = mirror_specs(system);
+    for (const MirrorSpec &spec : earlier) {
+        if (std::ranges::count(mirrors, spec.name, &MirrorSpec::name) > 0) {
+            continue;
+        }
+        const bool stays = !was_removed(system, mirror_entry(spec.name));
+        (stays ? saving.kept : saving.dropped).push_back(mirror_entry(spec.name));
+        if (stays) {
+            mirrors.push_back(spec);
+        }
+    }
+    // Without the key, a file can stay in version 1.
+    if (!mirrors.empty()) {
+        saving.config.mirrors = std::move(mirrors);
+    }
+}
+
 void keep_rds(const System &system, const RdsConfig &earlier, Saving &saving) {
     auto &rds = saving.config.rds;
     if (!rds) {
@@ -105,6 +123,10 @@ std::string disk_entry(std::string_view session, std::string_view export_name) {
     return fmt::format("disk {}/{}", session, export_name);
 }
 
+std::string mirror_entry(std::string_view name) {
+    return fmt::format("mirror {}", name);
+}
+
 std::string rds_entry(const System &system, const RdsPair &pair) {
     return "RDS peer " + kernel_form(system.root, pair).text();
 }
@@ -131,6 +153,9 @@ void forget_removals(const System &system, const Config &wanted) {
         for (const DeviceConfig &device : session.devices) {
             forget_removal(system, disk_entry(session.name, device.export_name));
         }
+    }
+    for (const MirrorSpec &spec : wanted.mirrors.value_or(std::vector<MirrorSpec>{})) {
+        forget_removal(system, mirror_entry(spec.name));
     }
     for (const RdsPeerConfig &peer :
          wanted.rds.value_or(RdsConfig{}).peers.value_or(std::vector<RdsPeerConfig>{})) {
@@ -181,6 +206,7 @@ Snapshot with_absent_exports(const System &system, Snapshot running) {
         add({.name = name, .device = "", .allow = {}, .wwid = {}}, "volume_file", error.what());
     }
     running.pools = pools_of(system, volumes);
+    running.mirrors = list_mirrors(system);
     return running;
 }
 
@@ -201,6 +227,7 @@ Saving plan_save(const System &system, const Snapshot &running, const Config &ea
     for (const SessionConfig &session : earlier.sessions.value_or(std::vector<SessionConfig>{})) {
         keep_disks(system, session, saving);
     }
+    keep_mirrors(system, earlier.mirrors.value_or(std::vector<MirrorSpec>{}), saving);
     if (!config.listen_port && !config.exports->empty()) {
         config.listen_port = earlier.listen_port;
         config.tcp_port = earlier.tcp_port;

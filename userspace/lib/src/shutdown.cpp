@@ -2,6 +2,7 @@
 #include "ibtrs/shutdown.h"
 
 #include "ibtrs/disks.h"
+#include "ibtrs/mirrors.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
 #include "layout.h"
@@ -25,7 +26,7 @@ void check_released(int error_number, const std::string &object, std::string_vie
     }
 }
 
-void plan_layer(const System &system, const std::string &name, std::vector<Step> &steps) {
+void plan_unmount(const System &system, const std::string &name, std::vector<Step> &steps) {
     const std::string object = "device " + name;
     if (const auto folders = system.mount_points(name); !folders.empty()) {
         steps.push_back({"unmount", object, fmt::to_string(fmt::join(folders, " ")),
@@ -36,6 +37,11 @@ void plan_layer(const System &system, const std::string &name, std::vector<Step>
                              }
                          }});
     }
+}
+
+void plan_layer(const System &system, const std::string &name, std::vector<Step> &steps) {
+    plan_unmount(system, name, steps);
+    const std::string object = "device " + name;
     const std::string folder = system.root + "/class/block/" + name;
     const bool is_array = Folder::open(folder + "/md").has_value();
     if (is_array || Folder::open(folder + "/dm")) {
@@ -44,6 +50,28 @@ void plan_layer(const System &system, const std::string &name, std::vector<Step>
                  check_released(control.system().stop_layer(name), object, "stopped");
              }});
     }
+}
+
+/// Every program has been killed by now, so nobody can act on what becomes of I/O that waits.
+void plan_mirror(const System &system, const Mirror &mirror, std::set<std::string> &planned,
+                 std::vector<Step> &steps) {
+    const Step stop{"stop_mirror", "mirror " + mirror.name, mirror.node.value_or(""),
+                    [name = mirror.name](const Control &control) {
+                        Mirrors(control.system()).stop(name, Force::yes);
+                        forget_removal(control.system(), mirror_entry(name));
+                    }};
+    // Unmounting would wait for that I/O.
+    if (mirror.state == "waiting" || mirror.state == "fenced") {
+        steps.push_back(stop);
+        steps.back().part = "give up";
+    }
+    for (const std::string &name :
+         mirror.array ? stack_on(system.root, *mirror.array) : std::vector<std::string>{}) {
+        if (planned.insert(name).second) {
+            (name == mirror.array ? plan_unmount : plan_layer)(system, name, steps);
+        }
+    }
+    steps.push_back(stop);
 }
 
 } // namespace
@@ -65,6 +93,9 @@ std::vector<Step> plan_timeout_cap(const std::vector<Device> &devices, std::int6
 std::vector<Step> plan_release(const System &system, const std::vector<Device> &devices) {
     std::vector<Step> steps;
     std::set<std::string> planned;
+    for (const Mirror &mirror : list_mirrors(system)) {
+        plan_mirror(system, mirror, planned, steps);
+    }
     for (const Device &device : devices) {
         for (const std::string &name : stack_on(system.root, device.name)) {
             if (planned.insert(name).second) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ibtrs/control.h"
+#include "ibtrs/mirrors.h"
 #include "ibtrs/model.h"
 
 #include <cstddef>
@@ -66,6 +67,7 @@ struct Config {
     std::optional<std::vector<SessionConfig>> sessions;
     std::optional<RdsConfig> rds{}; ///< asks for ibtrs_rds to be loaded
     std::optional<std::int64_t> tcp_port{};
+    std::optional<std::vector<MirrorSpec>> mirrors{};
 
     bool operator==(const Config &) const = default;
 };

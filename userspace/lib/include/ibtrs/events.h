@@ -13,7 +13,7 @@ namespace ibtrs {
 
 struct Event {
     std::string action; ///< add, remove or change; "lost" if the kernel dropped some
-    std::optional<std::string> object{}; ///< session, path, device, export or server
+    std::optional<std::string> object{}; ///< session, path, device, export, server or mirror
     std::optional<std::string> side{};
     std::optional<std::string> session{};
     std::optional<std::string> path{};
@@ -22,6 +22,7 @@ struct Event {
     std::optional<std::string> state{};
     std::optional<std::string> cause{};
     std::optional<std::string> reason{};
+    std::optional<std::string> mirror{};
 };
 
 /// Empty for a uevent about anything else.

@@ -104,6 +104,40 @@ void describe(auto &visit, Of<Registrant>) {
     visit.field("peer_hostname", &Registrant::peer_hostname, "Known while it has the export open.");
 }
 
+void describe(auto &visit, Of<MirrorPart>) {
+    visit.record("mirror_part");
+    visit.field("mirror", &MirrorPart::mirror, "The mirror's name.");
+    visit.field("role", &MirrorPart::role,
+                "current, stale, witness, former or unknown, as this server was last told.");
+    visit.field("needed", &MirrorPart::needed, "Why the mirror cannot do without this server now.");
+}
+
+void describe(auto &visit, Of<MirrorMember>) {
+    visit.record("mirror_member");
+    visit.field("name", &MirrorMember::name, "Its session and its export, joined by a slash.");
+    visit.field("is_witness", &MirrorMember::is_witness, "Whether it only votes, and has no data.");
+    visit.field("state", &MirrorMember::state,
+                "Of a leg: current, copying or stale. Of a witness: present or away. Or unknown.");
+    visit.field("device", &MirrorMember::device, "The mapped disk, like ibnbd0.");
+    visit.field("reason", &MirrorMember::reason, "What is wrong with it, in words.");
+}
+
+void describe(auto &visit, Of<Mirror>) {
+    visit.record("mirror");
+    visit.field("name", &Mirror::name, "The name that it was made with.");
+    visit.field("state", &Mirror::state,
+                "running, degraded, copying, waiting, fenced or unattended.");
+    visit.field("reason", &Mirror::reason, "Why it is not simply running.");
+    visit.field("next_step", &Mirror::next_step, "What to do about that.");
+    visit.field("node", &Mirror::node, "Its file in /dev, once it has started.");
+    visit.field("array", &Mirror::array, "The kernel's name for it, like md1024.");
+    visit.field("size_bytes", &Mirror::size_bytes, "Its size.");
+    visit.field("activity", &Mirror::activity, "copying or comparing, while it does either.");
+    visit.field("progress", &Mirror::progress, "How far through the disk that is, from 0 to 1.");
+    visit.field("seconds_left", &Mirror::seconds_left, "How long it will take at its pace so far.");
+    visit.field("members", &Mirror::members, "Its legs and its witness.");
+}
+
 void describe(auto &visit, Of<Export>) {
     constexpr Place place = Place::block_export;
     visit.record("export");
@@ -135,6 +169,7 @@ void describe(auto &visit, Of<Export>) {
     visit.file(attribute(place, "max_bandwidth"), &Export::max_bandwidth);
     visit.file(attribute(place, "reservation"), &Export::reservation);
     visit.file(attribute(place, "registrants"), &Export::registrants);
+    visit.field("mirror", &Export::mirror, "What it is to the mirror that it belongs to.");
 }
 
 void describe(auto &visit, Of<Volume>) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -92,6 +93,13 @@ struct Registrant {
 
 using Counters = std::map<std::string, std::uint64_t>;
 
+/// What an export is to the mirror that it belongs to.
+struct MirrorPart {
+    std::string mirror;
+    std::string role;
+    std::optional<std::string> needed{}; ///< why the mirror cannot do without this server now
+};
+
 struct Export {
     std::string name;
     std::string device;
@@ -122,6 +130,7 @@ struct Export {
     std::optional<std::int64_t> max_bandwidth{};
     std::optional<std::string> reservation{};
     std::vector<Registrant> registrants{};
+    std::optional<MirrorPart> mirror{};
 
     bool holder_is_away() const {
         return holder && std::ranges::count(sessions, "rw", &ExportUser::access) == 0;
@@ -191,6 +200,35 @@ struct Pool {
     std::optional<std::int64_t> metadata_used_bytes{};
 };
 
+struct MirrorMember {
+    std::string name; ///< "<session>/<export>"
+    bool is_witness = false;
+    std::string state{};
+    std::optional<std::string> device{};
+    std::optional<std::string> reason{};
+
+    bool operator==(const MirrorMember &) const = default;
+};
+
+struct Mirror {
+    std::string name;
+    std::string state;
+    std::optional<std::string> reason{};
+    std::optional<std::string> next_step{};
+    std::optional<std::string> node{};  ///< "/dev/ibtrs/db"
+    std::optional<std::string> array{}; ///< "md1024"
+    std::optional<std::int64_t> size_bytes{};
+    std::optional<std::string> activity{};
+    std::optional<double> progress{};
+    std::optional<std::int64_t> seconds_left{};
+    std::vector<MirrorMember> members{};
+
+    bool operator==(const Mirror &) const = default;
+};
+
+inline constexpr std::array mirror_states{"running", "degraded", "copying",
+                                          "waiting", "fenced",   "unattended"};
+
 struct Snapshot {
     std::vector<ClientSession> client_sessions;
     std::vector<Device> devices;
@@ -203,6 +241,7 @@ struct Snapshot {
     std::vector<std::string> public_keys{}; ///< of this host, as the modules have them
     std::optional<std::int64_t> tcp_port{}; ///< the block server's
     std::vector<Pool> pools{};              ///< sysfs has none; see with_absent_exports()
+    std::vector<Mirror> mirrors{};          ///< likewise
 };
 
 struct DiscoveredExport {

@@ -21,7 +21,8 @@ Saving plan_save(const System &system, const Snapshot &running, const Config &ea
 /// The names and disks of the exports that the boot applies. None if that file cannot be read.
 std::vector<ExportSpec> saved_exports(const System &system);
 
-/// `running` with the volumes' pools, and as missing the exports that the boot could not make.
+/// `running` with the mirrors and the volumes' pools, and as missing the exports that the boot
+/// could not make.
 Snapshot with_absent_exports(const System &system, Snapshot running);
 
 /// What `wanted` lists counts as only away from now on, even if it has been removed before.

@@ -14,7 +14,7 @@ namespace ibtrs {
 std::vector<Step> plan_timeout_cap(const std::vector<Device> &devices, std::int64_t seconds);
 
 /// Unmounts and stops whatever is still stacked on the disks, from the top, and unmaps them.
-/// Nothing is forced: an array that saw one of its disks go would record it as failed.
+/// No unmap is forced: an array that saw one of its disks go would record it as failed.
 std::vector<Step> plan_release(const System &system, const std::vector<Device> &devices);
 
 /// Unloading the block server flushes its disks and tells its clients so, which lets them resume.
