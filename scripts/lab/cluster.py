@@ -20,6 +20,7 @@ from .wire import make_wire
 
 COMMAND_LIMIT_S = 300
 OLDER, NEWER = range(2)
+NETWORKS = (*IPV4_NETWORKS, "203.0.113")
 AGENT = Path(__file__).with_name("agent.py")
 # The agent answers while the boot still waits. The rest spares the emulation what no test needs.
 PREPARE_ROOT = """
@@ -56,7 +57,7 @@ class Host:
 
     def address(self, network: int) -> str:
         role = "client" if self.name == "client" else "server"
-        return f"{IPV4_NETWORKS[network]}.{HOST_NUMBERS[role]}"
+        return f"{NETWORKS[network]}.{HOST_NUMBERS[role]}"
 
 
 @functools.cache
@@ -84,7 +85,7 @@ class Cluster(Fleet):
             self._folder = resources.enter_context(cache.scratch_folder())
             self._by_name = {spec.name: self._make_guest(spec) for spec in hosts}
             self.guests = list(self._by_name.values())
-            wires = [[resources.enter_context(end) for end in make_wire()] for _ in IPV4_NETWORKS]
+            wires = [[resources.enter_context(end) for end in make_wire()] for _ in NETWORKS]
             for number, spec in enumerate(hosts):
                 for network in spec.networks:
                     mac = f"02:00:00:00:{network:02x}:{number:02x}"

@@ -104,11 +104,11 @@ class Mesh(Fleet):
                           f"address add {port.address}/30 dev {name}",
                           f"neigh add {peer.address} lladdr {peer.mac} dev {name} nud permanent"]
                 shapes.append(f"qdisc add dev {name} root netem")
-                devices.append(f"link add rdma_{name} type {self.config.driver} netdev {name}")
+                devices.append(f"rdma link add rdma_{name} type {self.config.driver} netdev {name}")
         return "\n".join([
             f"modprobe -q crc32-pclmul || true; modprobe -a virtio_net sch_netem {driver}",
             ip_batch(links), "tc -batch - <<END", *shapes, "END",
-            *(["rdma -batch - <<END", *devices, "END"] if driver else []),
+            *(devices if driver else []),
             # The page cache below the loop device is the disk's volatile cache.
             f"""modprobe -a virtio_blk loop; losetup {DISK} /dev/vda
             mkdir -p /run/lab/{guest.name}; ln -s /run/lab/{guest.name} /var/lib/ibtrs"""

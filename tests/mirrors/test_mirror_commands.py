@@ -37,6 +37,9 @@ def test_a_disk_in_use_moves_to_another_server_and_grows(mirror, ctl, seed, rng)
     io.finish()
     assert ctl("mirror verify db")["mismatched_bytes"] == 0
 
+    mirror.disk("right").session.write("path_timeout_ms", 7000)
+    wait_until(lambda: '"timeout_ms":7000' in mirror.guest.read(
+        "/sys/kernel/ibnbd_server/exports/third/mirror"), "a successor to learn how long to wait")
     ctl("mirror stop db")
     assert ctl("mirror start db")["mirrors"][0]["state"] == "running"
     for offset in (25 * MIB, 46 * MIB):
@@ -47,10 +50,13 @@ def test_a_disk_in_use_moves_to_another_server_and_grows(mirror, ctl, seed, rng)
 @each_kernel_in_full
 def test_legs_that_may_differ_are_compared_and_only_the_difference_is_copied(rig, ctl):
     rig.add("left"), rig.add("right")
+    rig.add("third", size_mib=1)
+    blockio.write(rig.guest, rig.backing["third"].device, 0, b"w" * 4 * KIB)
     blockio.write(rig.guest, rig.backing["left"].device, 9 * MIB, b"x" * 4 * KIB)
     mirror = rig.create()
     assert ctl("mirror verify db")["mismatched_bytes"] == 0
     assert mirror.written_mib("right") < 0.5
+    blockio.assert_holds(rig.guest, rig.backing["third"].device, 0, b"w" * 4 * KIB)
 
     blockio.write(rig.guest, rig.backing["right"].device, 3 * MIB, b"y" * 4 * KIB)
     assert ctl("mirror verify db", status=15)["mismatched_bytes"] > 0

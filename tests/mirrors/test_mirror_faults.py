@@ -22,7 +22,7 @@ def start_write(mirror, offset=0):
 
 
 def cut_off(mirror, name):
-    """For a member that has no link of its own."""
+    """At once, and also for a member that has no link of its own."""
     path, = mirror.disk(name).session.paths()
     path.write("disconnect", 1)
     return lambda: path.write("reconnect", 1)
@@ -175,6 +175,8 @@ def test_after_a_crash_the_mirror_starts_only_from_a_leg_that_is_proved_current(
     mirror.disk("left").wait_state("waiting")
     assert "needs a current leg: left/left" in ctl.error("mirror start db --timeout 1", "timed_out")
     assert not mirror.guest.exists(NODE)
+    mirror.add("fourth")
+    assert "cannot change" in ctl.error("mirror add-leg db fourth/fourth --force", "busy")
     metrics = ctl.text("metrics") + "\n"
     assert_promtool_accepts(metrics)
     assert 'ibnbd_mirror_state{mirror="db",state="waiting"} 1' in metrics
@@ -266,3 +268,67 @@ def test_a_client_that_has_been_taken_over_is_fenced_until_it_is_stopped(mirror,
     ctl.text("mirror stop db")
     ctl("mirror start db")
     mirror.wait_state("running")
+
+
+@fault
+def test_legs_that_have_all_failed_are_revived(mirror):
+    for name in mirror.links:
+        mirror.guest.run(f"echo force >/sys/kernel/ibnbd_server/exports/{name}/remove")
+    writer = start_write(mirror)
+    mirror.wait_state("waiting")
+    for name in mirror.links:
+        mirror.export(name)
+    writer.wait()
+    mirror.wait_state("running")
+
+
+@fault
+def test_a_leg_that_has_shrunk_does_not_rejoin_with_its_end_missing(mirror):
+    backing = mirror.backing["right"]
+    table = mirror.guest.run(f"dmsetup table {backing.name}")
+    backing.reload(table.replace("65536", "32768"))
+    mirror.wait_state("degraded", "right/right is stale")
+    backing.reload(table)
+    with pytest.raises(OSError, match="busy"):
+        mirror.disk("right").write("revive", 1)
+    mirror.write(30 * MIB, b"a" * 4 * KIB)
+    assert mirror.members["right"] == "stale"
+
+
+@on_each_md
+def test_a_write_to_new_space_reaches_a_leg_that_was_lost_while_the_mirror_grew(mirror, ctl):
+    for name in mirror.links:
+        backing = mirror.backing[name]
+        backing.reload(mirror.guest.run(f"dmsetup table {backing.name}").replace("65536", "131072"))
+        wait_until(lambda: mirror.disk(name).size == 64 * MIB, "the leg to grow")
+    # The comparison of the new space must not get anywhere.
+    mirror.guest.write(f"/sys/block/{mirror.status['array']}/md/sync_max", 0)
+    ctl("mirror grow db")
+    bring_back = cut_off(mirror, "right")
+    mirror.wait_state("degraded")
+    mirror.write(60 * MIB, b"n" * 4 * KIB)
+    mirror.crash_client()
+    bring_back()
+    before = mirror.written_mib("right")
+    ctl("mirror start db")
+    mirror.wait_state("running")
+    assert mirror.written_mib("right") - before >= 1, "only a comparison could mend it"
+    blockio.assert_holds(mirror.guest, mirror.backing["right"].device, HEAD + 60 * MIB,
+                         b"n" * 4 * KIB)
+
+
+@fault
+def test_a_service_that_died_while_it_attached_a_leg_leaves_the_mirror_writable(mirror):
+    bring_back = cut_off(mirror, "right")
+    md, leg = f"/sys/block/{mirror.status['array']}/md", mirror.disk("right")
+    wait_until(lambda: not mirror.guest.exists(f"{md}/dev-{leg.name}") and
+               mirror.guest.read(f"{md}/sync_action").strip() == "idle", "the leg to be out")
+    mirror.service.kill()
+    bring_back()
+    leg.wait_state("running")
+    mirror.guest.run(f"echo frozen >{md}/sync_action; cat /sys/block/{leg.name}/dev >{md}/new_dev; "
+                     f"echo insync >{md}/dev-{leg.name}/state")
+    mirror.service.start()
+    wait_until(lambda: mirror.members["right"] == "current", "the leg to rejoin")
+    mirror.write(0, b"a" * 4 * KIB)
+    mirror.assert_legs_equal()

@@ -72,6 +72,12 @@ Membership stored[3];
 #else
 #define ADMITS(s, n)	((n) > number[s] || ((n) == number[s] && token[s] == me))
 #endif
+/* No claim has reached a member that is joining, so it gets only what the others have agreed to. */
+#ifdef NO_JOINER_LAST
+#define TARGETS		(last.before | last.after)
+#else
+#define TARGETS		(last.before | (AGREE(last.before, last.current, got) -> last.after : 0))
+#endif
 #define MINE		((user[0] == me) | (user[1] == me) << 1 | (user[2] == me) << 2)
 
 /* What the checks go by. */
@@ -90,7 +96,7 @@ inline first(m)
 
 inline store_at(s)
 {
-	(last.before | last.after) & ~got & BIT(s) && ADMITS(s, last.stamp) ->
+	TARGETS & ~got & BIT(s) && ADMITS(s, last.stamp) ->
 	printf("server %d: stores %d of client %d\n", BIT(s), last.stamp, me);
 	number[s] = last.stamp;
 	token[s] = me;

@@ -17,6 +17,11 @@ MODELS = {
     "moves": ("slot.pml", ["-DMOVING"]),
     "exclusive": ("writer.pml", []),
     "shared": ("writer.pml", ["-DSHARED"]),
+    "witness": ("mirror.pml", []),
+    "pair": ("mirror.pml", ["-DVOTERS=3"]),
+    "joining": ("mirror.pml", ["-DLEGS=7", "-DVOTERS=3", "-DCHANGES=1"]),
+    "three": ("mirror.pml", ["-DLEGS=7"]),
+    "leaving": ("mirror.pml", ["-DLEGS=7", "-DCHANGES=1"]),
 }
 
 # The states that each search must come to.
@@ -38,6 +43,11 @@ REACHED = {
     },
 }
 REACHED["moves"] = REACHED["slot"] | {"late_reply_dropped", "reply_recalled"}
+MIRRORED = {"claimed_again", "degraded_write", "fenced", "rejoined", "takeover",
+            "waits_for_current"}
+REACHED |= {"witness": MIRRORED, "pair": MIRRORED, "three": MIRRORED,
+            "joining": MIRRORED | {"members_changed"}, "leaving": MIRRORED | {"members_changed"}}
+LARGE = {"joining", "three", "leaving"}
 
 # Defects of the code that the models reproduce. Whoever mends one takes it out of this list.
 GAPS = {"exclusive": {"draining_holder_ousted"}}
@@ -76,6 +86,19 @@ RULES = {
     "RECORD_WAIT": ("exclusive", "lands_late"),
     "DOUBT": ("shared", "lands_late"),
     "BAN": ("shared", "evicted_writes"),
+    "MAJORITY": ("witness", "lost_write"),
+    "WHOLE_PAIR": ("pair", "lost_write"),
+    "JOINT": ("joining", "lost_write"),
+    "JOINER_LAST": ("joining", "lost_write"),
+    "REFUSE_OLDER": ("witness", "lost_write"),
+    "USE_AFTER_STORE": ("witness", "legs_differ"),
+    "START_CURRENT": ("witness", "lost_write"),
+    "FENCED": ("witness", "lost_write"),
+    "ONE_SOURCE": ("witness", "legs_differ"),
+    "KEEP_SURE": ("pair", "lost_write"),
+    "DECIDE_FIRST": ("witness", "lost_write"),
+    "HOLD_OTHERS": ("witness", "stale_read"),
+    "WRITE_THROUGH": ("witness", "lost_write"),
 }
 
 # These rules matter in one setup only, and naming it spares a search of the others.
@@ -83,7 +106,7 @@ SETUPS = {"HEARD_HOLDER": "REBOOTED", "FORCE_ONCE": "FORCE", "NEVER_TAKEN": "NEV
 
 
 def run(folder, *command):
-    done = subprocess.run(["timeout", "40", *command], cwd=folder, text=True,
+    done = subprocess.run(["timeout", "900", *command], cwd=folder, text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert done.returncode == 0, f"{command[0]} exited with {done.returncode}:\n{done.stdout}"
     return done.stdout
@@ -111,9 +134,11 @@ def is_exhaustive(output):
         "Search not completed|depth too small|MEMLIM|out of memory", output)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [
+    pytest.param(model, marks=[pytest.mark.long] * (model in LARGE)) for model in MODELS])
 def test_the_model_holds(tmp_path, model):
-    output = search(tmp_path, model, optimize=model != "slot")
+    output = search(tmp_path, model, optimize=model != "slot",
+                    megabytes=8000 if model in LARGE else 500)
     print(output)
     assert not said(output, "violated")
     assert "errors: 0\n" in output

@@ -236,10 +236,10 @@ def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
     assert_promtool_accepts(metrics)
     rules = client.read("/usr/share/ibtrs/alerts.yml")
     metrics += Ibtrsctl(cluster["server"]).text("metrics")
-    # These hosts have no RDS peer and no volume.
+    # These hosts have no RDS peer, no volume and no mirror.
     assert metrics_lacking(rules, metrics) <= {
         "ibtrs_rds_peer_state", "ibtrs_rds_statistics_total", "ibnbd_pool_size_bytes",
-        "ibnbd_pool_used_bytes"}
+        "ibnbd_pool_used_bytes", "ibnbd_mirror_state"}
 
 
 def test_an_export_follows_a_disk_that_is_pulled_and_put_back(client, server, files):

@@ -14,13 +14,30 @@ import pytest
 from lab import GuestDied, host, ibnbd, wait_until
 from lab.cluster import NEWER, OLDER, Cluster, Host
 from support.configs import each_debian
-from support.guide import Files, assert_booted_well, follow, wait_mounted
+from support.guide import Files, assert_booted_well, follow, namespace, wait_mounted
 from support.ibtrsctl import Ibtrsctl
 
 pytestmark = pytest.mark.long
 
 MIRROR, DATA = "/srv/mirror", "/srv/data"
 POOL_MIB = 400
+
+
+def make_array(cluster):
+    """As the guide of release 0.1 had it."""
+    for server, session, network in (("server", "left", "192.0.2"),
+                                     ("server2", "right", "198.51.100")):
+        cluster[server].run(f"ibtrsctl export add leg {namespace(cluster[server], 1)} "
+                            f"--allow {network}.2; ibtrsctl save /etc/ibtrs/config.json")
+        cluster["client"].run(f"ibtrsctl map {session} leg --path {network}.1; "
+                              f"ibtrsctl device set {session}/leg --no-path-timeout-s 5")
+    cluster["client"].run(f"""
+        ibtrsctl save /etc/ibtrs/config.json; udevadm settle
+        mdadm --create /dev/md/mirror -l 1 -n 2 -e 1.2 --bitmap internal \\
+            /dev/disk/by-path/ibtrs-*+leg
+        mkfs.ext4 -q -L mirror /dev/md/mirror
+        echo 'LABEL=mirror {MIRROR} ext4 _netdev,nofail,x-systemd.device-timeout=0 0 2' >>/etc/fstab
+        systemctl daemon-reload; systemctl start {MIRROR}""")
 
 
 @pytest.fixture(scope="module", params=each_debian("stacking"))
@@ -32,7 +49,7 @@ def cluster(request):
             units = [f"ibtrs-rxe@eth{index}" for index in range(len(guest.hardware.nics))]
             guest.run(f"systemctl enable --now {' '.join(units)}")
         cluster["server2"].run(f"sfdisk -q --lock /dev/nvme0n2 <<<,{POOL_MIB}M; udevadm settle")
-        follow(cluster, "RAID1 over two servers")
+        make_array(cluster)
         follow(cluster, "LVM and XFS")
         wait_mirror(cluster["client"], "UU")
         yield cluster

@@ -19,7 +19,7 @@ RUNS_OF = {"frame": 150_000}
 TIMES_IN_FULL = 8
 LONGEST = 300
 LONGEST_OF = {"frame": 32768 + 16, "description": 512, "ownership": 4096, "listing": 1200,
-              "pr-status": 600}
+              "pr-status": 600, "ballot": 2100}
 
 
 def run(program, *arguments):

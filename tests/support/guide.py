@@ -6,7 +6,7 @@ import re
 from lab import host, wait_until
 
 GUIDE = host.REPOSITORY / "Documentation/guide.md"
-COMMAND = re.compile(r"^(client|server2?)# (.*)\n((?:(?!\w+# |```).*\n)*)", re.MULTILINE)
+COMMAND = re.compile(r"^(client|server[23]?)# (.*)\n((?:(?!\w+# |```).*\n)*)", re.MULTILINE)
 
 
 def sections():

@@ -15,7 +15,7 @@ ECHO_PORT = 1235
 READ, WRITE, CANCEL = range(3)
 BLOCK = {name: number for number, name in enumerate(
     ["read", "write", "flush", "discard", "zeroes", "query", "open", "close", "list", "pr_out",
-     "pr_in"], start=1)}
+     "pr_in", "vote", "ballot"], start=1)}
 REGISTERED = RESEND = PING = ON_STANDBY = FORCES = 1
 PONG, ECHO = 2, 4
 EXTENDING = {"features": 2, "flags": 1}

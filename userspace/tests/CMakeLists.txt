@@ -22,6 +22,8 @@ add_executable(ibtrs-tests
     listing_test.cpp
     load_test.cpp
     metrics_test.cpp
+    mirror_rules_test.cpp
+    mirrors_test.cpp
     random.cpp
     rds_config_test.cpp
     rds_peers_test.cpp
@@ -36,7 +38,7 @@ add_executable(ibtrs-tests
     volumes_test.cpp
     watching_test.cpp
     writers_test.cpp)
-target_include_directories(ibtrs-tests PRIVATE ../testing)
+target_include_directories(ibtrs-tests PRIVATE ../testing ../lib/src)
 target_link_libraries(ibtrs-tests PRIVATE
     ibtrsctl_commands ibtrs_fake nlohmann_json::nlohmann_json GTest::gmock_main)
 add_test(NAME unit COMMAND ibtrs-tests --gtest_brief=1)

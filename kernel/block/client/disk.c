@@ -317,9 +317,10 @@ void ibnbd_disk_remove(struct ibnbd_device *device)
 	}
 
 	mutex_lock(&device->mutex);
+	/* In this order, so that a stale leg answers no read in between. */
+	fail_for(device, -ENODEV, "it has been unmapped");
 	if (device->leg.role)
 		ibnbd_leg_set_role(device, IBNBD_NO_LEG, "");
-	fail_for(device, -ENODEV, "it has been unmapped");
 	mutex_unlock(&device->mutex);
 
 	if (device->disk_added) {

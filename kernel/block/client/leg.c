@@ -30,8 +30,10 @@ bool ibnbd_leg_keeps(struct ibnbd_device *device, struct request *request, blk_s
 {
 	struct ibnbd_leg *leg = &device->leg;
 
-	if (!ibnbd_is_attached(device) || blk_rq_is_passthrough(request) ||
-	    (req_op(request) == REQ_OP_DISCARD && status == BLK_STS_NOTSUPP))
+	if (!ibnbd_is_attached(device) || blk_rq_is_passthrough(request))
+		return false;
+	if (status == BLK_STS_NOTSUPP &&
+	    (req_op(request) == REQ_OP_DISCARD || req_op(request) == REQ_OP_WRITE_ZEROES))
 		return false;
 	/* No wait brings a bad sector back, and md has no other leg to go on with. */
 	if (leg->role == IBNBD_SOLE && req_op(request) == REQ_OP_READ && status == BLK_STS_MEDIUM)

@@ -21,6 +21,9 @@ static int begin(struct ibnbd_device *device)
 		return ibtrs_refuse(-EINVAL,
 				    "revive: ibnbd%d cannot change its block size; map it again",
 				    device->number);
+	if (cause == IBNBD_CAUSE_SHRUNK && device->leg.role)
+		return ibtrs_refuse(-EBUSY, "revive: ibnbd%d has shrunk; take it out of its mirror",
+				    device->number);
 	pr_warn("ibnbd%d is being revived, although %s\n", device->number, device->failure.reason);
 	__set_bit(cause, &device->excused);
 	/* The server knows the old token as evicted, and nobody knows who has written since. */

@@ -11,8 +11,8 @@
 #include "device.h"
 
 struct ibnbd_vote {
-	u8 wire[IBNBD_BALLOT_SIZE] __aligned(ARCH_KMALLOC_MINALIGN);	/* of the call under way */
-	struct ibnbd_ballot wish __aligned(ARCH_KMALLOC_MINALIGN);
+	u8 wire[ALIGN(IBNBD_BALLOT_SIZE, 256)];	/* for DMA, so it shares no cache line */
+	struct ibnbd_ballot wish;
 	enum ibnbd_op next;		/* the call that is to carry the wish, or 0 */
 	int result;			/* of the latest wish, or -EINPROGRESS */
 	struct ibnbd_ballot seen;
@@ -28,7 +28,7 @@ bool ibnbd_vote_start(struct ibnbd_device *device)
 		return false;
 	out = ibtrs_cursor(vote->wire, sizeof(vote->wire));
 	ibnbd_put_ballot(&out, &vote->wish);
-	sg_init_one(&device->call.sg, vote->wire, sizeof(vote->wire));
+	sg_init_one(&device->call.sg, vote->wire, IBNBD_BALLOT_SIZE);
 	ibnbd_call_start(device, vote->next, 0);
 	if (device->call.head.op)
 		vote->next = 0;

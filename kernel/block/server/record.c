@@ -47,6 +47,8 @@ static int write_slots(struct ibnbd_record *record, struct slot *slot)
 	int err;
 
 	ibnbd_put_ownership(&out, &slot->ownership);
+	if (WARN_ON_ONCE(out.overrun))
+		return -E2BIG;
 	ibtrs_put32(&end, checksum_of(slot));
 	for (i = 0; i < IBNBD_RECORD_SLOTS; i++) {
 		err = write_slot(record->file, record->next_slot, slot);
@@ -198,5 +200,5 @@ int ibnbd_record_wait(struct ibnbd_export *export)
 	}
 	if (!ibnbd_srv_wait(record->tried >= sequence || export->removed, TIMEOUT_JIFFIES, false))
 		record->error = -ETIMEDOUT;
-	return record->saved >= sequence ? 0 : record->error;
+	return record->saved >= sequence ? 0 : record->error ?: -ENODEV;
 }

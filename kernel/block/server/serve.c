@@ -63,7 +63,8 @@ static int check_io(const struct ibnbd_srv_io *io)
 	if (unlikely(ibnbd_backing_is_gone(&open->export->backing)))
 		return -ESTALE;
 	/* It cannot be made FUA, so such a client must write its zeroes. */
-	if (io->op == IBNBD_OP_WRITE_ZEROES && open->no_flushes && bdev_write_cache(bdev))
+	if (io->op == IBNBD_OP_WRITE_ZEROES && (open->no_flushes || io->flags & IBNBD_IO_LEG) &&
+	    bdev_write_cache(bdev))
 		return -EOPNOTSUPP;
 	err = ibnbd_srv_check_rights(io);
 	if (err)

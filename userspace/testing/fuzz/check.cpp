@@ -19,6 +19,7 @@ constexpr Target targets[] = {
     {"listing", check_listing},
     {"ownership", check_ownership},
     {"pr-change", check_pr_change},
+    {"ballot", check_ballot},
     {"pr-status", check_pr_status},
     {"rtrs-connect", check_rtrs_connect},
     {"rtrs-answer", check_rtrs_answer},

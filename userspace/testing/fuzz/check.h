@@ -52,7 +52,7 @@ std::uint64_t number_at(Bytes bytes, std::size_t offset, std::size_t size);
 
 Check check_connect, check_answer, check_frame, check_pdu;
 Check check_block_header, check_description, check_refusal, check_notice;
-Check check_listing, check_ownership, check_pr_change, check_pr_status;
+Check check_ballot, check_listing, check_ownership, check_pr_change, check_pr_status;
 Check check_rtrs_connect, check_rtrs_answer, check_rtrs_greeting, check_rtrs_offer;
 Check check_rtrs_request, check_rtrs_new_key, check_rtrs_immediate, check_rnbd;
 Check check_rds_message, check_rds_part;

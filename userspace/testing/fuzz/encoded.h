@@ -23,7 +23,7 @@ public:
     Bytes bytes() const { return bytes_at(buffer_.data(), size_); }
 
 private:
-    std::array<__u8, 2048> buffer_;
+    std::array<__u8, 4096> buffer_;
     std::size_t size_;
 };
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-// Reservations, and a slot of an export's record. Its checksum is not the decoder's business.
+// Reservations, ballots, and a slot of an export's record. Its checksum is not the decoder's
+// business.
+#include <algorithm>
 #include <string>
 
 #include "encoded.h"
@@ -17,16 +19,35 @@ bool skip_reservations(Bytes input, std::size_t &end) {
     return end <= input.size();
 }
 
+bool skip_ballot(Bytes input, std::size_t &end) {
+    if (input.size() < end + 12) {
+        return false;
+    }
+    const std::size_t length = number_at(input, end + 10, 2);
+    const Bytes text = input.substr(end + 12, length);
+    end += 12 + length;
+    return text.size() == length && length < 2048 &&
+           std::ranges::all_of(text, [](char each) { return each >= ' ' && each <= '~'; });
+}
+
+bool skip_membership(Bytes input, std::size_t &end) {
+    end += 8;
+    return skip_text(input, end, IBNBD_WWID_SIZE) && input.size() >= end + 8 &&
+           number_at(input, end, 8) != 0 && skip_ballot(input, end);
+}
+
 int ownership_error(Bytes input, std::size_t &end) {
     if (!input.starts_with(Bytes("IBNBREC\0", 8))) {
         return -EBADMSG;
     }
     const auto version = input.size() < 12 ? 0 : number_at(input, 8, 4);
-    if (version != 1 && version != 2) {
+    if (version < 1 || version > 3) {
         return -EPROTONOSUPPORT;
     }
-    return skip_text(input, end, 65) && (version == 1 || skip_reservations(input, end)) ? 0
-                                                                                        : -EBADMSG;
+    const bool is_valid = skip_text(input, end, 65) &&
+                          (version < 2 || skip_reservations(input, end)) &&
+                          (version < 3 || skip_membership(input, end));
+    return is_valid ? 0 : -EBADMSG;
 }
 
 } // namespace
@@ -58,6 +79,22 @@ bool check_ownership(Bytes input, Report report) {
                          {"evicted", bytes_at(ownership.evicted, sizeof ownership.evicted)},
                          {"host", text_in(ownership.hostname)}});
     return true;
+}
+
+bool check_ballot(Bytes input, Report report) {
+    auto in = cursor_over(input);
+    ibnbd_ballot ballot;
+    std::size_t end = 0;
+    const bool accepted = ibnbd_get_ballot(&in, &ballot);
+    require(accepted == skip_ballot(input, end), "a ballot is accepted if and only if it is valid");
+    if (accepted) {
+        require(Encoded(ibnbd_put_ballot, &ballot).bytes() == input.substr(0, end),
+                "a ballot is encoded as it came");
+        report(
+            "ballot",
+            {{"number", ballot.number}, {"flags", ballot.flags}, {"text", text_in(ballot.text)}});
+    }
+    return accepted;
 }
 
 bool check_pr_change(Bytes input, Report report) {

@@ -223,20 +223,24 @@ void Array::mark(const std::vector<ChunkRange> &ranges) const {
     write("resync_start", resync_start);
 }
 
+int Array::free_slot() const {
+    int slot = 0;
+    while (Folder::open(fmt::format("{}/md/rd{}", folder_, slot))) {
+        ++slot;
+    }
+    return slot;
+}
+
 void Array::attach(const std::string &disk, const Membership &membership) const {
     // md can let a write pass its own bit. If this leg alone got both, it alone knows of them.
     const auto marked = marked_chunks(node_of(disk), chunks_of(membership));
     const std::string entry = fmt::format("{}{}/", disk_prefix, disk);
     write("sync_action", "frozen");
     mark(marked);
-    int slot = 0;
-    while (Folder::open(fmt::format("{}/md/rd{}", folder_, slot))) {
-        ++slot;
-    }
     add_disk(disk, membership.size_bytes);
     // This makes it a disk that has been here before.
     write(entry + "state", "insync");
-    write(entry + "slot", slot);
+    write(entry + "slot", free_slot());
     thaw();
 }
 
@@ -245,33 +249,41 @@ void Array::write_bitmap() const {
 }
 
 void Array::eject(const std::string &disk) const {
-    const std::string state = fmt::format("{}{}/state", disk_prefix, disk);
+    const std::string entry = fmt::format("{}{}/", disk_prefix, disk);
     write("sync_action", "frozen");
-    write(state, "faulty");
-    write(state, "remove");
+    // md would count a disk that was half attached as a good one, and might find none left.
+    if (read("md/" + entry + "slot") == "none" && read("md/" + entry + "state") == "in_sync") {
+        write(entry + "slot", free_slot());
+    }
+    write(entry + "state", "faulty");
+    write(entry + "state", "remove");
     thaw();
 }
 
-void Array::set_slots(const Membership &membership, std::size_t slots) const {
-    const bool shrinks = std::cmp_less(slots, number_in(read("md/raid_disks")));
+void Array::set_slots(std::size_t slots) const {
     write("sync_action", "frozen");
     write("raid_disks", slots);
-    if (shrinks) {
-        // Only a pass over them clears the bits that were kept for the leg that has gone.
-        write("resync_start", 0);
-    } else {
-        mark({{0, chunks_of(membership) - 1}});
-    }
+    // Only a pass over them clears the bits that were kept for a leg that has gone.
+    write("resync_start", 0);
     thaw();
 }
 
-void Array::enlarge(std::int64_t size_bytes) const {
+void Array::make_room(const Membership &membership) const {
+    write("sync_action", "frozen");
+    write("raid_disks", membership.count_legs() + 1);
+    mark({{0, chunks_of(membership) - 1}});
+    thaw();
+}
+
+void Array::enlarge(const Membership &from, const Membership &to) const {
     const std::string resync_start = read("md/resync_start").value_or("none");
     write("sync_action", "frozen");
     for (const auto &[disk, standing] : state().disks) {
-        write(fmt::format("{}{}/size", disk_prefix, disk), size_bytes >> 10);
+        write(fmt::format("{}{}/size", disk_prefix, disk), to.size_bytes >> 10);
     }
-    write("component_size", size_bytes >> 10);
+    write("component_size", to.size_bytes >> 10);
+    // md takes the new chunks for marked, so no write would set their bits on the legs.
+    mark({{chunks_of(from) - 1, chunks_of(to) - 1}});
     // Copying the new part would fill a thin leg. It is compared instead.
     write("resync_start", resync_start);
     thaw();

@@ -49,10 +49,11 @@ public:
     /// A leg that has just been copied to may not have all of the bitmap yet.
     void write_bitmap() const;
     void eject(const std::string &disk) const;
-    /// A further slot is for a leg that needs all of the data.
-    void set_slots(const Membership &membership, std::size_t slots) const;
+    void set_slots(std::size_t slots) const;
+    /// For one more leg, which needs all of the data.
+    void make_room(const Membership &membership) const;
     /// Its users see that only when it is published.
-    void enlarge(std::int64_t size_bytes) const;
+    void enlarge(const Membership &from, const Membership &to) const;
     /// `action` is "check", or "repair", which also mends what differs.
     void compare(const char *action, std::int64_t from_byte) const;
     std::int64_t mismatched_bytes() const;
@@ -62,6 +63,7 @@ private:
     std::optional<std::string> read(const std::string &file) const;
     void write(const std::string &file, const auto &value) const;
     void add_disk(const std::string &disk, std::int64_t size_bytes) const;
+    int free_slot() const;
     void mark(const std::vector<ChunkRange> &ranges) const;
 
     const System *system_;

@@ -27,6 +27,10 @@ std::uint64_t random_id() {
     return std::uniform_int_distribution<std::uint64_t>(1)(random);
 }
 
+bool serves_io(const Mirror &status) {
+    return status.node && status.state != "waiting" && status.state != "fenced";
+}
+
 void require_service(const RunFiles &files, const std::string &name) {
     if (!wait_for(service_patience,
                   [&] { return files.is_locked(Actor::monitor) || !files.wish(); })) {
@@ -67,10 +71,10 @@ void wait_for_start(const System &system, const RunFiles &files, const std::stri
     Mirror status;
     const auto has_started = [&] {
         status = mirror_named(system, name);
-        return status.state == "fenced" || (status.node && status.state != "waiting");
+        return status.state == "fenced" || serves_io(status);
     };
     wait_for(std::chrono::ceil<std::chrono::seconds>(patience), has_started);
-    if (!status.node || status.state == "waiting" || status.state == "fenced") {
+    if (!serves_io(status)) {
         throw Error(status.state == "fenced" ? Failure::unhealthy : Failure::timed_out,
                     "mirror " + name,
                     fmt::format("is {}: {}", status.state, status.reason.value_or("")),
@@ -138,13 +142,32 @@ void make(const Control &control, const MirrorSpec &spec, Force force) {
     const Answers seen = check_vacant(system, devices, force, [&](const Membership &found) {
         return found.name == spec.name && !found.used;
     });
+    const std::span legs(devices.data(), spec.legs.size());
+    for (const Device &leg : legs) {
+        check_empty(leg, force);
+    }
     const bool is_blank = std::ranges::all_of(first.members, [&](const Member &member) {
         return member.witness || seen.ballots.at(member.wwid).is_blank;
     });
     first.compared_bytes = is_blank ? first.size_bytes : 0;
     first.stamp = vacate(system, devices, seen) + 1;
+    for (const Device &leg : legs) {
+        erase_head(leg.node);
+    }
     const Votes votes(system, devices);
     votes.require_all(votes.store(first.stamp, format_membership(first)));
+}
+
+/// A leg loses its bitmap, so that it counts as empty.
+void set_free(const System &system, const std::vector<Device> &devices, const Answers &seen,
+              const Membership &former) {
+    vacate(system, devices, seen);
+    for (const Device &device : devices) {
+        const Member *member = former.find(device.wwid.value_or(""));
+        if (member != nullptr && !member->witness) {
+            erase_head(device.node);
+        }
+    }
 }
 
 MirrorSpec spec_of(const Membership &membership, const std::vector<Device> &devices) {
@@ -263,7 +286,7 @@ bool Mirrors::remove(std::string_view name, Force force) const {
             return Reader(system.root).device(device.name).state == "running";
         });
     });
-    vacate(system, devices, Votes(system, devices).look());
+    set_free(system, devices, Votes(system, devices).look(), *newest);
     return true;
 }
 
@@ -293,11 +316,22 @@ void Mirrors::add_member(std::string_view name, const std::string &member, bool 
                         "Remove one first: ibtrsctl mirror remove-leg");
         }
         check_different_servers(names);
-        if (!is_witness && status.node) {
-            check_fits(system, device, membership);
+        // It may be the very leg that the mirror is waiting for.
+        if (!serves_io(status)) {
+            throw Error(Failure::busy, "mirror " + status.name,
+                        "cannot change while it is " + status.state,
+                        "See why: ibtrsctl mirror status " + status.name);
         }
-        vacate(system, {device},
-               check_vacant(system, {device}, force, [&](const Membership &) { return false; }));
+        const Answers seen =
+            check_vacant(system, {device}, force, [&](const Membership &) { return false; });
+        if (!is_witness) {
+            check_fits(system, device, membership);
+            check_empty(device, force);
+        }
+        vacate(system, {device}, seen);
+        if (!is_witness) {
+            erase_head(device.node);
+        }
     }
     ask_started(system, files, name,
                 {.action = Action::add, .member = name_of(device), .witness = is_witness});
@@ -308,19 +342,19 @@ void Mirrors::remove_member(std::string_view name, const std::string &member) co
     const RunFiles files(system, name);
     const Descriptor turn = files.lock(Actor::command);
     const std::string leg = checked_spec({std::string(name), {member}}, 1).legs.front();
+    const Membership former = files.journal().value_or(Journal{}).last;
     ask_started(system, files, name, {.action = Action::remove, .member = leg});
 
     // If its server is away, the record stays there, where it is older than the others'.
     const auto device = Reader(system.root).find_device(leg);
-    const std::uint64_t id = files.journal().value_or(Journal{}).last.id;
     if (!device || !can_be_asked(system, *device) ||
         !wait_for(2s, [&] { return Reader(system.root).device(leg).state == "running"; })) {
         return;
     }
     const Answers seen = Votes(system, {*device}).look();
     if (!seen.ballots.empty() &&
-        membership_in(seen.ballots.begin()->second).value_or(Membership{}).id == id) {
-        vacate(system, {*device}, seen);
+        membership_in(seen.ballots.begin()->second).value_or(Membership{}).id == former.id) {
+        set_free(system, {*device}, seen, former);
     }
 }
 
@@ -338,34 +372,31 @@ std::int64_t Mirrors::verify(std::string_view name, bool repair) const {
     Journal journal;
     const auto is_whole = [&] {
         journal = files.journal().value_or(Journal{});
-        return journal.status.array && journal.last.current().size() == journal.last.count_legs();
+        return serves_io(journal.status) &&
+               journal.last.current().size() == journal.last.count_legs();
     };
-    std::optional<Array> array;
-    {
-        const Descriptor turn = files.lock(Actor::command);
-        mirror_named(system, name);
-        // A new mirror's own comparison comes first.
-        while (is_whole() && files.is_locked(Actor::monitor) &&
-               (journal.last.compared_bytes < journal.last.size_bytes ||
-                Array(system, *journal.status.array).state().action != "idle")) {
-            std::this_thread::sleep_for(200ms);
-        }
-        if (!is_whole()) {
-            throw Error(Failure::busy, object, "has a leg that is not current",
-                        "Wait until it is running: ibtrsctl mirror status");
-        }
-        array.emplace(system, *journal.status.array);
-        array->compare(repair ? "repair" : "check", 0);
+    const auto array = [&] { return Array(system, journal.status.array.value_or("")); };
+    mirror_named(system, name);
+    // A new mirror's own comparison comes first.
+    while (is_whole() && files.is_locked(Actor::monitor) &&
+           (journal.last.compared_bytes < journal.last.size_bytes ||
+            array().state().action != "idle")) {
+        std::this_thread::sleep_for(200ms);
+    }
+    if (!is_whole()) {
+        throw Error(Failure::busy, object, "has a leg that is away or not current",
+                    "Wait until it is running: ibtrsctl mirror status");
     }
     const Number stamp = journal.last.stamp;
-    while (array->state().action != "idle") {
+    array().compare(repair ? "repair" : "check", 0);
+    while (is_whole() && array().state().action != "idle") {
         std::this_thread::sleep_for(200ms);
     }
     if (!is_whole() || journal.last.stamp != stamp) {
         throw Error(Failure::failed, object, "changed while its legs were compared",
                     "Verify it again once it is running.");
     }
-    return array->mismatched_bytes();
+    return array().mismatched_bytes();
 }
 
 void Mirrors::forget(std::string_view export_name) const {

@@ -13,7 +13,7 @@ namespace ibtrs::mirror {
 
 bool Jobs::are_running() {
     if (child_ == 0) {
-        return files_.is_locked(Actor::job);
+        return files_.is_locked(actor_);
     }
     int status = 0;
     if (::waitpid(child_, &status, WNOHANG) == 0) {
@@ -32,7 +32,7 @@ bool Jobs::are_running() {
 }
 
 void Jobs::start(const std::function<void()> &work, Done done) {
-    const Descriptor lock = files_.try_to_lock(Actor::job);
+    const Descriptor lock = files_.try_to_lock(actor_);
     complaint_ = Descriptor(::memfd_create("complaint", MFD_CLOEXEC));
     const pid_t child = lock && complaint_ ? ::fork() : -1;
     if (child < 0) {

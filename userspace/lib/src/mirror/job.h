@@ -14,7 +14,8 @@ public:
     using Done = std::function<void(const std::optional<Error> &)>;
 
     /// A job must not keep `monitor_lock`.
-    Jobs(const RunFiles &files, int monitor_lock) : files_(files), monitor_lock_(monitor_lock) {}
+    Jobs(const RunFiles &files, Actor actor, int monitor_lock)
+        : files_(files), actor_(actor), monitor_lock_(monitor_lock) {}
 
     /// Calls `done` for a job that has ended. That of an earlier service counts as running too.
     bool are_running();
@@ -22,6 +23,7 @@ public:
 
 private:
     const RunFiles &files_;
+    Actor actor_;
     int monitor_lock_;
     pid_t child_ = 0;
     Descriptor complaint_{-1};

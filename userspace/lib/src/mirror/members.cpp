@@ -85,21 +85,21 @@ Answers check_vacant(const System &system, const std::vector<Device> &devices, F
                         "belongs to mirror " + in_quotes(found.value_or(Membership{}).name),
                         "Start that mirror, or add --force to erase this member of it.");
         }
-        if (head_is_used(device.node)) {
-            throw Error(Failure::needs_force, name_of(device), "holds data",
-                        "A mirror keeps nothing of that. To erase it, add --force.");
-        }
     }
     return seen;
+}
+
+void check_empty(const Device &leg, Force force) {
+    if (force == Force::no && head_is_used(leg.node)) {
+        throw Error(Failure::needs_force, name_of(leg), "holds data",
+                    "A mirror keeps nothing of that. To erase it, add --force.");
+    }
 }
 
 Number vacate(const System &system, const std::vector<Device> &devices, const Answers &seen) {
     const Number number = next_epoch(highest_number(seen));
     const Votes votes(system, devices);
     votes.require_all(votes.store(number, ""));
-    for (const Device &device : devices) {
-        erase_head(device.node);
-    }
     return number;
 }
 

@@ -13,11 +13,12 @@ Device map_member(const Control &control, const std::string &name);
 void check_different_servers(const std::vector<std::string> &names);
 std::int64_t block_bytes_of(const System &system, const Device &device);
 
-/// Checks that the disks hold nothing, unless forced. Returns their ballots.
+/// Checks that the disks are in no mirror, unless forced. Returns their ballots.
 /// `is_leftover` accepts a record that an earlier try has left.
 Answers check_vacant(const System &system, const std::vector<Device> &devices, Force force,
                      const std::function<bool(const Membership &)> &is_leftover);
-/// Takes them out of any mirror and erases their bitmaps. Returns the highest number they have.
+void check_empty(const Device &leg, Force force);
+/// Takes them out of any mirror. Returns the highest number they have.
 Number vacate(const System &system, const std::vector<Device> &devices, const Answers &seen);
 
 /// The mapped disks whose servers say that they belong to this mirror.

@@ -116,10 +116,13 @@ Membership parse_membership(std::string_view text) {
     return membership;
 }
 
+bool old_members_agree(const Membership &membership, const Wwids &members) {
+    return agree(membership, members, &Member::joining);
+}
+
 /// While a member joins or leaves, both the old voters and the new ones must agree.
 bool is_quorum(const Membership &membership, const Wwids &members) {
-    return agree(membership, members, &Member::joining) &&
-           agree(membership, members, &Member::leaving);
+    return old_members_agree(membership, members) && agree(membership, members, &Member::leaving);
 }
 
 Wwids legs_to_propose(Wwids sound, const Wwids &sure) {

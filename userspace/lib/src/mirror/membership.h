@@ -69,6 +69,8 @@ Membership parse_membership(std::string_view text);
 
 /// Whether these members may claim the mirror, or confirm this membership.
 bool is_quorum(const Membership &membership, const Wwids &members);
+/// The same, leaving out a member that is joining.
+bool old_members_agree(const Membership &membership, const Wwids &members);
 
 /// The legs to propose as current. `sure` were so in each proposal since the last that was
 /// confirmed, any of which a server may hold.

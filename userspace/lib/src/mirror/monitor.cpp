@@ -13,7 +13,8 @@ using namespace std::chrono_literals;
 Monitor::Monitor(const System &system, const std::string &name, Descriptor lock, Log log)
     : system_(system), name_(name), lock_(std::move(lock)), log_(std::move(log)),
       files_(system, name), journal_(files_.journal().value_or(Journal{})), finder_(system, name),
-      quorum_(system, files_, journal_, name), jobs_(files_, lock_.get()) {}
+      quorum_(system, files_, journal_, name), jobs_(files_, Actor::job, lock_.get()),
+      revivers_(files_, Actor::reviver, lock_.get()) {}
 
 void Monitor::run() {
     const EventSource next_event = system_.listen();
@@ -55,6 +56,7 @@ bool Monitor::step(const Wish &wish) {
         if (journal_.owns && !journal_.abandoned) {
             decide();
             assign_roles();
+            revive();
         }
         if (journal_.owns && !job_runs_ && is_open(wish.request)) {
             serve(wish.request);
@@ -109,9 +111,7 @@ void Monitor::look(const Wish &wish) {
 }
 
 void Monitor::try_to_start() {
-    if (!job_runs_) {
-        revive();
-    }
+    revive();
     quorum_.start(disks_);
     obstacle_.reset();
 }
@@ -166,7 +166,8 @@ void Monitor::decide() {
         std::erase_if(next.members, [](const Member &member) { return member.leaving; });
     }
     next.set_current(legs_to_propose(sound, journal_.sure));
-    if (next != journal_.last || !journal_.confirmed || has_laggards) {
+    if (next != journal_.last || !journal_.confirmed || has_laggards ||
+        longest_timeout_ms(system_, disks_) > next.timeout_ms) {
         agree(next);
     }
 }
@@ -191,6 +192,32 @@ void Monitor::assign_roles() {
             rejoins_[wwid].note_failure(Clock::now());
             comparing_ = false;
         }
+    }
+}
+
+/// The server lets only the mirror's owner use a leg, so most causes that fail a disk are no
+/// danger.
+void Monitor::revive() {
+    for (const auto &entry : disks_) {
+        const auto &[wwid, disk] = entry;
+        if (revivers_.are_running() || !disk.device.failure || disk.device.cause == "evicted" ||
+            disk.device.cause == "shrunk" || quorum_.is_fenced() ||
+            !revivals_[wwid].is_over(Clock::now())) {
+            continue;
+        }
+        revivals_[wwid].note_failure(Clock::now());
+        // The other legs will stop waiting for this one, so it must still be this host's.
+        if (disk.role == Role::attached) {
+            if (journal_.owns) {
+                agree(journal_.last);
+            }
+            if (!journal_.confirmed || !quorum_.is_up_to_date(wwid)) {
+                continue;
+            }
+        }
+        // Its state says what has come of that.
+        revivers_.start([&] { Control(system_).revive(entry.second.device, Force::yes); },
+                        [](const std::optional<Error> &) {});
     }
 }
 

@@ -28,6 +28,7 @@ private:
     bool is_sound(const Member &member) const;
     bool has_lost_leg() const;
     void assign_roles();
+    void revive();
     void release();
     void agree(const Membership &next);
 
@@ -36,7 +37,6 @@ private:
     bool bring_up_array();
     bool tidy_array();
     bool rejoin();
-    bool revive();
     void compare();
     void start_job(const std::string &what, const std::function<void()> &work,
                    const std::function<void()> &done = {});
@@ -73,6 +73,7 @@ private:
     DiskFinder finder_;
     Quorum quorum_;
     Jobs jobs_;
+    Jobs revivers_; ///< apart, since a job may be waiting for the leg that has failed
     Pace pace_;
 
     // As this step has found them.
@@ -85,10 +86,11 @@ private:
     Backoff job_backoff_;
     std::map<std::string, Backoff> rejoins_; ///< these two by wwid
     std::map<std::string, Backoff> revivals_;
-    Wwids with_bitmap_;           ///< legs that have been copied to, and then given the bitmap
-    std::uint64_t prepared_ = 0;  ///< the request whose job has been done
-    bool comparing_ = false;      ///< and nothing has interrupted that
-    Clock::time_point next_look_; ///< for laggards
+    Wwids with_bitmap_;               ///< legs that have been copied to, and then given the bitmap
+    std::uint64_t prepared_ = 0;      ///< the request whose job has been done
+    std::int64_t enlarged_bytes_ = 0; ///< by that job
+    bool comparing_ = false;          ///< and nothing has interrupted that
+    Clock::time_point next_look_;     ///< for laggards
 };
 
 /// Tells `ibtrsctl events`.

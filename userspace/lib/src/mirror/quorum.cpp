@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "quorum.h"
 
-#include "ibtrs/reader.h"
+#include "ibtrs/sysfs.h"
+#include "ibtrs/text.h"
+#include "layout.h"
 
 #include <fmt/format.h>
 
@@ -33,17 +35,18 @@ Wwids usable_legs(const Membership &membership, const Wwids &members, const Disk
     return legs;
 }
 
+} // namespace
+
 std::int64_t longest_timeout_ms(const System &system, const Disks &disks) {
     std::int64_t longest = 0;
     for (const auto &[wwid, disk] : disks) {
-        if (const auto session = Reader(system.root).find_client_session(disk.device.session)) {
-            longest = std::max(longest, session->path_timeout_ms);
-        }
+        const auto session =
+            Folder::open(system.root + layout::session(Side::client, disk.device.session));
+        const auto text = session ? session->read("path_timeout_ms") : std::nullopt;
+        longest = std::max(longest, parse_number<std::int64_t>(text.value_or("")).value_or(0));
     }
     return longest;
 }
-
-} // namespace
 
 Votes Quorum::reachable(const Disks &disks,
                         const std::function<bool(const std::string &)> &only) const {
@@ -180,13 +183,24 @@ bool Quorum::propose(Membership next, const Disks &disks, const std::function<bo
     // First, so that a successor neither uses this number again, nor trusts an earlier proposal.
     files_.write(journal_);
 
+    const std::string text = format_membership(next);
     const auto has_say = [&](const std::string &wwid) {
-        return next.find(wwid) != nullptr && (vetted_.contains(wwid) || next.find(wwid)->joining);
+        return next.find(wwid) != nullptr && !next.find(wwid)->joining && vetted_.contains(wwid);
     };
-    const Answers answers =
-        reachable(disks, has_say).store(next.stamp, format_membership(next), [&](const auto &yet) {
-            return is_quorum(next, yet.granted) && must_hurry();
+    Answers answers = reachable(disks, has_say).store(next.stamp, text, [&](const Answers &yet) {
+        return old_members_agree(next, yet.granted) && must_hurry();
+    });
+    // No rival's claim has reached a member that is joining, so it would accept anything.
+    if (old_members_agree(next, answers.granted)) {
+        const auto is_joining = [&](const std::string &wwid) {
+            return next.find(wwid) != nullptr && next.find(wwid)->joining;
+        };
+        Answers more = reachable(disks, is_joining).store(next.stamp, text, [&](const Answers &) {
+            return is_quorum(next, answers.granted) && must_hurry();
         });
+        answers.granted.merge(more.granted);
+        answers.refusals.merge(more.refusals);
+    }
     vetted_ = up_to_date_ = answers.granted;
     std::erase_if(troubles_, [&](const auto &entry) { return up_to_date_.contains(entry.first); });
     members_in(answers, next);

@@ -9,6 +9,9 @@ namespace ibtrs::mirror {
 
 using Clock = std::chrono::steady_clock;
 
+/// How long this host may take to miss one of the disks.
+std::int64_t longest_timeout_ms(const System &system, const Disks &disks);
+
 /// Gets a membership agreed by the servers, and keeps the journal's account of that.
 class Quorum {
 public:

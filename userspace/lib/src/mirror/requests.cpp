@@ -142,7 +142,7 @@ void Monitor::serve_add(const Request &request) {
     }
     // The bitmap must say that a new leg lacks everything before any server knows of that leg.
     serve_with_job(
-        request, [&] { array_->set_slots(journal_.last, slots); },
+        request, [&] { array_->make_room(journal_.last); },
         [&] {
             md_.slots = static_cast<std::int64_t>(slots);
             agree(next);
@@ -210,8 +210,11 @@ void Monitor::serve_grow(const Request &request) {
         answer(request);
     } else if (wanted > next.size_bytes) {
         next.size_bytes = wanted;
+        if (std::exchange(enlarged_bytes_, wanted) != wanted) {
+            prepared_ = 0; // a leg has grown meanwhile
+        }
         serve_with_job(
-            request, [&] { array_->enlarge(wanted); }, [&] { agree(next); });
+            request, [&] { array_->enlarge(journal_.last, next); }, [&] { agree(next); });
     }
 }
 

@@ -62,7 +62,7 @@ struct Journal {
 };
 
 /// A lock for each of these keeps out a second.
-enum class Actor { monitor, job, command };
+enum class Actor { monitor, job, command, reviver };
 
 class RunFiles {
 public:

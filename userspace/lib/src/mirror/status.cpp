@@ -97,7 +97,9 @@ void Monitor::describe_state(Mirror &status) const {
         set("waiting",
             fmt::format("{}; {}", member != nullptr ? sentence_on(describe(*member)) : "",
                         is_last ? "no other leg is" : "too few members answer to go on without it"),
-            "Bring that back, and I/O goes on. See also: ibtrsctl doctor");
+            lost->second.device.cause == "media_error"
+                ? "Rewrite the bad sector, which its server's log names, and I/O goes on."
+                : "Bring that back, and I/O goes on. See also: ibtrsctl doctor");
     } else if (!array_is_up()) {
         set("waiting", obstacle_ ? obstacle_->what() : "it is starting",
             obstacle_ ? obstacle_->next_step : "Wait a moment.");

@@ -22,8 +22,7 @@ void Monitor::start_job(const std::string &what, const std::function<void()> &wo
 }
 
 void Monitor::keep_up() {
-    if (job_backoff_.is_over(Clock::now()) && !bring_up_array() && !tidy_array() && !revive() &&
-        !rejoin()) {
+    if (job_backoff_.is_over(Clock::now()) && !bring_up_array() && !tidy_array() && !rejoin()) {
         obstacle_.reset();
         compare();
     }
@@ -76,28 +75,11 @@ bool Monitor::tidy_array() {
     }
     const std::size_t legs = journal_.last.count_legs();
     if (std::cmp_not_equal(md_.slots, legs) && md_.disks.size() <= legs) {
-        start_job("change its number of legs", [&] { array_->set_slots(journal_.last, legs); });
+        start_job("change its number of legs", [&] { array_->set_slots(legs); });
     } else if (md_.action == "frozen") {
         start_job("thaw its array", [&] { array_->thaw(); });
     }
     return job_runs_;
-}
-
-/// The server lets only the mirror's owner use a leg, so the causes that fail a disk are no danger
-/// here. Beside other attached legs it would be: they would stop waiting for this one.
-bool Monitor::revive() {
-    for (const auto &entry : disks_) {
-        const auto &[wwid, disk] = entry;
-        if (disk.device.failure && disk.device.cause != "evicted" && disk.role != Role::attached &&
-            !quorum_.is_fenced() && revivals_[wwid].is_over(Clock::now())) {
-            revivals_[wwid].note_failure(Clock::now());
-            // Its state says what has come of that.
-            jobs_.start([&] { Control(system_).revive(entry.second.device, Force::yes); },
-                        [](const std::optional<Error> &) {});
-            return job_runs_ = true;
-        }
-    }
-    return false;
 }
 
 bool Monitor::rejoin() {
