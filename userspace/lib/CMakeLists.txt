@@ -30,6 +30,7 @@ set(general_sources
     src/plan.cpp
     src/probe.cpp
     src/processes.cpp
+    src/program.cpp
     src/rds_calls.cpp
     src/rds_control.cpp
     src/rds_pair.cpp

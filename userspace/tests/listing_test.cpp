@@ -40,7 +40,7 @@ TEST_F(Listing, AHostWithNoModulesHasTheSameShape) {
     EXPECT_EQ(json("status"), Json::parse(R"({"kind": "status", "client_sessions": [],
         "devices": [], "listen_port": null, "server_sessions": [], "exports": [],
         "rds": null, "in_tree_rds": false, "server": null, "public_keys": [], "tcp_port": null,
-        "pools": [], "warnings": []})"));
+        "mirrors": [], "pools": [], "warnings": []})"));
     EXPECT_THAT(text("status"), HasSubstr("No sessions"));
 }
 

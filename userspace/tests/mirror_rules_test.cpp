@@ -10,11 +10,8 @@ using testing::HasSubstr;
 
 /// A letter for each member: a current leg, a stale one, or a witness. They are "a", "b" and so on.
 Membership shaped(std::string_view shape) {
-    Membership membership{.name = "db",
-                          .owner = 1,
-                          .size_bytes = 1 << 20,
-                          .chunk_bytes = 1 << 20,
-                          .members = {}};
+    Membership membership{
+        .name = "db", .owner = 1, .size_bytes = 1 << 20, .chunk_bytes = 1 << 20, .members = {}};
     for (char name = 'a'; const char kind : shape) {
         membership.members.push_back({{name}, {name}, kind == 'w', kind == 'c'});
         ++name;
@@ -40,7 +37,8 @@ std::vector<Wwids> quorums_of(const Membership &membership) {
 
 TEST(MirrorRules, AQuorumIsAMajorityOrAllCurrentLegsOfAPair) {
     using All = std::vector<Wwids>;
-    EXPECT_EQ(quorums_of(shaped("csw")), (All{{"a", "b"}, {"a", "c"}, {"b", "c"}, {"a", "b", "c"}}));
+    EXPECT_EQ(quorums_of(shaped("csw")),
+              (All{{"a", "b"}, {"a", "c"}, {"b", "c"}, {"a", "b", "c"}}));
     EXPECT_EQ(quorums_of(shaped("cc")), (All{{"a", "b"}}));
     EXPECT_EQ(quorums_of(shaped("sc")), (All{{"b"}, {"a", "b"}}));
 }
@@ -67,7 +65,9 @@ TEST(MirrorRules, AProposalKeepsALegThatEveryUnconfirmedOneHas) {
 
 TEST(MirrorRules, AServerKnowsWhetherItIsNeeded) {
     const auto is_needed = [](const Membership &membership, const char *wwid) {
-        return part_of(format_membership(membership), wwid).value_or(MirrorPart{}).needed.has_value();
+        return part_of(format_membership(membership), wwid)
+            .value_or(MirrorPart{})
+            .needed.has_value();
     };
     Membership membership = shaped("ccw");
     EXPECT_FALSE(is_needed(membership, "a") || is_needed(membership, "c"));

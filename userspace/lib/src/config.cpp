@@ -61,7 +61,7 @@ Config config_of(const Snapshot &snapshot) {
         devices[device.session].push_back(config_of(device));
     }
     for (const ClientSession &session : snapshot.client_sessions) {
-        if (!devices.contains(session.name)) {
+        if (!devices.contains(session.name) || session.name.starts_with(csi_session_prefix)) {
             continue;
         }
         SessionConfig saved{.name = session.name,

@@ -6,11 +6,11 @@
 #include "ibtrs/reader.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
+#include "ibtrs/waiting.h"
 #include "layout.h"
 #include "refusals.h"
 #include "removals.h"
 #include "settings.h"
-#include "waiting.h"
 
 #include <fmt/format.h>
 

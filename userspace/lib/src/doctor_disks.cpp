@@ -88,8 +88,13 @@ Finding finding_on(const Mirror &mirror) {
     const char *severity = mirror.state == "running"   ? "ok"
                            : mirror.state == "copying" ? "warning"
                                                        : "problem";
+    const std::string left =
+        mirror.seconds_left ? fmt::format(", {} s left", *mirror.seconds_left) : "";
+    const std::string progress = mirror.state == "copying" && mirror.progress
+                                     ? fmt::format(" ({:.0f}%{})", 100 * *mirror.progress, left)
+                                     : "";
     return {"mirror", severity,
-            fmt::format("mirror {} is {}{}", mirror.name, mirror.state,
+            fmt::format("mirror {} is {}{}{}", mirror.name, mirror.state, progress,
                         mirror.reason ? ": " + *mirror.reason : ""),
             mirror.next_step};
 }
@@ -151,7 +156,6 @@ void add_warnings(const Export &exported, const std::vector<Export> &all,
 /// For a pool that the kernel has figures on.
 void check_room(const Pool &pool, std::vector<Finding> &findings) {
     constexpr std::int64_t warning_percent = 80;
-    constexpr std::int64_t problem_percent = 95;
     const auto check = [&](const char *what, std::optional<std::int64_t> used,
                            std::optional<std::int64_t> all, const char *option) {
         const std::int64_t percent =
@@ -161,7 +165,7 @@ void check_room(const Pool &pool, std::vector<Finding> &findings) {
                         fmt::format("pool {} has used {}% of its {}", pool.name, percent, what),
                         {}};
         if (percent >= warning_percent) {
-            finding.severity = percent >= problem_percent ? "problem" : "warning";
+            finding.severity = percent >= Pool::nearly_full_percent ? "problem" : "warning";
             finding.next_step = fmt::format("Writes stall and then fail once it is full. Remove "
                                             "volumes, or grow it: lvextend {} +SIZE {}",
                                             option, pool.name);

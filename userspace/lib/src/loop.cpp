@@ -3,7 +3,7 @@
 
 #include "ibtrs/disks.h"
 #include "ibtrs/error.h"
-#include "waiting.h"
+#include "ibtrs/waiting.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -2,12 +2,11 @@
 #include "lvm.h"
 
 #include "ibtrs/files.h"
+#include "ibtrs/program.h"
 #include "json_node.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -15,7 +14,6 @@
 namespace ibtrs {
 namespace {
 
-constexpr std::size_t most_output_bytes = std::size_t{64} << 20;
 constexpr int invalid_parameter_status = 3;
 
 Descriptor wait_for_turn(const System &system) {
@@ -29,31 +27,6 @@ Descriptor wait_for_turn(const System &system) {
         throw system_error(file, "locked", ::geteuid() == 0 ? errno : EACCES);
     }
     return turn;
-}
-
-/// In a session of its own, since an interrupt could leave a volume suspended. Returns an errno.
-int spawn(pid_t &child, std::vector<std::string> &words, std::array<int, 3> standard_files) {
-    std::vector<char *> pointers;
-    std::ranges::transform(words, std::back_inserter(pointers),
-                           [](std::string &word) { return word.data(); });
-    pointers.push_back(nullptr);
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawnattr_init(&attributes);
-    for (int number = 0; const int file : standard_files) {
-        ::posix_spawn_file_actions_adddup2(&actions, file, number++);
-    }
-    ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    const int error_number =
-        ::posix_spawnp(&child, pointers.front(), &actions, &attributes, pointers.data(), environ);
-    ::posix_spawnattr_destroy(&attributes);
-    ::posix_spawn_file_actions_destroy(&actions);
-    return error_number;
-}
-
-std::string content_of(const Descriptor &file) {
-    return read_file(fmt::format("/proc/self/fd/{}", file.get()), most_output_bytes);
 }
 
 Failure failure_of_lvm(int status, const std::string &said) {
@@ -87,24 +60,22 @@ Error refusal_by_lvm(const std::string &object, const std::string &command, int 
 Lvm::Lvm(const System &system) : turn_(wait_for_turn(system)) {}
 
 std::string Lvm::run(const std::string &object, std::vector<std::string> arguments) const {
-    // Not pipes, which would break if this process ended first.
-    const Descriptor out(::memfd_create("out", MFD_CLOEXEC));
-    const Descriptor err(::memfd_create("err", MFD_CLOEXEC));
     arguments.insert(arguments.begin(), "lvm");
-    pid_t child = 0;
-    // LVM closes every file that it inherits but the first three.
-    if (const int error_number = spawn(child, arguments, {turn_.get(), out.get(), err.get()})) {
-        throw error_number != ENOENT
-            ? system_error("lvm", "run", error_number)
-            : Error(Failure::unsupported, object, "needs LVM, and lvm is not on the PATH",
+    ProgramResult result;
+    try {
+        // LVM closes every file that it inherits but the first three.
+        result = run_program(arguments, turn_.get());
+    } catch (const Error &error) {
+        if (error.error_number != ENOENT) {
+            throw;
+        }
+        throw Error(Failure::unsupported, object, "needs LVM, and lvm is not on the PATH",
                     "Install it: apt-get install lvm2 thin-provisioning-tools");
     }
-    int status = -1;
-    TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
-    if (status != 0) {
-        throw refusal_by_lvm(object, arguments.at(1), status, content_of(err));
+    if (result.status != 0) {
+        throw refusal_by_lvm(object, arguments.at(1), result.status, result.err);
     }
-    return content_of(out);
+    return result.out;
 }
 
 std::vector<LogicalVolume> Lvm::list(const std::string &object, const std::string &group) const {

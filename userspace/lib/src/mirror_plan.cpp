@@ -14,9 +14,11 @@ constexpr Mirrors::Seconds start_patience(5);
 std::vector<Step> plan_mirror_stops(const System &system, const std::vector<MirrorSpec> &wanted,
                                     Force force) {
     std::vector<Step> steps;
-    for (const Mirror &mirror : list_mirrors(system)) {
-        if (std::ranges::count(wanted, mirror.name, &MirrorSpec::name) == 0) {
-            steps.push_back({"stop_mirror", "mirror " + mirror.name, mirror.node.value_or(""),
+    for (const MirrorSpec &mirror : mirror_specs(system)) {
+        if (!mirror.is_for_csi() &&
+            std::ranges::count(wanted, mirror.name, &MirrorSpec::name) == 0) {
+            steps.push_back({"stop_mirror", "mirror " + mirror.name,
+                             fmt::to_string(fmt::join(mirror.members(), " ")),
                              [name = mirror.name, force](const Control &control) {
                                  Mirrors(control.system()).stop(name, force);
                              }});

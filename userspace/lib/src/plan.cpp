@@ -104,6 +104,9 @@ private:
         const auto wanted = by_name(sessions);
         for (const Device &device : running_.devices) {
             const SessionConfig *session = look_up(wanted, device.session);
+            if (session == nullptr && device.session.starts_with(csi_session_prefix)) {
+                continue;
+            }
             if (can_stay(device, session)) {
                 kept_[device.session][device.export_name] = &device;
                 continue;

@@ -75,6 +75,7 @@ void keep_disks(const System &system, const SessionConfig &earlier, Saving &savi
 
 void keep_mirrors(const System &system, const std::vector<MirrorSpec> &earlier, Saving &saving) {
     auto mirrors = mirror_specs(system);
+    std::erase_if(mirrors, std::mem_fn(&MirrorSpec::is_for_csi));
     for (const MirrorSpec &spec : earlier) {
         if (std::ranges::count(mirrors, spec.name, &MirrorSpec::name) > 0) {
             continue;

@@ -2,7 +2,7 @@
 #include "spare_path.h"
 
 #include "ibtrs/reader.h"
-#include "waiting.h"
+#include "ibtrs/waiting.h"
 
 namespace ibtrs {
 

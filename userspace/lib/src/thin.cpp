@@ -58,7 +58,10 @@ Pool examine_pool(const std::string &name) {
         return {name, "unknown"};
     }
     const Arena arena = new_arena();
-    const auto target = target_of(arena, checked_pool(name), "tpool", "thin-pool");
+    auto target = target_of(arena, checked_pool(name), "tpool", "thin-pool");
+    if (!target) {
+        target = target_of(arena, checked_pool(name), nullptr, "thin-pool"); // it has no volume yet
+    }
     if (!target) {
         return {name, "inactive"};
     }

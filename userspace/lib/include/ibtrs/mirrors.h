@@ -11,12 +11,16 @@
 
 namespace ibtrs {
 
+/// What each leg has before the mirror's data.
+inline constexpr std::int64_t mirror_head_bytes = std::int64_t{1} << 20;
+
 struct MirrorSpec {
     std::string name;
     std::vector<std::string> legs;
     std::optional<std::string> witness{};
 
     std::vector<std::string> members() const;
+    bool is_for_csi() const { return !legs.empty() && legs[0].starts_with(csi_session_prefix); }
     bool operator==(const MirrorSpec &) const = default;
 };
 
@@ -38,6 +42,8 @@ public:
 
     /// Makes an empty mirror, and starts it. Force erases legs that hold something.
     void create(const MirrorSpec &spec, Force force, Seconds patience) const;
+    /// The same, but it keeps the data of the first leg, which is a copy of another mirror's.
+    void adopt(const MirrorSpec &spec, Seconds patience) const;
     /// Without legs, it looks among the mapped disks. If the mirror cannot start in time, it goes
     /// on waiting. `trusted` is the leg to go on with even so, and the others are then dropped.
     void start(MirrorSpec spec, const std::optional<std::string> &trusted, Seconds patience) const;
@@ -58,6 +64,8 @@ public:
     void forget(std::string_view export_name) const;
 
 private:
+    void create(const MirrorSpec &spec, Force force, bool adopts, Seconds patience) const;
+
     Control control_;
 };
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // States are text rather than enumerations, so that one from a newer module passes through.
@@ -42,6 +43,9 @@ struct ClientPath : Path {
     /// On standby for a fault, and not only because it has just come back.
     bool shunned() const { return standby == "flapping" || standby == "lossy"; }
 };
+
+/// The sessions of ibtrs-csi begin with this. Like their mirrors, they are in no configuration.
+inline constexpr std::string_view csi_session_prefix = "ibtrs-csi.";
 
 struct ClientSession {
     std::string name;
@@ -98,6 +102,7 @@ struct MirrorPart {
     std::string mirror;
     std::string role;
     std::optional<std::string> needed{}; ///< why the mirror cannot do without this server now
+    std::uint64_t stamp = 0;             ///< higher on a server that has had later word
 };
 
 struct Export {
@@ -192,6 +197,8 @@ struct Server {
 
 /// An LVM thin pool that holds volumes. Its figures are known only while it is active, and to root.
 struct Pool {
+    static constexpr std::int64_t nearly_full_percent = 95;
+
     std::string name; ///< "vg0/thin"
     std::string state;
     std::optional<std::int64_t> data_bytes{};

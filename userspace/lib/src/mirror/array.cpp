@@ -6,7 +6,7 @@
 #include "ibtrs/files.h"
 #include "ibtrs/sysfs.h"
 #include "ibtrs/text.h"
-#include "waiting.h"
+#include "ibtrs/waiting.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -30,10 +30,6 @@ constexpr std::string_view disk_prefix = "dev-";
 std::int64_t number_in(const std::optional<std::string> &text, std::size_t word = 0) {
     const auto words = text ? split(*text) : std::vector<std::string_view>{};
     return word < words.size() ? parse_number<std::int64_t>(words[word]).value_or(0) : 0;
-}
-
-std::int64_t chunks_of(const Membership &membership) {
-    return (membership.size_bytes + membership.chunk_bytes - 1) / membership.chunk_bytes;
 }
 
 /// udev's rules read the mirror's name from it.
@@ -233,7 +229,7 @@ int Array::free_slot() const {
 
 void Array::attach(const std::string &disk, const Membership &membership) const {
     // md can let a write pass its own bit. If this leg alone got both, it alone knows of them.
-    const auto marked = marked_chunks(node_of(disk), chunks_of(membership));
+    const auto marked = marked_chunks(node_of(disk), membership.count_chunks());
     const std::string entry = fmt::format("{}{}/", disk_prefix, disk);
     write("sync_action", "frozen");
     mark(marked);
@@ -271,7 +267,7 @@ void Array::set_slots(std::size_t slots) const {
 void Array::make_room(const Membership &membership) const {
     write("sync_action", "frozen");
     write("raid_disks", membership.count_legs() + 1);
-    mark({{0, chunks_of(membership) - 1}});
+    mark({{0, membership.count_chunks() - 1}});
     thaw();
 }
 
@@ -283,7 +279,7 @@ void Array::enlarge(const Membership &from, const Membership &to) const {
     }
     write("component_size", to.size_bytes >> 10);
     // md takes the new chunks for marked, so no write would set their bits on the legs.
-    mark({{chunks_of(from) - 1, chunks_of(to) - 1}});
+    mark({{from.count_chunks() - 1, to.count_chunks() - 1}});
     // Copying the new part would fill a thin leg. It is compared instead.
     write("resync_start", resync_start);
     thaw();

@@ -21,6 +21,7 @@ namespace {
 constexpr std::uint32_t bitmap_magic = 0x6d746962;
 constexpr std::uint32_t little_endian_version = 4;
 constexpr std::int64_t header_bytes = 256;
+constexpr std::int64_t bits_at = bitmap_offset + header_bytes;
 enum HeaderField : std::size_t {
     magic_at = 0,
     version_at = 4,
@@ -94,6 +95,13 @@ void erase_head(const std::string &node) {
     }
 }
 
+void mark_chunks(const std::string &node, std::int64_t count) {
+    Head head(node, data_offset);
+    head.bytes().fill(0);
+    std::fill_n(head.bytes().begin() + bits_at, (count + 7) / 8, 0xff);
+    head.write_back();
+}
+
 void prepare_bitmap(const std::string &node, std::int64_t chunk_bytes) {
     Head head(node, bitmap_offset + header_bytes);
     const auto put = [&](HeaderField field, std::int64_t value) {
@@ -111,7 +119,6 @@ void prepare_bitmap(const std::string &node, std::int64_t chunk_bytes) {
 }
 
 std::vector<ChunkRange> marked_chunks(const std::string &node, std::int64_t count) {
-    constexpr std::int64_t bits_at = bitmap_offset + header_bytes;
     Head head(node, bits_at + count / 8 + 1);
     std::vector<ChunkRange> ranges;
     for (std::int64_t chunk = 0; chunk < count; ++chunk) {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "array.h"
 #include "ibtrs/reader.h"
+#include "ibtrs/waiting.h"
 #include "layout.h"
 #include "members.h"
 #include "refusals.h"
 #include "removals.h"
 #include "run_files.h"
-#include "waiting.h"
 
 #include <fmt/format.h>
 
@@ -129,7 +129,7 @@ bool exists_on(const System &system, const Membership &wanted, const std::vector
     return std::ranges::all_of(wanted.members, is_same);
 }
 
-void make(const Control &control, const MirrorSpec &spec, Force force) {
+void make(const Control &control, const MirrorSpec &spec, Force force, bool adopts) {
     const System &system = control.system();
     std::vector<Device> devices;
     for (const std::string &member : spec.members()) {
@@ -142,17 +142,21 @@ void make(const Control &control, const MirrorSpec &spec, Force force) {
     const Answers seen = check_vacant(system, devices, force, [&](const Membership &found) {
         return found.name == spec.name && !found.used;
     });
-    const std::span legs(devices.data(), spec.legs.size());
-    for (const Device &leg : legs) {
+    const auto empty_legs = std::span(devices.data(), spec.legs.size()).subspan(adopts ? 1 : 0);
+    for (const Device &leg : empty_legs) {
         check_empty(leg, force);
     }
     const bool is_blank = std::ranges::all_of(first.members, [&](const Member &member) {
         return member.witness || seen.ballots.at(member.wwid).is_blank;
     });
-    first.compared_bytes = is_blank ? first.size_bytes : 0;
+    first.compared_bytes = is_blank || adopts ? first.size_bytes : 0;
     first.stamp = vacate(system, devices, seen) + 1;
-    for (const Device &leg : legs) {
+    for (const Device &leg : empty_legs) {
         erase_head(leg.node);
+    }
+    if (adopts) {
+        mark_chunks(devices.front().node, first.count_chunks());
+        first.set_current({first.members.front().wwid});
     }
     const Votes votes(system, devices);
     votes.require_all(votes.store(first.stamp, format_membership(first)));
@@ -188,6 +192,14 @@ std::set<std::string> members_of(const MirrorSpec &spec) {
 } // namespace
 
 void Mirrors::create(const MirrorSpec &spec, Force force, Seconds patience) const {
+    create(spec, force, false, patience);
+}
+
+void Mirrors::adopt(const MirrorSpec &spec, Seconds patience) const {
+    create(spec, Force::no, true, patience);
+}
+
+void Mirrors::create(const MirrorSpec &spec, Force force, bool adopts, Seconds patience) const {
     const System &system = control_.system();
     const MirrorSpec wanted = checked_spec(spec, 2);
     if (wanted.witness && wanted.legs.size() == most_legs) {
@@ -201,7 +213,7 @@ void Mirrors::create(const MirrorSpec &spec, Force force, Seconds patience) cons
         const auto running = mirror_specs(system);
         const auto namesake = std::ranges::find(running, wanted.name, &MirrorSpec::name);
         if (namesake == running.end()) {
-            make(control_, wanted, force);
+            make(control_, wanted, force, adopts);
         } else if (members_of(*namesake) != members_of(wanted)) {
             throw Error(Failure::exists, "mirror " + wanted.name, "exists, with other members",
                         "Choose another name, or see: ibtrsctl mirror status");

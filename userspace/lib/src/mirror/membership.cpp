@@ -139,13 +139,13 @@ std::optional<MirrorPart> part_of(std::string_view text, const std::string &wwid
     const Membership membership = parse_membership(text);
     const Member *self = membership.find(wwid);
     if (self == nullptr) {
-        return MirrorPart{membership.name, "former"};
+        return MirrorPart{membership.name, "former", std::nullopt, membership.stamp};
     }
     return MirrorPart{membership.name,
                       self->witness   ? "witness"
                       : self->current ? "current"
                                       : "stale",
-                      need_of(membership, *self)};
+                      need_of(membership, *self), membership.stamp};
 } catch (const Error &error) {
     return MirrorPart{"", "unknown", error.what()};
 }

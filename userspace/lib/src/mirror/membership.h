@@ -59,6 +59,7 @@ struct Membership {
     Wwids current() const;
     void set_current(const Wwids &legs);
     std::size_t count_legs() const;
+    std::int64_t count_chunks() const { return (size_bytes + chunk_bytes - 1) / chunk_bytes; }
     /// A member is joining or leaving.
     bool is_changing() const;
 };
