@@ -11,7 +11,7 @@ JOBS ?= $(shell nproc)
 GUEST_JOBS ?= 2
 
 # Every checkout shares what the lab has compiled. The product's own build needs no ccache.
-LAB_TARGETS := userspace peer fuzzer test-rules test-userspace
+LAB_TARGETS := userspace csi peer fuzzer test-rules test-userspace
 $(LAB_TARGETS): export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 export CCACHE_DIR ?= $(or $(IBTRS_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ibtrs)/ccache
 export CCACHE_BASEDIR := $(CURDIR)
@@ -37,10 +37,10 @@ help: ## list the targets; ARGS=... passes options on
 demo: userspace ## map a disk over two paths, cut one during a copy, and verify the files
 	@$(PYTHON) scripts/demo $(ARGS)
 
-test: test-rules test-userspace userspace peer fuzzer ## run the unit tests, then the tests against real guests
+test: test-rules test-userspace userspace csi peer fuzzer ## run the unit tests, then the tests against real guests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) $(ARGS)
 
-test-full: test-rules test-userspace userspace peer fuzzer ## the same on every kernel and driver, with the long tests
+test-full: test-rules test-userspace userspace csi peer fuzzer ## the same on every kernel and driver, with the long tests
 	@$(PYTHON) -m pytest -n $(GUEST_JOBS) --full $(ARGS)
 
 SANITIZED := -DIBTRS_TESTS=ON -DIBTRS_SANITIZE=ON -DIBTRS_WERROR=ON
@@ -52,7 +52,16 @@ test-userspace: deps ## the unit tests of libibtrs and ibtrsctl, likewise
 	$(call cmake_build,sanitized,$(SANITIZED),ibtrs-tests)
 	build/sanitized/tests/ibtrs-tests --gtest_brief=1
 
-.PHONY: peer fuzzer
+.PHONY: csi csi-image test-kubernetes peer fuzzer
+csi: deps ## build ibtrs-csi, the Kubernetes driver, in build/csi
+	$(call cmake_build,csi,-DCMAKE_BUILD_TYPE=Release -DIBTRS_CSI=ON,ibtrs-csi)
+
+csi-image: csi ## make its container image, build/csi/image.tar, of Debian's packages
+	@$(PYTHON) -m lab.images
+
+test-kubernetes: userspace csi-image ## move a pod from a node that is cut off, in a real cluster
+	@$(PYTHON) -m pytest --full tests/csi/test_kubernetes.py $(ARGS)
+
 peer: deps ## build ibtrs-peer, which the guest tests use, in build/peer
 	$(call cmake_build,peer,-DIBTRS_PEER=ON -DIBTRS_WERROR=ON -DCMAKE_CXX_FLAGS=-O1,ibtrs-peer)
 
@@ -63,7 +72,7 @@ fuzzer: deps ## build the fuzzer of kernel/wire/ in build/fuzz
 bench-listing: userspace ## time ibtrsctl on 1,000 and 10,000 sessions
 	build/userspace/bench/ibtrs-listing-bench
 
-bench: deps ## measure IBTRS beside RNBD, NVMe-oF and in-tree RDS
+bench: csi ## measure IBTRS beside RNBD, NVMe-oF and in-tree RDS
 	$(call cmake_build,userspace,-DCMAKE_BUILD_TYPE=Release,ibtrs-rds-load ibtrsctl)
 	@$(PYTHON) -m bench $(ARGS)
 
@@ -80,10 +89,11 @@ lint-scripts: deps ## flake8, mypy and shellcheck
 lint-userspace: userspace ## clang-format, clang-tidy, and whether the generated files are fresh
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	build/userspace/generate/ibtrs-generate check .
-	mandoc -T lint userspace/generated/ibtrsctl.8
+	mandoc -T lint userspace/generated/ibtrsctl.8 userspace/csi/ibtrs-csi.8
 	shellcheck userspace/generated/ibtrsctl.bash
 	@cmake -S userspace -B build/tidy -G Ninja --log-level=WARNING -DIBTRS_TESTS=ON \
-		-DIBTRS_PEER=ON -DIBTRS_FUZZ=ON >/dev/null
+		-DIBTRS_PEER=ON -DIBTRS_FUZZ=ON -DIBTRS_CSI=ON >/dev/null
+	@cmake --build build/tidy --target csi-messages
 	find build/tidy -name 'unity_*.cxx' | sort | xargs -n 1 -P $(JOBS) \
 		clang-tidy --quiet -p build/tidy --config-file=userspace/.clang-tidy \
 		--extra-arg=-fno-caret-diagnostics

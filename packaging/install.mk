@@ -68,7 +68,7 @@ uninstall: ## remove what make install put there; a saved configuration stays
 	done
 
 # In a copy, since dpkg-buildpackage litters its source and writes to the folder above.
-deb: ## build ibtrs-dkms, ibtrs-tools and libibtrs-dev in build/deb
+deb: ## build ibtrs-dkms, ibtrs-tools, ibtrs-csi and libibtrs-dev in build/deb
 	rm -rf build/deb
 	mkdir -p build/deb/source
 	cp -R $(PACKAGE_SOURCES) build/deb/source

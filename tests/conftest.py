@@ -4,7 +4,8 @@
 import pytest
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.guests", "support.hosts", "support.ibtrsctl", "support.mainline",
+pytest_plugins = ["support.csi",
+                  "support.guests", "support.hosts", "support.ibtrsctl", "support.mainline",
                   "support.mirrors", "support.peer", "support.regions", "support.seeds",
                   "support.services", "support.shards", "support.sockets", "support.symptoms",
                   "support.workers"]

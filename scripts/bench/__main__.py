@@ -13,7 +13,7 @@ from pathlib import Path
 from lab import Config, LabError, accelerator, host, kernels
 from lab.config import ADAPTERS, RDMA_DRIVERS
 
-from . import (chart, contention, datagrams, failover, hung_disk, latency, memory, mirrors,
+from . import (chart, contention, csi, datagrams, failover, hung_disk, latency, memory, mirrors,
                operations, own_cost, profile, scale, sharing, slow_path, throughput, volumes,
                wall_clock)
 from .contenders import CONTENDERS, IN_TREE_RDS, RDS_CONTENDERS
@@ -34,7 +34,7 @@ TABLES: dict[str, Callable[[Plan], Table]] = {
     "hung-disk": hung_disk.measure, "limits": sharing.limits, "neighbours": sharing.neighbours,
     "counting": sharing.counting, "volumes": volumes.measure,
     "mirror": mirrors.throughput, "mirror-stall": mirrors.stall, "mirror-copy": mirrors.copying,
-    "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
+    "csi": csi.measure, "rds": datagrams.counted, "rds-wall": datagrams.wall_clock}
 CHARTED = ("count", "hosts")
 
 

@@ -13,12 +13,15 @@ SETTINGS = """
 """
 
 
-def make_pool(guest: Machine, size_mib: int = 64) -> None:
-    device = disks.loop(guest, size_mib + 64).device
-    guest.run("rm -rf /etc/lvm; mkdir /etc/lvm")
+def configure(guest: Machine) -> None:
+    guest.run("rm -rf /etc/lvm; mkdir /etc/lvm; modprobe dm-thin-pool")
     guest.write("/etc/lvm/lvm.conf", SETTINGS)
+
+
+def make_pool(guest: Machine, size_mib: int = 64, device: str = "") -> None:
+    device = device or disks.loop(guest, size_mib + 64).device
+    configure(guest)
     guest.run(f"""
-        modprobe dm-thin-pool
         vgcreate --metadatasize 8M {GROUP} {device}
         lvcreate --thin --size {size_mib}M --poolmetadatasize 16M --poolmetadataspare n {POOL}""")
     guest.defer(f"dmsetup remove_all; rm -rf /dev/{GROUP}; [[ ! -e /dev/mapper/vg--0-thin_tdata ]]")

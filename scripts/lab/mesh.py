@@ -74,6 +74,10 @@ class Mesh(Fleet):
     def path(self, client: Guest, server: Guest) -> str:
         return f"{'tcp' if self.config.tcp else 'ip'}:{self._ports[server, client].address}"
 
+    def address(self, server: Guest) -> str:
+        """One that every client reaches, over TCP."""
+        return f"203.0.113.{self.servers.index(server) + 1}"
+
     def silence(self, guest: Guest, toward: Guest) -> None:
         """Drop all that the one sends to the other."""
         self._shape(self._ports[guest, toward], "loss 100%")
@@ -97,12 +101,16 @@ class Mesh(Fleet):
     def _set_up(self, guest: Guest) -> str:
         driver = "" if self.config.tcp else f"rdma_cm {DRIVER_MODULES[self.config.driver]}"
         links, shapes, devices = ["link set lo up"], [], []
+        if guest in self.servers:
+            links.append(f"address add {self.address(guest)} dev lo")
         for (owner, other), port in self._ports.items():
             if owner is guest:
                 name, peer = port.interface, self._ports[other, owner]
                 links += [f"link set {name} mtu {MTU} up",
                           f"address add {port.address}/30 dev {name}",
                           f"neigh add {peer.address} lladdr {peer.mac} dev {name} nud permanent"]
+                if other in self.servers:
+                    links.append(f"route add {self.address(other)} via {peer.address}")
                 shapes.append(f"qdisc add dev {name} root netem")
                 devices.append(f"rdma link add rdma_{name} type {self.config.driver} netdev {name}")
         return "\n".join([

@@ -104,7 +104,7 @@ def test_every_command_of_the_guide_and_the_readme_is_run_by_a_test():
 @on_each_debian
 def test_a_clone_builds_lintian_clean_packages_without_the_lab(debian):
     assert sorted(file.name.partition("_")[0] for file in debian.packages.glob("*deb")) == [
-        "ibtrs-dkms", "ibtrs-tools", "libibtrs-dev"]
+        "ibtrs-csi", "ibtrs-dkms", "ibtrs-tools", "libibtrs-dev"]
     report = debian_root.run_in(debian.builder_root, """
         setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/tmp \\
             lintian --display-info --pedantic /mnt/*.changes || true

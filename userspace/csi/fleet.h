@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "names.h"
+
+#include <grpcpp/security/credentials.h>
+
+#include <map>
+
+// The servers' agents, which the controller asks side by side.
+
+namespace ibtrs::csi {
+
+using Servers = std::vector<std::string>;
+
+/// What some servers have said.
+struct Survey {
+    std::map<std::string, pb::View> views;
+    std::map<std::string, std::string> silent; ///< each with the reason
+
+    Servers answering() const;
+    /// Throws Refusal, which names those that are silent, unless `is_enough`.
+    void require(bool is_enough, std::string_view purpose) const;
+};
+
+/// What the servers of a survey have of one volume or snapshot. It points into the survey.
+struct Findings {
+    std::map<std::string, const pb::Holding *> holdings{};
+    const pb::Manifest *newest = nullptr;
+
+    /// Null unless that server has the logical volume itself.
+    const pb::Holding *volume_on(const std::string &server) const;
+    /// Those of its members that do.
+    Servers holders() const;
+};
+
+std::map<std::string, Findings> findings_in(const Survey &survey);
+
+inline bool is_majority(std::size_t some, std::size_t all) {
+    return 2 * some > all;
+}
+
+/// The servers that have failed to do something.
+using Failures = std::map<std::string, Status>;
+/// Throws Refusal with the first, if more than `tolerated` have.
+void require_done(const Failures &failures, std::size_t tolerated = 0);
+
+class Fleet {
+public:
+    /// `addresses` are by the servers' names.
+    Fleet(const std::map<std::string, std::string> &addresses,
+          const std::shared_ptr<grpc::ChannelCredentials> &credentials);
+
+    const Servers &all() const { return names_; }
+    bool knows(const std::string &server) const { return agents_.contains(server); }
+
+    Survey look(const Servers &servers, const std::string &name) const;
+    Survey look_at_all() const;
+    /// A server that is no member only notes the manifest. A copy is made on the first member.
+    Failures put(const Servers &servers, pb::PutRequest::Action action,
+                 const pb::Manifest &manifest, const std::string &origin = "") const;
+    Failures remove(const Servers &servers, const std::string &name) const;
+
+private:
+    using Question =
+        std::function<Status(const std::string &server, pb::Agent::Stub &, grpc::ClientContext &)>;
+
+    Failures ask(const Servers &servers, std::chrono::seconds patience,
+                 const Question &question) const;
+    Survey survey(const Servers &servers, const pb::LookRequest &request) const;
+
+    Servers names_;
+    std::map<std::string, std::unique_ptr<pb::Agent::Stub>> agents_;
+};
+
+} // namespace ibtrs::csi
