@@ -14,7 +14,7 @@ STOCK_MODULES = """
     nvme-rdma nvmet-rdma nvme-tcp nvmet-tcp nbd tls rds rds_rdma rds_tcp
     configfs null_blk brd loop scsi_debug sd_mod dm-delay dm-flakey dm-log-writes dm-zero ext4 xfs
     dm-thin-pool crc32c-intel aesni-intel gcm ctr ghash-generic hmac libcurve25519 curve25519-x86_64
-    libcurve25519-generic dm-snapshot target_core_iblock tcm_loop raid1
+    libcurve25519-generic dm-snapshot target_core_iblock tcm_loop raid1 overlay
 """.split()
 
 

@@ -164,6 +164,22 @@ def test_most_servers_fence_a_node_and_the_rest_are_told_later(controller, agent
         claim.unpublish(TWO)
 
 
+def test_a_server_that_hangs_or_cannot_grow_keeps_no_volume_from_moving(controller, agents):
+    claim = Claim(controller, "x", EXT4, copies=2)
+    agents["a"].is_full = True
+    with refused("INTERNAL", "on a"):
+        controller("ControllerExpandVolume", volume_id=claim.id,
+                   capacity_range={"required_bytes": 1 << 30})
+    assert controller("ControllerGetVolume", volume_id=claim.id)["volume"] == claim.volume
+    may_end = threading.Event()
+    agents["a"].after_change = may_end.wait
+    try:
+        claim.publish(ONE)
+    finally:
+        may_end.set()
+    assert "a has missed a change" in controller.log.read_text()
+
+
 def cut_short(controller, agents, step, work):
     """Kills the controller at the agents' change of that number. Returns whether there was one."""
     changes = itertools.count()
@@ -236,21 +252,23 @@ def test_a_second_call_for_a_volume_is_told_to_wait(controller, agents):
 def test_a_mirror_is_copied_only_from_a_leg_that_stays_current(controller, agents):
     a, b, c = agents.values()
     claim = Claim(controller, "x", EXT4, copies=2)
-    a.mirror = {"mirror_stamp": 5, "mirror_role": "current"}
-    b.mirror = {"mirror_stamp": 6, "mirror_role": "current"}
-    c.mirror = {"mirror_stamp": 6, "mirror_role": "witness"}
+    a.mirror = {"mirror_stamp": 5, "current_servers": ["a", "b"]}
+    b.mirror = c.mirror = {"mirror_stamp": 6, "current_servers": ["b"]}
     b.is_away = True
     with refused("UNAVAILABLE", "a current copy"):
         snapshot_of(controller, claim)
+    with refused("UNAVAILABLE", "current copy is on b"):
+        claim.unpublish()
     b.is_away = False
-    b.after_change = lambda: "csis-monday" in b.volumes and (
-        a.mirror.update(mirror_stamp=7), c.mirror.update(mirror_stamp=7))
+    b.after_change = lambda: "csis-monday" in b.volumes and a.mirror.update(
+        mirror_stamp=7, current_servers=["a"])
     with refused("ABORTED", "changed"):
         snapshot_of(controller, claim)
     assert not places(agents, "csis-monday")
 
     snapshot = snapshot_of(controller, claim)
     assert snapshot["snapshot_id"] == "csis-monday:a" and snapshot_of(controller, claim) == snapshot
+    assert int(snapshot["size_bytes"]) == 16 * MIB, "what the claim had asked for"
     source = {"snapshot": {"snapshot_id": snapshot["snapshot_id"]}}
     with refused("INVALID_ARGUMENT", "both have one copy"):
         Claim(controller, "y", EXT4, source=source)

@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import lvm, wait_until
+from lab import ibtrs, lvm, wait_until
 from lab.csi import CallFailed, Claim, Client, Served, capability
 from support import blockio
 from support.blockio import KIB, MIB
@@ -114,8 +114,13 @@ def test_a_single_copy_is_shared_for_a_migration_or_taken_from_a_node_that_is_cu
     claim.attach(second)
     claim.detach(second)
 
-    # It comes back to a node that still has its old mount.
+    # It comes back to a node that has lost its session, and still has its old mount.
+    right = cluster.servers[1]
+    wait_until(lambda: not ibtrs.server_sessions(right), "the lease to end", timeout=PATIENCE_S,
+               interval=1)
     cluster.reconnect(one)
+    wait_until(lambda: "is lost to this node" in first.process.job.stderr, "it to give up",
+               timeout=PATIENCE_S, interval=1)
     claim.unmount(first)
     claim.publish(first("NodeGetInfo")["node_id"])
     persist(lambda: claim.stage(first))

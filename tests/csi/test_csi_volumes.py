@@ -2,7 +2,6 @@
 """An agent, the controller and a node in one guest, with real volumes."""
 
 import json
-from contextlib import suppress
 
 import pytest
 
@@ -114,13 +113,9 @@ def test_raw_io_goes_on_through_restarts_and_ends_with_the_publication(driver, s
     claim.unpublish()
     claim.publish(node_id("other"))
     writer = blockio.start_write(guest, claim.target, 0, b"b" * 4 * KIB)
-    wait_until(lambda: "key" in stats_of(driver, claim)["volume_condition"]["message"],
-               "the node to know")
-    claim.unmount(node)
-    # It fails the write, whose program may still have the disk open.
-    with suppress(CallFailed):
-        claim.unstage(node)
     assert writer.wait(check=False).status == 1
+    assert "key" in stats_of(driver, claim)["volume_condition"]["message"]
+    claim.unmount(node)
     claim.unstage(node)
     with refused("FAILED_PRECONDITION", "key"):
         claim.stage(node)
@@ -254,14 +249,21 @@ def test_an_agent_serves_only_its_controller_and_only_from_its_pool(driver, ctl)
             agent(stranger)("Look")
     trusted = agent("controller")
     assert trusted("Look")["pool"] == lvm.POOL
-    for name in ("mine", "csi-far", "csi-by-hand", "../csi-x"):
+    for name in ("mine", "csi-by-hand", "../csi-x"):
         with refused("PERMISSION_DENIED"):
             trusted("Put", action="UPDATE", manifest={"version": 1, "name": name})
         with refused("PERMISSION_DENIED"):
             trusted("Put", action="MAKE", manifest={"version": 1, "name": "csi-copy"}, origin=name)
-    for name in ("mine", "csi-far", "csi-by-hand"):
         with refused("PERMISSION_DENIED"):
             trusted("Remove", name=name)
+    # Another agent of this host may have made that one, and this one then only notes it.
+    far = {"version": 1, "name": "csi-far", "settings": {"protect": "none"}}
+    trusted("Put", manifest=far)
+    assert "has_volume" not in trusted("Look", name="csi-far")["holdings"][0]
+    for action, code in (("UPDATE", "NOT_FOUND"), ("GROW", "NOT_FOUND"), ("MAKE", "ALREADY_EXISTS")):
+        with refused(code):
+            trusted("Put", action=action, manifest=far, size_bytes=4 * MIB)
+    trusted("Remove", name="csi-far")
     assert len(ctl("volume list")["volumes"]) == 3
 
     # Every later release must read this.

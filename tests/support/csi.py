@@ -12,7 +12,7 @@ import pytest
 from lab import lvm, wait_until
 from lab.csi import PROGRAM, CallFailed, Installation, Method, make_certificates
 
-NOTE, MAKE, UPDATE = range(3)
+NOTE, MAKE, UPDATE, GROW = range(4)
 
 
 def node_id(name):
@@ -64,7 +64,7 @@ class FakeAgent(grpc.GenericRpcHandler):
         self.view = {"contact": {"key": node_id(name)[-64:],
                                  "paths": ["ip:192.0.2.1", "tcp:192.0.2.1"]},
                      "pool": "vg0/thin", "free_bytes": 1 << 40, "unpromised_bytes": 1 << 40}
-        self.is_away = False
+        self.is_away = self.is_full = False
         self.after_change = lambda: None
         self.lock = threading.Lock()
         ca, key, certificate = ((folder / "server" / file).read_bytes()
@@ -97,7 +97,10 @@ class FakeAgent(grpc.GenericRpcHandler):
     def put(self, request):
         name = request.manifest.name
         assert request.manifest.revision >= self.manifests.get(name, request.manifest).revision
-        assert request.action != UPDATE or name in self.volumes
+        assert request.action < UPDATE or name in self.volumes
+        if request.action == GROW:
+            assert not self.is_full
+            return
         self.manifests[name] = request.manifest
         if request.action != NOTE:
             self.volumes[name] = [each.node for each in request.manifest.publications]

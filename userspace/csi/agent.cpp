@@ -62,7 +62,7 @@ void Agent::describe_pool(pb::View &view) {
 
 void Agent::describe_volume(pb::Holding &holding) const {
     const std::string &name = holding.manifest().name();
-    holding.set_has_volume(is_volume(control_.system(), name));
+    holding.set_has_volume(is_in_pool(name));
     if (!holding.has_volume()) {
         return;
     }
@@ -72,6 +72,9 @@ void Agent::describe_volume(pb::Holding &holding) const {
         found ? found->mirror.value_or(MirrorPart{}) : MirrorPart{"", "unknown"};
     holding.set_mirror_stamp(part.stamp);
     holding.set_mirror_role(part.role);
+    for (const std::string &leg : part.current_legs) {
+        holding.add_current_servers(server_in_session(leg));
+    }
 }
 
 Status Agent::Look(Call *, const pb::LookRequest *request, pb::View *view) {
@@ -109,23 +112,22 @@ std::unique_lock<std::mutex> Agent::begin_change(const Call &call) {
     return lock;
 }
 
+bool Agent::is_in_pool(const std::string &name) const {
+    System without_mapper = control_.system();
+    without_mapper.examine_pool = nullptr;
+    return is_volume(without_mapper, name) &&
+           list_volume(without_mapper, name).volumes.at(0).pool == pool_name_;
+}
+
 bool Agent::has_own(const std::string &name) const {
     if (!kind_of(name)) {
         throw Refusal(Code::PERMISSION_DENIED, in_quotes(name) + " is no name of this driver's");
     }
-    if (!is_volume(control_.system(), name)) {
-        return false;
-    }
-    if (!manifests_.contains(name)) {
+    const bool exists = is_in_pool(name);
+    if (exists && !manifests_.contains(name)) {
         throw Refusal(Code::PERMISSION_DENIED, name + " was not made by this agent");
     }
-    const Volume volume = list_volume(control_.system(), name).volumes.at(0);
-    if (volume.pool != pool_name_) {
-        throw Refusal(
-            Code::PERMISSION_DENIED,
-            fmt::format("{} is in {}, and this agent has only {}", name, volume.pool, pool_name_));
-    }
-    return true;
+    return exists;
 }
 
 void Agent::make(const pb::PutRequest &request) const {
@@ -149,12 +151,11 @@ void Agent::make(const pb::PutRequest &request) const {
         volumes_.snapshot(request.origin(), name, rules);
     } else {
         volumes_.clone(request.origin(), name, rules);
-        volumes_.grow(name, request.size_bytes());
+        grow(request);
     }
 }
 
-void Agent::update(const pb::PutRequest &request) const {
-    const pb::Manifest &manifest = request.manifest();
+void Agent::update(const pb::Manifest &manifest) const {
     const std::string &name = manifest.name();
     const auto &publications = manifest.publications();
     std::vector<std::string> keys;
@@ -171,6 +172,10 @@ void Agent::update(const pb::PutRequest &request) const {
                                        publications[0].mode() == Access::MULTI_NODE_MULTI_WRITER);
         }
     });
+}
+
+void Agent::grow(const pb::PutRequest &request) const {
+    const std::string &name = request.manifest().name();
     if (Reader(control_.system().root).export_named(name).size_bytes < request.size_bytes()) {
         volumes_.grow(name, request.size_bytes());
         control_.rescan_export(name);
@@ -192,12 +197,16 @@ Status Agent::Put(Call *call, const pb::PutRequest *request, pb::Done *) {
         if (known != manifests_.end() && known->second.revision() > manifest.revision()) {
             throw Refusal(Code::ABORTED, "a later change has come first");
         }
-        if (request->action() == pb::PutRequest::UPDATE && !has_volume) {
+        if (request->action() >= pb::PutRequest::UPDATE && !has_volume) {
             throw no_such(name);
+        }
+        if (request->action() == pb::PutRequest::GROW) {
+            grow(*request);
+            return;
         }
         // A volume never lacks its manifest, and a manifest never claims what has not been done.
         if (request->action() == pb::PutRequest::UPDATE) {
-            update(*request);
+            update(manifest);
         }
         if (known == manifests_.end() || !are_equal(known->second, manifest)) {
             files_.write(name, manifest);

@@ -21,10 +21,12 @@ private:
     void describe_pool(pb::View &view);
     void describe_volume(pb::Holding &holding) const;
     std::unique_lock<std::mutex> begin_change(const Call &call);
-    /// Whether that volume exists. Throws Refusal if it is not this agent's to touch.
+    bool is_in_pool(const std::string &name) const;
+    /// The same, but it throws Refusal for what is not this agent's to touch.
     bool has_own(const std::string &name) const;
     void make(const pb::PutRequest &request) const;
-    void update(const pb::PutRequest &request) const;
+    void grow(const pb::PutRequest &request) const;
+    void update(const pb::Manifest &manifest) const;
 
     Control control_;
     Volumes volumes_;

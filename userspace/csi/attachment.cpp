@@ -4,6 +4,7 @@
 #include "capability.h"
 #include "ibtrs/reader.h"
 #include "ibtrs/waiting.h"
+#include "names.h"
 
 #include <fmt/format.h>
 
@@ -29,8 +30,7 @@ std::string state_of(const std::string &state, const std::optional<std::string> 
 } // namespace
 
 std::string Attachment::session_of(const pb::Member &member) const {
-    return fmt::format("{}{}.{}.{}", csi_session_prefix, member.server(),
-                       manifest().settings().paths(), manifest().settings().protect());
+    return session_name(member.server(), manifest().settings());
 }
 
 std::optional<Device> Attachment::device_of(const pb::Member &member) const {
@@ -89,12 +89,25 @@ std::optional<std::string> Attachment::trouble() const {
 
 bool Attachment::is_lost() const {
     const auto found = devices();
-    if (is_mirror()) {
-        // One server may only have missed a publication.
-        return mirror().value_or(Mirror{}).state == "fenced" ||
-               2 * std::ranges::count_if(found, is_shut_out) > manifest().members_size();
-    }
-    return !found.empty() && (found.front().failure || is_shut_out(found.front()));
+    const bool has_failed = is_mirror() ? mirror().value_or(Mirror{}).state == "fenced"
+                                        : !found.empty() && found.front().failure;
+    // One server may only have missed a publication.
+    return stage_.is_lost() || has_failed ||
+           2 * std::ranges::count_if(found, is_shut_out) > manifest().members_size();
+}
+
+bool Attachment::is_refused() const {
+    const auto refuses = [&](const Device &device) {
+        if (device.cause != "no_path") {
+            return is_shut_out(device);
+        }
+        const auto session = Reader(control_.system().root).find_client_session(device.session);
+        return session && std::ranges::any_of(session->paths, [](const ClientPath &path) {
+                   return path.last_failure.value_or("").find("an export for this address") !=
+                          std::string::npos;
+               });
+    };
+    return 2 * std::ranges::count_if(devices(), refuses) > manifest().members_size();
 }
 
 void Attachment::map(const pb::Member &member) const {
@@ -187,6 +200,10 @@ void Attachment::grow(std::int64_t least_bytes) const {
             trouble().value_or(fmt::format("its servers have not made it {} bytes", least_bytes)));
     }
     if (is_mirror() && (size_bytes() < least_bytes || least_bytes == 0)) {
+        // To kubelet, a failed precondition would mean that it can never grow while it is in use.
+        if (const auto reason = trouble()) {
+            throw Refusal(Code::UNAVAILABLE, *reason);
+        }
         Mirrors(control_.system()).grow(manifest().name(), std::nullopt);
     }
 }
@@ -204,13 +221,18 @@ void Attachment::prepare_detach() const {
     } else if (found && found->node && found->state == "waiting") {
         throw Refusal(Code::UNAVAILABLE, trouble().value_or(""));
     }
-    for (const Device &device : is_mirror() ? std::vector<Device>{} : devices()) {
-        if (lost || device.no_path_timeout_s < 0) {
-            control_.set_device(device, {{"no_path_timeout_s", lost ? "0" : parting_timeout_s}});
-        }
-        if (!lost && (device.state == "waiting" || device.state == "stalled")) {
-            throw Refusal(Code::UNAVAILABLE, trouble().value_or(""));
-        }
+    if (lost) {
+        fail_io();
+    } else if (const auto device = is_mirror() ? std::nullopt : device_of(manifest().members(0));
+               device && (device->state == "waiting" || device->state == "stalled")) {
+        control_.set_device(*device, {{"no_path_timeout_s", parting_timeout_s}});
+        throw Refusal(Code::UNAVAILABLE, trouble().value_or(""));
+    }
+}
+
+void Attachment::fail_io() const {
+    if (const auto device = is_mirror() ? std::nullopt : device_of(manifest().members(0))) {
+        control_.set_device(*device, {{"no_path_timeout_s", "0"}});
     }
 }
 

@@ -20,6 +20,8 @@ public:
     std::optional<std::string> trouble() const;
     /// It has been taken from this host, or its I/O fails for good.
     bool is_lost() const;
+    /// Most of its servers refuse this host's sessions, as they may for a moment while they boot.
+    bool is_refused() const;
 
     /// Returns its node.
     std::string attach() const;
@@ -28,7 +30,9 @@ public:
     std::vector<std::string> map_missing() const;
     /// Follows its servers' volumes, to at least this size.
     void grow(std::int64_t least_bytes) const;
-    /// Fails the I/O of one that is lost. Throws Refusal if an unmount would have to wait.
+    /// Of one that is lost. md may acknowledge a write as a mirror gives up, so that is left.
+    void fail_io() const;
+    /// For when it has no users. Throws Refusal if an unmount would have to wait.
     void prepare_detach() const;
     void detach() const;
 

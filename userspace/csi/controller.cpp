@@ -68,12 +68,21 @@ Findings Controller::read_existing(const Id &id, Survey &survey) const {
 }
 
 void Controller::update(const Findings &findings, pb::Manifest &manifest) const {
-    const Servers holders = findings.holders();
-    if (!are_equal(manifest, *findings.newest)) {
-        revise(manifest);
+    // A lone current leg goes on without the others, so a fence must include one.
+    const Servers current = findings.best_informed().mirror_stamp() != 0
+                                ? findings.current_servers()
+                                : findings.holders();
+    const auto enough = [&](const Servers &done) {
+        return is_majority(done.size(), Id::of(manifest).servers.size()) &&
+               std::ranges::find_first_of(done, current) != done.end();
+    };
+    if (!enough(findings.holders())) {
+        throw Refusal(
+            Code::UNAVAILABLE,
+            fmt::format("its current copy is on {}, whose agent does not answer", current.front()));
     }
-    require_done(fleet_.put(holders, pb::PutRequest::UPDATE, manifest),
-                 holders.size() - static_cast<std::size_t>(manifest.members_size() / 2 + 1));
+    revise(manifest);
+    fleet_.put(findings.holders(), enough, pb::PutRequest::UPDATE, manifest);
 }
 
 Status Controller::ControllerGetCapabilities(Call *, const v1::ControllerGetCapabilitiesRequest *,
@@ -129,8 +138,10 @@ Status Controller::ControllerExpandVolume(Call *, const v1::ControllerExpandVolu
         survey.require(findings.holders() == id.servers, "grow every part of " + id.name);
         manifest.set_size_bytes(
             size_within(request->capacity_range(), copies, manifest.size_bytes()));
-        revise(manifest);
-        require_done(fleet_.put(id.servers, pb::PutRequest::UPDATE, manifest));
+        manifest.set_required_bytes(
+            std::max(manifest.required_bytes(), request->capacity_range().required_bytes()));
+        fleet_.put(id.servers, all_of(id.servers), pb::PutRequest::GROW, manifest);
+        update(findings, manifest);
         reply->set_capacity_bytes(manifest.size_bytes());
         reply->set_node_expansion_required(true);
     });
@@ -141,9 +152,9 @@ void Controller::tidy(const std::string &name) {
     const Survey survey = fleet_.look(fleet_.all(), name);
     const Findings findings = findings_in(survey)[name];
     if (findings.newest != nullptr && is_abandoned(survey, findings)) {
-        require_done(fleet_.remove(survey.answering(), name));
+        erase(survey, Id::of(*findings.newest).servers, name);
     } else if (findings.newest != nullptr) {
-        require_done(fleet_.put(laggards_in(findings), pb::PutRequest::UPDATE, *findings.newest));
+        fleet_.put(laggards_in(findings), all_of({}), pb::PutRequest::UPDATE, *findings.newest);
     }
 }
 
@@ -160,7 +171,7 @@ void Controller::tidy() {
     silent_ = survey.silent;
     for (const auto &entry : findings_in(survey)) {
         if (is_abandoned(survey, entry.second) || !laggards_in(entry.second).empty()) {
-            answer_change("tidying", entry.first, [&] { tidy(entry.first); });
+            answer("tidying", entry.first, [&] { tidy(entry.first); });
         }
     }
 }

@@ -43,7 +43,7 @@ private:
     std::optional<pb::Manifest> find_made(const std::string &name, Survey &survey) const;
     Origin find_origin(const Id &id) const;
     void make(const Survey &survey, pb::Manifest &manifest, const Origin *origin) const;
-    void note(const Survey &survey, const pb::Manifest &manifest) const;
+    void erase(const Survey &survey, const Servers &members, const std::string &name) const;
     void remove(Kind kind, const std::string &id_text);
 
     // controller_publishing.cpp

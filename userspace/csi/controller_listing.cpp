@@ -85,7 +85,9 @@ v1::Snapshot snapshot_of(const pb::Manifest &manifest) {
     v1::Snapshot snapshot;
     snapshot.set_snapshot_id(Id::of(manifest).text());
     snapshot.set_source_volume_id(manifest.source());
-    snapshot.set_size_bytes(manifest.size_bytes());
+    // Kubernetes restores it only to a claim that asks for at least this.
+    snapshot.set_size_bytes(manifest.required_bytes() != 0 ? manifest.required_bytes()
+                                                           : manifest.size_bytes());
     snapshot.set_ready_to_use(true);
     *snapshot.mutable_creation_time() =
         google::protobuf::util::TimeUtil::NanosecondsToTimestamp(manifest.created_ns());

@@ -64,19 +64,15 @@ std::optional<pb::Manifest> Controller::find_made(const std::string &name, Surve
         return std::nullopt;
     }
     if (is_void(survey, findings)) {
-        require_done(fleet_.remove(survey.answering(), name));
+        erase(survey, Id::of(*findings.newest).servers, name);
         survey = fleet_.look(survey.answering(), name);
         return std::nullopt;
     }
     survey.require(findings.newest->is_ready() && !findings.holders().empty(),
                    "see what has become of " + name);
-    // It may have been cut short at its very end. A member that lags must get more than a note.
-    Survey others = survey;
-    std::erase_if(others.views, [&](const auto &entry) {
-        const pb::Holding *holding = findings.volume_on(entry.first);
-        return holding != nullptr && holding->manifest().is_ready();
-    });
-    require_done(fleet_.put(others.answering(), pb::PutRequest::NOTE, *findings.newest));
+    // It may have been cut short at its very end.
+    fleet_.put(survey.answering(), all_of({}, fleet_.majority()), pb::PutRequest::UPDATE,
+               *findings.newest);
     return *findings.newest;
 }
 
@@ -84,59 +80,47 @@ std::optional<pb::Manifest> Controller::find_made(const std::string &name, Surve
 Controller::Origin Controller::find_origin(const Id &id) const {
     Survey survey;
     const Findings findings = read_existing(id, survey);
-    Servers informed = findings.holders();
-    std::erase_if(informed, [&](const std::string &server) {
-        return findings.volume_on(server)->mirror_role() == "unknown";
-    });
-    survey.require(is_majority(informed.size(), id.servers.size()), "tell which copy is current");
-    std::uint64_t stamp = 0;
-    for (const std::string &server : informed) {
-        stamp = std::max(stamp, findings.volume_on(server)->mirror_stamp());
+    for (const std::string &server : findings.current_servers()) {
+        if (findings.volume_on(server) != nullptr) {
+            return {*findings.newest, server, findings.best_informed().mirror_stamp()};
+        }
     }
-    // Until a mirror has been made, its data is on its first leg.
-    const auto found = std::ranges::find_if(informed, [&](const std::string &server) {
-        const pb::Holding &holding = *findings.volume_on(server);
-        return holding.mirror_stamp() == stamp &&
-               (stamp == 0 ? server == id.servers.front() : holding.mirror_role() == "current");
-    });
-    survey.require(found != informed.end(), "reach a current copy of " + id.name);
-    return {*findings.newest, *found, stamp};
-}
-
-void Controller::note(const Survey &survey, const pb::Manifest &manifest) const {
-    const std::size_t majority = fleet_.all().size() / 2 + 1;
-    survey.require(survey.views.size() >= majority, "make " + manifest.name());
-    Failures failures = fleet_.put(survey.answering(), pb::PutRequest::NOTE, manifest);
-    require_done(failures, survey.views.size() - majority);
-    const Servers members = Id::of(manifest).servers;
-    std::erase_if(failures,
-                  [&](const auto &entry) { return std::ranges::count(members, entry.first) == 0; });
-    require_done(failures);
+    throw Refusal(Code::UNAVAILABLE,
+                  fmt::format("no server with a current copy of {} answers", id.name));
 }
 
 void Controller::make(const Survey &survey, pb::Manifest &manifest, const Origin *origin) const {
     manifest.set_version(document_version);
     manifest.set_source(origin != nullptr ? Id::of(origin->manifest).text() : "");
     revise(manifest);
+    const Servers members = Id::of(manifest).servers;
+    const Enough noted = all_of(members, fleet_.majority());
     try {
-        note(survey, manifest);
+        fleet_.put(survey.answering(), noted, pb::PutRequest::NOTE, manifest);
         manifest.set_created_ns(now_ns());
-        require_done(fleet_.put(Id::of(manifest).servers, pb::PutRequest::MAKE, manifest,
-                                origin != nullptr ? origin->manifest.name() : ""));
+        fleet_.put(members, all_of(members), pb::PutRequest::MAKE, manifest,
+                   origin != nullptr ? origin->manifest.name() : "");
         if (origin != nullptr &&
             find_origin(Id::of(origin->manifest)).mirror_stamp != origin->mirror_stamp) {
             throw Refusal(Code::ABORTED, "the source's mirror changed while it was copied");
         }
     } catch (const Refusal &) {
-        // The caller may not come back. Unless every member is rid of it, the notes must stay.
-        if (fleet_.remove(Id::of(manifest).servers, manifest.name()).empty()) {
-            fleet_.remove(survey.answering(), manifest.name());
-        }
+        // The caller may not come back.
+        answer("undoing", manifest.name(), [&] { erase(survey, members, manifest.name()); });
         throw;
     }
     manifest.set_is_ready(true);
     revise(manifest);
-    note(survey, manifest);
+    fleet_.put(survey.answering(), noted, pb::PutRequest::NOTE, manifest);
+}
+
+/// Until every member is rid of it, the others' notes must stay.
+void Controller::erase(const Survey &survey, const Servers &members,
+                       const std::string &name) const {
+    Servers others = survey.answering();
+    std::erase_if(others, std::bind_front(contains, members));
+    fleet_.remove(members, all_of(members), name);
+    fleet_.remove(others, all_of({}), name);
 }
 
 Status Controller::CreateVolume(Call *, const v1::CreateVolumeRequest *request,
@@ -148,6 +132,7 @@ Status Controller::CreateVolume(Call *, const v1::CreateVolumeRequest *request,
         pb::Manifest manifest;
         manifest.set_name(own_name(Kind::volume, request->name()));
         manifest.set_size_bytes(size_within(request->capacity_range(), copies, 0));
+        manifest.set_required_bytes(request->capacity_range().required_bytes());
         *manifest.mutable_settings() = wanted.settings;
         for (const std::string &server : wanted.servers) {
             if (!fleet_.knows(server)) {
@@ -208,6 +193,7 @@ Status Controller::CreateSnapshot(Call *, const v1::CreateSnapshotRequest *reque
             }
             manifest.emplace().set_name(name);
             manifest->set_size_bytes(origin.manifest.size_bytes());
+            manifest->set_required_bytes(origin.manifest.required_bytes());
             *manifest->mutable_settings() = origin.manifest.settings();
             manifest->add_members()->set_server(origin.server);
             make(survey, *manifest, &origin);
@@ -242,8 +228,8 @@ void Controller::remove(Kind kind, const std::string &id_text) {
                       "it is published to " + manifest->publications(0).node());
     }
     // Whatever a crash leaves must not seem to be published.
-    require_done(fleet_.put(survey.answering(), pb::PutRequest::NOTE, *manifest));
-    require_done(fleet_.remove(survey.answering(), id->name));
+    fleet_.put(survey.answering(), all_of(members), pb::PutRequest::NOTE, *manifest);
+    erase(survey, members, id->name);
 }
 
 Status Controller::DeleteVolume(Call *, const v1::DeleteVolumeRequest *request,

@@ -112,9 +112,7 @@ Status Controller::ControllerUnpublishVolume(Call *,
         };
         publications.erase(std::remove_if(publications.begin(), publications.end(), goes),
                            publications.end());
-        // Even if nothing has gone: a publication that was cut short may be on a server that is
-        // away.
-        revise(manifest);
+        // Even if nothing has gone, for a publication that was cut short may be on another server.
         update(findings, manifest);
     });
 }

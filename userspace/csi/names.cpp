@@ -86,6 +86,16 @@ Refusal no_such(std::string_view id) {
     return {Code::NOT_FOUND, in_quotes(id) + " does not exist"};
 }
 
+std::string session_name(const std::string &server, const pb::Settings &settings) {
+    return fmt::format("{}{}.{}.{}", csi_session_prefix, server, settings.paths(),
+                       settings.protect());
+}
+
+std::string server_in_session(std::string_view session) {
+    const auto parts = split(session, ".");
+    return std::string(session.starts_with(csi_session_prefix) && parts.size() > 1 ? parts[1] : "");
+}
+
 std::string node_id(std::string_view name, std::string_view key) {
     return fmt::format("{}@{}", name, key);
 }

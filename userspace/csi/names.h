@@ -31,6 +31,10 @@ struct Id {
 
 Refusal no_such(std::string_view id);
 
+/// Of a node's session to a server, which all volumes with those settings share.
+std::string session_name(const std::string &server, const pb::Settings &settings);
+std::string server_in_session(std::string_view session);
+
 /// A node's id is "<name>@<its host's public key>", so the controller needs no list of nodes.
 std::string node_id(std::string_view name, std::string_view key);
 std::string name_in_node_id(std::string_view id);

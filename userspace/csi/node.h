@@ -13,7 +13,7 @@ public:
     Node(const System &system, std::string name)
         : control_(system), name_(std::move(name)), stages_(system.run_folder + "/csi") {}
 
-    /// Maps the members that mirrors lack, and unmaps what no volume needs.
+    /// Maps the members that mirrors lack, gives up what is lost, and unmaps what no volume needs.
     void tidy();
 
 private:
@@ -41,11 +41,13 @@ private:
                              v1::NodeUnstageVolumeResponse *) override;
     void stage(const pb::Stage &stage) const;
     void unstage(const pb::Stage &stage) const;
+    void tidy(const std::string &name);
 
     Control control_;
     std::string name_;
     Documents stages_;
     Turns turns_;
+    std::map<std::string, std::chrono::steady_clock::time_point> refused_since_; ///< tidy()'s own
 };
 
 /// Its mounts, but for the stage's own.

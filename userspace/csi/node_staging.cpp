@@ -13,6 +13,9 @@
 namespace ibtrs::csi {
 namespace {
 
+/// Far longer than a server takes from its first export to its last.
+constexpr std::chrono::minutes refusal_patience(2);
+
 pb::Stage stage_in(const v1::NodeStageVolumeRequest &request) {
     const Capability &capability = request.volume_capability();
     pb::Stage stage;
@@ -101,7 +104,7 @@ Status Node::NodeStageVolume(Call *, const v1::NodeStageVolumeRequest *request,
             stage(wanted);
         } catch (const std::exception &) {
             // After a failure, Kubernetes may never ask to unstage it.
-            if (!is_staged) {
+            if (!is_staged || mounts_of(Attachment(control_, wanted).node().value_or("")).empty()) {
                 answer("undoing", name, [&] { unstage(wanted); });
             }
             throw;
@@ -124,18 +127,41 @@ Status Node::NodeUnstageVolume(Call *, const v1::NodeUnstageVolumeRequest *reque
     });
 }
 
+void Node::tidy(const std::string &name) {
+    const auto now = std::chrono::steady_clock::now();
+    pb::Stage staged;
+    const Attachment attachment(control_, staged);
+    if (!stages_.read(name, staged) || staged.is_lost() || !attachment.node()) {
+        return;
+    }
+    const auto is_lost = [&] {
+        if (!attachment.is_refused()) {
+            refused_since_.erase(name);
+            return attachment.is_lost();
+        }
+        return attachment.is_lost() ||
+               now - refused_since_.try_emplace(name, now).first->second > refusal_patience;
+    };
+    if (!is_lost()) {
+        // Without its turn, since a server that is away holds up a map for seconds.
+        attachment.map_missing();
+        return;
+    }
+    const auto turn = turns_.take(name);
+    if (stages_.read(name, staged) && is_lost()) {
+        log(fmt::format("{} is lost to this node: {}", name, attachment.trouble().value_or("")));
+        staged.set_is_lost(true);
+        attachment.fail_io();
+        stages_.write(name, staged);
+    }
+}
+
 void Node::tidy() {
     const auto names = stages_.names();
+    std::erase_if(refused_since_,
+                  [&](const auto &entry) { return std::ranges::count(names, entry.first) == 0; });
     for (const std::string &name : names) {
-        // Without its turn, since a server that is away holds up a map for seconds.
-        answer("tidying", name, [&] {
-            pb::Stage staged;
-            const Attachment attachment(control_, staged);
-            if (stages_.read(name, staged) && attachment.is_mirror() && attachment.node() &&
-                !attachment.is_lost()) {
-                attachment.map_missing();
-            }
-        });
+        answer("tidying", name, [&] { tidy(name); });
     }
     for (const Device &device : Reader(control_.system().root).devices()) {
         if (!device.session.starts_with(csi_session_prefix) ||

@@ -101,8 +101,9 @@ using Counters = std::map<std::string, std::uint64_t>;
 struct MirrorPart {
     std::string mirror;
     std::string role;
-    std::optional<std::string> needed{}; ///< why the mirror cannot do without this server now
-    std::uint64_t stamp = 0;             ///< higher on a server that has had later word
+    std::optional<std::string> needed{};     ///< why the mirror cannot do without this server now
+    std::uint64_t stamp = 0;                 ///< higher on a server that has had later word
+    std::vector<std::string> current_legs{}; ///< by that word
 };
 
 struct Export {

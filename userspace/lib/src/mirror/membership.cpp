@@ -138,14 +138,15 @@ std::optional<MirrorPart> part_of(std::string_view text, const std::string &wwid
     }
     const Membership membership = parse_membership(text);
     const Member *self = membership.find(wwid);
-    if (self == nullptr) {
-        return MirrorPart{membership.name, "former", std::nullopt, membership.stamp};
+    MirrorPart part{.mirror = membership.name, .role = "former", .stamp = membership.stamp};
+    if (self != nullptr) {
+        part.role = self->witness ? "witness" : self->current ? "current" : "stale";
+        part.needed = need_of(membership, *self);
     }
-    return MirrorPart{membership.name,
-                      self->witness   ? "witness"
-                      : self->current ? "current"
-                                      : "stale",
-                      need_of(membership, *self), membership.stamp};
+    for (const std::string &leg : membership.current()) {
+        part.current_legs.push_back(membership.find(leg)->name);
+    }
+    return part;
 } catch (const Error &error) {
     return MirrorPart{"", "unknown", error.what()};
 }
