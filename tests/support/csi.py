@@ -144,3 +144,4 @@ def driver(lab, userspace):
     yield installed
     for process in installed.processes:
         print(process.job.stderr[-3000:])
+    lab.client.run("grep -o ' /tmp/csi[^ ]*' /proc/mounts | xargs -r umount || true; rm -rf /tmp/csi*")

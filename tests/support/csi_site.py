@@ -21,6 +21,8 @@ class Site(Mesh):
     def set_up(self):
         for node in self.clients:
             node.run("modprobe -a ibnbd_client raid1 ext4")
+            # A node that is cut off is meant to wait, for minutes.
+            node.write("/proc/sys/kernel/hung_task_timeout_secs", 600)
             Service(node)
         for server in self.servers:
             server.run(f"mkdir /run/lab/{server.name}/etc")
