@@ -26,8 +26,8 @@ STEADY = {"size": "32m", "ramp_time": "50ms"}
 def _backing(lab: Lab) -> str:
     """It keeps only its first MiB, where both kinds of array have what they must read back."""
     head, rest = disks.ram_disk(lab.server, 1), disks.null_blk(lab.server, DISK_MIB)
-    return disks.device_mapper(lab.server, f"0 {HEAD_SECTORS} linear {head} 0\n"
-                                           f"{HEAD_SECTORS} {DISK_MIB << 11} linear {rest} 0").device
+    table = f"0 {HEAD_SECTORS} linear {head} 0\n{HEAD_SECTORS} {DISK_MIB << 11} linear {rest} 0"
+    return disks.device_mapper(lab.server, table).device
 
 
 def _map(lab: Lab, name: str, path: str) -> ibnbd.Disk:
@@ -148,6 +148,11 @@ def _rates(lab: Lab, array: str) -> tuple[float, float]:
     return (after - before) / (end - start), 0 if output[4] == "none" else int(output[4]) / 1024
 
 
+def _is_copying(lab: Lab) -> bool:
+    status = json.loads(lab.client.read("/run/ibtrs/mirrors/db.journal"))["status"]
+    return bool(status["activity"] == "copying")
+
+
 def copying(plan: Plan) -> Table:
     table = Table("What a mirror's users keep while a leg is copied to, in counted time")
     with plan.lab("single", count=True) as lab:
@@ -161,9 +166,7 @@ def copying(plan: Plan) -> Table:
                 _wait_degraded(lab, True)
                 lab.client.run(f"echo 0-{DISK_MIB - 1} >{array}/md/bitmap_set_bits")
                 lab.links[1].heal()
-                wait_until(lambda: "copying" == json.loads(lab.client.read(
-                    "/run/ibtrs/mirrors/db.journal"))["status"]["activity"], "the copy",
-                    timeout=PATIENCE_S, interval=0.2)
+                wait_until(lambda: _is_copying(lab), "the copy", timeout=PATIENCE_S, interval=0.2)
                 left, copied = _rates(lab, array)
                 load.stop()
                 table.add(row, "% of their rate", 100 * left / whole)

@@ -108,7 +108,8 @@ class Mesh(Fleet):
                 name, peer = port.interface, self._ports[other, owner]
                 links += [f"link set {name} mtu {MTU} up",
                           f"address add {port.address}/30 dev {name}",
-                          f"neigh replace {peer.address} lladdr {peer.mac} dev {name} nud permanent"]
+                          f"neigh replace {peer.address} lladdr {peer.mac} dev {name} "
+                          "nud permanent"]
                 if other in self.servers:
                     links.append(f"route add {self.address(other)} via {peer.address}")
                 shapes.append(f"qdisc add dev {name} root netem")

@@ -73,7 +73,9 @@ def test_a_mirror_leaves_a_node_that_is_cut_off_while_a_server_is_dead(cluster):
     cluster.reconnect(one)
     cluster.bring_back(left)
     wait_whole(two, claim)
+    assert late.running
     late.signal(9)
+    one.attempt(f"ibtrsctl mirror stop {claim.name} --force")
     persist(lambda: (claim.unmount(first), claim.unstage(first)))
     assert one.run("ibtrsctl device list --json | grep -c ibnbd[0-9] || true") == "0"
 
@@ -84,12 +86,17 @@ def test_a_mirror_leaves_a_node_that_is_cut_off_while_a_server_is_dead(cluster):
                      source={"snapshot": {"snapshot_id": snapshot["snapshot_id"]}})
     restored.attach(first)
     wait_whole(one, restored)
-    for guest, node, each in ((one, first, restored), (two, second, claim)):
+    for guest, each in ((one, restored), (two, claim)):
         assert guest.run(f"ibtrsctl mirror verify {each.name} >&2; echo 3 >/proc/sys/vm/drop_caches"
                          f"; cat {each.target}/file") == "acknowledged"
         assert "mirrors" not in guest.run("ibtrsctl save")
-        each.detach(node)
-        each.delete()
+    claim.detach(second)
+    claim.delete()
+
+    # A mirror that no program is waiting for needs no operator.
+    restored.unpublish()
+    persist(lambda: (restored.unmount(first), restored.unstage(first)))
+    restored.delete()
     cluster.controller("DeleteSnapshot", snapshot_id=snapshot["snapshot_id"])
     assert [lvm.logical_volumes(server) for server in cluster.servers] == [[]] * 3
 

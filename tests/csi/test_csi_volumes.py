@@ -260,7 +260,8 @@ def test_an_agent_serves_only_its_controller_and_only_from_its_pool(driver, ctl)
     far = {"version": 1, "name": "csi-far", "settings": {"protect": "none"}}
     trusted("Put", manifest=far)
     assert "has_volume" not in trusted("Look", name="csi-far")["holdings"][0]
-    for action, code in (("UPDATE", "NOT_FOUND"), ("GROW", "NOT_FOUND"), ("MAKE", "ALREADY_EXISTS")):
+    for action, code in (("UPDATE", "NOT_FOUND"), ("GROW", "NOT_FOUND"),
+                         ("MAKE", "ALREADY_EXISTS")):
         with refused(code):
             trusted("Put", action=action, manifest=far, size_bytes=4 * MIB)
     trusted("Remove", name="csi-far")

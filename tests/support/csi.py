@@ -51,7 +51,8 @@ class HostPlugin:
         self.process.wait()
 
     def __call__(self, name, /, **fields):
-        with grpc.insecure_channel(self.address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+        afresh = [("grpc.use_local_subchannel_pool", 1)]
+        with grpc.insecure_channel(self.address, afresh) as channel:
             return call(channel, name, **fields)
 
 
@@ -144,4 +145,5 @@ def driver(lab, userspace):
     yield installed
     for process in installed.processes:
         print(process.job.stderr[-3000:])
-    lab.client.run("grep -o ' /tmp/csi[^ ]*' /proc/mounts | xargs -r umount || true; rm -rf /tmp/csi*")
+    lab.client.run("grep -o ' /tmp/csi[^ ]*' /proc/mounts | xargs -r umount || true; "
+                   "rm -rf /tmp/csi*")

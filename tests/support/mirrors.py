@@ -39,7 +39,7 @@ def status_of(guest, name="db"):
 
 
 class Mirror:
-    """`left` and `right` have a link each. `third` and `fourth` have paths that no fault reaches."""
+    """`left` and `right` have a link each. No fault reaches the paths of the others."""
 
     def __init__(self, lab, ctl):
         self.lab, self.guest, self.ctl = lab, lab.client, ctl
