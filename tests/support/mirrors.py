@@ -48,6 +48,8 @@ class Mirror:
         self.backing = {}
         self.server.load()
         self.client.load()
+        # As on any Debian host that has mdadm.
+        self.guest.run("modprobe raid1; echo 1 >/sys/module/md_mod/parameters/start_ro")
         self.service = Service(self.guest)
 
     def add(self, name, device=None, size_mib=32, **options):

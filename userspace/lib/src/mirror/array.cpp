@@ -160,6 +160,8 @@ Array Array::assemble(const System &system, const Membership &membership,
             array.write(fmt::format("{}{}/slot", disk_prefix, disk), slot++);
         }
         array.write("array_state", "active");
+        // With md's start_ro, which Debian sets, that has left it read-only.
+        array.write("array_state", "active");
         array.write("bitmap/location", fmt::format("+{}", bitmap_offset / sector_bytes));
     } catch (const Error &) {
         ::ioctl(device.get(), STOP_ARRAY, nullptr);
