@@ -4,7 +4,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -71,13 +71,14 @@ def capability(kind: str = "ext4", mode: str = "SINGLE_NODE_WRITER",
     return {**access, "access_mode": {"mode": mode}}
 
 
-def make_certificates(folder: Path, servers: Mapping[str, str]) -> None:
-    """By the manual's own commands. Makes a folder for the controller, and one for each server."""
-    script, = re.findall(r"```sh\n(certify.*?\n)certify ", PAGE.read_text(), re.DOTALL)
-    script += "certify controller clientAuth DNS:controller\n" + "".join(
-        f"certify {name} serverAuth {address}\n" for name, address in servers.items())
-    folder.mkdir(parents=True, exist_ok=True)
-    host.run("sh", "-ec", script, cwd=folder)
+def _certifying(names: str) -> str:
+    """The manual's own commands, for the folders `controller` and `server`."""
+    script, = re.findall(r"```sh\n(certify.*?\n)certify left", PAGE.read_text(), re.DOTALL)
+    return f"{script}certify server serverAuth {names}"
+
+
+def make_certificates(folder: Path, server_names: str) -> None:
+    host.run("sh", "-ec", _certifying(server_names), cwd=folder)
 
 
 @functools.cache
@@ -85,8 +86,8 @@ def certificates(*addresses: str) -> str:
     """As a guest sees them. All of the servers share one."""
     folder = cache.ROOT / "certificates" / "-".join(addresses)
     names = ",".join(f"IP:{address}" for address in addresses)
-    cache.step(f"certificates-{folder.name}", PAGE.read_text(), folder, "making certificates",
-               lambda: make_certificates(cache.emptied(folder), {"server": names}))
+    cache.step(f"certificates-{folder.name}", _certifying(names), folder, "making certificates",
+               lambda: make_certificates(cache.emptied(folder), names))
     return f"/run/host{folder}"
 
 

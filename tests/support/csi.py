@@ -121,7 +121,7 @@ def sockets(tmp_path_factory):
 
 @pytest.fixture
 def agents(sockets):
-    make_certificates(sockets, {"server": "DNS:localhost"})
+    make_certificates(sockets, "DNS:localhost")
     made = {name: FakeAgent(sockets, name) for name in "abc"}
     yield made
     for agent in made.values():

@@ -82,13 +82,13 @@ bool is_own_unfinished(const Signature &found, const std::string &volume, const 
            read_file(node, in_progress_at + 1).at(in_progress_at) != 0;
 }
 
-/// A new volume reads as zeroes, so discarding it would only take time.
+/// A new volume reads as zeroes, so discarding would only take time, and zeroing space too.
 void format(const std::string &volume, const std::string &node, const std::string &type) {
     if (type == "xfs") {
         run_tool({"mkfs.xfs", "-q", "-f", "-K", "-m", "uuid=" + uuid_for(volume), node});
     } else {
-        run_tool({"mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-E", "nodiscard,lazy_journal_init=1",
-                  node});
+        run_tool({"mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-E",
+                  "nodiscard,assume_storage_prezeroed=1", node});
     }
 }
 
