@@ -206,7 +206,8 @@ def test_a_crash_at_any_step_leaks_nothing_even_if_a_server_is_then_away(control
         away = rng.choice(list(agents.values()))
         away.is_away = True
         for agent in agents.values():
-            agent.view["free_bytes"] = rng.randrange(1 << 40)
+            # So a repeat that knew of no earlier try would choose another.
+            agent.view["free_bytes"] = 1 if agent.volumes else rng.randrange(2, 1 << 40)
         ids = set()
         with suppress(CallFailed):
             ids.add(Claim(controller, name, EXT4, copies=copies).id)

@@ -56,6 +56,8 @@ def test_legs_that_may_differ_are_compared_and_only_the_difference_is_copied(rig
     mirror = rig.create()
     assert ctl("mirror verify db")["mismatched_bytes"] == 0
     assert mirror.written_mib("right") < 0.5
+    assert rig.guest.attempt(f"head -c 1 {mirror.disk('third').device}").status == 1
+    assert "I/O error" not in rig.guest.kernel_log()
     blockio.assert_holds(rig.guest, rig.backing["third"].device, 0, b"w" * 4 * KIB)
 
     blockio.write(rig.guest, rig.backing["right"].device, 3 * MIB, b"y" * 4 * KIB)

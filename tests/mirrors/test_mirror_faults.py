@@ -272,8 +272,11 @@ def test_a_client_that_has_been_taken_over_is_fenced_until_it_is_stopped(mirror,
 
 @fault
 def test_legs_that_have_all_failed_are_revived(mirror):
+    mirror.service.kill()
     for name in mirror.links:
         mirror.guest.run(f"echo force >/sys/kernel/ibnbd_server/exports/{name}/remove")
+        wait_until(lambda: mirror.disk(name).read("cause") == "removed", "the leg to fail")
+    mirror.service.start()
     writer = start_write(mirror)
     mirror.wait_state("waiting")
     for name in mirror.links:
@@ -308,11 +311,11 @@ def test_a_write_to_new_space_reaches_a_leg_that_was_lost_while_the_mirror_grew(
     mirror.wait_state("degraded")
     mirror.write(60 * MIB, b"n" * 4 * KIB)
     mirror.crash_client()
+    bits = blockio.read(mirror.guest, mirror.backing["left"].device, 4 * KIB, 512)[256:]
+    assert int.from_bytes(bits, "little") >> 60 & 1, "only a later comparison would mend it"
     bring_back()
-    before = mirror.written_mib("right")
     ctl("mirror start db")
     mirror.wait_state("running")
-    assert mirror.written_mib("right") - before >= 1, "only a comparison could mend it"
     blockio.assert_holds(mirror.guest, mirror.backing["right"].device, HEAD + 60 * MIB,
                          b"n" * 4 * KIB)
 

@@ -114,8 +114,12 @@ static void hold(struct ibnbd_command *command)
 	else if (!refused)
 		list_add_tail(&command->entry, &device->held);
 	spin_unlock_bh(&device->session->lock);
-	if (refused)
-		end_command(command, BLK_STS_IOERR);
+	if (!refused)
+		return;
+	/* This is no fault, and udev may well be examining a mirror's witness. */
+	if (READ_ONCE(device->leg.role))
+		blk_mq_rq_from_pdu(command)->rq_flags |= RQF_QUIET;
+	end_command(command, BLK_STS_IOERR);
 }
 
 /*
