@@ -300,12 +300,14 @@ def test_a_leg_that_has_shrunk_does_not_rejoin_with_its_end_missing(mirror):
 
 @on_each_md
 def test_a_write_to_new_space_reaches_a_leg_that_was_lost_while_the_mirror_grew(mirror, ctl):
-    for name in mirror.links:
+    # Reading the new space of one is slow, so that the comparison does not get far.
+    mirror.guest.run("modprobe dm-delay")
+    for name, delay_ms in (("left", 0), ("right", 1000)):
         backing = mirror.backing[name]
-        backing.reload(mirror.guest.run(f"dmsetup table {backing.name}").replace("65536", "131072"))
+        table = mirror.guest.run(f"dmsetup table {backing.name}")
+        rest = f"{table.split()[3]} 65536"
+        backing.reload(f"{table}\n65536 65536 delay {rest} {delay_ms} {rest} 0")
         wait_until(lambda: mirror.disk(name).size == 64 * MIB, "the leg to grow")
-    # The comparison of the new space must not get anywhere.
-    mirror.guest.write(f"/sys/block/{mirror.status['array']}/md/sync_max", 0)
     ctl("mirror grow db")
     bring_back = cut_off(mirror, "right")
     mirror.wait_state("degraded")

@@ -287,7 +287,6 @@ def test_servers_reboot_in_turn_with_no_command_on_the_client(site):
 @pytest.mark.parametrize("shape", ["witness"])
 def test_the_disks_of_this_lab_do_lose_unflushed_writes(site):
     witness = site.mesh.servers[-1]
-    witness.run(f"yes | head -c 4096 | dd of={DISK} oflag=direct bs=4k seek={MIB // 4096} "
-                "iflag=fullblock")
+    witness.run(f"dd if=/dev/urandom of={DISK} oflag=direct bs=4k count=1 seek={MIB // 4096}")
     site.cut_power(witness)
-    assert b"y" not in witness.hardware.disks["disk"].read_bytes()
+    assert not any(witness.hardware.disks["disk"].read_bytes()[MIB:][:4096])
