@@ -298,7 +298,7 @@ def test_a_leg_that_has_shrunk_does_not_rejoin_with_its_end_missing(mirror):
     assert mirror.members["right"] == "stale"
 
 
-@on_each_md
+@fault
 def test_a_write_to_new_space_reaches_a_leg_that_was_lost_while_the_mirror_grew(mirror, ctl):
     # Reading the new space of one is slow, so that the comparison does not get far.
     mirror.guest.run("modprobe dm-delay")
@@ -308,6 +308,7 @@ def test_a_write_to_new_space_reaches_a_leg_that_was_lost_while_the_mirror_grew(
         rest = f"{table.split()[3]} 65536"
         backing.reload(f"{table}\n65536 65536 delay {rest} {delay_ms} {rest} 0")
         wait_until(lambda: mirror.disk(name).size == 64 * MIB, "the leg to grow")
+    mirror.write(0, b"o" * 4 * KIB)  # md marks the new space only if it has counters nearby
     ctl("mirror grow db")
     bring_back = cut_off(mirror, "right")
     mirror.wait_state("degraded")
