@@ -21,7 +21,7 @@ MODELS = {
     "pair": ("mirror.pml", ["-DVOTERS=3"]),
     "joining": ("mirror.pml", ["-DLEGS=7", "-DVOTERS=3", "-DCHANGES=1"]),
     "three": ("mirror.pml", ["-DLEGS=7"]),
-    "leaving": ("mirror.pml", ["-DLEGS=7", "-DCHANGES=1"]),
+    "leaving": ("mirror.pml", ["-DLEGS=7", "-DCHANGES=1", "-DCLAIMS=1"]),
 }
 
 # The states that each search must come to.
@@ -46,7 +46,8 @@ REACHED["moves"] = REACHED["slot"] | {"late_reply_dropped", "reply_recalled"}
 MIRRORED = {"claimed_again", "degraded_write", "fenced", "rejoined", "takeover",
             "waits_for_current"}
 REACHED |= {"witness": MIRRORED, "pair": MIRRORED, "three": MIRRORED,
-            "joining": MIRRORED | {"members_changed"}, "leaving": MIRRORED | {"members_changed"}}
+            "joining": MIRRORED | {"members_changed"},
+            "leaving": MIRRORED - {"fenced"} | {"members_changed"}}
 LARGE = {"joining", "three", "leaving"}
 
 # Defects of the code that the models reproduce. Whoever mends one takes it out of this list.

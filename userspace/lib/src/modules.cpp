@@ -48,12 +48,13 @@ Kmod open_kmod() {
     return kmod;
 }
 
-/// Empty unless the module has a file.
+/// Empty unless the module has a file, or is built into the kernel.
 Module look_up_module(const Kmod &kmod, const std::string &name) {
     kmod_module *found = nullptr;
     kmod_module_new_from_name(kmod.get(), name.c_str(), &found);
     Module module(found, kmod_module_unref);
-    if (module && kmod_module_get_path(module.get()) == nullptr) {
+    if (module && kmod_module_get_path(module.get()) == nullptr &&
+        kmod_module_get_initstate(module.get()) != KMOD_MODULE_BUILTIN) {
         module.reset();
     }
     return module;
