@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How long the CSI driver takes from a claim to its mount and back, in counted time."""
+"""How long the CSI driver takes from a claim to its mount, in counted time."""
 
 from contextlib import suppress
 
 from lab import lvm, wait_until
 from lab.csi import PATIENCE_S, CallFailed, Claim, Installation, capability
-from lab.host import progress
 
 from .plan import Plan
 from .results import Table
@@ -36,20 +35,10 @@ def measure(plan: Plan) -> Table:
         driver = Installation(lab.server, lvm.POOL, [lab.links[0].path])
         _warm_up(driver)
 
-        def add(number: int, column: str) -> None:
-            first = number - number % GROUP
-            table.add(f"{first + 1} to {first + GROUP}", column, 1000 * driver.client.seconds)
-            driver.client.seconds = 0
-
-        claims = []
         for number in range(COUNT):
             driver.client.seconds = 0
-            claims.append(Claim(driver.controller, f"pvc-{number}", capability(), SIZE_MIB))
-            claims[-1].attach(driver.node)
-            add(number, "create to mounted")
-        progress(f"mounted {COUNT} volumes")
-        while claims:
-            claims[-1].detach(driver.node)
-            claims.pop().delete()
-            add(len(claims), "unmount to deleted")
+            Claim(driver.controller, f"pvc-{number}", capability(), SIZE_MIB).attach(driver.node)
+            first = number - number % GROUP
+            table.add(f"{first + 1} to {first + GROUP}", "create to mounted",
+                      1000 * driver.client.seconds)
     return table

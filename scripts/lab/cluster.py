@@ -106,14 +106,6 @@ class Cluster(Fleet):
             raise
         return self
 
-    def boot(self, *guests: Guest) -> None:
-        """Returns once the agent answers, which is before systemd has finished."""
-        for guest in guests:
-            guest.power_on()
-        for guest in guests:
-            guest.wait_booted()
-            self._stop_draining(guest)
-
     def boot_missing(self) -> None:
         """After a test that failed half-way."""
         self.boot(*(guest for guest in self.guests if not guest.powered))

@@ -21,6 +21,14 @@ class Fleet:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def boot(self, *guests: Guest) -> None:
+        """Returns once their agents answer, which under systemd is before the boot has finished."""
+        for guest in guests:
+            guest.power_on()
+        for guest in guests:
+            guest.wait_booted()
+            self._stop_draining(guest)
+
     def kill(self, guest: Guest) -> None:
         """Cut a guest's power, without a word to its peers."""
         guest.power_off()

@@ -63,11 +63,7 @@ class Mesh(Fleet):
 
     def boot(self, *guests: Guest) -> None:
         """Their wires come up whole, and no service is loaded."""
-        for guest in guests:
-            guest.power_on()
-        for guest in guests:
-            guest.wait_booted()
-            self._stop_draining(guest)
+        super().boot(*guests)
         for job in [guest.start(self._set_up(guest)) for guest in guests]:
             job.wait()
 

@@ -40,6 +40,10 @@ def test_a_file_system_from_its_claim_to_its_end_with_each_call_made_twice(drive
                                                                            size_mib, protect):
     guest, controller, node = driver.guest, driver.controller, driver.node
     use = capability(kind, flags=["noatime", "nofail,nodev"])
+    for plugin, role, last in ((controller, "Controller", 13), (node, "Node", 5)):
+        assert plugin("Probe")["ready"] and plugin("GetPluginInfo")["name"] == "csi.ibtrs"
+        assert len(plugin("GetPluginCapabilities")["capabilities"]) == 2
+        assert len(plugin(f"{role}GetCapabilities")["capabilities"]) == last
     assert int(controller("GetCapacity")["available_capacity"]) == 256 * MIB
     for _ in range(2):
         claim = Claim(controller, "pvc-1", use, size_mib, protect=protect, maxIops=90000)
