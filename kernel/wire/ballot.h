@@ -9,7 +9,7 @@
 #define IBNBD_BALLOT_SIZE	(12 + IBNBD_BALLOT_TEXT_SIZE)
 
 enum ibnbd_ballot_flags {
-	IBNBD_BALLOT_STORES = 1,	/* the text came with the number, or with its giver's last */
+	IBNBD_BALLOT_STORES = 1,	/* the number's giver has stored the text */
 	IBNBD_BALLOT_YOURS = 2,		/* only in an answer: the caller gave the number */
 	IBNBD_BALLOT_BLANK = 4,		/* likewise: the disk is known to read as zeroes */
 };
@@ -17,7 +17,7 @@ enum ibnbd_ballot_flags {
 struct ibnbd_ballot {
 	__u64 number;
 	__u16 flags;
-	char text[IBNBD_BALLOT_TEXT_SIZE];	/* means nothing to the kernel; empty for no mirror */
+	char text[IBNBD_BALLOT_TEXT_SIZE];	/* opaque to the kernel; empty for no mirror */
 };
 
 static inline bool ibnbd_ballot_text_valid(const char *text, size_t length)

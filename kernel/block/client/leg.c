@@ -68,7 +68,8 @@ bool ibnbd_leg_has_fault(struct ibnbd_device *device, struct ibnbd_fault *fault)
 	case -ENOSPC:
 		return ibnbd_blame(true, fault, NO_SPACE, "the server's disk is out of space");
 	default:
-		return ibnbd_blame(true, fault, IO_ERROR, "the server fails I/O: %pe", ERR_PTR(err));
+		return ibnbd_blame(true, fault, IO_ERROR, "the server fails I/O: %pe",
+				   ERR_PTR(err));
 	}
 }
 

@@ -78,11 +78,16 @@ int ibnbd_vote_take(struct ibnbd_device *device, char *text)
 	const char *verb = strsep(&text, " "), *digits = strsep(&text, " ");
 	bool stores = !strcmp(verb, "store");
 	u64 number = 0;
+	bool is_valid;
 	int err;
 
-	if (digits ? !(stores || (!strcmp(verb, "claim") && !text)) ||
-		     kstrtou64(digits, 10, &number) || !number : strcmp(verb, "look"))
-		return ibtrs_refuse(-EINVAL, "vote: write look, claim NUMBER or store NUMBER [TEXT]");
+	if (digits && (stores || (!strcmp(verb, "claim") && !text)))
+		is_valid = !kstrtou64(digits, 10, &number) && number;
+	else
+		is_valid = !digits && !strcmp(verb, "look");
+	if (!is_valid)
+		return ibtrs_refuse(-EINVAL,
+				    "vote: write look, claim NUMBER or store NUMBER [TEXT]");
 	if (text && !ibnbd_ballot_text_valid(text, strlen(text)))
 		return ibtrs_refuse(-EINVAL, "vote: use up to %d printable characters of ASCII",
 				    IBNBD_BALLOT_TEXT_SIZE - 1);
