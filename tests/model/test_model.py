@@ -45,7 +45,8 @@ REACHED = {
 REACHED["moves"] = REACHED["slot"] | {"late_reply_dropped", "reply_recalled"}
 MIRRORED = {"claimed_again", "degraded_write", "fenced", "rejoined", "takeover",
             "waits_for_current"}
-REACHED |= {"witness": MIRRORED, "pair": MIRRORED, "three": MIRRORED,
+REACHED |= {"witness": MIRRORED, "three": MIRRORED,
+            "pair": MIRRORED - {"waits_for_current"},  # its quorum has every current leg
             "joining": MIRRORED | {"members_changed"},
             "leaving": MIRRORED - {"fenced"} | {"members_changed"}}
 LARGE = {"joining", "three", "leaving"}
