@@ -76,7 +76,7 @@ groups:
 
       - alert: IbnbdMirrorCopying
         expr: ibnbd_mirror_remaining_seconds and on (instance, mirror) ibnbd_mirror_state{state="copying"} == 1
-        for: 15m
+        for: 5m
         labels:
           severity: warning
         annotations:

@@ -239,7 +239,7 @@ def test_the_timer_writes_every_metric_that_the_alerts_use(cluster, client):
     # These hosts have no RDS peer, no volume and no mirror.
     assert metrics_lacking(rules, metrics) <= {
         "ibtrs_rds_peer_state", "ibtrs_rds_statistics_total", "ibnbd_pool_size_bytes",
-        "ibnbd_pool_used_bytes", "ibnbd_mirror_state"}
+        "ibnbd_pool_used_bytes", "ibnbd_mirror_state", "ibnbd_mirror_remaining_seconds"}
 
 
 def test_an_export_follows_a_disk_that_is_pulled_and_put_back(client, server, files):

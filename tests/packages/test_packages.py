@@ -63,6 +63,9 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
         "IbnbdExportFault": ('ibnbd_export_fault{cause="missing"}', "0x10 1x20"),
         "IbnbdExportErrors": ('ibnbd_export_errors_total{kind="media"}', "0x10 1x20"),
         "IbnbdPoolFilling": ('ibnbd_pool_used_bytes{pool="vg/p",kind="data"}', "79x10 80x20"),
+        "IbnbdMirrorWaiting": ('ibnbd_mirror_state{mirror="db",state="fenced"}', "0x10 1x20"),
+        "IbnbdMirrorDegraded": ('ibnbd_mirror_state{mirror="db",state="degraded"}', "0x10 1x20"),
+        "IbnbdMirrorCopying": ('ibnbd_mirror_remaining_seconds{mirror="db"}', "_x11 90x20"),
         "IbnbdMapRefused": ('ibnbd_server_refusals_total{cause="held"}', "0x10 1x20"),
         "IbtrsClientRefused": ('ibtrs_server_refusals_total{cause="not_allowed"}', "0x10 1x20"),
         "IbtrsPathDown": (f"ibtrs_path_up{{{path}}}", "1x10 0x20"),
@@ -81,8 +84,9 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
     assert list(faults) == re.findall(r"alert: (\w+)", ALERTS.read_text())
     assert list(faults) == re.findall(r"^\| `(Ib\w+)` \|", guide.GUIDE.read_text(), re.MULTILINE)
     firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
-    pool_size = {"series": 'ibnbd_pool_size_bytes{pool="vg/p",kind="data"}', "values": "100x30"}
-    tests = [{"interval": "1m", "input_series": [{"series": series, "values": values}, pool_size],
+    steady = [{"series": 'ibnbd_pool_size_bytes{pool="vg/p",kind="data"}', "values": "100x30"},
+              {"series": 'ibnbd_mirror_state{mirror="db",state="copying"}', "values": "1x30"}]
+    tests = [{"interval": "1m", "input_series": [{"series": series, "values": values}, *steady],
               "promql_expr_test": [
                   {"expr": firing, "eval_time": "10m", "exp_samples": []},
                   {"expr": firing, "eval_time": "20m",
