@@ -9,7 +9,7 @@ from lab import host
 from lab.csi import PROGRAM, capability, descriptors
 from support.csi import HostPlugin, refused
 
-FACTS = host.REPOSITORY / "tests/recorded/csi-1.13.txt"
+FACTS = host.REPOSITORY / "tests/recorded/csi/1.13.txt"
 
 
 def facts_of(file):
