@@ -117,6 +117,9 @@ void ibnbd_srv_serve_io(struct ibnbd_peer *peer, struct ibtrs_srv_request *reque
 	io->sectors = range->sectors;
 	io->op = head->op;
 	io->flags = head->flags;
+	/* Version 1.0 promises that a flag which it does not know is ignored. */
+	if (io->flags & IBNBD_IO_LEG && !io->open->caller.host)
+		io->flags &= ~IBNBD_IO_LEG;
 	if (!READ_ONCE(io->open->export->throttle.is_limited) || !ibnbd_throttle_holds(io))
 		ibnbd_srv_start_io(io);
 }
