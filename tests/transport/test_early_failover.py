@@ -87,11 +87,26 @@ def test_a_silent_path_stays_up_while_its_frames_are_acknowledged(lab, attach, b
     assert reconnects(disk.session) == before
 
 
+def test_heartbeats_over_a_long_round_trip_leave_room_for_io(lab, client, export, seed):
+    link = lab.links[0]
+    disk = client.map(export.name, [link])
+    put_off_repeats(disk.session)
+    disk.session.write("heartbeat_ms", 50)
+    io = verified_io(lab.client, disk.device, seed, depth=1, sizes=[512])
+    link.shape("delay 250ms")
+    io.advance()
+    link.heal()
+    io.finish()
+
+
 @two_guests
 @pytest.mark.long
 @pytest.mark.parametrize("host", ["client", "server"])
 def test_a_host_that_pauses_causes_no_reconnect_and_no_storm(lab, disk, session, seed, host):
     depth, pauses = 8, 6
+    usual_timeout_ms = session.read("path_timeout_ms")
+    put_off_repeats(session)
+    session.write("path_timeout_ms", usual_timeout_ms)
     before, io = reconnects(session), verified_io(lab.client, disk.device, seed, depth)
     pid = getattr(lab, host).qemu.pid
     for _ in range(pauses):

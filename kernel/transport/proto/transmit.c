@@ -21,10 +21,16 @@ static bool empty_frame_due(struct ibtrs_channel *channel)
 {
 	if (!ibtrs_flow_allows_empty(&channel->flow, uncompleted(channel)))
 		return false;
-	return ibtrs_flow_grant_due(&channel->flow) || channel->pong_due || channel->reminder_due ||
-	       test_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags) ||
-	       ibtrs_msgq_ack_due(&channel->conn) ||
-	       (channel->seal && ibtrs_seal_frame_due(channel->seal));
+	if (ibtrs_flow_grant_due(&channel->flow) || channel->reminder_due ||
+	    (channel->seal && ibtrs_seal_frame_due(channel->seal)))
+		return true;
+	/*
+	 * Records need two free buffers, and an empty frame one. Over a long round trip, what keeps
+	 * recurring would take each buffer as it came back, so it goes with the records that wait.
+	 */
+	return !channel->stalled &&
+	       (channel->pong_due || test_bit(IBTRS_CONN_HEARTBEAT_DUE, &channel->conn.flags) ||
+		ibtrs_msgq_ack_due(&channel->conn));
 }
 
 static u32 take_frame_flags(struct ibtrs_channel *channel)
