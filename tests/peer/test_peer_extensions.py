@@ -7,6 +7,7 @@ from lab import wait_until
 from support.blockio import KIB
 from support.peer import Part
 from support.peer_client import EXTENDING, Session, read, write
+from support.symptoms import log_lines
 
 
 @pytest.fixture
@@ -51,6 +52,16 @@ def test_an_extension_needs_its_path_its_addresses_and_a_free_index(lab, path):
     assert [verdict(index=index) for index in (0, 1, 1, 2)] == [
         "try again", "accepted", "stale attempt", "malformed"]
     path.barrier()
+
+
+def test_the_server_says_why_it_closed_an_extension_and_nothing_of_an_orderly_end(lab, path):
+    extend(path).close()
+    extension = extend(path)
+    extension.send(Part("timers", heartbeat_ms=50, timeout_ms=100))
+    extension.barrier()
+    path.link.silence()
+    line, = wait_until(lambda: log_lines(lab.server, "has lost its connections for each CPU"))
+    assert "silent" in line
 
 
 def test_a_hello_on_an_extension_closes_the_path(path):

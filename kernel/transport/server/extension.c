@@ -4,6 +4,8 @@
  * It carries only requests. It may end at any time and leave its path as it was, but never
  * outlives it.
  */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/slab.h>
 
 #include "slot.h"
@@ -110,6 +112,14 @@ unsigned int ibtrs_srv_extension_outstanding(struct ibtrs_srv_path *path)
 	return outstanding;
 }
 
+/* If the fault was found here, the client sees only that its connection broke. */
+static void log_end(const struct ibtrs_srv_path *path, const struct ibtrs_link *link)
+{
+	if (link->error != -ESHUTDOWN && link->error != -ECONNRESET)
+		pr_warn_ratelimited("%s: path %s has lost its connections for each CPU: %s\n",
+				    ibtrs_srv_name(path->session), path->name, link->reason);
+}
+
 /* An extension that there is has failed. */
 static void dismantle(struct ibtrs_srv_path *path)
 {
@@ -130,6 +140,7 @@ static void dismantle(struct ibtrs_srv_path *path)
 	ibtrs_link_each_conn(link, path->protocol->release_conn);
 	link->carrier->release(link);
 	ibtrs_srv_refund(&extension->charge);
+	log_end(path, link);
 
 	mutex_lock(&path->listener->mutex);
 	set_extension(path, NULL);
