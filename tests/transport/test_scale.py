@@ -52,7 +52,11 @@ def test_a_stalled_client_that_holds_the_whole_pool_starves_no_other(lab, seed):
 @pytest.mark.runs_on("many")
 def test_a_client_with_16_cpus_uses_a_connection_for_each(lab, disk, backing, rng):
     device = lab.links[0].client.rdma_device
-    assert lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == 16
+    load = fio.Fio(lab.client, disk.device, rw="randread", bs="512", iodepth=32, cpus_allowed=1,
+                   time_based=True, runtime="1h")
+    wait_until(lambda: lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == 16,
+               "a connection for each CPU", timeout=lab.client.timeout)
+    load.stop()
     assert len(lab.client.listdir(f"/sys/block/{disk.name}/mq")) == 16
     data = [rng.randbytes(16 * KIB) for _ in range(16)]
     for cpu, block in enumerate(data):
