@@ -12,7 +12,7 @@ from .packages import BACKPORTS, BOOKWORM, TRIXIE, Suite
 
 SOURCES = ("Documentation", "debian", "kernel", "packaging", "userspace")
 HOST_PACKAGES = """
-    systemd-sysv udev dbus ifupdown iproute2 dkms openssl libsodium23
+    systemd-sysv udev dbus ifupdown iproute2 dkms openssl libsodium23 curl
     e2fsprogs xfsprogs fdisk lvm2 thin-provisioning-tools mdadm python3-minimal
 """.split()
 
@@ -50,7 +50,8 @@ class Debian:
         wanted = [self.kernel_suite.look_up(f"linux-{part}-{self.kernel(name).release}")
                   for name in self.kernel_names for part in ("image", "headers")]
         wanted.append(self.kernel_suite.look_up("linux-base"))
-        wanted += self.suite.look_up("libfmt-dev").dependencies("libfmt")
+        for library in ("libfmt", "libgrpc++"):
+            wanted += self.suite.look_up(f"{library}-dev").dependencies(re.escape(library))
         return debian_root.bootstrap(self.kernel_suite, "boot", [
             *HOST_PACKAGES, *(f"{package.name}={package.version}" for package in wanted)])
 
