@@ -204,7 +204,7 @@ def test_a_crash_or_a_warning_fails_its_test_and_keeps_the_console(tmp_path):
             lab.client.write("/dev/kmsg", "WARNING: CPU: 0 PID: 1 at made/up.c:1\\n")
         """))
     subprocess.run([sys.executable, "-m", "pytest", "-psupport.guests",
-                    "--no-product", "--junitxml=report.xml"],
+                    "--no-product", "--on=6.12", "--junitxml=report.xml"],
                    cwd=tmp_path, env=ENVIRONMENT, timeout=600)
 
     crash, after, warning = ElementTree.parse(tmp_path / "report.xml").iter("testcase")
