@@ -188,11 +188,13 @@ def test_volumes_return_after_a_loss_of_power_and_udev_leaves_them_alone(cluster
     server.run("ibtrsctl volume snapshot vm1 formatted; ibtrsctl volume clone formatted vm2")
     server.run("udevadm settle")
     assert not server.exists("/dev/disk/by-label/inner")
-    client.run("sync")
+    # After a sync, XFS may still have writes that it has not flushed, and that disk would fail.
+    wait_mounted(client, MOUNT)
+    client.run(f"systemctl stop {MOUNT}; sync /dev/disk/by-label/vol0")
     server.run("ibtrsctl volume remove vm2")
     cluster.kill(server)
     cluster.boot(server)
-    client.run("ibtrsctl wait device store/vm1 --timeout 300")
+    client.run(f"ibtrsctl wait device store/vm1 --timeout 300; systemctl start {MOUNT}")
     assert_booted_well(server)
     assert (client.run(f"e2label {disk.device}"), disk.size) == ("inner", 40 << 30)
     assert Ibtrsctl(server)("export list vm1")["exports"][0]["max_iops"] == 5000
@@ -201,8 +203,10 @@ def test_volumes_return_after_a_loss_of_power_and_udev_leaves_them_alone(cluster
     client.run("udevadm settle; ibtrsctl unmap store/vm1")
     server.run("ibtrsctl volume rollback vm1 formatted; systemctl restart ibtrs; udevadm settle")
     assert not server.exists("/dev/disk/by-label/inner")
-    for name in ("vm1", "formatted"):
+    for name in ("vm1", "vm1-monday", "formatted"):
         server.run(f"ibtrsctl volume remove {name}")
+    # A later test pulls the controller, which a pool does not survive.
+    server.run("vgremove --yes vg0")
 
 
 def test_a_dead_server_hangs_no_shutdown_and_no_boot(cluster, client, server, files):
@@ -285,7 +289,6 @@ def test_an_upgrade_and_a_restart_disturb_nothing(cluster, client, files):
 
 
 def test_purging_the_tools_leaves_a_running_host_clean(cluster, client, server):
-    server.run("ibtrsctl volume remove vm1-monday")
     for guest in (client, server):
         guest.run("dpkg --purge ibtrs-tools")
         assert guest.run("""
