@@ -126,7 +126,11 @@ class Checks:
         wait_until(lambda: path.reconnects().succeeded > before, f"{path.name} to return. {ADVICE}",
                    timeout=120)
         _wait_carrying(path, load)
-        return load.stop().longest_s
+        longest_s = load.stop().longest_s
+        # This clears its past. Otherwise the next fault would put it on standby for minutes.
+        path.reconnect()
+        path.wait_connected()
+        return longest_s
 
     def _disconnected(self, path: ibtrs.Path) -> None:
         session, = ibnbd.Server(self._hosts.server).sessions()
