@@ -39,8 +39,7 @@ def record(lab, server, backing):
 def test_a_wrong_vote_is_refused_and_changes_nothing(lab, record, peer):
     path = Session(peer).join(lab.links[0])
     assert path.call(vote(path, ballot(5, b"text"))).outcome == "EBUSY", "it has no handle"
-    handle = next(path.session.handles)
-    assert path.try_open("disk", handle, host_id=7) == "OK"
+    handle = path.open(host_id=7)
     assert path.call(read(handle, 0, 512, flags=FOR_MIRROR)).outcome == "EBADE"
     good = vote(path, ballot(5, b"text"))
     wrong = {"no number": vote(path, ballot(0, b"text")),

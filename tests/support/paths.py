@@ -19,6 +19,12 @@ def busiest_link(session, links, count=lambda path: path.rdma().requests):
     return wait_until(busiest, "a link to carry traffic")
 
 
+def open_connections(end):
+    if end.guest.uses_tcp:
+        return len(end.guest.run(f"ss -Htn state established src {end.ipv4}").splitlines())
+    return end.guest.run(f"rdma resource show qp link {end.rdma_device}").count(" RC ")
+
+
 def wait_used(path, check=lambda: None):
     """`check` may raise, for I/O that has stopped."""
     goal = path.rdma().requests + 8

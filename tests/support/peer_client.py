@@ -142,9 +142,9 @@ class Path(Connection):
     def try_open(self, *arguments, **fields):
         return self.call(self.open_request(*arguments, **fields)).outcome
 
-    def open(self, export="disk", writing=True):
+    def open(self, export="disk", writing=True, **fields):
         handle = next(self.session.handles)
-        assert self.try_open(export, handle, writing) == "OK"
+        assert self.try_open(export, handle, writing, **fields) == "OK"
         return handle
 
 

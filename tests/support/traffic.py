@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Background traffic that checks itself: block I/O against a model, and the echo sample."""
 
-from lab import ibtrs, wait_until
+from lab import fio, ibtrs, wait_until
 
 from .paths import wait_used
 
@@ -53,6 +53,11 @@ def verified_io(guest, device, seed, depth=8, sizes=MIXED_SIZES, pause_s=0):
     stream = Stream(guest, job, f"verified I/O on {device}", steps=4 * depth + 8)
     stream.advance()
     return stream
+
+
+def load_second_cpu(disk):
+    return fio.Fio(disk.guest, disk.device, rw="randread", bs="512", iodepth=32, cpus_allowed=1,
+                   time_based=True, runtime="1h")
 
 
 def open_echo(lab, links):

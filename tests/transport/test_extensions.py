@@ -3,12 +3,12 @@
 
 import pytest
 
-from lab import fio, ibnbd, wait_until
+from lab import ibnbd, wait_until
 from support import blockio
 from support.configs import fault
-from support.paths import reconnects, wait_live_paths
+from support.paths import open_connections, reconnects, wait_live_paths
 from support.symptoms import complaints, log_lines
-from support.traffic import verified_io
+from support.traffic import load_second_cpu, verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
@@ -18,20 +18,9 @@ def short_idle_time(lab):
     lab.client.modprobe("ibtrs_client", idle_s=2)
 
 
-def load_second_cpu(disk):
-    return fio.Fio(disk.guest, disk.device, rw="randread", bs="512", iodepth=32, cpus_allowed=1,
-                   time_based=True, runtime="1h")
-
-
 def wait_connections(path, count):
     wait_until(lambda: int(path.read("connections")) == count,
                f"{path.name} to have {count} connections", timeout=path.guest.timeout)
-
-
-def open_connections(end):
-    if end.guest.uses_tcp:
-        return len(end.guest.run(f"ss -Htn state established src {end.ipv4}").splitlines())
-    return end.guest.run(f"rdma resource show qp link {end.rdma_device}").count(" RC ")
 
 
 @fault

@@ -7,7 +7,7 @@ from lab import disks, ibnbd, wait_until
 from support import blockio
 from support.blockio import KIB
 from support.configs import both_drivers
-from support.paths import transport_totals
+from support.paths import open_connections, transport_totals
 from support.refusals import errno_of
 from support.traffic import verified_io
 
@@ -58,8 +58,7 @@ def test_the_smaller_queue_depth_wins(map_with, client_depth, server_depth):
                          ids=["default", "capped"])
 def test_a_path_has_a_connection_for_each_cpu_up_to_a_cap(lab, map_with, parameters, connections):
     disk = map_with({"ibtrs_client": {"idle_s": 0, **parameters}})
-    device = lab.links[0].client.rdma_device
-    assert lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == connections
+    assert open_connections(lab.links[0].client) == connections
     for cpu in (0, 1):
         blockio.write(lab.client, disk.device, 0, bytes(512), cpu=cpu)
 

@@ -9,7 +9,7 @@ from lab import fio, wait_until
 from support import special_disks
 from support.configs import each_kernel_in_full, fault
 from support.events import Trace
-from support.paths import busiest_link, reconnects
+from support.paths import busiest_link, open_connections, reconnects
 from support.refusals import assert_refused
 
 POLLED = {"ioengine": "io_uring", "hipri": True, "rw": "randwrite", "bsrange": "512-32k",
@@ -44,8 +44,7 @@ def advance(disk):
 def test_polled_io_completes_in_the_task_that_polls(lab, map_polled, backing):
     disk = map_polled(backing)
     assert disk.queue.read("io_poll") == "1"
-    device = lab.links[0].client.rdma_device
-    assert lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == 1 + 2
+    assert open_connections(lab.links[0].client) == 1 + 2
 
     trace = Trace(lab.client, "ibtrs_client/ibtrs_clt_complete")
     report = fio.run(lab.client, disk.device, **POLLED)

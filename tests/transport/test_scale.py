@@ -6,8 +6,8 @@ import pytest
 from lab import crowd, disks, fio, ibnbd, wait_until
 from support import blockio, special_disks
 from support.blockio import KIB, MIB
-from support.paths import transport_totals
-from support.traffic import verified_io
+from support.paths import open_connections, transport_totals
+from support.traffic import load_second_cpu, verified_io
 
 pytestmark = pytest.mark.long
 
@@ -51,11 +51,9 @@ def test_a_stalled_client_that_holds_the_whole_pool_starves_no_other(lab, seed):
 
 @pytest.mark.runs_on("many")
 def test_a_client_with_16_cpus_uses_a_connection_for_each(lab, disk, backing, rng):
-    device = lab.links[0].client.rdma_device
-    load = fio.Fio(lab.client, disk.device, rw="randread", bs="512", iodepth=32, cpus_allowed=1,
-                   time_based=True, runtime="1h")
-    wait_until(lambda: lab.client.run(f"rdma resource show qp link {device}").count(" RC ") == 16,
-               "a connection for each CPU", timeout=lab.client.timeout)
+    load = load_second_cpu(disk)
+    wait_until(lambda: open_connections(lab.links[0].client) == 16, "a connection for each CPU",
+               timeout=lab.client.timeout)
     load.stop()
     assert len(lab.client.listdir(f"/sys/block/{disk.name}/mq")) == 16
     data = [rng.randbytes(16 * KIB) for _ in range(16)]
