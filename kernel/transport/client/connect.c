@@ -11,6 +11,7 @@
 #include <linux/sched/signal.h>
 
 #include "path.h"
+#include "transport/carrier/rdma/carrier.h"
 
 #define GRACE_JIFFIES (HZ / 4)
 
@@ -52,14 +53,20 @@ static void note_adapter(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_path_report *report = &link->path->report;
 	const struct ibtrs_link *base = &link->base;
+	struct ibtrs_clt_session *session = link->session;
+	unsigned int pages = base->max_pages;
 
-	link->asked.max_io_size = min_t(u32, link->asked.max_io_size, base->max_pages * PAGE_SIZE);
+	link->asked.max_io_size = min_t(u32, link->asked.max_io_size, pages * PAGE_SIZE);
+	/* TCP stands in for RDMA paths that may have found no device yet. */
+	if (IS_ENABLED(CONFIG_IBTRS_RDMA) && is_tcp(link))
+		pages = ibtrs_rdma_fewest_pages();
 
-	spin_lock_bh(&link->session->lock);
+	spin_lock_bh(&session->lock);
+	WRITE_ONCE(session->fewest_pages, min(session->fewest_pages, pages));
 	report->src = base->local_addr;
 	strscpy(report->hca_name, base->hca_name, sizeof(report->hca_name));
 	report->hca_port = base->hca_port;
-	spin_unlock_bh(&link->session->lock);
+	spin_unlock_bh(&session->lock);
 }
 
 static int call_server(struct ibtrs_clt_link *link, struct ibtrs_conn *conn)

@@ -46,6 +46,19 @@ static bool is_current(const struct ibtrs_clt_link *link)
 	return !memcmp(link->session_id, link->session->id, IBTRS_ID_SIZE);
 }
 
+/* The first link to join fixes them for good, so it leaves room for those that are on their way. */
+static void fix_terms(struct ibtrs_clt_session *session, const struct ibtrs_clt_link *first)
+{
+	unsigned int pages = max_t(u32, READ_ONCE(session->fewest_pages),
+				   IBTRS_MIN_IO_SIZE / PAGE_SIZE);
+	struct ibtrs_terms *terms = &session->terms;
+
+	*terms = first->granted;
+	terms->max_io_size = min_t(u32, terms->max_io_size, pages * PAGE_SIZE);
+	session->max_pages = min(pages, first->base.max_pages);
+	ibtrs_clt_tags_limit(session, terms->queue_depth);
+}
+
 static int accept_terms(struct ibtrs_clt_link *link)
 {
 	struct ibtrs_clt_session *session = link->session;
@@ -69,11 +82,8 @@ static int accept_terms(struct ibtrs_clt_link *link)
 				       "its RDMA device registers %u pages, and the session needs %u",
 				       link->base.max_pages, session->max_pages);
 
-	if (!terms->queue_depth) {
-		*terms = *granted;
-		session->max_pages = link->base.max_pages;
-		ibtrs_clt_tags_limit(session, terms->queue_depth);
-	}
+	if (!terms->queue_depth)
+		fix_terms(session, link);
 	terms->incarnation = granted->incarnation;
 	strscpy(terms->hostname, granted->hostname, sizeof(terms->hostname));
 	return 0;

@@ -64,6 +64,7 @@ static void init_session(struct ibtrs_clt_session *session, const struct ibtrs_c
 	session->tcp_port = config->tcp_port;
 	session->security = config->security;
 	session->tos = config->tos;
+	session->fewest_pages = IBTRS_MAX_EXPOSED_PAGES;
 	session->queue_depth = min_not_zero(config->max_queue_depth,
 					    ibtrs_clt_params.queue_depth.value);
 	session->max_queues = min_not_zero(config->max_queues,

@@ -80,6 +80,7 @@ struct ibtrs_clt_session {
 	struct list_head parked;
 	bool reset_due;				/* no link may work until it has been reset */
 	struct ibtrs_clt_path *connecting;	/* if only one may at a time */
+	unsigned int fewest_pages;		/* that a path's adapter can expose at once */
 	unsigned int nr_indexes;		/* one past the highest ever used */
 	struct ibtrs_clt_path *paths[IBTRS_MAX_PATHS];
 	struct ibtrs_clt_link __rcu *links[IBTRS_MAX_PATHS];

@@ -48,6 +48,9 @@ constexpr auto path_advice = std::to_array<Advice>({
     {"needs protect=", "Map it with that --protect, or lower the export's --min-protect."},
     {"key", "Run ibtrsctl key show on the server, and give the client what it prints: ibtrsctl "
             "session set NAME --server-key KEY"},
+    {"and the session",
+     "A session's sizes are fixed when it opens. Unmap its disks, and map them again with this "
+     "path while its link is up."},
     {"damaged", "Check the link's cables, switches and adapters, and both hosts' memory."},
     {"does not allow",
      "A session may use only what all of its exports allow. Add the address to that export's "

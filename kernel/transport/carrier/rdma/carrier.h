@@ -7,6 +7,7 @@
 
 extern const struct ibtrs_carrier ibtrs_rdma_carrier;
 
+unsigned int ibtrs_rdma_fewest_pages(void);
 int ibtrs_rdma_module_init(void);
 void ibtrs_rdma_module_exit(void);
 

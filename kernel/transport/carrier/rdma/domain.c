@@ -12,6 +12,7 @@
 #include <linux/slab.h>
 #include <linux/wait.h>
 
+#include "carrier.h"
 #include "domain.h"
 
 static_assert(IBTRS_HCA_NAME_SIZE >= IB_DEVICE_NAME_MAX);
@@ -25,6 +26,7 @@ struct ibtrs_device {
 static DEFINE_MUTEX(devices_mutex);
 static DECLARE_WAIT_QUEUE_HEAD(link_left);
 static struct ib_client ibtrs_ib_client;
+static unsigned int fewest_pages = IBTRS_MAX_EXPOSED_PAGES;
 
 /*
  * 4 KiB where there is a choice: irdma takes any other size for that, and some IOMMUs keep only an
@@ -36,6 +38,19 @@ static u32 mr_page_size(struct ib_device *device)
 		return SZ_4K;
 	return device->attrs.page_size_cap & PAGE_SIZE;
 }
+
+static unsigned int max_pages(struct ib_device *device)
+{
+	return min_t(u32, IBTRS_MAX_EXPOSED_PAGES,
+		     device->attrs.max_fast_reg_page_list_len / (PAGE_SIZE / mr_page_size(device)));
+}
+
+/* What every device of this host can register at once. One that has left may come back. */
+unsigned int ibtrs_rdma_fewest_pages(void)
+{
+	return READ_ONCE(fewest_pages);
+}
+EXPORT_SYMBOL_NS_GPL(ibtrs_rdma_fewest_pages, IBTRS_NAMESPACE);
 
 /* hns has no IB_WR_LOCAL_INV and sleeps in ib_map_mr_sg(), and no capability says so. */
 bool ibtrs_rdma_has_fixed_mrs_only(const struct ib_device *device)
@@ -62,9 +77,7 @@ static void note_traits(struct ibtrs_rdma_domain *domain, u32 port)
 
 	strscpy(link->hca_name, device->name, sizeof(link->hca_name));
 	link->hca_port = port;
-	link->max_pages = min_t(u32, IBTRS_MAX_EXPOSED_PAGES,
-				device->attrs.max_fast_reg_page_list_len /
-				(PAGE_SIZE / domain->mr_page_size));
+	link->max_pages = max_pages(device);
 	/* siw lends an unsignalled buffer to TCP, which may read it after it has been reused. */
 	link->signals_every_frame = domain->iwarp;
 	link->completes_on_delivery = !domain->iwarp;
@@ -84,6 +97,7 @@ static int ibtrs_rdma_add_device(struct ib_device *ib_device)
 
 	mutex_lock(&devices_mutex);
 	ib_set_client_data(ib_device, &ibtrs_ib_client, device);
+	WRITE_ONCE(fewest_pages, min(fewest_pages, max_pages(ib_device)));
 	mutex_unlock(&devices_mutex);
 	return 0;
 }

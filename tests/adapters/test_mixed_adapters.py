@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sessions whose paths cannot all carry as much. siw registers a page less than TCP and rxe."""
+
+from dataclasses import replace
+
+import pytest
+
+from lab import wait_until
+from support import blockio
+from support.blockio import MIB
+from support.configs import DEFAULT, OTHER
+from support.symptoms import complaints
+
+
+@pytest.fixture
+def weaker(lab):
+    """The second link, with siw in place of rxe."""
+    link = lab.links[1]
+    ends = [replace(end, driver="siw") for end in link.ends]
+    lab.client.run("modprobe siw")
+    for rxe, siw in zip(link.ends, ends):
+        rxe.delete_rdma_device()
+        siw.add_rdma_device()
+    yield link
+    for siw in ends:
+        siw.delete_rdma_device()
+    lab.client.run("rmmod siw")
+
+
+def assert_joins_late(client, first, late, rng):
+    """Maps while the link is silent, and then leaves the largest request to it alone."""
+    late.silence()
+    disk = client.map("disk", [first, late])
+    late.heal()
+    path = disk.session.path(late)
+    path.wait_connected()
+    path.write("priority", 0)
+    data = rng.randbytes(MIB)
+    blockio.write(disk.guest, disk.device, 0, data)
+    blockio.assert_holds(disk.guest, disk.device, 0, data)
+    assert path.rdma().write_bytes == MIB
+
+
+@pytest.mark.runs_on(OTHER, full=["6.12-siw"])
+def test_rdma_joins_a_session_that_began_over_tcp(lab, server, client, backing, rng):
+    server.export("disk", backing, tcp=True)
+    assert_joins_late(client, lab.links[0].tcp_path, lab.links[1], rng)
+
+
+@pytest.mark.long
+@pytest.mark.runs_on(DEFAULT)
+def test_a_weaker_adapter_need_not_be_the_first_to_connect(lab, weaker, client, export, rng):
+    assert_joins_late(client, lab.links[0], weaker, rng)
+
+
+@pytest.mark.long
+@pytest.mark.runs_on(DEFAULT)
+def test_a_weaker_adapter_that_is_added_later_says_what_to_do(userspace, lab, weaker, client,
+                                                              export):
+    session = client.map("disk", lab.links[:1]).session
+    session.add_path(weaker)
+    wait_until(lambda: "registers 256 pages" in session.path(weaker).read("detail"), "the refusal")
+    assert "map them again with this path" in lab.client.run("ibtrsctl doctor || true")
