@@ -31,6 +31,12 @@ def wait_used(path, check=lambda: None):
     wait_until(lambda: check() or path.rdma().requests >= goal, f"I/O on {path.name}")
 
 
+def allow_for_slowness(lab, session):
+    """Under load and emulation, the debug kernel can take seconds to answer a heartbeat."""
+    if lab.config.debug:
+        session.write("path_timeout_ms", 10000)
+
+
 def disconnect_all(session):
     for path in session.paths():
         path.disconnect()

@@ -9,7 +9,7 @@ from lab import cache, disks, ibnbd, ibtrs, kbuild, kernels, wait_until
 from support import blockio
 from support.blockio import KIB, MIB
 from support.configs import each_kernel_in_full, fault, over_tcp
-from support.paths import transport_totals
+from support.paths import allow_for_slowness, transport_totals
 from support.peer_tcp import PORT
 from support.refusals import assert_refused
 from support.releases import MODULES
@@ -50,6 +50,7 @@ def test_tcp_carries_io_only_while_no_rdma_path_works(lab, server, client, backi
     server.export("disk", backing, tcp=True)
     disk = client.map("disk", [tcp_link.tcp_path, rdma_link])
     disk.session.write("mp_policy", "round-robin")
+    allow_for_slowness(lab, disk.session)
     disk.session.wait_connected()
     rdma, tcp = disk.session.path(rdma_link), tcp_path_of(disk.session, tcp_link)
     io = verified_io(lab.client, disk.device, seed)

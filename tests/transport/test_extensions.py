@@ -6,7 +6,7 @@ import pytest
 from lab import ibnbd, wait_until
 from support import blockio
 from support.configs import fault
-from support.paths import open_connections, reconnects, wait_live_paths
+from support.paths import allow_for_slowness, open_connections, reconnects, wait_live_paths
 from support.symptoms import complaints, log_lines
 from support.traffic import load_second_cpu, verified_io
 
@@ -27,6 +27,7 @@ def wait_connections(path, count):
 def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
     link = lab.links[0]
     disk.session.write("mp_policy", "round-robin")
+    allow_for_slowness(lab, disk.session)
     path, before = disk.session.path(link), reconnects(disk.session)
     io = verified_io(lab.client, disk.device, seed, depth=2, pause_s=0.2)
     for _ in range(2):
