@@ -66,6 +66,7 @@ def test_legs_that_may_differ_are_compared_and_only_the_difference_is_copied(rig
     mirror.assert_legs_equal()
 
 
+@each_kernel_in_full
 @pytest.mark.long
 def test_a_mirror_of_fresh_thin_volumes_reads_copies_and_allocates_nothing(rig, ctl):
     lvm.make_pool(rig.guest)

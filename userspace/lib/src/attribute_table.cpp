@@ -253,7 +253,8 @@ constexpr auto rows = std::to_array<Attribute>({
      "to export a disk. A writable export "
      "claims the device, so a mounted one gives EBUSY. EEXIST if the name is taken, ENOENT or "
      "ENOTBLK if the device is no disk. The record must exist, and may be empty. blank=1 says that the "
-     "disk reads as zeroes, which mirrors are told until it is written to."},
+     "disk reads as zeroes, which mirrors are told until it is written to. That needs 1 in its "
+     "queue/iostats."},
     since_0_2({block_server, "refusals", ro, counters,
      "Maps and resumptions that were refused, without their repeats.\nThe file has a "
      "``<cause> <count>`` line for each cause."}),
