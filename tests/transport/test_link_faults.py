@@ -9,7 +9,8 @@ from lab import wait_until
 from support import special_disks
 from support.blockio import KIB
 from support.configs import both_drivers, each_kernel_in_full, everywhere, fault, two_guests
-from support.paths import busiest_link, reconnects, transport_totals, wait_live_paths
+from support.paths import (allow_for_slowness, busiest_link, reconnects, transport_totals,
+                           wait_live_paths)
 from support.traffic import verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
@@ -174,6 +175,7 @@ def test_io_fails_past_the_no_path_timeout_and_works_again_later(lab, disk, seed
 def test_a_disk_that_stalls_for_20_seconds_causes_no_reconnect(lab, attach, seed):
     stallable = special_disks.stallable(lab.server)
     disk = attach(stallable.device)
+    allow_for_slowness(lab, disk.session)
     io = verified_io(lab.client, disk.device, seed)
     before = reconnects(disk.session)
     stallable.suspend()
