@@ -8,7 +8,7 @@ from support import blockio, special_disks
 from support.blockio import KIB, MIB
 from support.configs import BOUNCE, MLX5, NEWEST
 from support.mainline import on_each_kernel
-from support.paths import transport_totals
+from support.paths import put_off_repeats, transport_totals
 from support.special_disks import Logged, WriteLog
 from support.traffic import verified_io
 
@@ -29,6 +29,8 @@ def verify(lab, disk):
 def test_what_is_written_is_read_back_and_is_on_the_servers_disk(lab, connect, backing, pairing,
                                                                  invalidate, rng):
     disk = connect(pairing, invalidate, backing)
+    if (pairing, invalidate, lab.config.kernel) == ("ibtrs-to-rnbd", "Y", "6.1"):
+        put_off_repeats(disk.session)  # That server would not notice the broken connection.
     verify(lab, disk)
     data = rng.randbytes(MIB + 512)
     blockio.write(lab.client, disk.device, 512, data)

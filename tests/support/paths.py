@@ -47,6 +47,13 @@ def reconnect_all(session):
         path.reconnect()
 
 
+def put_off_repeats(session):
+    """rxe breaks a connection when it repeats a registration, so it is made to wait for 4 s."""
+    session.write("path_timeout_ms", 40_000)
+    reconnect_all(session)
+    session.wait_connected()
+
+
 def reconnects(session):
     return {path.name: (path.connected, path.reconnects()) for path in session.paths()}
 

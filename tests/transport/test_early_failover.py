@@ -10,7 +10,7 @@ import pytest
 from lab import wait_until
 from support.blockio import KIB
 from support.configs import each_kernel_in_full, fault, two_guests
-from support.paths import live_paths, reconnect_all, reconnects, transport_totals, wait_used
+from support.paths import live_paths, put_off_repeats, reconnects, transport_totals, wait_used
 from support.traffic import verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
@@ -43,13 +43,6 @@ def test_small_io_moves_while_its_path_stays_up(lab, server, disk, session, seed
     wait_used(path)
     io.finish()
     assert transport_totals(session)["protocol_errors"] == 0
-
-
-def put_off_repeats(session):
-    """rxe breaks a connection when it repeats a registration, so it is made to wait for 4 s."""
-    session.write("path_timeout_ms", LONG_TIMEOUT_MS)
-    reconnect_all(session)
-    session.wait_connected()
 
 
 @fault
