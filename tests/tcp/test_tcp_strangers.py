@@ -8,7 +8,7 @@ import pytest
 from lab import wait_until
 from support import blockio
 from support.blockio import KIB, MIB
-from support.configs import DEFAULT, over_tcp
+from support.configs import DEFAULT, TCP, over_tcp
 from support.peer import Part
 from support.peer_bystander import bystander
 from support.peer_client import Session, read, write
@@ -158,6 +158,7 @@ def test_a_read_does_not_end_while_a_write_into_it_is_unfinished(lab, peer):
     assert reading.data() == b"a" * 512 + b"b" * (size - 512)
 
 
+@pytest.mark.runs_on(TCP)  # The debug kernel has no packet sockets.
 @pytest.mark.long
 def test_the_heads_of_pdus_have_a_recording(lab, client, export):
     link = lab.links[0]
