@@ -9,7 +9,6 @@ from lab import wait_until
 from support import blockio
 from support.blockio import MIB
 from support.configs import DEFAULT, OTHER
-from support.symptoms import complaints
 
 
 @pytest.fixture
