@@ -92,7 +92,9 @@ def device_mapper(guest: Machine, table: str) -> Mapped:
     minor = guest.run(f"modprobe dm-mod; dmsetup create --noudevsync {name} <<<'{table}'; "
                       f"dmsetup info -c --noheadings -o minor {name}")
     guest.defer(f"dmsetup remove --noudevsync --retry {name}")
-    return Mapped(guest, name, f"/dev/dm-{int(minor)}")
+    disk = f"dm-{int(minor)}"
+    guest.write(f"/sys/block/{disk}/queue/iostats", "1")  # Linux 6.1 alone leaves them off.
+    return Mapped(guest, name, f"/dev/{disk}")
 
 
 def resume_all_mapped(guest: Machine) -> None:

@@ -58,8 +58,6 @@ class Mirror:
             below = disks.ram_disk(self.guest, 64)
             self.backing[name] = disks.device_mapper(
                 self.guest, f"0 {size_mib << 11} linear {below} 0")
-            disk = self.backing[name].device.removeprefix("/dev/")
-            self.guest.write(f"/sys/block/{disk}/queue/iostats", "1")
             options.setdefault("blank", 1)
         self.guest.write(f"/tmp/{name}.record", "")
         self.export(name, device, **options)

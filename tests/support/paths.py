@@ -6,6 +6,9 @@ from collections import Counter
 
 from lab import wait_until
 
+# Everything early happens at a fixed share of this, so no test depends on the guest's speed.
+LONG_TIMEOUT_MS = 40_000
+
 
 def busiest_link(session, links, count=lambda path: path.rdma().requests):
     """The link that is carrying the most right now. Cutting an idle one would prove nothing."""
@@ -49,7 +52,7 @@ def reconnect_all(session):
 
 def put_off_repeats(session):
     """rxe breaks a connection when it repeats a registration, so it is made to wait for 4 s."""
-    session.write("path_timeout_ms", 40_000)
+    session.write("path_timeout_ms", LONG_TIMEOUT_MS)
     reconnect_all(session)
     session.wait_connected()
 

@@ -10,14 +10,13 @@ import pytest
 from lab import wait_until
 from support.blockio import KIB
 from support.configs import each_kernel_in_full, fault, two_guests
-from support.paths import live_paths, put_off_repeats, reconnects, transport_totals, wait_used
+from support.paths import (LONG_TIMEOUT_MS, live_paths, put_off_repeats, reconnects,
+                           transport_totals, wait_used)
 from support.traffic import verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
 
 SMALL = [512, 4 * KIB, 8 * KIB]
-# Everything early happens at a fixed share of this, so no test depends on the guest's speed.
-LONG_TIMEOUT_MS = 40_000
 
 
 @pytest.fixture

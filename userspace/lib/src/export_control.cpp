@@ -85,7 +85,7 @@ void check_modules_can(const System &system, const ExportSpec &spec, bool is_fil
 }
 
 /// The server learns of the first write from these counters, which Linux 6.1 marks as off.
-bool counts_writes(const System &system, const std::string &name) {
+bool enable_iostats(const System &system, const std::string &name) {
     const auto queue = Folder::open(fmt::format("{}/block/{}/queue", system.root, name));
     return queue &&
            (queue->read("iostats") == "1" || system.write(queue->path() + "/iostats", "1") == 0);
@@ -102,7 +102,7 @@ bool is_blank(const System &system, const ExportSpec &spec,
                             : std::nullopt;
     const auto volume = mapper ? lvm_name_of(mapper->read("name").value_or("")) : std::nullopt;
     const auto usage = volume ? examine_thin_volume(*volume) : std::nullopt;
-    return usage && usage->used_bytes == 0 && counts_writes(system, *name);
+    return usage && usage->used_bytes == 0 && enable_iostats(system, *name);
 }
 
 /// What tells the disk from others, and what is remembered of it.
