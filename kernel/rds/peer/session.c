@@ -25,7 +25,7 @@ bool irds_session_has_key_for(struct irds_session *session, const struct irds_pa
 }
 
 /* Have whoever looks after the session look at it. From any context. */
-static void poke(struct irds_session *session)
+static void kick(struct irds_session *session)
 {
 	struct irds_peer *peer = READ_ONCE(session->peer);
 
@@ -39,13 +39,13 @@ void irds_session_set_up(struct irds_session *session, bool up)
 {
 	WRITE_ONCE(session->down_since, jiffies);
 	WRITE_ONCE(session->up, up);
-	poke(session);
+	kick(session);
 }
 
 void irds_session_break(struct irds_session *session)
 {
 	WRITE_ONCE(session->broken, true);
-	poke(session);
+	kick(session);
 }
 
 void irds_session_prompt(struct irds_session *session, bool now)
@@ -163,7 +163,7 @@ static bool take_hello(struct irds_session *session, struct ibtrs_frame *message
 		return false;
 	/* Whoever sees this may read the greeting. */
 	smp_store_release(&session->greeted, true);
-	poke(session);
+	kick(session);
 	return true;
 }
 
