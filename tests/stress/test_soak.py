@@ -10,7 +10,7 @@ from lab import disks
 from lab.links import Shaper
 from support import special_disks
 from support.paths import transport_totals
-from support.traffic import Traffic
+from support.traffic import Traffic, second_queues_cpu
 
 pytestmark = [pytest.mark.parallel, pytest.mark.tcp]
 
@@ -117,9 +117,10 @@ class Faults:
 
     @contextmanager
     def burst(self):
-        """Enough requests from the second CPU for the paths to start on an extension."""
-        job = self.lab.client.start(f"exec taskset -c 1 dd if={self.bystander.device} of=/dev/null "
-                                    "bs=256k count=2 iflag=direct status=none")
+        """Enough requests on the second queue for the paths to start on an extension."""
+        disk = self.bystander
+        job = self.lab.client.start(f"exec taskset -c {second_queues_cpu(disk)} dd of=/dev/null "
+                                    f"if={disk.device} bs=256k count=2 iflag=direct status=none")
         yield
         job.wait()
 

@@ -55,9 +55,14 @@ def verified_io(guest, device, seed, depth=8, sizes=MIXED_SIZES, pause_s=0):
     return stream
 
 
-def load_second_cpu(disk):
-    return fio.Fio(disk.guest, disk.device, rw="randread", bs="512", iodepth=32, cpus_allowed=1,
-                   time_based=True, runtime="1h")
+def second_queues_cpu(disk):
+    """Newer kernels do not deal out the queues in the order of the CPUs."""
+    return int(disk.guest.read(f"/sys/block/{disk.name}/mq/1/cpu_list"))
+
+
+def load_second_queue(disk):
+    return fio.Fio(disk.guest, disk.device, rw="randread", bs="512", iodepth=32,
+                   cpus_allowed=second_queues_cpu(disk), time_based=True, runtime="1h")
 
 
 def open_echo(lab, links):

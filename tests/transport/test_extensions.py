@@ -8,7 +8,7 @@ from support import blockio
 from support.configs import fault
 from support.paths import allow_for_slowness, open_connections, reconnects, wait_live_paths
 from support.symptoms import complaints, log_lines
-from support.traffic import load_second_cpu, verified_io
+from support.traffic import load_second_queue, verified_io
 
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
 
@@ -33,7 +33,7 @@ def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
     for _ in range(2):
         wait_connections(path, 1)
         wait_until(lambda: list(map(open_connections, link.ends)) == [1, 1], "one connection")
-        load = load_second_cpu(disk)
+        load = load_second_queue(disk)
         wait_connections(path, 2)
         io.advance()
         load.stop()
@@ -47,7 +47,7 @@ def test_connections_come_with_load_and_go_after_it(lab, disk, seed):
 def test_an_extended_path_fails_over_and_returns(lab, server, disk, seed):
     link = lab.links[0]
     disk.session.write("mp_policy", "round-robin")
-    path, load = disk.session.path(link), load_second_cpu(disk)
+    path, load = disk.session.path(link), load_second_queue(disk)
     io = verified_io(lab.client, disk.device, seed)
     wait_connections(path, 2)
     link.silence()
@@ -68,7 +68,7 @@ def test_a_path_goes_on_with_one_connection_if_the_server_has_no_room(lab, clien
     server.export("disk", backing)
     disk = client.map("disk", lab.links[:1])
     path, = disk.session.paths()
-    load = load_second_cpu(disk)
+    load = load_second_queue(disk)
     wait_until(lambda: path.transport()["extension_failures"], "the server to refuse")
     assert "address_limit_mb" in log_lines(lab.client, "goes on with one")[-1]
     assert [line for line in complaints(lab.client) if "connection for each CPU" in line]

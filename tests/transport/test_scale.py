@@ -7,7 +7,7 @@ from lab import crowd, disks, fio, ibnbd, wait_until
 from support import blockio, special_disks
 from support.blockio import KIB, MIB
 from support.paths import open_connections, transport_totals
-from support.traffic import load_second_cpu, verified_io
+from support.traffic import load_second_queue, verified_io
 
 pytestmark = pytest.mark.long
 
@@ -51,7 +51,7 @@ def test_a_stalled_client_that_holds_the_whole_pool_starves_no_other(lab, seed):
 
 @pytest.mark.runs_on("many")
 def test_a_client_with_16_cpus_uses_a_connection_for_each(lab, disk, backing, rng):
-    load = load_second_cpu(disk)
+    load = load_second_queue(disk)
     wait_until(lambda: open_connections(lab.links[0].client) == 16, "a connection for each CPU",
                timeout=lab.client.timeout)
     load.stop()
