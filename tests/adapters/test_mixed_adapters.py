@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from lab import wait_until
+from lab.adapters import Adapter
 from support import blockio
 from support.blockio import MIB
-from support.configs import DEFAULT, OTHER
+from support.configs import DEFAULT, MLX5, OTHER
 
 
 @pytest.fixture
@@ -24,6 +25,17 @@ def weaker(lab):
     for siw in ends:
         siw.delete_rdma_device()
     lab.client.run("rmmod siw")
+
+
+@pytest.fixture
+def much_weaker(lab):
+    """The second link, whose client registers only half of the largest request."""
+    link = lab.links[1]
+    link.client.delete_rdma_device()
+    with Adapter(lab.client).setting("mr_pages", "128"):
+        link.client.add_rdma_device()
+    yield link
+    link.client.delete_rdma_device()
 
 
 def assert_joins_late(client, first, late, rng):
@@ -60,3 +72,38 @@ def test_a_weaker_adapter_that_is_added_later_says_what_to_do(userspace, lab, we
     session.add_path(weaker)
     wait_until(lambda: "registers 256 pages" in session.path(weaker).read("detail"), "the refusal")
     assert "map them again with this path" in lab.client.run("ibtrsctl doctor || true")
+
+
+@pytest.mark.long
+@pytest.mark.runs_on(MLX5)
+def test_requests_shrink_to_fit_a_much_weaker_adapter(lab, much_weaker, client, export, rng):
+    assert_joins_late(client, lab.links[0], much_weaker, rng)
+
+
+@pytest.mark.runs_on(MLX5)
+def test_a_refused_path_does_not_set_the_terms_of_a_restarted_server(lab, much_weaker, short_lease,
+                                                                     restart, client, rng):
+    restart()
+    good = lab.links[0]
+    disk = client.map("disk", [good])
+    disk.session.add_path(much_weaker)
+    path = disk.session.path(good)
+    good.silence()
+    restart()
+    # By then the lease is over, and any path may start the session anew.
+    wait_until(lambda: path.reconnects().failed >= 6, "the good path to try for a while")
+    good.heal()
+    path.wait_connected(timeout=30)
+    blockio.assert_works(disk, rng)
+    assert "registers 128 pages" in disk.session.path(much_weaker).read("detail")
+
+
+@pytest.mark.runs_on(MLX5)
+def test_a_weaker_adapter_joins_if_it_can_carry_the_sessions_requests(lab, much_weaker, rtrs_server,
+                                                                      client, backing, rng):
+    """Those of mainline's protocol are small."""
+    rtrs_server.export("disk", backing, rtrs=True)
+    disk = client.map("disk", [lab.links[0], much_weaker], protocol="rtrs")
+    disk.session.wait_connected()
+    disk.session.path(lab.links[0]).disconnect()
+    blockio.assert_works(disk, rng)

@@ -101,8 +101,11 @@ static int add_conn(struct ibtrs_clt_link *link, unsigned int index)
 	ibtrs_link_add_conn(&link->base, conn);
 
 	err = resolve(link, conn);
-	if (!err && !index && !link->parent)
+	if (!err && !index && !link->parent) {
 		note_adapter(link);
+		/* Before the server sees it, or a restarted one would keep its smaller terms. */
+		err = ibtrs_clt_check_adapter(link);
+	}
 	err = err ?: call_server(link, conn);
 	return err || !protocol->prove ? err : protocol->prove(conn);
 }

@@ -52,11 +52,25 @@ static void fix_terms(struct ibtrs_clt_session *session, const struct ibtrs_clt_
 	unsigned int pages = max_t(u32, READ_ONCE(session->fewest_pages),
 				   IBTRS_MIN_IO_SIZE / PAGE_SIZE);
 	struct ibtrs_terms *terms = &session->terms;
+	unsigned int touched;
 
 	*terms = first->granted;
 	terms->max_io_size = min_t(u32, terms->max_io_size, pages * PAGE_SIZE);
-	session->max_pages = min(pages, first->base.max_pages);
+	touched = DIV_ROUND_UP(terms->max_io_size, PAGE_SIZE) + 1;
+	WRITE_ONCE(session->max_pages, min3(pages, first->base.max_pages, touched));
 	ibtrs_clt_tags_limit(session, terms->queue_depth);
+}
+
+/* Fails a link whose adapter is too weak for the session's requests. */
+int ibtrs_clt_check_adapter(struct ibtrs_clt_link *link)
+{
+	unsigned int needed = READ_ONCE(link->session->max_pages);
+
+	if (link->base.max_pages >= needed)
+		return 0;
+	return ibtrs_link_fail(&link->base, -ERANGE,
+			       "its RDMA device registers %u pages, and the session needs %u",
+			       link->base.max_pages, needed);
 }
 
 static int accept_terms(struct ibtrs_clt_link *link)
@@ -64,6 +78,7 @@ static int accept_terms(struct ibtrs_clt_link *link)
 	struct ibtrs_clt_session *session = link->session;
 	const struct ibtrs_terms *granted = &link->granted;
 	struct ibtrs_terms *terms = &session->terms;
+	int err;
 
 	if (!is_current(link) ||
 	    (terms->incarnation && terms->incarnation != granted->incarnation)) {
@@ -77,10 +92,9 @@ static int accept_terms(struct ibtrs_clt_link *link)
 				       "it offers %u requests of %u bytes, and the session has %u of %u",
 				       granted->queue_depth, granted->max_io_size,
 				       terms->queue_depth, terms->max_io_size);
-	if (link->base.max_pages < session->max_pages)
-		return ibtrs_link_fail(&link->base, -ERANGE,
-				       "its RDMA device registers %u pages, and the session needs %u",
-				       link->base.max_pages, session->max_pages);
+	err = ibtrs_clt_check_adapter(link);
+	if (err)
+		return err;
 
 	if (!terms->queue_depth)
 		fix_terms(session, link);

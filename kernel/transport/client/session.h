@@ -109,6 +109,7 @@ void ibtrs_clt_session_announce(struct ibtrs_clt_session *session);
 
 /* membership.c */
 void ibtrs_clt_introduce(struct ibtrs_clt_link *link);
+int ibtrs_clt_check_adapter(struct ibtrs_clt_link *link);
 int ibtrs_clt_join(struct ibtrs_clt_link *link);
 void ibtrs_clt_withdraw(struct ibtrs_clt_link *link);
 void ibtrs_clt_spare_messages(struct ibtrs_clt_session *session);

@@ -17,6 +17,10 @@ static bool bypass;
 module_param(bypass, bool, 0644);
 MODULE_PARM_DESC(bypass, "Leave the devices that are added from now on as they are");
 
+static unsigned int mr_pages;
+module_param(mr_pages, uint, 0644);
+MODULE_PARM_DESC(mr_pages, "Most pages in a registration of the devices that are added from now on");
+
 static u32 limit(u32 own, u32 adapters)
 {
 	return min_not_zero(own, adapters);
@@ -29,7 +33,7 @@ static int adapter_query_device(struct ib_device *device, struct ib_device_attr 
 
 	attr->page_size_cap = adapter->page_sizes ?: attr->page_size_cap;
 	attr->max_fast_reg_page_list_len = limit(attr->max_fast_reg_page_list_len,
-						 adapter->mr_pages);
+						 mr_pages ?: adapter->mr_pages);
 	attr->max_send_sge = limit(attr->max_send_sge, adapter->sges);
 	attr->max_recv_sge = limit(attr->max_recv_sge, adapter->sges);
 	attr->max_sge_rd = limit(attr->max_sge_rd, adapter->read_sges);
