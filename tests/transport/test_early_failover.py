@@ -116,6 +116,9 @@ def test_a_host_that_pauses_causes_no_reconnect_and_no_storm(lab, disk, session,
 @pytest.mark.parametrize("sizes", [SMALL, [64 * KIB]], ids=["small", "large"])
 def test_one_saturated_link_causes_no_reconnect_and_no_storm(lab, disk, session, seed, sizes):
     depth, link = 16, lab.links[0]
+    if lab.config.driver == "siw" and sizes != SMALL:
+        # iWARP shows no acknowledgments, so a quarter of this must cover the 0.84 s of backlog.
+        session.write("path_timeout_ms", 4000)
     before = reconnects(session)
     link.limit_rate(10)
     io = verified_io(lab.client, disk.device, seed, depth, sizes)
