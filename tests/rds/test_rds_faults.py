@@ -7,7 +7,7 @@ import pytest
 
 from lab import ibtrs, wait_until
 from support.configs import fault
-from support.paths import busiest_link, disconnect_all, reconnect_all
+from support.paths import LONG_TIMEOUT_MS, busiest_link, disconnect_all, reconnect_all
 from support.sockets import Exchange, connect, hosts_of
 
 pytestmark = [pytest.mark.parallel, pytest.mark.adapters, pytest.mark.tcp]
@@ -146,8 +146,13 @@ def test_delivery_resumes_after_a_peer_has_rebooted(lab, hosts, near, far, seed,
 @pytest.mark.long
 @two_hosts
 def test_what_a_restarted_peer_may_have_had_is_not_sent_again(lab, a, b, near, far):
-    path, = connect(near, far).paths()
-    lab.links[0].server.silence()
+    end = lab.links[0].server
+    # On RoCE, a heartbeat that the adapter does not acknowledge would hold the datagram back.
+    shape = end.spare_acknowledgments() if lab.config.driver == "rxe" else end.shape
+    session = connect(near, far)
+    session.write("path_timeout_ms", LONG_TIMEOUT_MS)
+    path, = session.paths()
+    shape("loss 100%")
     a("s.send(b'in doubt', there)")
     path.disconnect()
     a("s.send(b'never sent', there)")
@@ -156,7 +161,7 @@ def test_what_a_restarted_peer_may_have_had_is_not_sent_again(lab, a, b, near, f
     far.service.load()
     reader = far.program()
     reader("s = opened(me, 4000)")
-    lab.links[0].heal()
+    shape("loss 0%")
     path.reconnect()
     assert reader("s.receive().data, pending(s)") == (b"never sent", [])
     assert near.counter("send_drop_in_doubt") == 1
