@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The guide's mirror, on installed hosts under systemd."""
 
-import re
-
 import pytest
 
 from lab import wait_until
 from lab.cluster import NEWER, OLDER, Cluster, Host
 from support.configs import each_debian
-from support.guide import Files, assert_booted_well, follow, wait_mounted
+from support.guide import Files, assert_booted_well, failed_jobs, follow, wait_mounted
 from support.mirrors import NODE, status_of
 
 pytestmark = pytest.mark.long
@@ -57,6 +55,7 @@ def test_it_is_stopped_in_good_order_and_mounted_again_at_boot(cluster, rng):
     wait_mounted(client, MOUNT)
     files.assert_intact()
     assert_booted_well(client)
-    assert not re.search("FAILED|I/O error", client.console.text())
+    assert not failed_jobs(client)
+    assert "I/O error" not in client.console.text()
     assert "is copying" not in client.run("journalctl -b -u ibtrs-mirrors -o cat")
     wait_state(client, "running")

@@ -14,7 +14,7 @@ import pytest
 from lab import GuestDied, host, ibnbd, wait_until
 from lab.cluster import NEWER, OLDER, Cluster, Host
 from support.configs import each_debian
-from support.guide import Files, assert_booted_well, follow, namespace, wait_mounted
+from support.guide import Files, assert_booted_well, failed_jobs, follow, namespace, wait_mounted
 from support.ibtrsctl import Ibtrsctl
 
 pytestmark = pytest.mark.long
@@ -222,4 +222,5 @@ def test_a_dead_client_hangs_no_servers_shutdown(cluster, client):
     assert Ibtrsctl(server)("export list leg")["exports"][0]["sessions"]
     cluster.shut_down(server)
     assert re.search(r"OK .* Stopped .*ibtrs-shutdown", server.console.text())
-    assert not re.search("FAILED|TIME|ing timed out", server.console.text())
+    assert not failed_jobs(server)
+    assert not re.search("TIME|ing timed out", server.console.text())

@@ -47,6 +47,12 @@ def assert_booted_well(guest):
     assert state == "running\n", guest.run("systemctl --failed; journalctl -b -p warning -n 30")
 
 
+def failed_jobs(guest):
+    """Debian 13 unmounts /run/lock while lvm2-monitor may still be using it."""
+    return [line for line in guest.console.text().splitlines()
+            if "FAILED" in line and "run-lock.mount" not in line]
+
+
 class Files:
     """Files of known contents, which are written without a sync."""
 
