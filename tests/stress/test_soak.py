@@ -22,7 +22,8 @@ class Faults:
         self.lab = lab
         self.traffic = traffic
         self.stallable = stallable
-        self.bystander = bystander
+        self.burst_command = (f"exec taskset -c {second_queues_cpu(bystander)} dd of=/dev/null "
+                              f"if={bystander.device} bs=256k count=2 iflag=direct status=none")
         self.rng = rng
         self.shaper = Shaper(lab.client)
         self.of_a_link = 3 * [self.silence, self.one_way_silence, self.loss, self.reordering,
@@ -118,9 +119,7 @@ class Faults:
     @contextmanager
     def burst(self):
         """Enough requests on the second queue for the paths to start on an extension."""
-        disk = self.bystander
-        job = self.lab.client.start(f"exec taskset -c {second_queues_cpu(disk)} dd of=/dev/null "
-                                    f"if={disk.device} bs=256k count=2 iflag=direct status=none")
+        job = self.lab.client.start(self.burst_command)
         yield
         job.wait()
 
