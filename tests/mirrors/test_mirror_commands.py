@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lab import CommandFailed, disks, lvm, wait_until
+from lab import CommandFailed, disks, fio, lvm, wait_until
 from support import blockio
 from support.blockio import KIB, MIB
 from support.configs import DEFAULT, NEWEST, OTHER, each_kernel_in_full
@@ -115,6 +115,18 @@ def test_a_mirror_is_saved_shut_down_applied_and_removed(mirror, ctl, rng):
     assert [export["mirror"] for export in ctl("export list")["exports"]] == [None] * 3
     blockio.assert_works(mirror.disk("left"), rng)
     assert "mirrors" not in json.loads(ctl.text("save"))
+
+
+@each_kernel_in_full
+def test_a_stop_fails_no_read_of_a_leg_such_as_udev_makes(mirror, ctl):
+    leg = mirror.disk("left")
+    reader = fio.Fio(mirror.guest, leg.device, rw="randread", rate_iops=200, time_based=True,
+                     runtime="1h")
+    wait_until(lambda: int(leg.read("openers")) > 1, "the reader to start")
+    ctl("mirror stop db")
+    assert leg.read("leg") == "none"
+    assert reader.stop().reads
+    assert "I/O error" not in mirror.guest.kernel_log()
 
 
 def test_what_cannot_be_a_mirror_is_refused_and_left_as_it_was(rig, ctl):

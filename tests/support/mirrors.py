@@ -122,6 +122,7 @@ class Mirror:
         """All that the client knew is lost, and no server is told."""
         self.service.kill()
         for disk in self.client.disks():
+            disk.write("leg", "detached db")  # which fails its I/O and drops its handle
             disk.write("leg", "none")
         disks.stop_arrays(self.guest)
         self.guest.run("rm /run/ibtrs/mirrors/*.{wish,journal} /dev/ibtrs/*")

@@ -113,13 +113,15 @@ long ibnbd_leg_review(struct ibnbd_device *device)
 	return has_error ? RETRY_JIFFIES / 4 : MAX_JIFFY_OFFSET;
 }
 
-static void assume_role(struct ibnbd_device *device, enum ibnbd_role role)
+/* Returns whether the device's I/O was flowing until then, so that none of it is held. */
+static bool assume_role(struct ibnbd_device *device, enum ibnbd_role role)
 {
 	struct ibnbd_session *session = device->session;
 	struct ibnbd_device *other;
-	bool has_legs = false;
+	bool was_flowing, has_legs = false;
 
 	spin_lock_bh(&session->lock);
+	was_flowing = device->state == IBNBD_RUNNING && device->handle && !device->gated;
 	WRITE_ONCE(device->leg.role, role);
 	if (!ibnbd_is_attached(device)) {
 		device->leg.error = 0;
@@ -129,17 +131,20 @@ static void assume_role(struct ibnbd_device *device, enum ibnbd_role role)
 		has_legs |= other->leg.role != IBNBD_NO_LEG;
 	ibtrs_clt_set_impatient(session->transport, has_legs);
 	spin_unlock_bh(&session->lock);
+	return was_flowing;
 }
 
 /* Under the device's mutex. @mirror is empty for IBNBD_NO_LEG. */
 void ibnbd_leg_set_role(struct ibnbd_device *device, enum ibnbd_role role, const char *mirror)
 {
 	bool was_attached = ibnbd_is_attached(device);
+	bool was_flowing = assume_role(device, role);
 
-	assume_role(device, role);
 	if (was_attached && !ibnbd_is_attached(device)) {
 		meet_others(device, false);
-		ibnbd_abort_io(device);
+		/* A mirror that stops in good order gives nothing up. udev may be reading a leg. */
+		if (role == IBNBD_DETACHED || !was_flowing)
+			ibnbd_abort_io(device);
 	}
 	spin_lock(&legs_lock);
 	strscpy(device->leg.mirror, mirror, sizeof(device->leg.mirror));
