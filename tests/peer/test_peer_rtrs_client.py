@@ -37,6 +37,7 @@ def described(*fields):
 VIOLATIONS = {
     "a chunk's very end": lambda path: path.put(b"x", CHUNK_SIZE - 1),
     "an offset past the chunk": lambda path: path.put(b"x", CHUNK_SIZE),
+    "a chunk past the last": lambda path: path.start_write(b"", chunk=CHUNKS),
     "a header before the chunk": lambda path: path.put(described(WRITE, 1), 0),
     "an unknown type": lambda path: path.put(described(9, 0, 0, 0), 0),
     "more data than was offered": lambda path: path.put(
@@ -79,7 +80,7 @@ def test_a_wrong_handshake_is_refused_or_closed(lab, peer, serving, backing):
         assert (path.answer.kind, path.error) == ("rejected", error)
         path.close()
 
-    for greeting in (b"", described(1) + bytes(270), described(0) + b"n" * 270,
+    for greeting in (b"", described(1) + b"n" + bytes(269), described(0) + b"n" * 270,
                      described(0) + b"../%s\n".ljust(270, b"\0"), bytes(273)):
         path = ClientPath(peer, link)
         path.ask("post", data=greeting)
@@ -123,7 +124,11 @@ def test_a_wrong_message_gets_an_error_and_changes_nothing(lab, peer, serving, b
     blockio.assert_holds(lab.server, backing, 0, data)
 
 
-def test_a_chunk_cannot_be_changed_or_used_again_while_its_request_runs(lab, peer, serving):
+@pytest.mark.parametrize("always_invalidate", "YN")
+def test_a_chunk_cannot_be_changed_or_used_again_while_its_request_runs(lab, peer,
+                                                                        always_invalidate):
+    """Without invalidation it can be changed, so there only its second use is tried."""
+    serving = load_server(lab, rtrs_queue_depth=CHUNKS, always_invalidate=always_invalidate)
     disk = stallable(lab.server)
     serving.export("disk", disk.device, rtrs=True)
     path = ClientPath(peer, lab.links[0]).greet("offender")
@@ -132,8 +137,11 @@ def test_a_chunk_cannot_be_changed_or_used_again_while_its_request_runs(lab, pee
     disk.suspend()
     path.start_write(io_message(device, IO_WRITE, 0, len(data)), data)
     wait_until(lambda: session.paths()[0].rdma().in_flight, "the write to arrive")
-    path.start_write(io_message(device, IO_WRITE, 0, len(data)), b"?" * len(data))
+    path.start_write(io_message(device, IO_WRITE, 0, len(data)),
+                     b"?" * len(data) if always_invalidate == "Y" else data)
     path.wait_closed()
+    if always_invalidate == "N":
+        assert "no request for a free chunk" in lab.server.kernel_log()
     disk.resume()
     wait_until(lambda: not serving.sessions(), "the session to end")
     blockio.assert_holds(lab.server, disk.device, 0, data)

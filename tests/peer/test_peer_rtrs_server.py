@@ -124,6 +124,21 @@ def test_a_reads_memory_is_closed_to_the_server_before_the_read_ends(served):
     assert not request.fill(b"?" * request.size)
 
 
+def test_a_read_does_not_end_on_the_invalidation_of_anothers_key(lab, served):
+    disk, path = served.map()
+    readings = [Reading(disk, offset, 4 * KIB) for offset in (0, 64 * KIB)]
+    first, second = [served.next_io(path) for _ in readings]
+    path.ask("post", data=b"", invalidate=second.key)
+    first.reply()
+    path.wait_closed()
+    assert "that the reply does not answer" in lab.client.kernel_log()
+
+    path = ServerPath(served.peer)
+    for _ in readings:
+        served.serve(served.next_io(path))
+    assert [reading.data() for reading in readings] == 2 * [bytes(4 * KIB)]
+
+
 @pytest.mark.parametrize("error", [errno.EIO, errno.ECONNRESET, errno.ECANCELED, errno.EINPROGRESS,
                                    511])
 def test_no_errno_of_the_servers_has_a_meaning_of_its_own(served, error):
@@ -163,7 +178,8 @@ def test_a_malformed_list_of_chunks_closes_the_path_and_says_so(served):
 
 @pytest.mark.parametrize("description", [
     opened_message(block_size=0), opened_message(block_size=513), opened_message(sectors=2**63),
-    bytes(56)], ids=["no block size", "an odd one", "an impossible size", "another type"])
+    b"\x09" + opened_message()[1:]],
+    ids=["no block size", "an odd one", "an impossible size", "another type"])
 def test_an_impossible_disk_is_not_mapped(served, description):
     def describe():
         request = ServerPath(served.peer).next_request()

@@ -11,7 +11,7 @@ MAGIC, VERSION = 0x1bbd, 0x200
 GREETING, OFFER, WRITE, READ, NEW_KEY = range(5)
 REQUEST, REPLY, REPLY_AFTER_INVALIDATION = range(3)
 RENEWS_KEYS = 2
-CHUNKS, OFFSET_BITS = 8, 25
+CHUNKS = 9  # no power of two, so that a number past the last fits the wire
 RNBD_OPEN, RNBD_OPENED, RNBD_IO, RNBD_CLOSE = range(2, 6)
 IO_READ, IO_WRITE, IO_FLUSH, IO_DISCARD, IO_SECURE_ERASE = range(5)
 PREFLUSH = 0x400
@@ -20,6 +20,10 @@ PORT = 4321
 
 def immediate(signal, payload):
     return signal << 28 | payload
+
+
+def offset_bits(chunks):
+    return 28 - (chunks - 1).bit_length()
 
 
 def open_message(path, access=1):
@@ -63,9 +67,9 @@ class ClientPath(Connection):
 
     def put(self, content, offset, chunk=0, at=0, signal=REQUEST):
         """Write `content` into a chunk, and say that its request is described at `offset`."""
-        address, key = self.chunks[min(chunk, len(self.chunks) - 1)]
+        address, key = self.chunks[chunk % len(self.chunks)]
         self.ask("write", address=address + at, key=key, data=content,
-                 immediate=immediate(signal, chunk << OFFSET_BITS | offset))
+                 immediate=immediate(signal, chunk << offset_bits(len(self.chunks)) | offset))
 
     def start_write(self, header, data=b"", chunk=0):
         self.put(data + header + struct.pack("<HH", WRITE, len(header)), len(data + header), chunk)
@@ -104,7 +108,7 @@ class Request:
 
     def __init__(self, path, position):
         self.path = path
-        self.chunk, offset = divmod(position, 1 << OFFSET_BITS)
+        self.chunk, offset = divmod(position, 1 << offset_bits(CHUNKS))
         content = path.ask("inspect", key=path.memory.key).data[self.chunk * path.chunk_size:]
         kind, header_size, _, _, self.address, self.key = struct.unpack_from("<HHHHQI", content,
                                                                              offset)
