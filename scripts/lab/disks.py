@@ -7,7 +7,8 @@ from .machine import Machine
 from .waiting import wait_until
 
 CONFIGFS = "/sys/kernel/config"
-SCSI_DEBUG_DISKS = "/sys/bus/pseudo/drivers/scsi_debug/adapter*/host*/target*/*/block/*"
+SCSI_DEBUG = "/sys/bus/pseudo/drivers/scsi_debug"
+SCSI_DEBUG_DISKS = f"{SCSI_DEBUG}/adapter*/host*/target*/*/block/*"
 
 
 def mount_configfs(guest: Machine) -> None:

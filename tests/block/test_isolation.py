@@ -11,7 +11,7 @@ from support.paths import disconnect_all, reconnect_all, wait_live_paths
 from support.refusals import assert_refused
 
 LOOP_CHANGE_FD = 0x4c06
-SCSI_DELAY_JIFFIES = "/sys/bus/pseudo/drivers/scsi_debug/delay"
+SCSI_DELAY_JIFFIES = f"{disks.SCSI_DEBUG}/delay"
 
 
 @pytest.mark.long

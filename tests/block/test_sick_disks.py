@@ -10,8 +10,7 @@ from support.configs import each_kernel_in_full, fault
 from support.paths import disconnect_all, reconnect_all
 from support.traffic import verified_io
 
-SCSI = "/sys/bus/pseudo/drivers/scsi_debug"
-MEDIUM_ERRORS, BAD_SECTOR = 2, 0x1234
+BAD_SECTOR = 0x1234  # scsi_debug's default
 SCSI_FAULTS = "/sys/kernel/debug/scsi_debug/*:*:*:*/error"
 
 
@@ -271,7 +270,7 @@ def test_what_the_disk_refuses_is_no_longer_offered(lab, server, attach, symptom
 @pytest.mark.long
 def test_a_media_error_keeps_its_code(lab, server, attach, symptoms):
     disk = attach(disks.scsi_debug(lab.server, 16))
-    lab.server.write(f"{SCSI}/opts", MEDIUM_ERRORS)
+    special_disks.set_medium_errors(lab.server, True)
     read = lab.client.attempt(f"dd if={disk.device} skip={BAD_SECTOR} count=1 iflag=direct")
     assert "No data available" in read.stderr
     symptoms.of_disks("media_error", "has media errors", export=export_of(server), disk=disk)

@@ -92,7 +92,7 @@ def test_a_mainline_clients_zeroes_free_blocks_only_if_it_lets_them(lab, connect
     blockio.write(lab.client, disk.device, 0, rng.randbytes(64 * KIB))
 
     def allocated():
-        return lab.server.read("/sys/bus/pseudo/drivers/scsi_debug/map")
+        return lab.server.read(f"{disks.SCSI_DEBUG}/map")
 
     lab.client.run(f"fallocate --zero-range -l 32K {disk.device}")
     assert allocated() == "0-127"

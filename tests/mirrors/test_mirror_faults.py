@@ -9,7 +9,7 @@ from support.blockio import KIB, MIB
 from support.configs import DEFAULT, NEWEST, OTHER, fault
 from support.ibtrsctl import ALERTS, assert_promtool_accepts, metrics_lacking
 from support.mirrors import HEAD, NODE
-from support.special_disks import WriteLog
+from support.special_disks import WriteLog, set_medium_errors
 from support.traffic import verified_io
 
 on_each_md = pytest.mark.runs_on(DEFAULT, OTHER, NEWEST, full=["debug", "tcp-parallel"])
@@ -138,6 +138,32 @@ def test_a_leg_whose_disk_fails_is_dropped_and_gets_longer_and_longer_pauses(mir
     backing.reload(table)
     mirror.wait_state("running")
     mirror.assert_legs_equal()
+
+
+@on_each_md
+@pytest.mark.long
+def test_a_bad_sector_on_the_last_leg_fails_only_its_read_and_holds_up_a_copy(rig, rng):
+    bad, data = 5 * MIB, rng.randbytes(8 * KIB)
+    rig.add("left", disks.scsi_debug(rig.guest, 32, medium_error_start=(HEAD + bad) // 512,
+                                     medium_error_count=1), blank=1)
+    mirror = rig.create()
+    bring_back = cut_off(mirror, "right")
+    mirror.write(bad, data)
+    wait_until(lambda: mirror.disk("left").read("leg") == "sole db", "md to have one leg")
+    set_medium_errors(rig.guest, True)
+    with blockio.io_error():
+        blockio.read(rig.guest, NODE, bad, 4 * KIB)
+    mirror.write(0, data)
+    mirror.assert_holds(bad + 4 * KIB, data[4 * KIB:])
+
+    bring_back()
+    mirror.wait_state("waiting", "media errors")
+    writer = start_write(mirror, MIB)
+    set_medium_errors(rig.guest, False)
+    writer.wait()
+    mirror.wait_state("running")
+    for offset in (0, bad):
+        blockio.assert_holds(rig.guest, mirror.backing["right"].device, HEAD + offset, data)
 
 
 @fault

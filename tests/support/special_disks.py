@@ -109,6 +109,11 @@ def failing_writes(guest):
         guest, f"0 {disks.sectors(guest, below)} flakey {below} 0 0 3600 1 error_writes").device
 
 
+def set_medium_errors(guest, on):
+    """Whether reads of the SCSI disk's `medium_error_start` fail as those of a bad sector."""
+    guest.write(f"{disks.SCSI_DEBUG}/opts", 2 if on else 0)
+
+
 def thin_scsi_disk(guest, **parameters):
     """Discards and zeroes single sectors, and reads zeroes where it has discarded."""
     return disks.scsi_debug(guest, 16, lbpu=1, lbpws=1, lbprz=1, **parameters)
