@@ -129,6 +129,23 @@ def test_a_stop_fails_no_read_of_a_leg_such_as_udev_makes(mirror, ctl):
     assert "I/O error" not in mirror.guest.kernel_log()
 
 
+@each_kernel_in_full
+@pytest.mark.long
+def test_a_read_that_a_legs_removal_cuts_short_is_not_logged_as_a_fault(rig):
+    mirror = rig.create("--leg left/left --leg right/right --leg third/third")
+    leg, backing = mirror.disk("left"), mirror.backing["left"]
+    backing.suspend()
+    reader = mirror.guest.start(f"dd if={leg.device} of=/dev/null count=1 iflag=direct")
+    wait_until(lambda: mirror.guest.read(f"/sys/block/{leg.name}/inflight").split()[0] == "1",
+               "the read to start")
+    removal = mirror.guest.start("ibtrsctl mirror remove-leg db left/left")
+    with blockio.io_error():
+        reader.wait()
+    backing.resume()
+    removal.wait()
+    assert "I/O error" not in mirror.guest.kernel_log()
+
+
 def test_what_cannot_be_a_mirror_is_refused_and_left_as_it_was(rig, ctl):
     left = rig.add("left")
     rig.add("right")

@@ -56,12 +56,16 @@ static void ibnbd_end_request(struct request *request)
 
 static bool is_kept(struct ibnbd_command *command, blk_status_t status)
 {
+	struct request *request = blk_mq_rq_from_pdu(command);
 	struct ibnbd_device *device = device_of(command);
 	bool kept;
 
 	unmap_data(command);
 	spin_lock_bh(&device->session->lock);
-	kept = ibnbd_leg_keeps(device, blk_mq_rq_from_pdu(command), status);
+	/* This is no fault, and udev may well be examining a witness or a leg that is leaving. */
+	if (device->leg.role == IBNBD_DETACHED)
+		request->rq_flags |= RQF_QUIET;
+	kept = ibnbd_leg_keeps(device, request, status);
 	if (kept) {
 		command->replays = 0;
 		list_add_tail(&command->entry, &device->held);
@@ -114,12 +118,8 @@ static void hold(struct ibnbd_command *command)
 	else if (!refused)
 		list_add_tail(&command->entry, &device->held);
 	spin_unlock_bh(&device->session->lock);
-	if (!refused)
-		return;
-	/* This is no fault, and udev may well be examining a mirror's witness. */
-	if (READ_ONCE(device->leg.role))
-		blk_mq_rq_from_pdu(command)->rq_flags |= RQF_QUIET;
-	end_command(command, BLK_STS_IOERR);
+	if (refused)
+		end_command(command, BLK_STS_IOERR);
 }
 
 /*

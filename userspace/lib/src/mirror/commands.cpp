@@ -292,7 +292,7 @@ bool Mirrors::remove(std::string_view name, Force force) const {
     for (const Member &member : newest->members) {
         refuse_if_away(member.name, std::ranges::count(devices, member.wwid, &Device::wwid) == 0);
     }
-    // A disk that was a leg a moment ago has yet to open its export again.
+    // A leg that was dropped a moment ago has yet to open its export again.
     wait_for(5s, [&] {
         return std::ranges::all_of(devices, [&](const Device &device) {
             return Reader(system.root).device(device.name).state == "running";
