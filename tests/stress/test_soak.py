@@ -135,7 +135,7 @@ def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed
     traffic = Traffic(lab, attach(stallable.device), seed, light=lab.config.debug)
     bystander = attach(disks.ram_disk(lab.server), "bystander")
     lab.client.run(f"echo 4 >/sys/block/$(basename {bystander.device})/queue/max_sectors_kb")
-    faults, count = Faults(lab, traffic, stallable, bystander, rng), 0
+    faults, count, extended = Faults(lab, traffic, stallable, bystander, rng), 0, False
     while count < (pytestconfig.option.faults or (30 if full else 4)):
         with ExitStack() as in_force:
             for fault, *target in faults.draw():
@@ -148,6 +148,8 @@ def test_no_sequence_of_faults_loses_or_corrupts_anything(lab, attach, rng, seed
             traffic.advance(steps=12)
         traffic.assert_running()
         lab.check_kernels()
+        # Not only at the end, since a path that is removed takes its counts along.
+        extended = extended or transport_totals(bystander.session)["extensions"] > 0
     traffic.finish()
-    assert count < 200 or transport_totals(bystander.session)["extensions"]
+    assert extended or count < 200
     print("requests and rounds of messages:", *(stream.done for stream in traffic.streams))
