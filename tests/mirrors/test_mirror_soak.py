@@ -275,11 +275,14 @@ def test_servers_reboot_in_turn_with_no_command_on_the_client(site):
     for server in site.mesh.servers:
         Ibtrsctl(server)("wait spare --timeout 100")
         site.cut_power(server)
-        # The mirror's state proves nothing, since the last reboot may have left it degraded.
+        wait_until(lambda: site.status["state"] == "degraded", "the mirror to go on")
+        # That may still be from the last reboot, and then nobody has heard of this one yet.
         for other in set(site.mesh.servers) - {server}:
             wait_until(lambda: "is needed by mirror db" in other.attempt(
                 "ibtrsctl wait spare --timeout 0").stderr, f"{other.name} to hear of the loss")
         site.ledger.advance()
+        for other in set(site.mesh.servers) - {server}:
+            Ibtrsctl(other).error("wait spare --timeout 0", "timed_out")
         site.mend()
     site.assert_legs_equal()
 
