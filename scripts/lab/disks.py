@@ -118,6 +118,12 @@ def sectors_written(guest: Machine, device: str) -> int:
     return int(guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/stat").split()[6])
 
 
+def in_flight(guest: Machine, device: str) -> tuple[int, int]:
+    """Reads, and writes."""
+    reads, writes = guest.read(f"/sys/class/block/{device.removeprefix('/dev/')}/inflight").split()
+    return int(reads), int(writes)
+
+
 def virtio_disk(guest: Machine, serial: str) -> str:
     """The device of one of the disks that outlive a reboot."""
     guest.modprobe("virtio_blk")

@@ -93,7 +93,7 @@ def test_a_read_that_is_repeated_over_rtrs_keeps_the_disks_data(lab, connect, rn
     disk = connect("ibtrs-to-ibtrs", "Y", device)
     read = lab.client.start(f"dd if={disk.device} of=/tmp/late bs={len(data)} count=1 skip={MIB} "
                             "iflag=direct,skip_bytes")
-    wait_until(lambda: lab.server.read(f"/sys/block/{late[5:]}/inflight").split()[0] != "0",
+    wait_until(lambda: disks.in_flight(lab.server, late)[0],
                "the read to reach the disk", interval=0.01)
     path, = (path for path in disk.session.paths() if path.rdma().in_flight)
     path.disconnect()

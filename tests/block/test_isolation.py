@@ -93,8 +93,7 @@ def test_a_cpu_can_go_offline_while_its_io_waits_for_a_path(lab, disk, backing, 
     disconnect_all(disk.session)
     data = rng.randbytes(4 * KIB)
     write = blockio.start_write(lab.client, disk.device, 0, data, cpu=1)
-    wait_until(lambda: lab.client.read(f"/sys/block/{disk.name}/inflight").split()[1] == "1",
-               "the write to wait")
+    wait_until(lambda: disks.in_flight(lab.client, disk.device)[1] == 1, "the write to wait")
     lab.client.write("/sys/devices/system/cpu/cpu1/online", 0, timeout=40)
     reconnect_all(disk.session)
     write.wait()

@@ -10,7 +10,7 @@ from support import blockio
 from support.blockio import KIB, MIB
 from support.configs import DEFAULT, NEWEST, OTHER, each_kernel_in_full
 from support.ibtrsctl import checked
-from support.mirrors import HEAD, NODE, USUAL
+from support.mirrors import HEAD, NODE, THREE, USUAL
 from support.refusals import assert_refused
 from support.traffic import verified_io
 
@@ -132,12 +132,11 @@ def test_a_stop_fails_no_read_of_a_leg_such_as_udev_makes(mirror, ctl):
 @each_kernel_in_full
 @pytest.mark.long
 def test_a_read_that_a_legs_removal_cuts_short_is_not_logged_as_a_fault(rig):
-    mirror = rig.create("--leg left/left --leg right/right --leg third/third")
+    mirror = rig.create(THREE)
     leg, backing = mirror.disk("left"), mirror.backing["left"]
     backing.suspend()
     reader = mirror.guest.start(f"dd if={leg.device} of=/dev/null count=1 iflag=direct")
-    wait_until(lambda: mirror.guest.read(f"/sys/block/{leg.name}/inflight").split()[0] == "1",
-               "the read to start")
+    wait_until(lambda: disks.in_flight(mirror.guest, leg.device)[0] == 1, "the read to start")
     removal = mirror.guest.start("ibtrsctl mirror remove-leg db left/left")
     with blockio.io_error():
         reader.wait()

@@ -8,13 +8,11 @@ from support import blockio
 from support.blockio import KIB, MIB
 from support.configs import DEFAULT, NEWEST, OTHER, fault
 from support.ibtrsctl import ALERTS, assert_promtool_accepts, metrics_lacking
-from support.mirrors import HEAD, NODE
+from support.mirrors import HEAD, NODE, PAIR, THREE
 from support.special_disks import WriteLog, set_medium_errors
 from support.traffic import verified_io
 
 on_each_md = pytest.mark.runs_on(DEFAULT, OTHER, NEWEST, full=["debug", "tcp-parallel"])
-PAIR = "--leg left/left --leg right/right"
-THREE = f"{PAIR} --leg third/third"
 
 
 def start_write(mirror, offset=0):
@@ -98,7 +96,7 @@ def test_without_a_majority_no_write_is_acknowledged_and_nothing_is_read(mirror)
                for at in (0, 2000, 4000, 6000)]
     writer = start_write(mirror)
     array = mirror.status["array"]
-    wait_until(lambda: mirror.guest.read(f"/sys/block/{array}/inflight").split() == ["4", "1"],
+    wait_until(lambda: disks.in_flight(mirror.guest, array) == (4, 1),
                "all of the I/O to be waiting")
     assert mirror.guest.read(f"/sys/block/{mirror.disk('right').name}/stat").split()[0] == before
 

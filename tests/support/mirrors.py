@@ -12,7 +12,9 @@ from .blockio import MIB
 
 NODE = "/dev/ibtrs/db"
 HEAD = MIB  # what a leg has before the mirror's data
-USUAL = "--leg left/left --leg right/right --witness third/third"
+PAIR = "--leg left/left --leg right/right"
+THREE = f"{PAIR} --leg third/third"
+USUAL = f"{PAIR} --witness third/third"
 
 
 class Service:

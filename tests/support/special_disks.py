@@ -38,8 +38,7 @@ class TwoSpeedDisk:
 
     @property
     def held(self):
-        counts = self.guest.read(f"/sys/block/{self.device.removeprefix('/dev/')}/inflight")
-        return sum(map(int, counts.split()))
+        return sum(disks.in_flight(self.guest, self.device))
 
     @property
     def bytes_written(self):
